@@ -1,0 +1,2 @@
+//! The sherd command.
+fn main() {}

@@ -1,0 +1,1 @@
+//! A JSON-RPC client, wallet files and the light client.

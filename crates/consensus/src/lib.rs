@@ -1,0 +1,1 @@
+//! PBFT over an opaque value.

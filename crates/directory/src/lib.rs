@@ -1,0 +1,1 @@
+//! Epochs, rosters, merging, the state tree, rewards and final blocks.

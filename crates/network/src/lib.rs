@@ -1,0 +1,1 @@
+//! Gossip, direct streams and discovery over libp2p.

@@ -1,0 +1,1 @@
+//! The tokio driver that gives the core its sockets, disk and clock.

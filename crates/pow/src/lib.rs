@@ -1,0 +1,1 @@
+//! The proof-of-work puzzle, its target and the miner.

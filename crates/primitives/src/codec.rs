@@ -1,0 +1,57 @@
+//! The one binary encoding, for the wire, the disk and everything that is hashed.
+//!
+//! Integers have a fixed width and encoded types hold no maps, so a value has exactly one encoding.
+
+use bincode::config::{Config, legacy};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The most that one decoded value may claim, in bytes.
+pub const MAX_BYTES: usize = 24 << 20;
+
+/// Bytes that are not the encoding of the expected type.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    /// Cut short, over [`MAX_BYTES`], or holding an impossible value.
+    #[error("undecodable data: {0}")]
+    Malformed(#[from] bincode::error::DecodeError),
+    /// A whole value, followed by more.
+    #[error("undecodable data: {0} bytes follow the value")]
+    Trailing(usize),
+}
+
+fn config() -> impl Config {
+    legacy().with_limit::<MAX_BYTES>()
+}
+
+/// Encodes a value.
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    bincode::serde::encode_to_vec(value, config()).expect("protocol types always encode")
+}
+
+/// Decodes a value that fills `bytes` exactly.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    let (value, used) = bincode::serde::decode_from_slice(bytes, config())?;
+    match bytes.len() - used {
+        0 => Ok(value),
+        extra => Err(DecodeError::Trailing(extra)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trailing_bytes_are_refused() {
+        assert_eq!(decode::<u16>(&[1, 0]).unwrap(), 1);
+        assert!(matches!(decode::<u16>(&[1, 0, 0]), Err(DecodeError::Trailing(1))));
+    }
+
+    #[test]
+    fn a_claimed_length_allocates_nothing() {
+        let huge = encode(&(u64::MAX / 2));
+        assert!(decode::<Vec<u64>>(&huge).is_err());
+        assert!(decode::<bytes::Bytes>(&huge).is_err());
+    }
+}

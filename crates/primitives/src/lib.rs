@@ -1,0 +1,33 @@
+//! The vocabulary every other crate shares: hashes, accounts, signed transfers, committees and the one codec.
+
+mod account;
+mod bitmap;
+mod bls;
+pub mod codec;
+mod committee;
+mod crypto;
+mod fixed_bytes;
+mod hash;
+mod identity;
+mod peer;
+mod transfer;
+
+pub use account::*;
+pub use bitmap::Bitmap;
+pub use bls::RealCrypto;
+pub use committee::{Committee, CommitteeId, Group, Member, MemberIndex, MultiSignature, SignatureError};
+pub use crypto::{BlsKey, BlsSecret, BlsSignature, Crypto, Signer};
+pub use fixed_bytes::HexError;
+pub use hash::Hash;
+pub use identity::Identity;
+pub use peer::{PeerId, PeerIdError};
+pub use transfer::*;
+
+/// Milliseconds: a duration, a reading of a monotonic clock, or Unix time.
+pub type Millis = u64;
+
+/// A hash map with a fast hasher that is seeded per process. Protocol code must not depend on its order.
+pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
+/// The set that goes with [`FastMap`].
+pub type FastSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;

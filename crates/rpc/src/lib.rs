@@ -1,0 +1,1 @@
+//! JSON-RPC, metrics and the web page.

@@ -1,0 +1,1 @@
+//! The pool, batches, execution, deltas and microblocks.

@@ -1,0 +1,1 @@
+//! A deterministic whole-network simulation of the node core.

@@ -1,0 +1,1 @@
+//! The local network launcher, deployment manifests and the load generator.
