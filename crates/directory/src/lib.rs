@@ -1,1 +1,5 @@
 //! Epochs, rosters, merging, the state tree, rewards and final blocks.
+
+mod state;
+
+pub use state::*;

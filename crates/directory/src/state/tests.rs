@@ -1,0 +1,249 @@
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use sherd_primitives::{Amount, codec};
+
+use super::digest::{Digest, MAX_DEPTH};
+use super::snapshot::Part;
+use super::*;
+
+type Ledger = BTreeMap<Address, Account>;
+
+fn address(number: u32) -> Address {
+    let mut bytes = [0; 20];
+    bytes[16..].copy_from_slice(&number.to_be_bytes());
+    Address(bytes)
+}
+
+fn account(number: u32) -> Account {
+    Account { balance: Amount(u128::MAX - u128::from(number)), nonce: number.into() }
+}
+
+fn tree_of(numbers: impl IntoIterator<Item = u32>) -> StateTree {
+    StateTree::from_accounts(numbers.into_iter().map(|number| (address(number), account(number))).collect())
+}
+
+/// Numbers whose addresses were ground to start their position with `bits` zeros.
+fn ground(bits: u32) -> impl Iterator<Item = u32> {
+    (0..).filter(move |&number| {
+        u32::from_be_bytes(*address(number).position().0.first_chunk().unwrap()) >> (32 - bits) == 0
+    })
+}
+
+/// A quarter of the key space is crowded, so chunks hang at two depths.
+static LARGE: LazyLock<StateTree> = LazyLock::new(|| tree_of(ground(2).take(20_000).chain(1 << 30..(1 << 30) + 900)));
+
+/// The root by its definition, sharing no code with the tree.
+fn naive_root(ledger: &Ledger) -> Hash {
+    fn subtree(accounts: &[(Address, Account)], depth: usize) -> Hash {
+        let mut bytes = Vec::new();
+        if accounts.len() <= 8 {
+            for (address, account) in accounts {
+                bytes.extend([&address.0[..], &account.balance.0.to_be_bytes(), &account.nonce.to_be_bytes()].concat());
+            }
+            return if accounts.is_empty() { Hash::ZERO } else { Hash::of_bytes("sherd/state/bucket", &bytes) };
+        }
+        let mut key = b"sherd/state/node".to_vec();
+        for turn in 0..4 {
+            let turns_here = |address: &Address| address.position().0[depth / 4] >> (6 - depth % 4 * 2) & 3 == turn;
+            let child: Vec<_> = accounts.iter().copied().filter(|(address, _)| turns_here(address)).collect();
+            key.extend((child.len() as u32).to_be_bytes());
+            bytes.extend(subtree(&child, depth + 1).0);
+        }
+        Hash(blake3::keyed_hash(&key.try_into().unwrap(), &bytes).into())
+    }
+    Hash::of("sherd/state/root", &(subtree(&Vec::from_iter(ledger.clone()), 0), ledger.len() as u32))
+}
+
+fn assert_holds(tree: &StateTree, ledger: &Ledger) {
+    assert_eq!(tree.root(), naive_root(ledger));
+    assert_eq!((tree.len(), tree.iter().count()), (ledger.len(), ledger.len()));
+    assert_eq!(&tree.iter().collect::<Ledger>(), ledger);
+    assert!(ledger.iter().all(|(address, account)| tree.get(address) == Some(*account)));
+    assert_eq!(tree.get(&address(u32::MAX)), None);
+}
+
+/// Every value that differs from `value` by one flipped bit of its encoding.
+fn doctored<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> impl Iterator<Item = T> + use<T> {
+    let bytes = codec::encode(value);
+    (0..bytes.len() * 8).filter_map(move |bit| {
+        let mut bytes = bytes.clone();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        codec::decode(&bytes).ok()
+    })
+}
+
+fn download(tree: &StateTree, outline: &Outline) -> Vec<Chunk> {
+    (0..outline.chunks()).map(|index| outline.check(index, tree.chunk(outline, index)).unwrap()).collect()
+}
+
+#[test]
+fn every_version_agrees_with_a_plain_map_and_never_changes() {
+    for seed in 0..24 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let addresses = [12, 60, 2000][seed as usize % 3];
+        let mut versions = vec![(StateTree::default(), Ledger::new())];
+        for _ in 0..12 {
+            let (tree, mut ledger) = versions[rng.random_range(versions.len() / 2..versions.len())].clone();
+            let count = rng.random_range(0..addresses / 3);
+            let changes: Vec<_> = (0..count).map(|_| (address(rng.random_range(0..addresses)), rng.random())).collect();
+            // Addresses repeat, and the result depends on the order in which their changes apply.
+            let changed = |old: Option<Account>, balance| Account {
+                balance: Amount(balance),
+                nonce: old.map_or(0, |old| old.nonce + 1),
+            };
+            for &(address, balance) in &changes {
+                ledger.insert(address, changed(ledger.get(&address).copied(), balance));
+            }
+            versions.push((tree.update(&changes, |index, old| changed(old, changes[index].1)), ledger));
+        }
+        for (tree, ledger) in versions {
+            assert_holds(&tree, &ledger);
+            let mut accounts = Vec::from_iter(ledger);
+            accounts.shuffle(&mut rng);
+            assert_eq!(StateTree::from_accounts(accounts).root(), tree.root(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn ground_addresses_deepen_only_their_own_path() {
+    let numbers: Vec<_> = ground(14).take(12).collect();
+    let tree = tree_of(numbers.iter().copied());
+    assert_holds(&tree, &numbers.iter().map(|&number| (address(number), account(number))).collect());
+    let proof = tree.prove(&address(numbers[0]));
+    assert!(proof.siblings.len() > 7);
+    assert_eq!(proof.verify(tree.root(), &address(numbers[0])), Ok(Some(account(numbers[0]))));
+    assert!(tree.prove(&address(u32::MAX)).siblings.len() < 7);
+}
+
+#[test]
+fn proofs_show_presence_and_absence_in_both_encodings() {
+    for size in [0, 1, 8, 9, 10, 300] {
+        let tree = tree_of(0..size);
+        for number in 0..size + 50 {
+            let proof = tree.prove(&address(number));
+            assert_eq!(proof.verify(tree.root(), &address(number)), Ok((number < size).then(|| account(number))));
+            assert_eq!(codec::decode::<StateProof>(&codec::encode(&proof)).unwrap(), proof);
+            assert_eq!(serde_json::from_str::<StateProof>(&serde_json::to_string(&proof).unwrap()).unwrap(), proof);
+        }
+    }
+}
+
+#[test]
+fn a_doctored_proof_is_refused() {
+    let tree = tree_of(0..300);
+    for address in [address(7), address(1000)] {
+        let proof = tree.prove(&address);
+        let edited = |edit: fn(&mut StateProof)| {
+            let mut proof = proof.clone();
+            edit(&mut proof);
+            proof.verify(tree.root(), &address)
+        };
+        assert!(doctored(&proof).all(|proof| proof.verify(tree.root(), &address).is_err()));
+        assert_eq!(proof.verify(tree_of(0..301).root(), &address), Err(ProofError::WrongRoot));
+        assert_eq!(edited(|proof| proof.bucket.clear()), Err(ProofError::WrongRoot));
+        assert_eq!(edited(|proof| proof.bucket.truncate(proof.bucket.len() - 1)), Err(ProofError::WrongRoot));
+        assert_eq!(edited(|proof| proof.siblings.truncate(1)), Err(ProofError::WrongRoot));
+        assert_eq!(edited(|proof| proof.siblings.resize(MAX_DEPTH, proof.siblings[0])), Err(ProofError::WrongRoot));
+        assert_eq!(edited(|proof| proof.siblings.resize(MAX_DEPTH + 1, proof.siblings[0])), Err(ProofError::TooLarge));
+        assert_eq!(edited(|proof| proof.bucket.resize(9, proof.bucket[0])), Err(ProofError::TooLarge));
+    }
+}
+
+#[test]
+fn another_accounts_proof_cannot_show_a_false_absence() {
+    let tree = tree_of(0..100);
+    for proof in (0..150).map(|number| tree.prove(&address(number))) {
+        for number in 0..100 {
+            let shown = proof.verify(tree.root(), &address(number));
+            assert!(shown.is_err() || shown == Ok(Some(account(number))));
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_rebuilds_a_tree_that_keeps_working() {
+    let limit = Outline::MAX_CHUNK_ACCOUNTS;
+    let with_empty_chunks = tree_of(ground(2).take(limit as usize + 1));
+    let sized = [(0, 1), (1, 1), (9, 1), (limit, 1), (limit + 1, 4)].map(|(size, chunks)| (tree_of(0..size), chunks));
+    for (tree, chunks) in sized.into_iter().chain([(LARGE.clone(), 7), (with_empty_chunks, 7)]) {
+        let outline: Outline = codec::decode(&codec::encode(&tree.outline())).unwrap();
+        assert!(outline.matches(tree.root()));
+        assert_eq!((outline.chunks(), outline.accounts()), (chunks, tree.len() as u64));
+        let chunks = download(&tree, &outline);
+        assert!(chunks.iter().flat_map(Chunk::accounts).eq(tree.iter()));
+
+        let changes: Vec<_> = (0..50).map(|number| (address(number * 1000), ())).collect();
+        let next_root = |tree: &StateTree| tree.update(&changes, |index, _| account(index as u32)).root();
+        let copy = outline.assemble(chunks).unwrap();
+        assert_eq!((copy.root(), next_root(&copy)), (tree.root(), next_root(&tree)));
+    }
+}
+
+#[test]
+fn a_download_resumes_against_a_newer_outline() {
+    let newer = LARGE.update(&[(address(u32::MAX), ())], |_, _| account(1));
+    let outline = newer.outline();
+    let held = download(&LARGE, &LARGE.outline());
+    let mut fetched = 0;
+    let chunks = (0..outline.chunks()).map(|index| {
+        held.iter().find(|chunk| Some(chunk.hash()) == outline.chunk_hash(index)).cloned().unwrap_or_else(|| {
+            fetched += 1;
+            assert!(LARGE.chunk(&outline, index).is_empty());
+            outline.check(index, newer.chunk(&outline, index)).unwrap()
+        })
+    });
+    assert_eq!(outline.assemble(chunks.collect()).unwrap().root(), newer.root());
+    assert_eq!(fetched, 1);
+}
+
+#[test]
+fn only_one_outline_matches_a_root() {
+    let (outline, root) = (LARGE.outline(), LARGE.root());
+    assert!(doctored(&outline).all(|outline| !outline.matches(root)));
+
+    // Cuts that are coarser or finer hash to the same top, but honest peers would not serve their chunks.
+    for accounts in [u32::MAX, 20_500, 1000] {
+        let parts = LARGE.top.cut(accounts).map(|(depth, node)| Part { depth, digest: node.digest }).collect();
+        assert!(!Outline { parts }.matches(root));
+    }
+    let deepest = Part { depth: u8::MAX, digest: Digest::EMPTY };
+    let parts = &outline.parts;
+    for parts in [vec![], vec![deepest; 4], parts[..6].to_vec(), [&parts[..], &parts[6..]].concat()] {
+        assert!(!Outline { parts }.matches(root));
+    }
+    assert!(Outline { parts: vec![deepest] }.check(0, vec![]).is_none());
+}
+
+#[test]
+fn a_doctored_chunk_is_refused() {
+    let (outline, index) = (LARGE.outline(), 5);
+    let accepts = |edit: &dyn Fn(&mut Vec<(Address, Account)>)| {
+        let mut accounts = LARGE.chunk(&outline, index);
+        edit(&mut accounts);
+        outline.check(index, accounts).is_some()
+    };
+    assert!(accepts(&|accounts| accounts.reverse()));
+    assert!(!accepts(&|accounts| accounts[3].1.balance.0 -= 1));
+    assert!(!accepts(&|accounts| accounts[3].1.nonce += 1));
+    assert!(!accepts(&|accounts| accounts[3] = LARGE.chunk(&outline, 6)[0]));
+    assert!(!accepts(&|accounts| accounts.truncate(accounts.len() - 1)));
+    assert!(!accepts(&|accounts| accounts.push(accounts[0])));
+    assert!(!accepts(&|accounts| *accounts = vec![accounts[0]; accounts.len()]));
+    assert!(outline.check(outline.chunks(), vec![]).is_none());
+    assert!(LARGE.chunk(&outline, u32::MAX).is_empty());
+}
+
+#[test]
+fn missing_or_misplaced_chunks_assemble_nothing() {
+    let outline = LARGE.outline();
+    let mut chunks = download(&LARGE, &outline);
+    assert!(outline.assemble(chunks[..6].to_vec()).is_none());
+    assert!(outline.assemble([&chunks[..], &chunks[..1]].concat()).is_none());
+    chunks.swap(0, 1);
+    assert!(outline.assemble(chunks).is_none());
+}
