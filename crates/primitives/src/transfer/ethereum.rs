@@ -1,0 +1,167 @@
+//! Ethereum's form. A signature (r, s) by key P over digest z holds when R = (z·G + r·P) / s has r for its x and
+//! the signed parity for its y, and s is in the lower half of its range.
+//!
+//! The body of its hinted encoding is the raw transaction.
+
+use alloy_consensus::transaction::{RlpEcdsaDecodableTx, RlpEcdsaEncodableTx};
+use alloy_consensus::{SignableTransaction, TxEip1559, TxEip2930, TxLegacy};
+use alloy_primitives::{Signature, TxKind, U256, keccak256};
+use k256::elliptic_curve::scalar::IsHigh;
+use k256::{Scalar, SecretKey};
+use secp256k1::Message;
+use secp256k1::ecdsa::RecoverableSignature;
+
+use super::batch::Equation;
+use super::point::{Point, scalar_in_range, scalar_of_digest};
+use super::rules::{Offer, Terms};
+use super::{Hinted, Transfer};
+use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
+
+/// What EIP-2930 charges for each entry of an access list.
+const GAS_PER_ADDRESS: u64 = 2_400;
+const GAS_PER_STORAGE_KEY: u64 = 1_900;
+
+/// How a transfer that we sign prices a unit of gas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EthereumPrice {
+    /// Exactly this.
+    Legacy(Amount),
+    /// The base fee and a tip.
+    Eip1559 {
+        /// The most that both come to.
+        max_fee: Amount,
+        /// What it adds to the base fee.
+        tip: Amount,
+    },
+}
+
+pub(crate) fn sign(
+    secret: &SecretKey,
+    to: Address,
+    amount: Amount,
+    nonce: u64,
+    price: EthereumPrice,
+    chain_id: u64,
+) -> Vec<u8> {
+    let (to, value, gas_limit) = (TxKind::Call(to.0.into()), U256::from(amount.0), Form::Ethereum.gas());
+    match price {
+        EthereumPrice::Legacy(Amount(gas_price)) => {
+            let chain_id = Some(chain_id);
+            seal(secret, &TxLegacy { chain_id, nonce, gas_price, gas_limit, to, value, ..Default::default() })
+        }
+        EthereumPrice::Eip1559 { max_fee: Amount(max_fee_per_gas), tip: Amount(max_priority_fee_per_gas) } => {
+            let fees = TxEip1559 { max_fee_per_gas, max_priority_fee_per_gas, ..Default::default() };
+            seal(secret, &TxEip1559 { chain_id, nonce, gas_limit, to, value, ..fees })
+        }
+    }
+}
+
+fn seal(secret: &SecretKey, transaction: &(impl SignableTransaction<Signature> + RlpEcdsaEncodableTx)) -> Vec<u8> {
+    let secret =
+        secp256k1::SecretKey::from_secret_bytes(secret.to_bytes().into()).expect("the libraries share a curve");
+    let digest = Message::from_digest(transaction.signature_hash().0);
+    let (recovery, signature) = RecoverableSignature::sign_ecdsa_recoverable(digest, &secret).serialize_compact();
+    let mut raw = Vec::with_capacity(128);
+    transaction.eip2718_encode(&Signature::from_bytes_and_parity(&signature, recovery.to_u8() == 1), &mut raw);
+    raw
+}
+
+/// The entry node's check.
+pub(super) fn check(raw: &[u8], rules: &TransferRules) -> Result<Transfer, Refusal> {
+    // Too long to carry is refused after the terms, so that a contract is refused by name whatever its size.
+    let body = Body::decode(raw)?;
+    let terms = body.terms(rules)?;
+    Hinted::check_size(Hinted::HEADER_BYTES + raw.len())?;
+    let (r, s) = body.scalars()?;
+    let (r, odd) = (r.to_bytes().into(), body.signature.v());
+    let key = Point::recover(r, odd, s.to_bytes().into(), body.transaction.signature_hash().0)?;
+    let hinted = Hinted { form: Form::Ethereum, key, nonce_y: Point::with_x(r, odd)?.y, body: raw };
+    Ok(Transfer::new(hinted.encode(), body.id(), key.address(Form::Ethereum), terms))
+}
+
+/// A decoded raw transaction.
+pub(super) struct Body<'a> {
+    raw: &'a [u8],
+    pub(super) transaction: Box<dyn SignableTransaction<Signature>>,
+    pub(super) signature: Signature,
+}
+
+impl<'a> Body<'a> {
+    /// Alloy takes minimal RLP only, so nobody but the sender can give a transfer a second id.
+    pub(super) fn decode(raw: &'a [u8]) -> Result<Self, Refusal> {
+        match raw {
+            [0xc0..=0xff, ..] => Self::decode_as::<TxLegacy>(raw, raw),
+            [1, list @ ..] => Self::decode_as::<TxEip2930>(raw, list),
+            [2, list @ ..] => Self::decode_as::<TxEip1559>(raw, list),
+            [kind @ 0..=0x7f, ..] => Err(Refusal::UnsupportedType(*kind)),
+            _ => Err(Refusal::Malformed),
+        }
+    }
+
+    fn decode_as<T>(raw: &'a [u8], mut list: &[u8]) -> Result<Self, Refusal>
+    where
+        T: RlpEcdsaDecodableTx + SignableTransaction<Signature>,
+    {
+        let (transaction, signature) = T::rlp_decode_with_signature(&mut list).map_err(|_| Refusal::Malformed)?;
+        if !list.is_empty() {
+            return Err(Refusal::Malformed);
+        }
+        Ok(Self { raw, transaction: Box::new(transaction), signature })
+    }
+
+    pub(super) fn id(&self) -> Hash {
+        Hash(keccak256(self.raw).0)
+    }
+
+    pub(super) fn gas_used(&self) -> u64 {
+        let entries = self.transaction.access_list().into_iter().flat_map(|list| list.iter());
+        let listed = entries.map(|entry| GAS_PER_ADDRESS + GAS_PER_STORAGE_KEY * entry.storage_keys.len() as u64);
+        Form::Ethereum.gas() + listed.sum::<u64>()
+    }
+
+    pub(super) fn terms(&self, rules: &TransferRules) -> Result<Terms, Refusal> {
+        let transaction = &self.transaction;
+        let signed = transaction.chain_id().ok_or(Refusal::Unprotected)?;
+        if signed != rules.eth_chain_id() {
+            return Err(Refusal::WrongChain { signed, expected: rules.eth_chain_id() });
+        }
+        let recipient = transaction.to().ok_or(Refusal::ContractCreation)?;
+        if !transaction.input().is_empty() {
+            return Err(Refusal::ContractCall);
+        }
+        let max_price = Amount(transaction.max_fee_per_gas());
+        let price = match transaction.max_priority_fee_per_gas().map(Amount) {
+            Some(tip) if tip > max_price => return Err(Refusal::TipAboveMaxFee),
+            Some(tip) => max_price.min(rules.min_ethereum_price.saturating_add(tip)),
+            None => max_price,
+        };
+        let offer = Offer {
+            form: Form::Ethereum,
+            recipient: Address(recipient.into_array()),
+            amount: Amount(transaction.value().try_into().map_err(|_| Refusal::Overflow)?),
+            nonce: transaction.nonce(),
+            gas_limit: transaction.gas_limit(),
+            gas_used: self.gas_used(),
+            max_price,
+            price,
+        };
+        offer.admit(rules)
+    }
+
+    /// r and s. A high s would give the same transfer a second id (EIP-2).
+    fn scalars(&self) -> Result<(Scalar, Scalar), Refusal> {
+        let r = scalar_in_range(self.signature.r().to_be_bytes())?;
+        let s = scalar_in_range(self.signature.s().to_be_bytes())?;
+        if s.is_high().into() { Err(Refusal::BadSignature) } else { Ok((r, s)) }
+    }
+
+    pub(super) fn equation(&self, nonce_y: [u8; 32]) -> Result<Equation, Refusal> {
+        let (r, s) = self.scalars()?;
+        let nonce_point = Point { x: r.to_bytes().into(), y: nonce_y };
+        if nonce_point.is_odd() != self.signature.v() {
+            return Err(Refusal::BadHints);
+        }
+        let z = scalar_of_digest(self.transaction.signature_hash().0);
+        Ok(Equation { nonce_point: nonce_point.on_curve()?, generator: z, key: r, divisor: Some(s) })
+    }
+}
