@@ -1,0 +1,111 @@
+//! What travels on a lane's stream: the sender's run number, then messages, each after its length.
+//!
+//! A stream runs one way. Numbers are big-endian: eight bytes for the run, four for a length.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use sherd_primitives::PeerId;
+use tokio::sync::mpsc;
+
+use crate::outbox::{Link, Queue};
+use crate::wire::FRAME_BYTES;
+use crate::{Event, Lane};
+
+/// The most that a claimed length allocates before any of the message has come.
+const FIRST_ALLOCATION: usize = 256 << 10;
+
+/// Why a stream ended.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    /// It was closed or broke.
+    Closed,
+    /// The peer has restarted, and its earlier connections only look alive.
+    Restarted,
+    /// The peer announced a message above the lane's limit.
+    Oversized,
+}
+
+impl From<io::Error> for End {
+    fn from(_: io::Error) -> Self {
+        Self::Closed
+    }
+}
+
+/// Sends what enters the queue. Small messages that wait together share a frame, and large ones are not copied.
+pub(crate) async fn write(mut stream: impl AsyncWrite + Unpin, run: u64, queue: &Queue) -> Result<Infallible, End> {
+    stream.write_all(&run.to_be_bytes()).await?;
+    stream.flush().await?;
+    let mut messages = queue.receiver.lock().await;
+    let mut frame = Vec::new();
+    while let Some(message) = messages.recv().await {
+        queue.release(&message);
+        frame.extend_from_slice(&(message.len() as u32).to_be_bytes());
+        let (head, rest) = message.split_at(message.len().min(FRAME_BYTES.saturating_sub(frame.len())));
+        frame.extend_from_slice(head);
+        if frame.len() >= FRAME_BYTES || messages.is_empty() {
+            stream.write_all(&frame).await?;
+            stream.write_all(rest).await?;
+            stream.flush().await?;
+            frame.clear();
+        }
+    }
+    Err(End::Closed)
+}
+
+/// Delivers what the peer sends. While the inbox is full nothing more is read, which holds up this stream alone.
+pub(crate) async fn read(
+    mut stream: impl AsyncRead + Unpin,
+    from: PeerId,
+    lane: Lane,
+    link: &Link,
+    inbox: mpsc::Sender<Event>,
+) -> Result<Infallible, End> {
+    let mut run = [0; 8];
+    stream.read_exact(&mut run).await?;
+    let run = u64::from_be_bytes(run);
+    if *link.run.get_or_init(|| run) != run {
+        return Err(End::Restarted);
+    }
+    loop {
+        let bytes = read_message(&mut stream, lane).await?;
+        link.used.store(true, Relaxed);
+        // An owner that has dropped this inbox wants none of its messages.
+        inbox.send(Event::Direct { from, bytes }).await.ok();
+    }
+}
+
+async fn read_message(stream: &mut (impl AsyncRead + Unpin), lane: Lane) -> Result<Bytes, End> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length).await?;
+    let length = u32::from_be_bytes(length) as usize;
+    if length > lane.max_bytes() {
+        return Err(End::Oversized);
+    }
+    let mut message = Vec::new();
+    while message.len() < length {
+        let filled = message.len();
+        let next = length.min(FIRST_ALLOCATION.max(filled * 4));
+        message.reserve_exact(next - filled);
+        message.resize(next, 0);
+        stream.read_exact(&mut message[filled..]).await?;
+    }
+    Ok(message.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_length_above_the_limit_is_refused_before_its_message_is_read() {
+        for lane in Lane::ALL {
+            let limit = lane.max_bytes() as u32;
+            assert_eq!(read_message(&mut &(limit + 1).to_be_bytes()[..], lane).await, Err(End::Oversized));
+            assert_eq!(read_message(&mut &limit.to_be_bytes()[..], lane).await, Err(End::Closed));
+        }
+    }
+}

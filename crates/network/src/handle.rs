@@ -1,0 +1,143 @@
+//! The way in from the rest of the node. No method waits, so any thread may call them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use libp2p::Multiaddr;
+use sherd_primitives::PeerId;
+use tokio::sync::{Semaphore, mpsc, watch};
+
+use crate::handshake::Hello;
+use crate::lanes::Lanes;
+use crate::outbox::Outbox;
+use crate::service::{Command, Service, Shared};
+use crate::stats::Counters;
+use crate::{
+    Config, Error, GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, PROTOCOL_VERSION, Stats, Topic, Verdict, address, behaviour,
+};
+
+/// Events in each inbox. They are short, because a full one loses nothing: senders wait their turn.
+const URGENT_INBOX: usize = 64;
+const BULK_INBOX: usize = 16;
+const MAX_COMMANDS: usize = 16_384;
+const MAX_UNPUBLISHED_BYTES: usize = 32 << 20;
+
+/// A running network. It stops when the last clone is dropped.
+#[derive(Clone)]
+pub struct Network {
+    me: PeerId,
+    shared: Arc<Shared>,
+    commands: mpsc::Sender<Command>,
+    wanted: watch::Sender<Vec<PeerId>>,
+    publish_room: Arc<Semaphore>,
+}
+
+/// Starts the network on the current tokio runtime, and returns once it is listening.
+pub async fn start(config: Config) -> Result<(Network, Inbox), Error> {
+    start_as(PROTOCOL_VERSION, config).await
+}
+
+async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Error> {
+    config.listen.iter().try_for_each(address::check_free)?;
+    if let Some(bad) = config.bootnodes.iter().chain(&config.external).find(|address| !address::is_dialable(address)) {
+        return Err(Error::Address(bad.clone()));
+    }
+    let (to_urgent, urgent) = mpsc::channel(URGENT_INBOX);
+    let (to_bulk, bulk) = mpsc::channel(BULK_INBOX);
+    let (commands, command_queue) = mpsc::channel(MAX_COMMANDS);
+    let (wanted, wanted_updates) = watch::channel(Vec::new());
+    let counters = Arc::new(Counters::default());
+    let outbox = Arc::new(Outbox::new(counters.clone()));
+
+    let lanes = Lanes::new(outbox.clone(), to_urgent.clone(), to_bulk);
+    let swarm = behaviour::swarm(config.secret, Hello { version, genesis: config.genesis }, lanes, counters.clone());
+    let shared = Arc::new(Shared { outbox, counters, addresses: Default::default() });
+    let mut service = Service::new(swarm, &config, shared.clone());
+    service.listen(&config).await?;
+    tokio::spawn(service.run(command_queue, wanted_updates, to_urgent));
+
+    let publish_room = Arc::new(Semaphore::new(MAX_UNPUBLISHED_BYTES));
+    let network = Network { me: PeerId::of_secret(config.secret), shared, commands, wanted, publish_room };
+    Ok((network, Inbox { urgent, bulk }))
+}
+
+impl Network {
+    /// Queues a message for one other peer, finding and dialling it if need be. Messages on one lane keep their order.
+    pub fn send(&self, to: PeerId, lane: Lane, bytes: Bytes) {
+        if to == self.me {
+            return self.shared.counters.refuse_send(bytes.len(), "it is addressed to this node");
+        }
+        self.shared.outbox.send(to, lane, bytes);
+    }
+
+    /// Gossips a message to everyone else. The same bytes on the same topic travel only once a minute.
+    pub fn publish(&self, topic: Topic, bytes: Bytes) {
+        let size = bytes.len();
+        if size > MAX_GOSSIP_BYTES {
+            return self.shared.counters.refuse_send(size, "it is larger than gossip allows");
+        }
+        let room = self.publish_room.clone().try_acquire_many_owned(size as u32);
+        if !room.is_ok_and(|room| self.commands.try_send(Command::Publish { topic, bytes, _room: room }).is_ok()) {
+            self.shared.counters.refuse_send(size, "too much gossip waits to be published");
+        }
+    }
+
+    /// Decides what becomes of a gossiped message. Nothing is relayed before [`Verdict::Accept`].
+    pub fn judge(&self, id: GossipId, verdict: Verdict) {
+        // A verdict that finds the queue full is lost, and its message then counts as ignored.
+        self.commands.try_send(Command::Judge { id, verdict }).ok();
+    }
+
+    /// Replaces the set of peers to find, dial and keep connected. It may include this node.
+    pub fn want(&self, peers: Vec<PeerId>) {
+        self.wanted.send_replace(peers);
+    }
+
+    /// Holds something forged or undecodable against a peer. A few penalties lead to a timed ban.
+    pub fn penalize(&self, peer: PeerId, why: &str) {
+        self.commands.try_send(Command::Penalize { peer, why: why.to_owned() }).ok();
+    }
+
+    /// Where others can dial this node, each address ending in `/p2p/ID`. External ones come first.
+    pub fn addresses(&self) -> Vec<Multiaddr> {
+        self.shared.addresses.lock().clone()
+    }
+
+    /// The network's figures now.
+    pub fn stats(&self) -> Stats {
+        self.shared.counters.read()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use sherd_primitives::Hash;
+
+    use super::*;
+
+    /// Scenario 19.
+    #[tokio::test]
+    async fn nodes_of_different_versions_part_and_name_both() {
+        let config = |seed, bootnodes| Config {
+            secret: [seed; 32],
+            genesis: Hash::ZERO,
+            listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
+            external: Vec::new(),
+            bootnodes,
+        };
+        let (old, _inbox) = start_as(1, config(1, Vec::new())).await.unwrap();
+        let (new, _inbox) = start_as(2, config(2, old.addresses())).await.unwrap();
+        for (node, text) in [(old, "version 2 and we speak 1"), (new, "version 1 and we speak 2")] {
+            let refused = async {
+                while node.stats().last_refusal.is_none() {
+                    tokio::task::yield_now().await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(30), refused).await.unwrap();
+            assert!(node.stats().last_refusal.unwrap().contains(text));
+            assert_eq!(node.stats().peers, 0);
+        }
+    }
+}

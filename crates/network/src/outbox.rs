@@ -1,0 +1,169 @@
+//! Direct messages on their way out. Each peer and lane has its own queue, so a slow reader holds up no one else.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sherd_primitives::{FastMap, PeerId};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
+
+use crate::Lane;
+use crate::stats::Counters;
+
+/// How long messages wait for a peer to be found and dialled.
+const REACH_TIMEOUT: Duration = Duration::from_secs(5);
+/// Past this many links, messages for peers that are not connected are dropped.
+const MAX_LINKS: usize = 2048;
+/// What a queued message costs beyond its bytes, so that empty ones fill a queue too.
+const MESSAGE_OVERHEAD: usize = 64;
+
+const fn queue_limit(lane: Lane) -> usize {
+    match lane {
+        Lane::Urgent => 4 << 20,
+        Lane::Bulk => 32 << 20,
+    }
+}
+
+/// One lane's messages for one peer.
+pub(crate) struct Queue {
+    sender: mpsc::UnboundedSender<Bytes>,
+    /// Held by one connection's writer at a time, which keeps the order when two nodes dial each other at once.
+    pub(crate) receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<Bytes>>,
+    cost: AtomicUsize,
+}
+
+impl Queue {
+    fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { sender, receiver: receiver.into(), cost: AtomicUsize::new(0) }
+    }
+
+    fn push(&self, bytes: Bytes, limit: usize) -> bool {
+        let add = |cost| Some(cost + bytes.len() + MESSAGE_OVERHEAD).filter(|&cost| cost <= limit);
+        self.cost.fetch_update(Relaxed, Relaxed, add).is_ok() && self.sender.send(bytes).is_ok()
+    }
+
+    /// Gives back the room of a message that has left the queue.
+    pub(crate) fn release(&self, bytes: &Bytes) {
+        self.cost.fetch_sub(bytes.len() + MESSAGE_OVERHEAD, Relaxed);
+    }
+}
+
+/// What all connections to one peer share. It ends with the last of them.
+pub(crate) struct Link {
+    queues: [Queue; 2],
+    /// Tells this run of the peer's process from its next.
+    pub(crate) run: OnceLock<u64>,
+    /// Whether a direct message has passed since the last look for idle peers.
+    pub(crate) used: AtomicBool,
+    connected: AtomicBool,
+    created: Instant,
+    counters: Arc<Counters>,
+}
+
+impl Link {
+    fn new(counters: &Arc<Counters>) -> Arc<Self> {
+        Arc::new(Self {
+            queues: [Queue::new(), Queue::new()],
+            run: OnceLock::new(),
+            used: AtomicBool::new(true),
+            connected: AtomicBool::new(false),
+            created: Instant::now(),
+            counters: counters.clone(),
+        })
+    }
+
+    pub(crate) fn queue(&self, lane: Lane) -> &Queue {
+        &self.queues[lane as usize]
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.counters.drop_sends(self.queues.iter_mut().map(|queue| queue.receiver.get_mut().len()).sum());
+    }
+}
+
+/// The links to all peers that are connected or have messages waiting.
+pub(crate) struct Outbox {
+    links: Mutex<FastMap<PeerId, Arc<Link>>>,
+    /// Signalled when a message waits for a peer that is not connected.
+    pub(crate) needs_dial: Notify,
+    counters: Arc<Counters>,
+}
+
+impl Outbox {
+    pub(crate) fn new(counters: Arc<Counters>) -> Self {
+        Self { links: Mutex::default(), needs_dial: Notify::new(), counters }
+    }
+
+    pub(crate) fn send(&self, to: PeerId, lane: Lane, bytes: Bytes) {
+        let size = bytes.len();
+        if size > lane.max_bytes() {
+            return self.counters.refuse_send(size, "it is larger than its lane allows");
+        }
+        let Some(link) = self.link_for_sending(to) else {
+            return self.counters.refuse_send(size, "too many peers are being dialled");
+        };
+        link.used.store(true, Relaxed);
+        if !link.queue(lane).push(bytes, queue_limit(lane)) {
+            self.counters.refuse_send(size, "its peer is not keeping up");
+        }
+    }
+
+    fn link_for_sending(&self, peer: PeerId) -> Option<Arc<Link>> {
+        let mut links = self.links.lock();
+        if !links.contains_key(&peer) && links.len() < MAX_LINKS {
+            links.insert(peer, Link::new(&self.counters));
+            self.needs_dial.notify_one();
+        }
+        links.get(&peer).cloned()
+    }
+
+    /// The link for a new connection, with whatever was waiting for it.
+    pub(crate) fn connect(&self, peer: PeerId) -> Arc<Link> {
+        let mut links = self.links.lock();
+        let link = links.entry(peer).or_insert_with(|| Link::new(&self.counters));
+        link.connected.store(true, Relaxed);
+        link.clone()
+    }
+
+    pub(crate) fn disconnect(&self, peer: PeerId) {
+        self.links.lock().remove(&peer);
+    }
+
+    /// Drops messages that have waited too long for a connection, and names the peers still waited for.
+    pub(crate) fn awaited(&self, now: Instant) -> Vec<PeerId> {
+        let mut links = self.links.lock();
+        links.retain(|_, link| link.connected.load(Relaxed) || now < link.created + REACH_TIMEOUT);
+        links.iter().filter(|(_, link)| !link.connected.load(Relaxed)).map(|(&peer, _)| peer).collect()
+    }
+
+    /// The peers with which no direct message has passed since the last call, newest first.
+    pub(crate) fn idle(&self) -> Vec<PeerId> {
+        let links = self.links.lock();
+        let mut idle: Vec<_> = links.iter().filter(|(_, link)| !link.used.swap(false, Relaxed)).collect();
+        idle.sort_by_key(|(_, link)| std::cmp::Reverse(link.created));
+        idle.into_iter().map(|(&peer, _)| peer).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_for_a_peer_that_is_never_reached_are_dropped_and_counted() {
+        let counters = Arc::new(Counters::default());
+        let (outbox, peer) = (Outbox::new(counters.clone()), PeerId([1; 32]));
+        outbox.send(peer, Lane::Urgent, Bytes::new());
+        outbox.send(peer, Lane::Bulk, Bytes::new());
+        assert_eq!(outbox.awaited(Instant::now()), [peer]);
+        assert_eq!(outbox.awaited(Instant::now() + REACH_TIMEOUT), []);
+        assert_eq!(counters.read().dropped_sends, 2);
+    }
+}

@@ -1,0 +1,96 @@
+//! A node that no one has been able to dial keeps a place at a few peers it dialled, who relay connections to it.
+
+use std::time::Duration;
+
+use libp2p::core::ConnectedPoint;
+use libp2p::core::transport::ListenerId;
+use libp2p::multiaddr::Protocol;
+use libp2p::{Multiaddr, PeerId, relay};
+use sherd_primitives::{FastMap, FastSet};
+
+use crate::behaviour::Swarm;
+use crate::{Config, address};
+
+/// How many relays a node uses, so that losing one does not hide it.
+const RELAYS: usize = 2;
+
+/// libp2p's own limits suit a moment of hole punching. Here a circuit carries a member's traffic for good.
+pub(crate) fn server_config() -> relay::Config {
+    relay::Config {
+        max_reservations: 32,
+        max_circuits: 256,
+        max_circuits_per_peer: 64,
+        max_circuit_duration: Duration::from_secs(7 * 24 * 3600),
+        max_circuit_bytes: 0, // No limit.
+        reservation_rate_limiters: Vec::new(),
+        circuit_src_rate_limiters: Vec::new(),
+        ..relay::Config::default()
+    }
+}
+
+pub(crate) struct Relays {
+    listens: bool,
+    /// The operator gave an external address, or a peer on another machine has dialled us.
+    reachable: bool,
+    /// Peers we dialled and have not yet asked.
+    candidates: FastMap<PeerId, Multiaddr>,
+    ours: FastMap<ListenerId, PeerId>,
+    /// Peers for which we are a relay.
+    guests: FastSet<PeerId>,
+}
+
+impl Relays {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            listens: !config.listen.is_empty(),
+            reachable: !config.external.is_empty(),
+            candidates: FastMap::default(),
+            ours: FastMap::default(),
+            guests: FastSet::default(),
+        }
+    }
+
+    /// Asks candidates for a place until we hold enough.
+    pub(crate) fn run(&mut self, swarm: &mut Swarm) {
+        while !self.reachable
+            && self.ours.len() < RELAYS
+            && let Some((peer, address)) = self.candidates.extract_if(|_, _| true).next()
+        {
+            if let Ok(listener) = swarm.listen_on(address.with(Protocol::P2pCircuit)) {
+                self.ours.insert(listener, peer);
+            }
+        }
+    }
+
+    /// Whether closing the connection to this peer would make one of us unreachable.
+    pub(crate) fn depends_on(&self, peer: &PeerId) -> bool {
+        self.guests.contains(peer) || self.ours.values().any(|relay| relay == peer)
+    }
+
+    pub(crate) fn on_connected(&mut self, peer: PeerId, endpoint: &ConnectedPoint) {
+        // Peers on this machine need no relay to reach a listener, and prove nothing by reaching it.
+        if endpoint.is_relayed() || (self.listens && address::is_on_this_machine(endpoint)) {
+            return;
+        }
+        if endpoint.is_listener() {
+            self.reachable = true;
+        } else if !self.depends_on(&peer)
+            && let Ok(address) = endpoint.get_remote_address().clone().with_p2p(peer)
+        {
+            self.candidates.insert(peer, address);
+        }
+    }
+
+    pub(crate) fn on_disconnected(&mut self, peer: &PeerId) {
+        self.candidates.remove(peer);
+        self.guests.remove(peer);
+    }
+
+    pub(crate) fn on_listener_closed(&mut self, listener: ListenerId) {
+        self.ours.remove(&listener);
+    }
+
+    pub(crate) fn on_guest(&mut self, peer: PeerId) {
+        self.guests.insert(peer);
+    }
+}
