@@ -9,6 +9,7 @@ mod details;
 pub(crate) mod ethereum;
 mod multiply;
 mod point;
+mod request;
 mod rules;
 pub(crate) mod zilliqa;
 

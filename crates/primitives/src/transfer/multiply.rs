@@ -6,7 +6,7 @@ use k256::elliptic_curve::ops::LinearCombination;
 use k256::{AffinePoint, ProjectivePoint, Scalar};
 
 /// Below this many terms, `k256`'s own interleaved method is faster than buckets.
-const FEW_TERMS: usize = 48;
+const FEW_TERMS: usize = 36;
 
 /// A sum in the making. Scalars are cut into halves, so that a short one costs half as much.
 #[derive(Default)]

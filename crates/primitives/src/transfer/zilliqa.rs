@@ -17,7 +17,7 @@ use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
 
 const BODY_BYTES: usize = 32 + 32 + 4 + 8 + 20 + 16 + 16 + 8;
 
-/// The fields of `CreateTransaction`, unchecked.
+/// The parameter of `CreateTransaction`, unchecked. Serde gives it the JSON form that clients send.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ZilliqaTransfer {
     /// The chain id in the high half, and 1 in the low.
