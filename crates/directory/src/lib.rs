@@ -1,5 +1,29 @@
-//! Epochs, rosters, merging, the state tree, rewards and final blocks.
+//! The final chain: epochs, rosters, the merging of microblocks, the state tree and rewards.
+//! Rules E1 to E8 and F1 to F7 of `docs/protocol.md`.
+//!
+//! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
+//! voters, followers and `sherd audit` all go through it.
 
+mod agenda;
+mod block;
+mod claim;
+mod genesis;
+mod ledger;
+mod merge;
+mod rewards;
+mod roster;
 mod state;
+mod timing;
+mod trust;
 
+pub use agenda::{Agenda, EpochPhase, ShardTip};
+pub use block::{FinalBlock, FinalBody, FinalHeader};
+pub use claim::{Challenge, Claim, ClaimError, Solution, Solutions};
+pub use genesis::{Allocation, Founder, Genesis, GenesisError, Profile, Seating};
+pub use ledger::{BlockError, Committees, Ledger, Transition};
+pub use merge::MergeError;
+pub use rewards::Payout;
+pub use roster::{DirectorySeat, Roster};
 pub use state::*;
+pub use timing::Timing;
+pub use trust::{EpochProof, Trust, TrustError};

@@ -21,7 +21,12 @@ impl Bitmap {
 
     /// Whether this is exactly a set over `0..len`: not short, not long, and with no stray bit.
     pub fn fits(&self, len: usize) -> bool {
-        self.0.len() == len.div_ceil(8) && !(len..self.0.len() * 8).any(|index| self.contains(index))
+        self.0.len() == len.div_ceil(8) && !(len..self.capacity()).any(|index| self.contains(index))
+    }
+
+    /// The range, rounded up to whole bytes.
+    pub fn capacity(&self) -> usize {
+        self.0.len() * 8
     }
 
     /// Adds an index within the range.
@@ -36,7 +41,7 @@ impl Bitmap {
 
     /// The indices, rising.
     pub fn iter(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.0.len() * 8).filter(|&index| self.contains(index))
+        (0..self.capacity()).filter(|&index| self.contains(index))
     }
 
     /// How many indices the set holds.

@@ -1,0 +1,285 @@
+//! One member's part in deciding one height after another.
+
+mod normal;
+mod view_change;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sherd_primitives::{BlsSignature, Committee, Hash, MemberIndex, Millis, Signer};
+
+use crate::{
+    Ballot, Block, Certificate, Certified, Evidence, Height, Message, Phase, Report, Rota, View, ViewProof, Vote,
+};
+
+/// The timeout doubles with each view, this many times.
+const MAX_DOUBLINGS: View = 3;
+/// How often per timeout a member repeats what may have been lost.
+const REPEATS: Millis = 3;
+
+/// Everything that a member has promised at one height. C6: it is on disk before any message that depends on it leaves.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record<B> {
+    height: Height,
+    /// It votes in no lower view.
+    view: View,
+    /// The proof of the highest view it saw open.
+    opening: Option<ViewProof>,
+    /// The one block it may vote for in `view`.
+    voted: Option<B>,
+    /// Its highest prepared block.
+    prepared: Option<Certified<B>>,
+}
+
+impl<B> Record<B> {
+    fn blank(height: Height) -> Self {
+        Self { height, view: 0, opening: None, voted: None, prepared: None }
+    }
+}
+
+/// A proposed block that waits for its owner's judgement.
+#[derive(Debug, Clone)]
+pub struct Candidate<B> {
+    /// The block.
+    pub block: B,
+    /// Its hash.
+    pub hash: Hash,
+    /// A member that should hold the data that the block names.
+    pub from: MemberIndex,
+    /// It was accepted before, so the clock must not judge it again (F4).
+    pub repeated: bool,
+}
+
+/// What a replica asks of its owner.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Output<B> {
+    /// Send a message to other members.
+    Send(Vec<MemberIndex>, Message<B>),
+    /// The height is decided. The owner applies the block and calls [`Replica::enter`].
+    Decided {
+        /// The block's hash.
+        block: Hash,
+        /// A verified commit certificate.
+        certificate: Certificate,
+        /// Who supplied it: this member itself, if it led.
+        from: MemberIndex,
+    },
+    /// A member voted twice.
+    Evidence(Box<Evidence>),
+    /// A member sent what no honest member would.
+    Misbehaved(MemberIndex, &'static str),
+}
+
+/// What is forgotten at each change of view.
+struct Round<B> {
+    candidate: Option<Candidate<B>>,
+    /// The hash of the block approved since this process started. A restarted member judges its block again first.
+    approved: Option<Hash>,
+    /// The first vote of each member that reached us: everyone's if we lead, else the leader's and our own.
+    votes: BTreeMap<(Phase, MemberIndex), Vote>,
+    /// A prepare certificate that came before we had approved its block.
+    early: Option<(Hash, Certificate)>,
+    deadline: Option<Millis>,
+    repeat_at: Option<Millis>,
+}
+
+impl<B> Round<B> {
+    fn new() -> Self {
+        Self { candidate: None, approved: None, votes: BTreeMap::new(), early: None, deadline: None, repeat_at: None }
+    }
+}
+
+/// One member of one committee.
+pub struct Replica<B> {
+    committee: Arc<Committee>,
+    me: MemberIndex,
+    signer: Signer,
+    timeout: Millis,
+    rota: Rota,
+    record: Record<B>,
+    unsaved: bool,
+    round: Round<B>,
+    /// Each member's highest report at this height.
+    reports: BTreeMap<MemberIndex, Report<B>>,
+    /// Members caught lying at this height. Hearing them again would only cost more pairings.
+    liars: BTreeSet<MemberIndex>,
+    parent_certificate: Option<Certificate>,
+    late_votes: BTreeMap<MemberIndex, BlsSignature>,
+    decided: bool,
+    outputs: Vec<Output<B>>,
+}
+
+impl<B: Block> Replica<B> {
+    /// Takes the seat of `signer`, if it has one. `saved` is the last record that [`Replica::drain`] handed over.
+    ///
+    /// The replica does nothing until [`Replica::enter`] gives it a height.
+    pub fn new(committee: Arc<Committee>, signer: Signer, timeout: Millis, saved: Option<Record<B>>) -> Option<Self> {
+        Some(Self {
+            me: committee.index_of(&signer.key())?,
+            rota: Rota::new(&committee, 0),
+            committee,
+            signer,
+            timeout,
+            record: saved.unwrap_or(Record::blank(0)),
+            unsaved: false,
+            round: Round::new(),
+            reports: BTreeMap::new(),
+            liars: BTreeSet::new(),
+            parent_certificate: None,
+            late_votes: BTreeMap::new(),
+            decided: true,
+            outputs: Vec::new(),
+        })
+    }
+
+    /// Starts on the height that `rota` is at. `parent_certificate` is a verified one for the block before.
+    pub fn enter(&mut self, now: Millis, rota: Rota, parent_certificate: Option<Certificate>) {
+        if self.record.height < rota.height() {
+            self.record = Record::blank(rota.height());
+        }
+        // A record from a later height means that this one is long decided, and our promises in it are forgotten.
+        self.decided = self.record.height > rota.height();
+        self.parent_certificate = parent_certificate.filter(|_| rota.parent().is_some());
+        self.rota = rota;
+        self.round = Round::new();
+        self.reports.clear();
+        self.liars.clear();
+        self.late_votes.clear();
+        if self.decided {
+            return;
+        }
+        self.vote_late();
+        let from = self.me;
+        self.round.candidate =
+            self.record.voted.clone().map(|block| Candidate { hash: block.hash(), block, from, repeated: true });
+        if self.record.view > 0 || self.record.voted.is_some() {
+            self.expect_block(now);
+            self.speak(now);
+        }
+    }
+
+    /// Says that a block is due. Until then no timer runs, so an idle committee is silent.
+    pub fn expect_block(&mut self, now: Millis) {
+        if !self.decided && self.is_open() && self.round.deadline.is_none() {
+            self.restart_timer(now);
+        }
+    }
+
+    /// Handles a message from another member. The owner holds back those of later heights.
+    pub fn receive(&mut self, now: Millis, from: MemberIndex, message: Message<B>) {
+        let stranger = from == self.me || self.committee.member(from).is_none();
+        if stranger || self.decided || message.height() != self.height() || self.liars.contains(&from) {
+            return;
+        }
+        match message {
+            Message::Proposal(proposal) => self.on_proposal(now, from, *proposal),
+            Message::Vote(vote) => self.on_vote(now, from, vote),
+            Message::Certificate { phase: Phase::Prepare, block, certificate, .. } => {
+                self.on_prepared(now, from, block, certificate)
+            }
+            Message::Certificate { phase: Phase::Commit, block, certificate, .. } => {
+                self.on_committed(from, block, certificate)
+            }
+            Message::Report(report) => self.on_report(now, from, *report),
+            Message::LateVote(vote) => self.on_late_vote(from, vote),
+        }
+    }
+
+    /// Lets time pass.
+    pub fn tick(&mut self, now: Millis) {
+        if self.wake_at().is_none_or(|at| now < at) {
+            return;
+        }
+        match self.round.deadline {
+            Some(deadline) if deadline <= now => self.ask_for_view(now, self.record.view.saturating_add(1)),
+            _ => self.speak(now),
+        }
+    }
+
+    /// When [`Replica::tick`] next has something to do.
+    pub fn wake_at(&self) -> Option<Millis> {
+        self.round.deadline.into_iter().chain(self.round.repeat_at).min().filter(|_| !self.decided)
+    }
+
+    /// The only way to the outputs. `save` gets the record if it changed, and must put it on disk before they leave.
+    pub fn drain(&mut self, save: impl FnOnce(&Record<B>)) -> Vec<Output<B>> {
+        if std::mem::take(&mut self.unsaved) {
+            save(&self.record);
+        }
+        std::mem::take(&mut self.outputs)
+    }
+
+    /// The committee.
+    pub fn committee(&self) -> &Arc<Committee> {
+        &self.committee
+    }
+
+    /// This member's place in it.
+    pub fn me(&self) -> MemberIndex {
+        self.me
+    }
+
+    /// The height being decided.
+    pub fn height(&self) -> Height {
+        self.rota.height()
+    }
+
+    /// The view this member is in, or asks for.
+    pub fn view(&self) -> View {
+        self.record.view
+    }
+
+    /// Who leads that view.
+    pub fn leader(&self) -> MemberIndex {
+        self.rota.leader(&self.committee, self.record.view)
+    }
+
+    fn is_open(&self) -> bool {
+        self.record.view == self.record.opening.as_ref().map_or(0, |proof| proof.view)
+    }
+
+    fn ballot(&self, phase: Phase, block: Hash) -> Ballot {
+        Ballot { height: self.height(), view: self.record.view, phase, block }
+    }
+
+    fn restart_timer(&mut self, now: Millis) {
+        self.round.deadline = Some(now + (self.timeout << self.record.view.min(MAX_DOUBLINGS)));
+    }
+
+    /// Says the latest thing that this member has to say, and arranges to say it again.
+    fn speak(&mut self, now: Millis) {
+        // Reports go to everyone, so they are repeated less often.
+        self.round.repeat_at = Some(now + if self.is_open() { self.timeout / REPEATS } else { self.timeout });
+        match self.round.approved {
+            Some(block) => self.cast_votes(now, block),
+            None if self.record.view > 0 => self.send_report(now),
+            None => {}
+        }
+    }
+
+    fn others(&self) -> impl Iterator<Item = MemberIndex> + use<B> {
+        let me = self.me;
+        self.committee.indices().filter(move |&member| member != me)
+    }
+
+    fn send(&mut self, to: impl IntoIterator<Item = MemberIndex>, message: Message<B>) {
+        let to: Vec<_> = to.into_iter().filter(|&member| member != self.me).collect();
+        if !to.is_empty() {
+            self.outputs.push(Output::Send(to, message));
+        }
+    }
+
+    /// Stops hearing a member for this height.
+    fn blame(&mut self, member: MemberIndex, why: &'static str) {
+        self.disregard(member);
+        self.outputs.push(Output::Misbehaved(member, why));
+    }
+
+    fn disregard(&mut self, member: MemberIndex) {
+        self.liars.insert(member);
+        self.reports.remove(&member);
+        self.late_votes.remove(&member);
+        self.round.votes.retain(|(_, voter), _| *voter != member);
+    }
+}

@@ -1,0 +1,258 @@
+//! C2, the normal case: a proposal, then two rounds in which votes go to the leader and one certificate comes back.
+
+use sherd_primitives::{Hash, MemberIndex, Millis};
+
+use super::{Candidate, Output, Replica};
+use crate::{Ballot, Block, Certificate, Certified, Evidence, Message, Origin, Phase, Proposal, Vote};
+
+impl<B: Block> Replica<B> {
+    /// Whether it falls to this member to make a new block now.
+    pub fn must_propose(&self) -> bool {
+        let free_choice = self.record.opening.as_ref().is_none_or(|proof| proof.highest.is_none());
+        let due = !self.decided && self.is_open() && self.round.deadline.is_some();
+        due && free_choice && self.record.voted.is_none() && self.leader() == self.me
+    }
+
+    /// The origin for the block that [`Replica::must_propose`] asks for.
+    pub fn origin(&mut self) -> Origin {
+        Origin { proposer: self.me, view: self.record.view, attendance: self.attendance() }
+    }
+
+    /// Proposes a valid block that has [`Replica::origin`].
+    pub fn propose(&mut self, now: Millis, block: B) {
+        if self.must_propose() {
+            self.round.candidate = Some(Candidate { hash: block.hash(), block, from: self.me, repeated: false });
+            self.approve(now);
+        }
+    }
+
+    /// The block that waits for [`Replica::approve`] or [`Replica::refuse`].
+    pub fn candidate(&self) -> Option<&Candidate<B>> {
+        self.round.candidate.as_ref().filter(|_| !self.decided)
+    }
+
+    /// Votes for the candidate. The owner has found it valid, and has stored all that it names.
+    pub fn approve(&mut self, now: Millis) {
+        let Some(Candidate { block, hash, .. }) = self.round.candidate.take() else { return };
+        self.record.voted = Some(block);
+        self.unsaved = true;
+        self.round.approved = Some(hash);
+        self.restart_timer(now);
+        self.speak(now);
+        if let Some((block, certificate)) = self.round.early.take() {
+            self.on_prepared(now, self.leader(), block, certificate);
+        }
+    }
+
+    /// Drops an invalid candidate. The timer then ends the view.
+    pub fn refuse(&mut self) {
+        self.round.candidate = None;
+    }
+
+    pub(super) fn on_proposal(&mut self, now: Millis, from: MemberIndex, proposal: Proposal<B>) {
+        let Proposal { view, block, signature, opening, .. } = proposal;
+        if view < self.record.view {
+            return;
+        }
+        if from != self.rota.leader(&self.committee, view) || view != opening.as_ref().map_or(0, |proof| proof.view) {
+            return self.blame(from, "proposed out of turn");
+        }
+        let hash = block.hash();
+        let vote = Vote { ballot: Ballot { view, ..self.ballot(Phase::Prepare, hash) }, signature };
+        if view == self.record.view && self.round.votes.contains_key(&(Phase::Prepare, from)) {
+            return self.note_vote(from, vote);
+        }
+        let required = opening.as_ref().and_then(|proof| proof.highest.as_ref()).map(|prepared| prepared.block);
+        if let Some(proof) = opening {
+            if self.record.opening.as_ref() != Some(&proof) && !proof.holds(&self.committee, self.height()) {
+                return self.blame(from, "forged a view-change proof");
+            }
+            self.open_view(now, proof);
+        }
+        self.expect_block(now);
+        // C4: a block that may have been committed somewhere is the only one that a later view can have.
+        let allowed = match required {
+            Some(required) => hash == required,
+            None => block.origin().view == view && self.rota.admits(&self.committee, block.origin()),
+        };
+        if !allowed {
+            return self.blame(from, "proposed a block that its view does not allow");
+        }
+        self.note_vote(from, vote);
+        // C6: after a restart, the record still holds the one block of this view.
+        if self.record.voted.is_none() {
+            self.round.candidate = Some(Candidate { block, hash, from, repeated: required.is_some() });
+        }
+    }
+
+    /// Votes as far as the record allows. A leader also sends its lead to whoever has not answered it.
+    pub(super) fn cast_votes(&mut self, now: Millis, block: Hash) {
+        let prepare = self.own_vote(Phase::Prepare, block);
+        let prepared = self.prepared_in_this_view().cloned();
+        let commit = prepared.is_some().then(|| self.own_vote(Phase::Commit, block));
+        let leader = self.leader();
+        if leader != self.me {
+            return self.send([leader], Message::Vote(commit.unwrap_or(prepare)));
+        }
+        let Some(proposed) = self.record.voted.clone() else { return };
+        let (height, view, opening) = (self.height(), self.record.view, self.record.opening.clone());
+        let proposal = Proposal { height, view, block: proposed, signature: prepare.signature, opening };
+        self.send(self.yet_to_vote(Phase::Prepare), Message::Proposal(Box::new(proposal)));
+        if let Some(certificate) = prepared {
+            self.announce_prepared(block, certificate);
+        }
+        self.count_votes(now);
+    }
+
+    fn announce_prepared(&mut self, block: Hash, certificate: Certificate) {
+        let message = Message::Certificate { height: self.height(), phase: Phase::Prepare, block, certificate };
+        self.send(self.yet_to_vote(Phase::Commit), message);
+    }
+
+    fn own_vote(&mut self, phase: Phase, block: Hash) -> Vote {
+        let ballot = self.ballot(phase, block);
+        *self.round.votes.entry((phase, self.me)).or_insert_with(|| ballot.sign(&self.committee, &self.signer))
+    }
+
+    fn yet_to_vote(&self, phase: Phase) -> Vec<MemberIndex> {
+        self.others().filter(|&member| !self.round.votes.contains_key(&(phase, member))).collect()
+    }
+
+    fn prepared_in_this_view(&self) -> Option<&Certificate> {
+        self.record.prepared.as_ref().map(|prepared| &prepared.certificate).filter(|cert| cert.view == self.record.view)
+    }
+
+    pub(super) fn on_vote(&mut self, now: Millis, from: MemberIndex, vote: Vote) {
+        if vote.ballot.view == self.record.view && self.leader() == self.me {
+            self.note_vote(from, vote);
+            self.count_votes(now);
+        }
+    }
+
+    /// Keeps a member's first vote of a phase. A different second one is evidence (C7).
+    fn note_vote(&mut self, member: MemberIndex, vote: Vote) {
+        let first = *self.round.votes.entry((vote.ballot.phase, member)).or_insert(vote);
+        if first.ballot == vote.ballot {
+            return;
+        }
+        let evidence = Evidence { committee: self.committee.id(), member, votes: [first, vote] };
+        if evidence.holds(&self.committee) {
+            self.disregard(member);
+            self.outputs.push(Output::Evidence(Box::new(evidence)));
+        } else {
+            self.blame(member, "forged a vote");
+        }
+    }
+
+    fn count_votes(&mut self, now: Millis) {
+        let Some(block) = self.round.approved else { return };
+        if self.prepared_in_this_view().is_none() {
+            let Some(certificate) = self.certify(Phase::Prepare, block) else { return };
+            self.lock(now, certificate.clone());
+            self.own_vote(Phase::Commit, block);
+            self.announce_prepared(block, certificate);
+        }
+        if let Some(certificate) = self.certify(Phase::Commit, block) {
+            let height = self.height();
+            self.send(
+                self.others(),
+                Message::Certificate { height, phase: Phase::Commit, block, certificate: certificate.clone() },
+            );
+            self.decide(self.me, block, certificate);
+        }
+    }
+
+    fn certify(&mut self, phase: Phase, block: Hash) -> Option<Certificate> {
+        let ballot = self.ballot(phase, block);
+        loop {
+            let matching = self.round.votes.iter().filter(|(_, vote)| vote.ballot == ballot);
+            let votes: Vec<_> = matching.map(|((_, member), vote)| (*member, vote.signature)).collect();
+            if self.committee.weigh(votes.iter().map(|vote| vote.0)) < self.committee.quorum() {
+                return None;
+            }
+            match Certificate::assemble(&self.committee, ballot, None, &votes) {
+                Ok(certificate) => return Some(certificate),
+                Err(forgers) if forgers.is_empty() => return None,
+                Err(forgers) => forgers.into_iter().for_each(|forger| self.blame(forger, "forged a vote")),
+            }
+        }
+    }
+
+    pub(super) fn on_prepared(&mut self, now: Millis, from: MemberIndex, block: Hash, certificate: Certificate) {
+        if certificate.view != self.record.view || from != self.leader() || self.prepared_in_this_view().is_some() {
+            return;
+        }
+        // Whoever reports a prepared block must be able to supply it, so only a block that we approved counts.
+        if self.round.approved != Some(block) {
+            self.round.early = Some((block, certificate));
+        } else if certificate.verify(&self.committee, self.height(), Phase::Prepare, block).is_ok() {
+            self.lock(now, certificate);
+            self.speak(now);
+        } else {
+            self.blame(from, "forged a prepare certificate");
+        }
+    }
+
+    fn lock(&mut self, now: Millis, certificate: Certificate) {
+        self.record.prepared = self.record.voted.clone().map(|block| Certified { block, certificate });
+        self.unsaved = true;
+        self.restart_timer(now);
+    }
+
+    /// A commit certificate is final whatever its view, even one that this member has left.
+    pub(super) fn on_committed(&mut self, from: MemberIndex, block: Hash, certificate: Certificate) {
+        match certificate.verify(&self.committee, self.height(), Phase::Commit, block) {
+            Ok(()) => self.decide(from, block, certificate),
+            Err(_) => self.blame(from, "forged a commit certificate"),
+        }
+    }
+
+    fn decide(&mut self, from: MemberIndex, block: Hash, certificate: Certificate) {
+        self.decided = true;
+        self.outputs.push(Output::Decided { block, certificate, from });
+    }
+
+    /// E7: a member too slow for the quorum shows the next leader that it is there.
+    ///
+    /// The vote needs no record: a view that committed one block can prepare no other.
+    pub(super) fn vote_late(&mut self) {
+        if let Some(ballot) = self.missed_ballot(self.me) {
+            let vote = ballot.sign(&self.committee, &self.signer);
+            self.send([self.leader()], Message::LateVote(vote));
+        }
+    }
+
+    pub(super) fn on_late_vote(&mut self, from: MemberIndex, vote: Vote) {
+        if self.missed_ballot(from) == Some(vote.ballot) {
+            self.late_votes.insert(from, vote.signature);
+        }
+    }
+
+    /// The parent's commit ballot, if neither its certificate nor the chain shows `member`.
+    fn missed_ballot(&self, member: MemberIndex) -> Option<Ballot> {
+        let (ballot, certificate) = self.parent_commit()?;
+        (!self.rota.has_seen(member) && !certificate.votes.signers.contains(member.into())).then_some(ballot)
+    }
+
+    fn parent_commit(&self) -> Option<(Ballot, &Certificate)> {
+        let certificate = self.parent_certificate.as_ref()?;
+        Some((certificate.ballot(self.height() - 1, Phase::Commit, self.rota.parent()?), certificate))
+    }
+
+    /// The parent's certificate with the late votes added, if it shows anyone new: every member pays to check it.
+    fn attendance(&mut self) -> Option<Certificate> {
+        loop {
+            let (ballot, base) = self.parent_commit()?;
+            let late: Vec<_> = self.late_votes.iter().map(|(member, signature)| (*member, *signature)).collect();
+            if late.is_empty() {
+                let news = base.votes.signers.iter().any(|member| !self.rota.has_seen(member as MemberIndex));
+                return news.then(|| base.clone());
+            }
+            match Certificate::assemble(&self.committee, ballot, Some(base), &late) {
+                Ok(certificate) => return Some(certificate),
+                Err(forgers) if forgers.is_empty() => return None,
+                Err(forgers) => forgers.into_iter().for_each(|forger| self.blame(forger, "forged a late vote")),
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! C4, the view change: members report what they saw prepared, and a quorum of reports opens the next view.
+//!
+//! A member asks for a view only when the one before timed out while open, or when more than f weight asks. So nobody
+//! runs ahead alone, and the member in the highest view always holds a proof that brings the rest within one of it.
+
+use std::collections::BTreeMap;
+
+use sherd_primitives::{MemberIndex, Millis};
+
+use super::{Candidate, Replica, Round};
+use crate::{Block, Message, Prepared, Report, View, ViewProof};
+
+impl<B: Block> Replica<B> {
+    /// Stops voting below `view`, and tells everyone.
+    pub(super) fn ask_for_view(&mut self, now: Millis, view: View) {
+        self.leave_for(view);
+        self.speak(now);
+    }
+
+    fn leave_for(&mut self, view: View) {
+        self.record.view = view;
+        self.record.voted = None;
+        self.unsaved = true;
+        self.round = Round::new();
+    }
+
+    /// Reports to everyone while the view is closed, and then only to its leader, who may have missed it.
+    pub(super) fn send_report(&mut self, now: Millis) {
+        let (height, view, leader) = (self.height(), self.record.view, self.leader());
+        let held = self.record.prepared.as_ref();
+        let prepared = held.map(|held| Prepared { block: held.block.hash(), certificate: held.certificate.clone() });
+        if prepared.as_ref().is_some_and(|prepared| prepared.certificate.view == view) {
+            // Only a restarted member gets here. This view is well under way, and its block is being judged again.
+            return;
+        }
+        let digest = Report::<B>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
+        let opening = self.record.opening.clone();
+        let bare = Report { height, view, prepared, block: None, signature: self.signer.sign(&digest), opening };
+        let full = Report { block: held.map(|held| held.block.clone()), ..bare.clone() };
+        if !self.is_open() {
+            self.send(self.others().filter(|&member| member != leader), Message::Report(Box::new(bare)));
+        }
+        self.send([leader], Message::Report(Box::new(full.clone())));
+        self.reports.insert(self.me, full);
+        self.weigh_reports(now);
+    }
+
+    pub(super) fn on_report(&mut self, now: Millis, from: MemberIndex, mut report: Report<B>) {
+        let for_leader = self.rota.leader(&self.committee, report.view) == self.me;
+        let supplied = report.block.as_ref().map(Block::hash) == report.lock().map(|lock| lock.block);
+        if report.lock().is_some_and(|lock| lock.view >= report.view) || (for_leader && !supplied) {
+            return self.blame(from, "sent a malformed report");
+        }
+        if let Some(proof) = report.opening.take().filter(|proof| self.would_open(proof.view)) {
+            if !proof.holds(&self.committee, self.height()) {
+                return self.blame(from, "forged a view-change proof");
+            }
+            self.open_view(now, proof);
+            self.speak(now);
+        }
+        if self.reports.get(&from).is_none_or(|known| known.view < report.view) {
+            report.block = report.block.filter(|_| for_leader);
+            self.reports.insert(from, report);
+            self.weigh_reports(now);
+        }
+    }
+
+    fn weigh_reports(&mut self, now: Millis) {
+        if let Some(view) = self.view_that_an_honest_member_asks_for().filter(|&view| view > self.record.view) {
+            return self.ask_for_view(now, view);
+        }
+        if !self.is_open()
+            && let Some(proof) = self.prove_view()
+        {
+            self.open_view(now, proof);
+        }
+        self.take_up_prepared_block();
+    }
+
+    /// The highest view that more than f weight has reached.
+    fn view_that_an_honest_member_asks_for(&self) -> Option<View> {
+        let mut asked: Vec<_> = self.reports.iter().map(|(member, report)| (report.view, *member)).collect();
+        asked.retain(|(view, _)| *view > self.record.view);
+        asked.sort_unstable();
+        let mut weight = 0;
+        asked.into_iter().rev().find_map(|(view, member)| {
+            weight += self.committee.weigh([member]);
+            (weight > self.committee.tolerance()).then_some(view)
+        })
+    }
+
+    /// Sums a quorum of reports for our view. They are checked together, and singly only to find a forger.
+    fn prove_view(&mut self) -> Option<ViewProof> {
+        let (committee, height, view) = (self.committee.clone(), self.height(), self.record.view);
+        loop {
+            let reports: Vec<_> = self.reports.iter().filter(|(_, report)| report.view == view).collect();
+            if committee.weigh(reports.iter().map(|(member, _)| **member)) < committee.quorum() {
+                return None;
+            }
+            let (&claimant, top) = *reports.iter().max_by_key(|(_, report)| report.lock())?;
+            let highest = top.prepared.clone();
+            if highest.as_ref().is_some_and(|prepared| prepared.verify(&committee, height).is_err()) {
+                self.blame(claimant, "forged a prepare certificate");
+                continue;
+            }
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            reports.iter().for_each(|(member, report)| groups.entry(report.lock()).or_default().push(**member));
+            let claims = groups.into_iter().map(|(lock, members)| (lock, committee.bitmap(members))).collect();
+            let signatures: Vec<_> = reports.iter().map(|(_, report)| report.signature).collect();
+            let proof = committee.crypto().aggregate(&signatures).map(|signature| ViewProof {
+                view,
+                claims,
+                signature,
+                highest,
+            });
+            if let Some(proof) = proof.filter(|proof| proof.is_signed(&committee, height)) {
+                return Some(proof);
+            }
+            let forged = |member, report: &Report<B>| {
+                !committee.signed_by(
+                    member,
+                    &Report::<B>::digest(&committee, height, view, report.lock()),
+                    &report.signature,
+                )
+            };
+            let forgers: Vec<_> = reports
+                .iter()
+                .filter(|(member, report)| forged(**member, report))
+                .map(|(member, _)| **member)
+                .collect();
+            if forgers.is_empty() {
+                return None;
+            }
+            forgers.into_iter().for_each(|forger| self.blame(forger, "forged a report"));
+        }
+    }
+
+    fn would_open(&self, view: View) -> bool {
+        view > self.record.view || (view == self.record.view && !self.is_open())
+    }
+
+    /// Enters the view of a verified proof, unless we are in it or past it.
+    pub(super) fn open_view(&mut self, now: Millis, proof: ViewProof) {
+        if !self.would_open(proof.view) {
+            return;
+        }
+        self.leave_for(proof.view);
+        self.record.opening = Some(proof);
+        self.restart_timer(now);
+        self.round.repeat_at = Some(now + self.timeout / super::REPEATS);
+    }
+
+    /// A new leader proposes the highest prepared block again, unchanged, once some report has supplied it.
+    fn take_up_prepared_block(&mut self) {
+        let idle = self.is_open() && self.record.voted.is_none() && self.round.candidate.is_none();
+        let Some(Prepared { block: hash, .. }) = self.record.opening.as_ref().and_then(|proof| proof.highest.as_ref())
+        else {
+            return;
+        };
+        if idle && self.leader() == self.me {
+            let mut holders =
+                self.reports.iter().filter(|(_, report)| report.lock().is_some_and(|lock| lock.block == *hash));
+            self.round.candidate = holders.find_map(|(&from, report)| {
+                Some(Candidate { block: report.block.clone()?, hash: *hash, from, repeated: true })
+            });
+        }
+    }
+}

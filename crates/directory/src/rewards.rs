@@ -1,0 +1,38 @@
+//! E7: at the hand-over, the epoch's reward and fees are shared by weight among the seats that took part.
+
+use serde::{Deserialize, Serialize};
+use sherd_primitives::{Address, Amount, BlsKey, Member};
+
+use crate::{Agenda, Committees};
+
+/// What one member of one committee was paid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Payout {
+    /// The key that earned it.
+    pub key: BlsKey,
+    /// The account that got it.
+    pub to: Address,
+    /// How much.
+    pub amount: Amount,
+}
+
+/// Adds `minted` to the pot and pays it out. What does not divide, and the shares of double voters, carry over.
+pub(crate) fn pay(agenda: &mut Agenda, committees: &Committees, minted: Amount) -> Vec<Payout> {
+    let rotas = std::iter::once(&agenda.directory).chain(agenda.shards.iter().map(|shard| &shard.rota));
+    let mut present: Vec<&Member> = Vec::new();
+    for (committee, rota) in committees.all().zip(rotas) {
+        present.extend(committee.indices().filter(|&at| rota.has_seen(at)).filter_map(|at| committee.member(at)));
+    }
+    let pot = agenda.pot.saturating_add(minted).0;
+    let per_seat = pot.checked_div(present.iter().map(|member| u128::from(member.seats)).sum()).unwrap_or(0);
+    let payouts: Vec<_> = (present.into_iter())
+        .filter(|member| per_seat > 0 && !agenda.forfeited.contains(&member.identity.key))
+        .map(|member| Payout {
+            key: member.identity.key,
+            to: member.identity.reward_to,
+            amount: Amount(per_seat * u128::from(member.seats)),
+        })
+        .collect();
+    agenda.pot = Amount(pot - payouts.iter().map(|payout| payout.amount.0).sum::<u128>());
+    payouts
+}

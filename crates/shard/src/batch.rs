@@ -1,0 +1,65 @@
+//! S4: transfers travel in batches, which proposals name by digest.
+//!
+//! S5: the digest covers signatures and hints, so a failed check condemns the batch and never a transfer's id.
+
+use bytes::{BufMut, Bytes};
+use serde::{Deserialize, Serialize};
+use sherd_primitives::{Crypto, Hash, Transfer, TransferRules};
+
+/// Hinted transfers, each behind a two-byte length. Nothing about it has been checked.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch(pub Bytes);
+
+impl Batch {
+    /// The most transfers in one batch. A lookup node reads a whole batch to show one transfer.
+    pub const MAX_TRANSFERS: usize = 512;
+
+    /// Packs up to [`Batch::MAX_TRANSFERS`] transfers.
+    pub fn pack(transfers: &[Transfer]) -> Self {
+        let mut bytes = Vec::with_capacity(transfers.iter().map(|transfer| 2 + transfer.bytes().len()).sum());
+        for transfer in transfers {
+            bytes.put_u16_le(transfer.bytes().len() as u16);
+            bytes.put_slice(transfer.bytes());
+        }
+        Self(bytes.into())
+    }
+
+    /// The name that proposals know it by.
+    pub fn digest(&self) -> Hash {
+        Hash::of_bytes("sherd/batch", &self.0)
+    }
+
+    /// The encoded transfers, or `None` if the batch is empty, ragged or past a limit.
+    pub fn unpack(&self) -> Option<Vec<Bytes>> {
+        let (mut rest, mut parts) = (self.0.clone(), Vec::new());
+        while !rest.is_empty() {
+            let len = usize::from(u16::from_le_bytes(*rest.first_chunk()?));
+            if len > Transfer::MAX_BYTES || rest.len() < 2 + len || parts.len() == Self::MAX_TRANSFERS {
+                return None;
+            }
+            parts.push(rest.slice(2..2 + len));
+            rest = rest.slice(2 + len..);
+        }
+        (!parts.is_empty()).then_some(parts)
+    }
+
+    /// Checks many batches in one multiplication. Only if that fails are they checked apart, to find the bad ones.
+    pub fn check_all(batches: &[Batch], crypto: &dyn Crypto, rules: &TransferRules) -> Vec<Option<Vec<Transfer>>> {
+        let together = batches.iter().map(Batch::unpack).collect::<Option<Vec<_>>>().and_then(|parts| {
+            let mut checked = crypto.check_transfers(&parts.concat(), rules).ok()?.into_iter();
+            Some(parts.iter().map(|part| Some(checked.by_ref().take(part.len()).collect())).collect())
+        });
+        together.unwrap_or_else(|| {
+            batches.iter().map(|batch| crypto.check_transfers(&batch.unpack()?, rules).ok()).collect()
+        })
+    }
+}
+
+/// A batch whose every transfer is well formed and signed.
+#[derive(Debug, Clone)]
+pub struct CheckedBatch {
+    /// The batch's digest.
+    pub digest: Hash,
+    /// Its transfers, in order.
+    pub transfers: Vec<Transfer>,
+}

@@ -1,0 +1,133 @@
+//! A shard's own chain, from the last merged microblock to its tip.
+//!
+//! S7: a shard builds on its unmerged microblocks without waiting for the directory, up to a bounded lead.
+
+use std::sync::Arc;
+
+use sherd_consensus::{Height, Origin, Rota};
+use sherd_primitives::{Account, Address, Committee, Hash};
+
+use crate::{Delta, Execution, MicroHeader, Pool, VerifiedMicroblock};
+
+/// Why a member cannot vote for a proposed microblock.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    /// It builds on final blocks that this member has yet to see.
+    Behind,
+    /// It names these batches, which this member has yet to check.
+    Missing(Vec<Hash>),
+    /// No honest leader proposes it.
+    Invalid(&'static str),
+}
+
+/// One shard's chain as a member sees it.
+pub struct ShardChain {
+    committee: Arc<Committee>,
+    shard: u16,
+    shards: usize,
+    rota: Rota,
+    tip: Hash,
+    unmerged: Vec<VerifiedMicroblock>,
+}
+
+impl ShardChain {
+    /// How many microblocks a shard may be ahead of the final chain.
+    pub const MAX_LEAD: usize = 8;
+
+    /// Starts from what the final chain has merged. `tip` is the parent of the shard's next microblock.
+    pub fn new(committee: Arc<Committee>, shard: u16, shards: usize, rota: Rota, tip: Hash) -> Self {
+        Self { committee, shard, shards, rota, tip, unmerged: Vec::new() }
+    }
+
+    /// The state of consensus at the tip.
+    pub fn rota(&self) -> &Rota {
+        &self.rota
+    }
+
+    /// The parent of the next microblock.
+    pub fn tip(&self) -> Hash {
+        self.tip
+    }
+
+    /// The certified microblocks that no final block has merged yet.
+    pub fn unmerged(&self) -> &[VerifiedMicroblock] {
+        &self.unmerged
+    }
+
+    /// Whether the lead leaves room for another microblock.
+    pub fn has_room(&self) -> bool {
+        self.unmerged.len() < Self::MAX_LEAD
+    }
+
+    /// Appends the microblock whose parent is the tip.
+    pub fn push(&mut self, microblock: VerifiedMicroblock) {
+        self.tip = microblock.id().hash;
+        self.rota.advance(&self.committee, self.tip, &microblock.header.origin);
+        self.unmerged.push(microblock);
+    }
+
+    /// Forgets the microblocks below `height`, which the final state now includes.
+    pub fn forget_merged(&mut self, height: Height) {
+        self.unmerged.retain(|microblock| microblock.header.height >= height);
+    }
+
+    /// This shard's accounts at the tip, given the final state. Other shards can only have added to them since.
+    pub fn accounts<'a>(
+        &'a self,
+        finalised: impl Fn(&Address) -> Account + 'a,
+    ) -> impl Fn(&Address) -> Option<Account> + 'a {
+        move |address| {
+            let ours = self.shards == 1 || address.shard(self.shards) == self.shard;
+            let apply = |account, microblock: &VerifiedMicroblock| microblock.delta.effect_on(address, account);
+            ours.then(|| self.unmerged.iter().fold(finalised(address), apply))
+        }
+    }
+
+    /// Makes the next microblock from the pool, on the final state at height `base`.
+    pub fn build(
+        &self,
+        origin: Origin,
+        pool: &Pool,
+        base: Height,
+        finalised: impl Fn(&Address) -> Account,
+    ) -> (MicroHeader, Delta) {
+        let (selections, delta) = pool.select(self.accounts(finalised));
+        let (epoch, shard, height, parent) = (self.committee.id().epoch, self.shard, self.rota.height(), self.tip);
+        (MicroHeader { epoch, shard, height, parent, base, origin, selections, delta: delta.hash() }, delta)
+    }
+
+    /// S6: executes a proposal on the final state at `final_height`, and returns its delta if the header is right.
+    pub fn judge(
+        &self,
+        header: &MicroHeader,
+        pool: &Pool,
+        final_height: Height,
+        finalised: impl Fn(&Address) -> Account,
+    ) -> Result<Delta, Fault> {
+        if (header.committee(), header.height, header.parent) != (self.committee.id(), self.rota.height(), self.tip) {
+            return Err(Fault::Invalid("it does not extend the shard's chain"));
+        }
+        if !header.is_bounded(self.committee.members().len()) {
+            return Err(Fault::Invalid("it is too large"));
+        }
+        let digests = header.selections.iter().map(|selection| selection.batch);
+        let missing: Vec<_> = digests.filter(|digest| pool.get(digest).is_none()).collect();
+        if !missing.is_empty() {
+            return Err(Fault::Missing(missing));
+        }
+        if header.base > final_height || !self.has_room() {
+            return Err(Fault::Behind);
+        }
+        let mut execution = Execution::new(self.accounts(finalised));
+        for selection in &header.selections {
+            let transfers = pool.get(&selection.batch).map_or(&[][..], |batch| &batch.transfers);
+            if !selection.applied.fits(transfers.len())
+                || !selection.applied.iter().all(|at| execution.apply(&transfers[at]))
+            {
+                return Err(Fault::Invalid("it marks a transfer that cannot apply"));
+            }
+        }
+        let delta = execution.finish();
+        if delta.hash() == header.delta { Ok(delta) } else { Err(Fault::Invalid("its delta is not its transfers'")) }
+    }
+}

@@ -1,0 +1,186 @@
+//! S4: each sender has a preferred owner in its shard. The entry node tries that owner, then the next after a timeout,
+//! so a dead or censoring owner only delays.
+//!
+//! Only a window of transfers is in flight to each shard. The rest wait here, where the highest fee goes first.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, Transfer};
+
+use super::{Outbox, Queue};
+
+/// Transfers in flight to one shard: a microblock and a half.
+const WINDOW: usize = 24_576;
+/// The most that one sender sends before others with the same fee get a turn.
+const TURN: usize = 256;
+/// How long an owner that let transfers time out is avoided.
+const SILENT_FOR: Millis = 20_000;
+const MAX_DOUBLINGS: u32 = 2;
+
+/// What the outbox needs to know of the shards.
+pub struct Routes<'a> {
+    /// For each shard, whether each member can be reached.
+    pub reachable: &'a [Vec<bool>],
+    /// Shifts every sender's preferred owner. It should change slowly.
+    pub rotation: u64,
+}
+
+/// Transfers for one member of one shard.
+#[derive(Debug)]
+pub struct Dispatch {
+    /// The shard.
+    pub shard: u16,
+    /// The member that is to batch them.
+    pub owner: MemberIndex,
+    /// Each sender's in nonce order.
+    pub transfers: Vec<Transfer>,
+}
+
+#[derive(Default)]
+struct Lane {
+    /// Senders with something to send: highest fee first, then longest waiting.
+    line: BinaryHeap<(Amount, Reverse<u64>, Address)>,
+    in_flight: usize,
+    silent_until: FastMap<MemberIndex, Millis>,
+}
+
+impl Lane {
+    fn can_send(&self) -> bool {
+        self.in_flight < WINDOW && !self.line.is_empty()
+    }
+
+    /// The first member from `start` on that is reachable and not silent, or failing that `start` itself.
+    fn owner_from(&self, now: Millis, start: usize, reachable: &[bool]) -> MemberIndex {
+        let mut ring = (start..start + reachable.len()).map(|at| (at % reachable.len()) as MemberIndex);
+        let heard = |member: &MemberIndex| self.silent_until.get(member).is_none_or(|&until| until <= now);
+        ring.find(|member| reachable[usize::from(*member)] && heard(member))
+            .unwrap_or((start % reachable.len()) as MemberIndex)
+    }
+}
+
+pub(super) struct Dispatcher {
+    lanes: Vec<Lane>,
+    tickets: u64,
+    patience: Millis,
+    /// A moving average of the time from sending to final, in 1/256 ms.
+    usual_wait: u64,
+}
+
+impl Dispatcher {
+    pub(super) fn new(patience: Millis) -> Self {
+        Self { lanes: vec![Lane::default()], tickets: 0, patience, usual_wait: 0 }
+    }
+
+    /// Accounts for a change to a queue that had `was_in_flight` transfers out.
+    pub(super) fn track(&mut self, sender: Address, queue: &mut Queue, was_in_flight: usize) {
+        let joining = queue.next_fee().filter(|_| !queue.in_line);
+        if joining.is_none() && queue.in_flight() == was_in_flight {
+            return;
+        }
+        let shard = usize::from(sender.shard(self.lanes.len()));
+        let lane = &mut self.lanes[shard];
+        lane.in_flight = lane.in_flight + queue.in_flight() - was_in_flight;
+        if let Some(fee) = joining {
+            self.tickets += 1;
+            lane.line.push((fee, Reverse(self.tickets), sender));
+            queue.in_line = true;
+        }
+    }
+
+    pub(super) fn note_wait(&mut self, waited: Option<Millis>) {
+        if let Some(waited) = waited {
+            self.usual_wait = self.usual_wait - self.usual_wait / 256 + waited;
+        }
+    }
+
+    /// A busy network is slow, not dead: sending everything again would only slow it further.
+    fn timeout(&self, failures: u32) -> Millis {
+        (3 * self.usual_wait / 256).clamp(self.patience, 4 * self.patience) << failures.min(MAX_DOUBLINGS)
+    }
+}
+
+impl Outbox {
+    /// Starts over with a new set of shards. F3: what the old ones had not merged is void.
+    pub fn reshard(&mut self, shards: usize) {
+        self.dispatcher.lanes = (0..shards).map(|_| Lane::default()).collect();
+        for sender in self.senders() {
+            if let Some(queue) = self.queues.get_mut(&sender) {
+                queue.recall();
+                (queue.owner, queue.failures, queue.in_line) = (None, 0, false);
+                self.dispatcher.track(sender, queue, 0);
+            }
+        }
+    }
+
+    /// How many transfers are on their way through the shards.
+    pub fn in_flight(&self) -> usize {
+        self.dispatcher.lanes.iter().map(|lane| lane.in_flight).sum()
+    }
+
+    /// Whether [`Outbox::dispatch`] has anything to send.
+    pub fn can_dispatch(&self) -> bool {
+        self.dispatcher.lanes.iter().any(Lane::can_send)
+    }
+
+    /// Takes what the windows have room for.
+    pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Dispatch> {
+        let mut parcels = BTreeMap::<_, Vec<_>>::new();
+        for (shard, reachable) in routes.reachable.iter().enumerate() {
+            while let Some(lane) = self.dispatcher.lanes.get_mut(shard).filter(|lane| lane.can_send()) {
+                let Some((_, _, sender)) = lane.line.pop() else { break };
+                let Some(queue) = self.queues.get(&sender) else { continue };
+                let owner = match queue.owner {
+                    // One owner keeps a sender's nonces in order.
+                    Some(owner) if queue.in_flight() > 0 => owner,
+                    Some(failed) if queue.failures > 0 => lane.owner_from(now, usize::from(failed) + 1, reachable),
+                    _ => lane.owner_from(now, bucket(&sender) + (routes.rotation % BUCKETS) as usize, reachable),
+                };
+                let parcel = parcels.entry((shard as u16, owner)).or_default();
+                self.edit(sender, |queue| {
+                    (queue.owner, queue.in_line) = (Some(owner), false);
+                    queue.take_unsent(now, TURN, parcel);
+                });
+            }
+        }
+        parcels.into_iter().map(|((shard, owner), transfers)| Dispatch { shard, owner, transfers }).collect()
+    }
+
+    /// Recalls transfers whose owner is gone or slow, and drops those that cannot become final. Call it a few times a second.
+    pub fn review(&mut self, now: Millis, routes: &Routes, account: impl Fn(&Address) -> Account) {
+        let shards = self.dispatcher.lanes.len();
+        let lost_owner = |sender: &Address, owner: MemberIndex| {
+            let members = routes.reachable.get(usize::from(sender.shard(shards)));
+            members.and_then(|members| members.get(usize::from(owner))) == Some(&false)
+        };
+        let anyone_lost = routes.reachable.iter().flatten().any(|reachable| !reachable);
+        let mut due: Vec<_> = (self.queues.iter())
+            .filter_map(|(sender, queue)| {
+                let failed = queue.waited(now).zip(queue.owner).filter(|&(waited, owner)| {
+                    waited >= self.dispatcher.timeout(queue.failures)
+                        || (anyone_lost && queue.failures == 0 && lost_owner(sender, owner))
+                });
+                let troubled = failed.is_some() || queue.has_expired(now, self.limits.gap_wait);
+                troubled.then_some((*sender, failed.map(|(_, owner)| owner)))
+            })
+            .collect();
+        due.sort_unstable();
+        for (sender, failed_owner) in due {
+            if let Some(owner) = failed_owner {
+                self.dispatcher.lanes[usize::from(sender.shard(shards))].silent_until.insert(owner, now + SILENT_FOR);
+                self.edit(sender, |queue| {
+                    queue.failures += 1;
+                    queue.recall();
+                });
+            }
+            self.expire(now, sender, &account);
+        }
+    }
+}
+
+const BUCKETS: u64 = 1 << 16;
+
+/// An address is already a hash, and its shard comes from another, so its last bytes spread a shard's senders evenly.
+fn bucket(sender: &Address) -> usize {
+    u16::from_be_bytes([sender.0[18], sender.0[19]]).into()
+}

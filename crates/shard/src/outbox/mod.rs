@@ -1,0 +1,315 @@
+//! S3: an entry node answers for each transfer it accepts, until the final chain spends its nonce.
+//!
+//! This file admits and settles transfers. `dispatch.rs` sends them to their shards.
+
+mod dispatch;
+mod queue;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use sherd_primitives::{Account, Address, Amount, FastMap, Hash, Millis, Transfer};
+
+use self::dispatch::Dispatcher;
+pub use self::dispatch::{Dispatch, Routes};
+use self::queue::{Queue, Slot};
+
+/// How often one nonce may be outbid.
+const MAX_REPLACEMENTS: usize = 16;
+/// How many dropped transfers keep their reason.
+const REMEMBERED_DROPS: usize = 16_384;
+
+/// What an entry node holds at most. Runnable and gapped transfers have separate room, so neither displaces the other.
+#[derive(Debug, Clone, Copy)]
+pub struct OutboxLimits {
+    /// Transfers with no nonce missing before them.
+    pub runnable: usize,
+    /// Of those, from one sender.
+    pub runnable_per_sender: usize,
+    /// Transfers behind a missing nonce.
+    pub gapped: usize,
+    /// Of those, from one sender.
+    pub gapped_per_sender: usize,
+    /// How long a transfer waits behind a gap.
+    pub gap_wait: Millis,
+}
+
+impl Default for OutboxLimits {
+    fn default() -> Self {
+        Self {
+            runnable: 131_072,
+            runnable_per_sender: 32_768,
+            gapped: 32_768,
+            gapped_per_sender: 4_096,
+            gap_wait: 600_000,
+        }
+    }
+}
+
+/// How a transfer came to be held.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    /// It is new, and must be journalled before its sender is answered.
+    New,
+    /// It was held already.
+    Known,
+}
+
+/// Why a well-signed transfer is not accepted. Nonces here count from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    /// The final chain has spent that nonce.
+    #[error("nonce too low: the account has already sent {next} transfers")]
+    NonceSpent {
+        /// The account's next nonce.
+        next: u64,
+    },
+    /// The balance does not cover it along with the sender's pending transfers.
+    #[error("insufficient funds: the sender holds {balance} coins and needs {needed}, pending transfers included")]
+    InsufficientFunds {
+        /// The final balance.
+        balance: Amount,
+        /// What it would have to be.
+        needed: Amount,
+    },
+    /// A pending transfer with the same nonce pays as much or more.
+    #[error(
+        "replacement transaction underpriced: a pending transfer with this nonce pays a fee of {pending_fee} coins"
+    )]
+    Underpriced {
+        /// The fee to beat.
+        pending_fee: Amount,
+    },
+    /// This nonce has been outbid too often.
+    #[error("this nonce was already replaced {MAX_REPLACEMENTS} times; wait for it to become final")]
+    ReplacedTooOften,
+    /// The sender has used its share.
+    #[error("too many pending transfers from this sender; try again when some are final")]
+    SenderFull,
+    /// No room is left.
+    #[error("the transfer pool is full; try again shortly")]
+    PoolFull,
+    /// The node's state is too old to judge by.
+    #[error("the node is still catching up with the chain; try again shortly")]
+    Syncing,
+}
+
+/// Why an accepted transfer will not become final.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum DropReason {
+    /// A transfer with the same nonce and a higher price took its place.
+    #[error("a transfer with the same nonce and a higher price replaced it")]
+    Outbid,
+    /// Another transfer with its nonce became final.
+    #[error("another transfer with the same nonce became final")]
+    NonceSpent,
+    /// Its turn came and the balance no longer covered it.
+    #[error("the sender's balance no longer covers it")]
+    InsufficientFunds,
+    /// The nonces before it never came.
+    #[error("it waited too long for an earlier nonce")]
+    Expired,
+}
+
+/// Where an entry node's transfer stands, short of final.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// On its way to a final block.
+    Pending,
+    /// Waiting for an earlier nonce.
+    Gapped,
+    /// Given up.
+    Dropped(DropReason),
+}
+
+/// The transfers that an entry node has accepted.
+pub struct Outbox {
+    limits: OutboxLimits,
+    queues: FastMap<Address, Queue>,
+    /// Also holds those whose nonce is spent, until it is known by which transfer.
+    by_id: FastMap<Hash, Transfer>,
+    gapped: usize,
+    /// How many transfers of each journal page are still held.
+    pages: BTreeMap<u64, usize>,
+    dropped: FastMap<Hash, (Transfer, DropReason)>,
+    drop_order: VecDeque<Hash>,
+    dispatcher: Dispatcher,
+}
+
+impl Outbox {
+    /// An empty outbox, which sends a transfer again after at least `patience`.
+    pub fn new(limits: OutboxLimits, patience: Millis) -> Self {
+        Self {
+            limits,
+            queues: FastMap::default(),
+            by_id: FastMap::default(),
+            gapped: 0,
+            pages: BTreeMap::new(),
+            dropped: FastMap::default(),
+            drop_order: VecDeque::new(),
+            dispatcher: Dispatcher::new(patience),
+        }
+    }
+
+    /// Takes a transfer whose sender's final state is `account`. A new one belongs on journal page `page`.
+    pub fn accept(
+        &mut self,
+        now: Millis,
+        transfer: &Transfer,
+        account: Account,
+        page: u64,
+    ) -> Result<Admission, Rejection> {
+        if self.by_id.contains_key(&transfer.id()) {
+            return Ok(Admission::Known);
+        }
+        let sender = transfer.sender();
+        self.admit(transfer, account, self.queues.get(&sender).unwrap_or(&Queue::new(account.nonce)))?;
+        self.queues.entry(sender).or_insert_with(|| Queue::new(account.nonce));
+        let slot = Slot { transfer: transfer.clone(), page, accepted_at: now, outbid: Vec::new() };
+        if let Some(Some(loser)) = self.edit(sender, |queue| queue.insert(slot)) {
+            self.give_up(loser, DropReason::Outbid);
+        }
+        *self.pages.entry(page).or_default() += 1;
+        self.dropped.remove(&transfer.id());
+        self.by_id.insert(transfer.id(), transfer.clone());
+        Ok(Admission::New)
+    }
+
+    fn admit(&self, transfer: &Transfer, account: Account, queue: &Queue) -> Result<(), Rejection> {
+        if transfer.nonce() < account.nonce {
+            return Err(Rejection::NonceSpent { next: account.nonce });
+        }
+        let needed = queue.reserved_apart_from(transfer.nonce()).saturating_add(transfer.upfront());
+        if account.balance < needed {
+            return Err(Rejection::InsufficientFunds { balance: account.balance, needed });
+        }
+        let (own, own_limit, all, limit) = match queue.slot(transfer.nonce()) {
+            Some(rival) if transfer.fee() <= rival.transfer.fee() => {
+                return Err(Rejection::Underpriced { pending_fee: rival.transfer.fee() });
+            }
+            Some(rival) if rival.outbid.len() >= MAX_REPLACEMENTS => return Err(Rejection::ReplacedTooOften),
+            Some(_) => return Ok(()),
+            None if transfer.nonce() == queue.run_end() => {
+                (queue.runnable(), self.limits.runnable_per_sender, self.len() - self.gapped, self.limits.runnable)
+            }
+            None => (queue.gapped(), self.limits.gapped_per_sender, self.gapped, self.limits.gapped),
+        };
+        match (own < own_limit, all < limit) {
+            (false, _) => Err(Rejection::SenderFull),
+            (_, false) => Err(Rejection::PoolFull),
+            _ => Ok(()),
+        }
+    }
+
+    /// Changes one sender's queue, and keeps every total in step with it.
+    fn edit<T>(&mut self, sender: Address, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+        let queue = self.queues.get_mut(&sender)?;
+        let (gapped, in_flight) = (queue.gapped(), queue.in_flight());
+        let result = change(queue);
+        self.gapped = self.gapped + queue.gapped() - gapped;
+        self.dispatcher.track(sender, queue, in_flight);
+        if queue.is_empty() {
+            self.queues.remove(&sender);
+        }
+        Some(result)
+    }
+
+    /// Notes that the final chain has taken `sender` to `nonce`, and adds the ids that may have done it to `spent`.
+    ///
+    /// They stay pending until [`Outbox::resolve`] says which did.
+    pub fn settle(&mut self, now: Millis, sender: Address, nonce: u64, spent: &mut Vec<Hash>) {
+        let Some((slots, waited)) = self.edit(sender, |queue| queue.advance(now, nonce)) else { return };
+        self.dispatcher.note_wait(waited);
+        for slot in slots {
+            self.release(slot.page);
+            spent.push(slot.transfer.id());
+            spent.extend(slot.outbid);
+        }
+    }
+
+    /// Forgets a settled transfer. If it is known to have lost its nonce to another, its sender can still learn that.
+    pub fn resolve(&mut self, id: &Hash, lost: bool) {
+        if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
+            self.remember_drop(transfer, DropReason::NonceSpent);
+        }
+    }
+
+    /// Drops what waited too long behind a gap, and what its sender can no longer pay for.
+    fn expire(&mut self, now: Millis, sender: Address, account: impl Fn(&Address) -> Account) {
+        let gap_wait = self.limits.gap_wait;
+        for (slot, reason) in
+            self.edit(sender, |queue| queue.expire(now, gap_wait, account(&sender).balance)).unwrap_or_default()
+        {
+            self.give_up(slot, reason);
+        }
+    }
+
+    fn give_up(&mut self, slot: Slot, reason: DropReason) {
+        self.release(slot.page);
+        self.by_id.remove(&slot.transfer.id());
+        self.remember_drop(slot.transfer, reason);
+    }
+
+    fn remember_drop(&mut self, transfer: Transfer, reason: DropReason) {
+        self.drop_order.push_back(transfer.id());
+        self.dropped.insert(transfer.id(), (transfer, reason));
+        if self.drop_order.len() > REMEMBERED_DROPS
+            && let Some(oldest) = self.drop_order.pop_front()
+        {
+            self.dropped.remove(&oldest);
+        }
+    }
+
+    fn release(&mut self, page: u64) {
+        self.pages.entry(page).and_modify(|held| *held -= 1);
+    }
+
+    /// Starts counting a journal page that was read from disk, so that it is deleted even if none of it is accepted.
+    pub fn open_page(&mut self, page: u64) {
+        self.pages.entry(page).or_default();
+    }
+
+    /// The journal pages that can be deleted, each once.
+    pub fn finished_pages(&mut self) -> Vec<u64> {
+        self.pages.extract_if(.., |_, held| *held == 0).map(|(page, _)| page).collect()
+    }
+
+    /// How many transfers are not yet known to be final or dropped.
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// Whether nothing is pending.
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    /// Every sender with pending transfers, sorted.
+    pub fn senders(&self) -> Vec<Address> {
+        let mut senders: Vec<_> = self.queues.keys().copied().collect();
+        senders.sort_unstable();
+        senders
+    }
+
+    /// The nonce that follows a sender's pending run, if it has transfers here.
+    pub fn next_nonce(&self, sender: &Address) -> Option<u64> {
+        self.queues.get(sender).map(Queue::run_end)
+    }
+
+    /// A pending or recently dropped transfer.
+    pub fn find(&self, id: &Hash) -> Option<(&Transfer, Standing)> {
+        let dropped = || self.dropped.get(id).map(|(transfer, reason)| (transfer, Standing::Dropped(*reason)));
+        self.by_id.get(id).map(|transfer| (transfer, self.standing(transfer))).or_else(dropped)
+    }
+
+    /// Every pending transfer, in no order.
+    pub fn pending(&self) -> impl Iterator<Item = (&Transfer, Standing)> {
+        self.by_id.values().map(|transfer| (transfer, self.standing(transfer)))
+    }
+
+    fn standing(&self, transfer: &Transfer) -> Standing {
+        match self.next_nonce(&transfer.sender()) {
+            Some(run_end) if transfer.nonce() > run_end => Standing::Gapped,
+            _ => Standing::Pending,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! One sender's transfers at an entry node, by nonce.
+//!
+//! ```text
+//! spent │ in flight │ not yet sent │ gap │ gapped
+//!     nonce       unsent        run_end
+//! ```
+
+use std::collections::BTreeMap;
+
+use sherd_primitives::{Amount, Hash, MemberIndex, Millis, Transfer};
+
+use super::DropReason;
+
+pub(super) struct Slot {
+    pub(super) transfer: Transfer,
+    pub(super) page: u64,
+    pub(super) accepted_at: Millis,
+    /// Earlier transfers with this nonce. One that had been sent may still win.
+    pub(super) outbid: Vec<Hash>,
+}
+
+pub(super) struct Queue {
+    slots: BTreeMap<u64, Slot>,
+    nonce: u64,
+    unsent: u64,
+    run_end: u64,
+    /// The cost of the run.
+    reserved: Amount,
+    /// The member that has the transfers in flight, or failed with them.
+    pub(super) owner: Option<MemberIndex>,
+    /// Owners that failed since the last progress.
+    pub(super) failures: u32,
+    /// When the transfers in flight were sent, or last made progress.
+    waiting_since: Millis,
+    /// Whether the dispatcher has this sender in line.
+    pub(super) in_line: bool,
+}
+
+impl Queue {
+    pub(super) fn new(nonce: u64) -> Self {
+        Self {
+            slots: BTreeMap::new(),
+            nonce,
+            unsent: nonce,
+            run_end: nonce,
+            reserved: Amount::ZERO,
+            owner: None,
+            failures: 0,
+            waiting_since: 0,
+            in_line: false,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub(super) fn run_end(&self) -> u64 {
+        self.run_end
+    }
+
+    pub(super) fn runnable(&self) -> usize {
+        (self.run_end - self.nonce) as usize
+    }
+
+    pub(super) fn gapped(&self) -> usize {
+        self.slots.len() - self.runnable()
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        (self.unsent - self.nonce) as usize
+    }
+
+    pub(super) fn slot(&self, nonce: u64) -> Option<&Slot> {
+        self.slots.get(&nonce)
+    }
+
+    /// The fee of the next transfer to send, if there is one.
+    pub(super) fn next_fee(&self) -> Option<Amount> {
+        (self.unsent < self.run_end).then(|| self.slots[&self.unsent].transfer.fee())
+    }
+
+    /// How long the transfers in flight have gone without progress.
+    pub(super) fn waited(&self, now: Millis) -> Option<Millis> {
+        (self.in_flight() > 0).then(|| now.saturating_sub(self.waiting_since))
+    }
+
+    /// What the run costs without the transfer at `nonce`.
+    pub(super) fn reserved_apart_from(&self, nonce: u64) -> Amount {
+        let own = self.slot(nonce).filter(|_| nonce < self.run_end).map_or(Amount::ZERO, |slot| slot.transfer.cost());
+        self.reserved.checked_sub(own).unwrap_or_default()
+    }
+
+    /// Adds a transfer, and returns the one it outbids.
+    pub(super) fn insert(&mut self, mut slot: Slot) -> Option<Slot> {
+        let nonce = slot.transfer.nonce();
+        if nonce < self.run_end {
+            self.reserved = self.reserved_apart_from(nonce).saturating_add(slot.transfer.cost());
+            self.unsent = self.unsent.min(nonce);
+        }
+        if let Some(loser) = self.slots.get_mut(&nonce) {
+            slot.outbid = std::mem::take(&mut loser.outbid);
+            slot.outbid.push(loser.transfer.id());
+        }
+        let loser = self.slots.insert(nonce, slot);
+        self.extend_run();
+        loser
+    }
+
+    fn extend_run(&mut self) {
+        while let Some(slot) = self.slots.get(&self.run_end) {
+            self.reserved = self.reserved.saturating_add(slot.transfer.cost());
+            self.run_end += 1;
+        }
+    }
+
+    /// Takes up to `limit` transfers to send.
+    pub(super) fn take_unsent(&mut self, now: Millis, limit: usize, into: &mut Vec<Transfer>) {
+        if self.in_flight() == 0 {
+            self.waiting_since = now;
+        }
+        let end = self.run_end.min(self.unsent.saturating_add(limit as u64));
+        into.extend(self.slots.range(self.unsent..end).map(|(_, slot)| slot.transfer.clone()));
+        self.unsent = end;
+    }
+
+    /// Counts the transfers in flight as not sent.
+    pub(super) fn recall(&mut self) {
+        self.unsent = self.nonce;
+    }
+
+    /// Removes the transfers below the account's new `nonce`. Also says how long they took, if one owner handled them.
+    pub(super) fn advance(&mut self, now: Millis, nonce: u64) -> (Vec<Slot>, Option<Millis>) {
+        if nonce <= self.nonce {
+            return (Vec::new(), None);
+        }
+        let waited = self.waited(now).filter(|_| self.failures == 0);
+        let mut spent = Vec::new();
+        while let Some(first) = self.slots.first_entry().filter(|first| *first.key() < nonce) {
+            let slot = first.remove();
+            self.reserved = self.reserved.checked_sub(slot.transfer.cost()).unwrap_or_default();
+            spent.push(slot);
+        }
+        (self.nonce, self.unsent, self.run_end) = (nonce, self.unsent.max(nonce), self.run_end.max(nonce));
+        (self.failures, self.waiting_since) = (0, now);
+        self.extend_run();
+        (spent, waited)
+    }
+
+    /// Whether [`Queue::expire`] could find a gapped transfer to drop.
+    pub(super) fn has_expired(&self, now: Millis, gap_wait: Millis) -> bool {
+        self.gapped() > 0 && self.slots.range(self.run_end..).any(|(_, slot)| now >= slot.accepted_at + gap_wait)
+    }
+
+    /// Removes gapped transfers that are too old, and the next transfer if `balance` cannot pay for it.
+    pub(super) fn expire(&mut self, now: Millis, gap_wait: Millis, balance: Amount) -> Vec<(Slot, DropReason)> {
+        let old = self.slots.extract_if(self.run_end.., |_, slot| now >= slot.accepted_at + gap_wait);
+        let mut dropped: Vec<_> = old.map(|(_, slot)| (slot, DropReason::Expired)).collect();
+        if self.slot(self.nonce).is_some_and(|next| next.transfer.cost() > balance) {
+            dropped.extend(self.slots.remove(&self.nonce).map(|slot| (slot, DropReason::InsufficientFunds)));
+            (self.unsent, self.run_end, self.reserved) = (self.nonce, self.nonce, Amount::ZERO);
+        }
+        dropped
+    }
+}

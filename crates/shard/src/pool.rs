@@ -1,0 +1,171 @@
+//! The checked batches that a shard member holds, oldest first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use sherd_primitives::{Account, Address, Amount, Bitmap, FastMap, FastSet, Hash, MemberIndex, Millis, Transfer};
+
+use crate::{CheckedBatch, Delta, Execution, MicroHeader, Selection};
+
+/// How long a batch stays with nothing that could apply. Entry nodes send its transfers again.
+const STALE_AFTER: Millis = 5_000;
+/// How long a batch sits before it is worth looking at its senders' accounts again.
+const SWEEP_AFTER: Millis = 1_000;
+
+struct Held {
+    batch: CheckedBatch,
+    source: MemberIndex,
+    /// The positions not known to be spent.
+    pending: Vec<usize>,
+    runnable_at: Millis,
+}
+
+impl Held {
+    fn transfers(&self) -> impl Iterator<Item = (usize, &Transfer)> {
+        self.pending.iter().map(|&at| (at, &self.batch.transfers[at]))
+    }
+
+    /// Keeps the pending transfers that `keep` accepts, and forgets the ids of the others.
+    fn retain(&mut self, ids: &mut FastSet<Hash>, mut keep: impl FnMut(usize, &Transfer) -> bool) {
+        self.pending.retain(|&at| {
+            let transfer = &self.batch.transfers[at];
+            let kept = keep(at, transfer);
+            if !kept {
+                ids.remove(&transfer.id());
+            }
+            kept
+        });
+    }
+}
+
+/// Batches with transfers yet to apply.
+#[derive(Default)]
+pub struct Pool {
+    /// By order of arrival.
+    held: BTreeMap<u64, Held>,
+    arrivals: FastMap<Hash, u64>,
+    next_arrival: u64,
+    ids: FastSet<Hash>,
+    /// Transfers held, by the member that supplied them.
+    loads: FastMap<MemberIndex, usize>,
+    sweep_at: Millis,
+}
+
+impl Pool {
+    /// Adds a batch that `source` supplied.
+    pub fn insert(&mut self, now: Millis, batch: CheckedBatch, source: MemberIndex) {
+        if self.arrivals.contains_key(&batch.digest) {
+            return;
+        }
+        self.ids.extend(batch.transfers.iter().map(Transfer::id));
+        *self.loads.entry(source).or_default() += batch.transfers.len();
+        self.arrivals.insert(batch.digest, self.next_arrival);
+        let pending = (0..batch.transfers.len()).collect();
+        self.held.insert(self.next_arrival, Held { batch, source, pending, runnable_at: now });
+        self.next_arrival += 1;
+    }
+
+    /// The batch with this digest.
+    pub fn get(&self, digest: &Hash) -> Option<&CheckedBatch> {
+        Some(&self.held.get(self.arrivals.get(digest)?)?.batch)
+    }
+
+    /// The digests held, oldest first.
+    pub fn digests(&self) -> impl Iterator<Item = Hash> + '_ {
+        self.held.values().map(|held| held.batch.digest)
+    }
+
+    /// Whether a transfer with this id is pending.
+    pub fn has_transfer(&self, id: &Hash) -> bool {
+        self.ids.contains(id)
+    }
+
+    /// How many transfers are pending.
+    pub fn pending(&self) -> usize {
+        self.ids.len()
+    }
+
+    /// How many transfers the batches from one member hold.
+    pub fn load(&self, source: MemberIndex) -> usize {
+        self.loads.get(&source).copied().unwrap_or(0)
+    }
+
+    /// Whether any transfer could apply now.
+    pub fn has_runnable(&self, accounts: impl Fn(&Address) -> Option<Account>) -> bool {
+        let mut execution = Execution::new(accounts);
+        self.held.values().flat_map(Held::transfers).any(|(_, transfer)| execution.apply(transfer))
+    }
+
+    /// Chooses and executes the transfers of the next microblock.
+    pub fn select(&self, accounts: impl Fn(&Address) -> Option<Account>) -> (Vec<Selection>, Delta) {
+        let mut order: Vec<_> = self.held.values().collect();
+        // Arrival order keeps each sender's nonces in sequence, so price reorders only when some must wait anyway.
+        if self.pending() > MicroHeader::MAX_TRANSFERS {
+            order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
+        }
+        let best_fees = self.best_fees();
+        let (mut execution, mut selections, mut named) = (Execution::new(accounts), Vec::new(), 0);
+        for held in order {
+            let mut applied = Bitmap::new(held.batch.transfers.len());
+            if selections.len() == MicroHeader::MAX_BATCHES || named + applied.capacity() > MicroHeader::MAX_NAMED {
+                break;
+            }
+            for (at, transfer) in held.transfers() {
+                let outbid = transfer.fee() < best_fees[&(transfer.sender(), transfer.nonce())];
+                if execution.applied() < MicroHeader::MAX_TRANSFERS && !outbid && execution.apply(transfer) {
+                    applied.insert(at);
+                }
+            }
+            if applied.count() > 0 {
+                named += applied.capacity();
+                selections.push(Selection { batch: held.batch.digest, applied });
+            }
+        }
+        (selections, execution.finish())
+    }
+
+    fn best_fees(&self) -> FastMap<(Address, u64), Amount> {
+        let mut best = FastMap::with_capacity_and_hasher(self.pending(), Default::default());
+        for (_, transfer) in self.held.values().flat_map(Held::transfers) {
+            let fee: &mut Amount = best.entry((transfer.sender(), transfer.nonce())).or_default();
+            *fee = transfer.fee().max(*fee);
+        }
+        best
+    }
+
+    /// Forgets the transfers that a certified microblock applied.
+    pub fn retire(&mut self, selections: &[Selection]) {
+        for selection in selections {
+            if let Some(held) = self.arrivals.get(&selection.batch).and_then(|arrival| self.held.get_mut(arrival)) {
+                held.retain(&mut self.ids, |at, _| !selection.applied.contains(at));
+            }
+        }
+        self.drop_empty_batches();
+    }
+
+    /// Now and then, forgets transfers whose nonce is spent, and batches that have long had nothing to apply.
+    pub fn sweep(&mut self, now: Millis, accounts: impl Fn(&Address) -> Option<Account>) {
+        if now < self.sweep_at || self.held.values().all(|held| now < held.runnable_at + SWEEP_AFTER) {
+            return;
+        }
+        self.sweep_at = now + SWEEP_AFTER;
+        let mut execution = Execution::new(accounts);
+        for held in self.held.values_mut() {
+            let applied_before = execution.applied();
+            held.retain(&mut self.ids, |_, transfer| execution.apply(transfer) || !execution.is_dead(transfer));
+            if execution.applied() > applied_before {
+                held.runnable_at = now;
+            } else if now >= held.runnable_at + STALE_AFTER {
+                held.retain(&mut self.ids, |_, _| false);
+            }
+        }
+        self.drop_empty_batches();
+    }
+
+    fn drop_empty_batches(&mut self) {
+        for (_, held) in self.held.extract_if(.., |_, held| held.pending.is_empty()) {
+            self.arrivals.remove(&held.batch.digest);
+            *self.loads.entry(held.source).or_default() -= held.batch.transfers.len();
+        }
+    }
+}
