@@ -1,6 +1,6 @@
 //! The state tree's cost per changed account, its memory, and the time to build it.
 //!
-//! Arguments are tree sizes: `cargo bench -p sherd-directory --bench state -- 100000 5000000`.
+//! The argument is the tree's size: `cargo bench -p sherd-directory --bench state -- 5000000`.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -53,31 +53,26 @@ fn apply_blocks(tree: &mut StateTree, rng: &mut ChaCha8Rng, blocks: usize, new: 
 }
 
 fn main() {
-    let mut sizes: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
-    if sizes.is_empty() {
-        sizes.push(1_000_000);
+    let size: u64 = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1_000_000);
+    println!("{size} accounts");
+    // Grown block by block as in a node, so that the memory figure includes what the allocator holds back.
+    let mut tree = StateTree::default();
+    let numbers: Vec<_> = (0..size).map(|number| (address(number), ())).collect();
+    let before = resident_bytes();
+    for block in numbers.chunks(5000) {
+        tree = tree.update(block, |_, account| credited(account));
     }
-    for size in sizes {
-        println!("{size} accounts");
-        // Grown block by block as in a node, so that the memory figure includes what the allocator holds back.
-        let mut tree = StateTree::default();
-        let numbers: Vec<_> = (0..size).map(|number| (address(number), ())).collect();
-        let before = resident_bytes();
-        for block in numbers.chunks(5000) {
-            tree = tree.update(block, |_, account| credited(account));
-        }
-        if let Some((before, after)) = before.zip(resident_bytes()) {
-            println!("  memory: {} bytes an account", after.saturating_sub(before) / tree.len());
-        }
-
-        let accounts = numbers.into_iter().map(|(address, ())| (address, credited(None))).collect();
-        let (built, time) = timed(|| StateTree::from_accounts(accounts));
-        assert_eq!(built.root(), tree.root());
-        drop(built);
-        println!("  from_accounts: {time:.2?}");
-
-        let mut rng = ChaCha8Rng::seed_from_u64(size);
-        apply_blocks(&mut tree, &mut rng, 2001, 1, 1);
-        apply_blocks(&mut tree, &mut rng, 21, 3000, 2000);
+    if let Some((before, after)) = before.zip(resident_bytes()) {
+        println!("  memory: {} bytes an account", after.saturating_sub(before) / tree.len());
     }
+
+    let accounts = numbers.into_iter().map(|(address, ())| (address, credited(None))).collect();
+    let (built, time) = timed(|| StateTree::from_accounts(accounts));
+    assert_eq!(built.root(), tree.root());
+    drop(built);
+    println!("  from_accounts: {time:.2?}");
+
+    let mut rng = ChaCha8Rng::seed_from_u64(size);
+    apply_blocks(&mut tree, &mut rng, 2001, 1, 1);
+    apply_blocks(&mut tree, &mut rng, 21, 3000, 2000);
 }

@@ -7,6 +7,7 @@
 
 mod digest;
 mod node;
+mod prefetch;
 mod proof;
 mod snapshot;
 #[cfg(test)]

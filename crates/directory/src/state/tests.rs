@@ -10,6 +10,7 @@ use super::digest::{Digest, MAX_DEPTH};
 use super::snapshot::Part;
 use super::*;
 
+type Accounts = Vec<(Address, Account)>;
 type Ledger = BTreeMap<Address, Account>;
 
 fn address(number: u32) -> Address {
@@ -222,7 +223,7 @@ fn only_one_outline_matches_a_root() {
 #[test]
 fn a_doctored_chunk_is_refused() {
     let (outline, index) = (LARGE.outline(), 5);
-    let accepts = |edit: &dyn Fn(&mut Vec<(Address, Account)>)| {
+    let accepts = |edit: &dyn Fn(&mut Accounts)| {
         let mut accounts = LARGE.chunk(&outline, index);
         edit(&mut accounts);
         outline.check(index, accounts).is_some()

@@ -1,15 +1,10 @@
 //! A block's changes take one walk, which copies and hashes each node on their paths once and no other node.
 
-use std::hint::black_box;
-use std::sync::Arc;
-
 use sherd_primitives::{Account, Address};
 
 use super::digest::{self, BUCKET_SIZE, MAX_DEPTH, Path, Record, WIDTH};
 use super::node::{Body, Node};
-
-/// The most changes whose nodes are fetched together. Those nodes must fit the processor's nearer caches.
-const FETCH_GROUP: usize = 128;
+use super::prefetch;
 
 impl Node {
     /// The subtree of these accounts that belongs `depth` branches below the top.
@@ -50,8 +45,8 @@ impl<T, F: FnMut(usize, Option<Account>) -> Account> Walk<'_, T, F> {
         match &node.body {
             Body::Bucket(records) => self.rewrite_bucket(records, depth, changes),
             Body::Branch(children) => {
-                if !fetched && changes.len() <= FETCH_GROUP {
-                    fetch(node, depth, changes);
+                if !fetched && changes.len() <= prefetch::GROUP {
+                    prefetch::paths(node, depth, changes.iter().map(|&(path, _)| path));
                     fetched = true;
                 }
                 let shares = split(changes, depth);
@@ -102,34 +97,4 @@ fn split<T>(mut items: &[(Path, T)], depth: usize) -> [&[(Path, T)]; WIDTH] {
         (share, items) = items.split_at(items.partition_point(|(path, _)| path.turn(depth) <= turn));
         share
     })
-}
-
-/// Reads what rewriting these paths will touch, a level at a time, so that the cache misses overlap.
-///
-/// The walk itself would wait for them one by one: it raises the reference count of every sibling on a path.
-fn fetch(top: &Node, depth: usize, changes: &[Change]) {
-    let mut reached: Vec<_> = changes.iter().map(|&(path, _)| (path, top)).collect();
-    let (mut depth, mut sum) = (depth, 0);
-    while !reached.is_empty() {
-        reached.retain_mut(|(path, node)| match &node.body {
-            Body::Bucket(records) => {
-                sum ^= records.iter().fold(0, |sum, [.., last]| sum ^ usize::from(*last));
-                false
-            }
-            Body::Branch(children) => {
-                sum ^= children.iter().map(references).sum::<usize>();
-                *node = &children[path.turn(depth)];
-                true
-            }
-        });
-        depth += 1;
-    }
-    black_box(sum);
-}
-
-fn references(node: &Node) -> usize {
-    match &node.body {
-        Body::Bucket(records) => Arc::strong_count(records),
-        Body::Branch(children) => Arc::strong_count(children),
-    }
 }
