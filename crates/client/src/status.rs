@@ -1,0 +1,148 @@
+//! Where a transfer is. Only the node's word that it is in a final block counts as success.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use sherd_primitives::{Address, Hash};
+
+use crate::{Rpc, RpcError, printable};
+
+/// Zilliqa's error code for an id that the node does not know.
+const NOT_FOUND: i64 = -20;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// One question gets the time that is left, within these bounds.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How far a transfer has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// It may still become final.
+    Pending,
+    /// It is in a final block.
+    Final,
+    /// The node gave it up, and it cost nothing.
+    Dropped,
+}
+
+/// What a node knows of a transfer of either form.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TransferStatus {
+    /// How far it has come.
+    pub stage: Stage,
+    /// Why it is there, in words that are safe to print.
+    pub reason: String,
+    /// The final block that holds it.
+    pub height: Option<u64>,
+    /// Who pays.
+    pub sender: Address,
+    /// Who is paid.
+    pub recipient: Address,
+}
+
+/// A transfer that did not become final while we waited.
+#[derive(Debug, thiserror::Error)]
+pub enum WaitError {
+    /// With the reason.
+    #[error("was dropped: {0}")]
+    Dropped(String),
+    /// With the last thing that we learned. It may still become final.
+    #[error("is not final yet: {0}")]
+    TimedOut(String),
+}
+
+/// The result of `GetTransactionStatus`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply {
+    modification_state: u8,
+    status: u8,
+    /// Not in Zilliqa's API, whose codes have no room for some causes.
+    reason: Option<String>,
+    #[serde(deserialize_with = "from_text")]
+    epoch_updated: u64,
+    sender_addr: Address,
+    to_addr: Address,
+}
+
+fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+fn meaning(status: u8) -> Option<&'static str> {
+    Some(match status {
+        1 => "it is on its way to its shard",
+        2 => "it is in a microblock that awaits a final block",
+        3 => "it is in a final block",
+        4 => "it waits for a transfer with an earlier nonce",
+        5 => "it waits for room in a microblock",
+        6 => "its shard is trying again to agree",
+        10 => "its amounts overflow",
+        13 => "its sender has no account",
+        19 => "its signature does not verify",
+        20 => "its gas limit is too low",
+        21 => "the sender's balance is too low",
+        23 => "it repeats another transfer",
+        24 => "a transfer with the same nonce offered a higher price",
+        25 => "its recipient is not allowed",
+        27 => "another transfer used its nonce",
+        _ => return None,
+    })
+}
+
+impl From<Reply> for TransferStatus {
+    fn from(reply: Reply) -> Self {
+        let stage = match (reply.modification_state, reply.status) {
+            (2, 3) => Stage::Final,
+            (2, _) => Stage::Dropped,
+            _ => Stage::Pending,
+        };
+        let reason = reply.reason.as_deref().or(meaning(reply.status));
+        Self {
+            stage,
+            reason: reason.map_or_else(|| format!("the node reports status {}", reply.status), printable),
+            height: (stage == Stage::Final).then_some(reply.epoch_updated),
+            sender: reply.sender_addr,
+            recipient: reply.to_addr,
+        }
+    }
+}
+
+impl Rpc {
+    /// Where a transfer is, or `None` if the node does not know it.
+    pub fn transfer_status(&self, id: Hash) -> Result<Option<TransferStatus>, RpcError> {
+        match self.call::<Reply>("GetTransactionStatus", [const_hex::encode(id.0)]) {
+            Ok(reply) => Ok(Some(reply.into())),
+            Err(error) if error.fault().is_some_and(|fault| fault.code == NOT_FOUND) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Asks until the transfer is final or dropped. It outlasts a failing node, which keeps its transfers over a restart.
+    pub fn wait_until_final(&self, id: Hash, timeout: Duration) -> Result<TransferStatus, WaitError> {
+        let start = Instant::now();
+        let left = || timeout.saturating_sub(start.elapsed());
+        loop {
+            let rpc = self.with_timeout(left().clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT));
+            let last_news = match rpc.transfer_status(id) {
+                Ok(Some(status)) => match status.stage {
+                    Stage::Final => return Ok(status),
+                    Stage::Dropped => return Err(WaitError::Dropped(status.reason)),
+                    Stage::Pending => status.reason,
+                },
+                Ok(None) => "the node does not know it".to_owned(),
+                Err(error) => error.to_string(),
+            };
+            if left().is_zero() {
+                return Err(WaitError::TimedOut(last_news));
+            }
+            // Pausing for a tenth of the time so far adds at most a tenth to the wait.
+            thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).min(left()));
+        }
+    }
+}
