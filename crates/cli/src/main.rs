@@ -1,2 +1,68 @@
-//! The sherd command.
-fn main() {}
+//! The `sherd` command. Results go to standard output; a failure is one line on standard error and a non-zero exit.
+
+mod account;
+mod output;
+mod rpc_option;
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+/// A sharded blockchain that Zilliqa's and Ethereum's wallets can use
+#[derive(Parser)]
+#[command(name = "sherd", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make, import and list encrypted keys
+    Wallet(account::wallet::Args),
+    /// Show what an account holds
+    Balance(account::balance::Args),
+    /// Send coins and wait until the transfer is final
+    Send(account::send::Args),
+    /// Show where a transfer is
+    Tx(account::tx::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Wallet(args) => account::wallet::run(args),
+            Self::Balance(args) => account::balance::run(args),
+            Self::Send(args) => account::send::run(args),
+            Self::Tx(args) => account::tx::run(args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help.exit()
+        }
+        Err(misuse) => {
+            output::note(one_line(&misuse));
+            return ExitCode::from(2);
+        }
+    };
+    match command.run() {
+        Err(error) if !error.is::<output::Closed>() => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Clap's complaint and its tips, without the usage that follows them.
+fn one_line(misuse: &clap::Error) -> String {
+    let text = misuse.to_string();
+    let lines = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    format!("{} (see --help)", lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
+}

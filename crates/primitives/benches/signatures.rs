@@ -43,9 +43,9 @@ fn single_checks(keys: &[AccountKey]) {
 
 fn batch_checks(form: Form, keys: &[AccountKey]) {
     let pay = |(key, nonce): (&AccountKey, u64)| key.pay(form, RECIPIENT, AMOUNT, nonce, &RULES).unwrap();
-    let encoded: Vec<Bytes> = keys.iter().cycle().zip(0..4_000).map(|next| pay(next).bytes().clone()).collect();
+    let encoded: Vec<Bytes> = keys.iter().cycle().zip(0..16_384).map(|next| pay(next).bytes().clone()).collect();
     report_each(&format!("{form:?}: read"), &encoded[..500], |bytes| Transfer::read(bytes.clone(), &RULES).unwrap());
-    for size in [1, 8, 32, 128, 512, 2_000, 4_000] {
+    for size in [1, 8, 32, 128, 512, 2_000, 4_000, 16_384] {
         let name = format!("{form:?}: each in a batch of {size} from {} senders", size.min(keys.len()));
         report(&name, size, || Transfer::check_all(&encoded[..size], &RULES).unwrap());
     }

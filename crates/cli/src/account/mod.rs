@@ -1,0 +1,10 @@
+//! The commands of someone who holds coins.
+//!
+//! Addresses, amounts and names reach them as plain strings. Clap quotes a value that it cannot parse, and what
+//! stands in their place may be a private key.
+
+pub(crate) mod balance;
+mod password;
+pub(crate) mod send;
+pub(crate) mod tx;
+pub(crate) mod wallet;

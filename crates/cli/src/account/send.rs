@@ -1,0 +1,150 @@
+//! `sherd send`: signs on this machine, submits, and succeeds only once the transfer is final.
+
+use std::env;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::ValueEnum;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use sherd_client::{Call, Rpc, RpcError, Stage, WaitError, Wallets};
+use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Transfer, TransferRules};
+
+use super::password::{PasswordOption, Secret};
+use crate::output::Format;
+use crate::rpc_option::RpcOption;
+
+const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
+/// A node names the price, so without a bound a dishonest one could have the whole balance spent on the fee.
+const MAX_UNASKED_FEE: Amount = Amount::coins(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The recipient, as zil1… or hex
+    to: String,
+    /// How many coins, such as 1.5
+    #[arg(allow_negative_numbers = true)]
+    amount: String,
+    /// The wallet to spend from [default: the key in SHERD_PRIVATE_KEY]
+    #[arg(long, value_name = "NAME")]
+    from: Option<String>,
+    #[command(flatten)]
+    password: PasswordOption,
+    /// Which of the key's two addresses to spend from
+    #[arg(long, default_value = "zilliqa", ignore_case = true)]
+    form: FormChoice,
+    /// The nonce to sign. Zilliqa's form counts from 1 and Ethereum's from 0 [default: the next free one]
+    #[arg(long, value_name = "N")]
+    nonce: Option<u64>,
+    /// The fee in coins. A higher one replaces a pending transfer with the same nonce [default: the minimum]
+    #[arg(long, value_name = "COINS")]
+    fee: Option<Amount>,
+    /// Return once the node has accepted the transfer
+    #[arg(long)]
+    no_wait: bool,
+    /// How long to wait for the transfer to be final
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    rpc: RpcOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormChoice {
+    Zilliqa,
+    Ethereum,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let (to, amount): (Address, Amount) = (args.to.parse()?, args.amount.parse()?);
+    let (key, rpc) = (args.key()?, args.rpc.connect());
+    let transfer = args.sign(&rpc, &key, to, amount)?;
+    let (id, fee) = (transfer.id(), transfer.fee());
+    rpc.send::<IgnoredAny>(&Call::submit(&transfer)).map_err(|error| explain(error, &rpc, &key, &transfer))?;
+
+    let follow = format!("sherd tx {id} --rpc {}", rpc.url());
+    let height = match (!args.no_wait).then(|| rpc.wait_until_final(id, args.timeout)).transpose() {
+        Ok(status) => status.and_then(|status| status.height),
+        Err(dropped @ WaitError::Dropped(_)) => bail!("transfer {id} {dropped}"),
+        Err(late) => bail!("transfer {id} {late}; it may still apply, so check `{follow}` before you send again"),
+    };
+    let (stage, outcome) = match height {
+        Some(height) => (Stage::Final, format!("Final in block {height}")),
+        None => (Stage::Pending, format!("Accepted, not final yet: follow it with `{follow}`")),
+    };
+    let json = json!({
+        "id": id,
+        "status": stage,
+        "height": height,
+        "from": transfer.sender(),
+        "to": to,
+        "amount": amount.to_string(),
+        "fee": fee.to_string(),
+        "nonce": transfer.nonce() + first_nonce(transfer.form()),
+    });
+    let text = format!("Sent {amount} coins to {} for a fee of {fee}\nTransfer {id}\n{outcome}", args.to.trim());
+    args.format.report(&json, text)
+}
+
+fn first_nonce(form: Form) -> u64 {
+    (form == Form::Zilliqa).into()
+}
+
+impl Args {
+    fn key(&self) -> anyhow::Result<AccountKey> {
+        if let Some(name) = &self.from {
+            let wallet = Wallets::of_user()?.open(&name.parse()?)?;
+            return Ok(wallet.unlock(&self.password.ask(&format!("Password of {}: ", wallet.name))?)?);
+        }
+        let text = env::var_os(KEY_VARIABLE).filter(|text| !text.is_empty());
+        let text = text.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))?;
+        Secret::new(text.to_string_lossy().into_owned()).parse().context(KEY_VARIABLE)
+    }
+
+    fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Amount) -> anyhow::Result<Transfer> {
+        let form = match self.form {
+            FormChoice::Zilliqa => Form::Zilliqa,
+            FormChoice::Ethereum => Form::Ethereum,
+        };
+        let price = match self.fee {
+            Some(fee) => Amount(fee.0 / u128::from(form.gas())),
+            None => rpc.min_price(form)?,
+        };
+        let nonce = match self.nonce {
+            Some(nonce) => nonce.checked_sub(first_nonce(form)).ok_or(Refusal::ZeroNonce)?,
+            None => rpc.next_nonce(key.address(form))?,
+        };
+        // A key pays the least that the rules ask, so these ask for our price.
+        let rules = TransferRules { chain_id: rpc.chain_id()?, min_zilliqa_price: price, min_ethereum_price: price };
+        let transfer = key.pay(form, to, amount, nonce, &rules)?;
+        let fee = transfer.fee();
+        ensure!(
+            self.fee.is_some() || fee <= MAX_UNASKED_FEE,
+            "the node asks a fee of {fee} coins: give --fee {fee} to pay it"
+        );
+        Ok(transfer)
+    }
+}
+
+/// Adds to a failed submission what the sender needs to know next.
+fn explain(error: RpcError, rpc: &Rpc, key: &AccountKey, transfer: &Transfer) -> anyhow::Error {
+    if error.fault().is_none() {
+        return anyhow!(
+            "{error}; it may have taken the transfer, so check `sherd tx {}` before you send again",
+            transfer.id()
+        );
+    }
+    let (sender, needed) = (transfer.sender(), transfer.upfront());
+    let Some(held) = rpc.balance(sender).ok().filter(|held| *held < needed) else { return error.into() };
+    let (other, flag) = match transfer.form() {
+        Form::Zilliqa => (key.ethereum_address(), "--form ethereum"),
+        Form::Ethereum => (key.zilliqa_address(), "--form zilliqa"),
+    };
+    let advice = match rpc.balance(other) {
+        Ok(elsewhere) if elsewhere >= needed => format!("the key's other address holds {elsewhere}, so add {flag}"),
+        _ => "fund it or send less".to_owned(),
+    };
+    anyhow!("{error}; {sender} holds {held} coins and needs {needed} with the fee: {advice}")
+}

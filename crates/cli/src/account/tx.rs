@@ -1,0 +1,41 @@
+//! `sherd tx`: where a transfer is.
+
+use anyhow::Context;
+use serde_json::json;
+use sherd_client::Stage;
+use sherd_primitives::Hash;
+
+use crate::output::Format;
+use crate::rpc_option::RpcOption;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The id of a transfer of either form
+    id: String,
+    #[command(flatten)]
+    rpc: RpcOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let id: Hash = args.id.parse().context("this is not a transfer's id")?;
+    let rpc = args.rpc.connect();
+    let status = rpc.transfer_status(id)?.with_context(|| {
+        format!("the node at {} does not know this transfer: ask a lookup node, or the node it was sent to", rpc.url())
+    })?;
+    let headline = match (status.height, status.stage) {
+        (Some(height), _) => format!("Final in block {height}"),
+        (None, Stage::Dropped) => format!("Dropped: {}", status.reason),
+        (None, _) => format!("Pending: {}", status.reason),
+    };
+    let json = json!({
+        "id": id,
+        "status": status.stage,
+        "reason": status.reason,
+        "height": status.height,
+        "from": status.sender,
+        "to": status.recipient,
+    });
+    args.format.report(&json, format_args!("{headline}\n  from  {}\n  to    {}", status.sender, status.recipient))
+}

@@ -1,0 +1,173 @@
+//! `sherd wallet`: encrypted key files.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::{Subcommand, ValueEnum};
+use serde_json::{Value, json};
+use sherd_client::{Derivation, Keystore, Wallet, WalletName, Wallets, key_from_mnemonic, read_text};
+use sherd_primitives::AccountKey;
+
+use super::password::{self, PasswordOption, Secret};
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+#[command(after_help = "Wallets are kept in $SHERD_HOME/wallets, or else in ~/.sherd/wallets.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Make a new key
+    New(Destination),
+    /// Add a Zilliqa or Ethereum keystore, a private key or a recovery phrase
+    Import {
+        #[command(flatten)]
+        destination: Destination,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Show both addresses of every wallet
+    List(Format),
+}
+
+#[derive(clap::Args)]
+struct Destination {
+    /// What to call the wallet
+    name: String,
+    #[command(flatten)]
+    password: PasswordOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+struct Source {
+    /// The file that holds it. A keystore keeps its password [default: standard input, or a hidden prompt]
+    file: Option<PathBuf>,
+    /// The kind of wallet that a recovery phrase comes from [default: zilliqa]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    derivation: Option<Kind>,
+    /// Which of a recovery phrase's accounts to take [default: 0]
+    #[arg(long, value_name = "N")]
+    index: Option<u32>,
+    /// A file whose first line is the recovery phrase's BIP-39 passphrase
+    #[arg(long, value_name = "FILE")]
+    passphrase_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    Zilliqa,
+    Ledger,
+    Ethereum,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let wallets = Wallets::of_user()?;
+    match args.action {
+        Action::New(destination) => {
+            destination.add(&wallets, |password| Ok((AccountKey::random(), password.choose()?)))
+        }
+        Action::Import { destination, source } => destination.add(&wallets, |password| source.import(password)),
+        Action::List(format) => list(&wallets, &format),
+    }
+}
+
+impl Destination {
+    fn add(
+        self,
+        wallets: &Wallets,
+        key_and_password: impl FnOnce(&PasswordOption) -> anyhow::Result<(AccountKey, Secret)>,
+    ) -> anyhow::Result<()> {
+        let name: WalletName = self.name.parse()?;
+        wallets.check_free(&name)?;
+        let (key, password) = key_and_password(&self.password)?;
+        let wallet = wallets.add(&name, &key, &password)?;
+        let advice = "Back it up: the key cannot be recovered from its password alone.";
+        let text = format!("{}\nSaved in {}\n{advice}", as_text(&wallet), wallet.path.display());
+        self.format.report(&as_json(&wallet), text)
+    }
+}
+
+impl Source {
+    fn import(&self, password: &PasswordOption) -> anyhow::Result<(AccountKey, Secret)> {
+        let text = self.read()?;
+        let text = text.trim().trim_matches(['"', '\'']);
+        ensure!(!text.is_empty(), "there is nothing to import: give a keystore, a private key or a recovery phrase");
+        let is_keystore = text.contains('{');
+        let is_hex = text.chars().all(|c| c.is_ascii_hexdigit() || c.is_whitespace() || matches!(c, 'x' | 'X'));
+        if !is_keystore && !is_hex && text.contains(|c: char| c.is_whitespace() || c == ',') {
+            return Ok((self.derive(text)?, password.choose()?));
+        }
+        let for_phrase = self.derivation.is_some() || self.index.is_some() || self.passphrase_file.is_some();
+        ensure!(
+            !for_phrase,
+            "--derivation, --index and --passphrase-file are for a recovery phrase, and this is not one"
+        );
+        if !is_keystore {
+            return Ok((text.parse()?, password.choose()?));
+        }
+        let keystore: Keystore = text.parse()?;
+        let password = password.ask("The keystore's password: ")?;
+        Ok((keystore.decrypt(&password)?, password))
+    }
+
+    fn read(&self) -> anyhow::Result<Secret> {
+        match &self.file {
+            // The path is not repeated, since it may be the key itself.
+            Some(path) if path.as_os_str() != "-" => File::open(path)
+                .and_then(read_text)
+                .context("cannot read the file to import (leave it out to be asked for a key or phrase)"),
+            _ if io::stdin().is_terminal() => Ok(password::prompt("Private key or recovery phrase: ")?),
+            _ => read_text(io::stdin()).context("cannot read standard input"),
+        }
+    }
+
+    fn derive(&self, phrase: &str) -> anyhow::Result<AccountKey> {
+        let derivation = match self.derivation {
+            None | Some(Kind::Zilliqa) => Derivation::Zilliqa,
+            Some(Kind::Ledger) => Derivation::Ledger,
+            Some(Kind::Ethereum) => Derivation::Ethereum,
+        };
+        let passphrase = self.passphrase_file.as_deref().map(password::first_line).transpose();
+        let passphrase = passphrase.context("cannot read the passphrase file")?.unwrap_or_default();
+        let index = self.index.unwrap_or(0);
+        let key = key_from_mnemonic(phrase, &passphrase, derivation, index)?;
+        output::note(format_args!(
+            "Taking the key at {}. --derivation and --index choose another.",
+            derivation.path(index)
+        ));
+        Ok(key)
+    }
+}
+
+fn list(wallets: &Wallets, format: &Format) -> anyhow::Result<()> {
+    let warn = |error| output::note(format_args!("warning: {error}"));
+    let readable: Vec<_> = wallets.list()?.into_iter().filter_map(|wallet| wallet.map_err(warn).ok()).collect();
+    let text = if readable.is_empty() {
+        format!("No wallets in {}. Make one with `sherd wallet new NAME`.", wallets.folder().display())
+    } else {
+        readable.iter().map(as_text).collect::<Vec<_>>().join("\n")
+    };
+    format.report(&readable.iter().map(as_json).collect::<Value>(), text)
+}
+
+fn as_text(wallet: &Wallet) -> String {
+    let (zilliqa, ethereum) = (wallet.zilliqa_address, wallet.ethereum_address.to_eip55());
+    format!("{}\n  Zilliqa   {}  {zilliqa}\n  Ethereum  {ethereum}", wallet.name, zilliqa.to_bech32())
+}
+
+fn as_json(wallet: &Wallet) -> Value {
+    json!({
+        "name": wallet.name.to_string(),
+        "address": wallet.zilliqa_address,
+        "bech32": wallet.zilliqa_address.to_bech32(),
+        "eth_address": wallet.ethereum_address,
+        "file": wallet.path.to_string_lossy(),
+    })
+}

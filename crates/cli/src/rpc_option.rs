@@ -1,0 +1,22 @@
+//! The `--rpc` flag of every command that talks to a node.
+
+use sherd_client::{Rpc, RpcUrl};
+
+#[derive(clap::Args)]
+pub(crate) struct RpcOption {
+    /// The node to ask
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "SHERD_RPC",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:4201"
+    )]
+    rpc: RpcUrl,
+}
+
+impl RpcOption {
+    pub(crate) fn connect(&self) -> Rpc {
+        Rpc::new(self.rpc.clone())
+    }
+}
