@@ -44,6 +44,8 @@ pub(crate) fn is_relayed(address: &Multiaddr) -> bool {
 /// Keeps, of the addresses a peer told us, those we are willing to dial.
 pub(crate) fn keep_usable(addresses: &mut Vec<Multiaddr>, told_on_this_machine: bool) {
     addresses.retain(|address| is_dialable(address) && (told_on_this_machine || !is_loopback(address)));
+    // A machine with many bridges has many private addresses, which must not push out its public one.
+    addresses.sort_by_key(|address| matches!(address.iter().next(), Some(Protocol::Ip4(ip)) if ip.is_private()));
     addresses.truncate(MAX_ADDRESSES);
 }
 

@@ -55,7 +55,7 @@ struct Bootnode {
     backoff: Backoff,
 }
 
-/// A peer that is needed and not connected.
+/// A peer that is, or lately was, needed and not connected.
 struct Missing {
     heard: Vec<Multiaddr>,
     backoff: Backoff,
@@ -108,7 +108,9 @@ impl Dialer {
 
     fn dial_missing(&mut self, swarm: &mut Swarm, mut needed: FastSet<PeerId>, now: Instant) -> Vec<Instant> {
         needed.retain(|peer| !swarm.is_connected(peer) && peer != swarm.local_peer_id());
-        self.missing.retain(|peer, _| needed.contains(peer));
+        // An entry outlives the need for a while, or a peer that hangs up at once would be redialled without a pause.
+        self.missing.retain(|peer, missing| needed.contains(peer) || now < missing.backoff.next + MAX_DELAY);
+        let mut next = Vec::new();
         for peer in needed {
             let missing =
                 self.missing.entry(peer).or_insert(Missing { heard: Vec::new(), backoff: Backoff::starting(now) });
@@ -118,19 +120,16 @@ impl Dialer {
                 swarm.dial(dial.extend_addresses_through_behaviour().allocate_new_port().build()).ok();
                 swarm.behaviour_mut().routing.look_up(peer);
             }
+            next.push(missing.backoff.next);
         }
-        self.missing.values().map(|missing| missing.backoff.next).collect()
+        next
     }
 
     fn dial_bootnodes(&mut self, swarm: &mut Swarm, longest: Duration, now: Instant) -> Vec<Instant> {
         let mut next = Vec::new();
         for bootnode in &mut self.bootnodes {
             let reached = bootnode.peer.is_some_and(|peer| swarm.is_connected(&peer) || peer == *swarm.local_peer_id());
-            if reached {
-                bootnode.backoff = Backoff::starting(now + FIRST_DELAY);
-                continue;
-            }
-            if bootnode.dial.is_none() {
+            if !reached && bootnode.dial.is_none() {
                 if bootnode.backoff.fire(now, longest) {
                     let address = bootnode.address.clone();
                     let dial = match address.iter().last() {
@@ -174,7 +173,17 @@ impl Dialer {
     pub(crate) fn on_connected(&mut self, connection: ConnectionId, peer: PeerId) {
         if let Some(bootnode) = self.end_dial(connection) {
             bootnode.peer = Some(peer);
-            self.search_again(Instant::now());
+        }
+    }
+
+    /// The peer has let us in, so its pauses start afresh.
+    pub(crate) fn on_up(&mut self, peer: PeerId, now: Instant) {
+        if let Some(missing) = self.missing.get_mut(&peer) {
+            missing.backoff = Backoff::starting(now + FIRST_DELAY);
+        }
+        if let Some(bootnode) = self.bootnodes.iter_mut().find(|bootnode| bootnode.peer == Some(peer)) {
+            bootnode.backoff = Backoff::starting(now + FIRST_DELAY);
+            self.search_again(now);
         }
     }
 

@@ -1,6 +1,6 @@
-//! What travels on a lane's stream: the sender's run number, then messages, each after its length.
+//! What travels on a lane's stream: the sender's session number, then messages, each after its length.
 //!
-//! A stream runs one way. Numbers are big-endian: eight bytes for the run, four for a length.
+//! A stream runs one way. Numbers are big-endian: eight bytes for the session, four for a length.
 
 use std::convert::Infallible;
 use std::io;
@@ -11,7 +11,7 @@ use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use sherd_primitives::PeerId;
 use tokio::sync::mpsc;
 
-use crate::outbox::{Link, Queue};
+use crate::outbox::Link;
 use crate::wire::FRAME_BYTES;
 use crate::{Event, Lane};
 
@@ -23,7 +23,7 @@ const FIRST_ALLOCATION: usize = 256 << 10;
 pub(crate) enum End {
     /// It was closed or broke.
     Closed,
-    /// The peer has restarted, and its earlier connections only look alive.
+    /// The peer has restarted or given up on us, and its earlier connections only look alive.
     Restarted,
     /// The peer announced a message above the lane's limit.
     Oversized,
@@ -36,9 +36,10 @@ impl From<io::Error> for End {
 }
 
 /// Sends what enters the queue. Small messages that wait together share a frame, and large ones are not copied.
-pub(crate) async fn write(mut stream: impl AsyncWrite + Unpin, run: u64, queue: &Queue) -> Result<Infallible, End> {
-    stream.write_all(&run.to_be_bytes()).await?;
+pub(crate) async fn write(mut stream: impl AsyncWrite + Unpin, lane: Lane, link: &Link) -> Result<Infallible, End> {
+    stream.write_all(&link.our_session.to_be_bytes()).await?;
     stream.flush().await?;
+    let queue = link.queue(lane);
     let mut messages = queue.receiver.lock().await;
     let mut frame = Vec::new();
     while let Some(message) = messages.recv().await {
@@ -64,10 +65,10 @@ pub(crate) async fn read(
     link: &Link,
     inbox: mpsc::Sender<Event>,
 ) -> Result<Infallible, End> {
-    let mut run = [0; 8];
-    stream.read_exact(&mut run).await?;
-    let run = u64::from_be_bytes(run);
-    if *link.run.get_or_init(|| run) != run {
+    let mut session = [0; 8];
+    stream.read_exact(&mut session).await?;
+    let session = u64::from_be_bytes(session);
+    if *link.their_session.get_or_init(|| session) != session {
         return Err(End::Restarted);
     }
     loop {

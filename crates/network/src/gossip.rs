@@ -1,4 +1,4 @@
-//! Gossipsub, tuned so that a large message reaches each node about once, and relayed only after a verdict.
+//! Gossipsub, tuned so that a message reaches each node about once, and relayed only after a verdict.
 //!
 //! A publisher sends to all its peers. Each receiver tells its mesh not to send the message (IDONTWANT), and relays
 //! it to those that did not say the same.
@@ -17,8 +17,6 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 /// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
 const HISTORY: usize = 8;
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Below this size a duplicate costs no more than asking not to be sent it.
-const LARGE_BYTES: usize = 1000;
 /// Room for gossipsub's envelope and the control messages that share it.
 const ENVELOPE_BYTES: usize = 64 << 10;
 /// With fewer peers than a Kademlia lookup dials, everyone is connected to everyone.
@@ -78,11 +76,11 @@ pub(crate) fn gossipsub() -> Gossipsub {
         .message_id_fn(content_id)
         .max_transmit_size(MAX_GOSSIP_BYTES + ENVELOPE_BYTES)
         .flood_publish(true)
-        .idontwant_message_size_threshold(LARGE_BYTES)
+        .idontwant_message_size_threshold(0)
         .mesh_outbound_min(1)
         .mesh_n_low(3)
         .mesh_n(4)
-        .mesh_n_high(8)
+        .mesh_n_high(6)
         .gossip_lazy(3)
         .heartbeat_initial_delay(HEARTBEAT)
         .heartbeat_interval(HEARTBEAT)
@@ -161,7 +159,7 @@ impl Verdicts {
             self.cost_by_peer.insert(from, peer_cost - cost);
         }
         match verdict {
-            Verdict::Accept if received.size > LARGE_BYTES && peers < SMALL_NETWORK => {
+            Verdict::Accept if peers < SMALL_NETWORK => {
                 self.accepted.push_back(Received { due: Instant::now() + RELAY_PAUSE, ..received });
             }
             Verdict::Accept => received.report(gossipsub, MessageAcceptance::Accept),

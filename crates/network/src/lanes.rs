@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -48,21 +47,18 @@ pub(crate) struct Broken {
 pub(crate) struct Lanes {
     outbox: Arc<Outbox>,
     inboxes: [mpsc::Sender<Event>; 2],
-    /// A random number for this run of the process.
-    run: u64,
     broken: VecDeque<Broken>,
 }
 
 impl Lanes {
     pub(crate) fn new(outbox: Arc<Outbox>, urgent: mpsc::Sender<Event>, bulk: mpsc::Sender<Event>) -> Self {
-        Self { outbox, inboxes: [urgent, bulk], run: RandomState::new().hash_one(()), broken: VecDeque::new() }
+        Self { outbox, inboxes: [urgent, bulk], broken: VecDeque::new() }
     }
 
     fn handler(&self, peer: libp2p::PeerId) -> Result<Handler, ConnectionDenied> {
         let peer = PeerId::try_from(peer).map_err(ConnectionDenied::new)?;
         Ok(Handler {
             peer,
-            run: self.run,
             link: self.outbox.connect(peer),
             unopened: Lane::ALL.into(),
             inboxes: self.inboxes.clone().map(Some),
@@ -117,7 +113,6 @@ impl NetworkBehaviour for Lanes {
 /// The lanes of one connection. Dropping it stops their tasks.
 pub(crate) struct Handler {
     peer: PeerId,
-    run: u64,
     link: Arc<Link>,
     unopened: Vec<Lane>,
     /// Each is taken by the lane's first incoming stream, so a peer cannot open more.
@@ -134,8 +129,8 @@ impl Handler {
     }
 
     fn start_writing(&mut self, lane: Lane, stream: Stream) {
-        let (run, link) = (self.run, self.link.clone());
-        self.tasks.spawn(async move { frames::write(stream, run, link.queue(lane)).await });
+        let link = self.link.clone();
+        self.tasks.spawn(async move { frames::write(stream, lane, &link).await });
     }
 }
 

@@ -1,5 +1,6 @@
 //! Direct messages on their way out. Each peer and lane has its own queue, so a slow reader holds up no one else.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -56,8 +57,9 @@ impl Queue {
 /// What all connections to one peer share. It ends with the last of them.
 pub(crate) struct Link {
     queues: [Queue; 2],
-    /// Tells this run of the peer's process from its next.
-    pub(crate) run: OnceLock<u64>,
+    /// A random number, by which the peer can tell that we have lost or forgotten our earlier connections to it.
+    pub(crate) our_session: u64,
+    pub(crate) their_session: OnceLock<u64>,
     /// Whether a direct message has passed since the last look for idle peers.
     pub(crate) used: AtomicBool,
     connected: AtomicBool,
@@ -69,7 +71,8 @@ impl Link {
     fn new(counters: &Arc<Counters>) -> Arc<Self> {
         Arc::new(Self {
             queues: [Queue::new(), Queue::new()],
-            run: OnceLock::new(),
+            our_session: RandomState::new().hash_one(()),
+            their_session: OnceLock::new(),
             used: AtomicBool::new(true),
             connected: AtomicBool::new(false),
             created: Instant::now(),

@@ -1,10 +1,14 @@
 //! A node that no one has been able to dial keeps a place at a few peers it dialled, who relay connections to it.
+//!
+//! A relayed connection is a last resort: it gives way as soon as either end can dial the other.
 
 use std::time::Duration;
 
 use libp2p::core::ConnectedPoint;
 use libp2p::core::transport::ListenerId;
 use libp2p::multiaddr::Protocol;
+use libp2p::swarm::ConnectionId;
+use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::{Multiaddr, PeerId, relay};
 use sherd_primitives::{FastMap, FastSet};
 
@@ -37,6 +41,9 @@ pub(crate) struct Relays {
     ours: FastMap<ListenerId, PeerId>,
     /// Peers for which we are a relay.
     guests: FastSet<PeerId>,
+    circuits: FastMap<ConnectionId, PeerId>,
+    /// Circuits whose far end we have yet to try dialling directly.
+    untried: FastSet<ConnectionId>,
 }
 
 impl Relays {
@@ -47,6 +54,8 @@ impl Relays {
             candidates: FastMap::default(),
             ours: FastMap::default(),
             guests: FastSet::default(),
+            circuits: FastMap::default(),
+            untried: FastSet::default(),
         }
     }
 
@@ -67,9 +76,23 @@ impl Relays {
         self.guests.contains(peer) || self.ours.values().any(|relay| relay == peer)
     }
 
-    pub(crate) fn on_connected(&mut self, peer: PeerId, endpoint: &ConnectedPoint) {
+    pub(crate) fn on_connected(
+        &mut self,
+        swarm: &mut Swarm,
+        id: ConnectionId,
+        peer: PeerId,
+        endpoint: &ConnectedPoint,
+    ) {
+        if endpoint.is_relayed() {
+            self.circuits.insert(id, peer);
+            self.untried.insert(id);
+            return;
+        }
+        for (&circuit, _) in self.circuits.iter().filter(|(_, far_end)| **far_end == peer) {
+            swarm.close_connection(circuit);
+        }
         // Peers on this machine need no relay to reach a listener, and prove nothing by reaching it.
-        if endpoint.is_relayed() || (self.listens && address::is_on_this_machine(endpoint)) {
+        if self.listens && address::is_on_this_machine(endpoint) {
             return;
         }
         if endpoint.is_listener() {
@@ -79,6 +102,23 @@ impl Relays {
         {
             self.candidates.insert(peer, address);
         }
+    }
+
+    /// Tries, once per circuit, the direct addresses that the peer at its far end gives for itself.
+    pub(crate) fn on_identified(&mut self, swarm: &mut Swarm, id: ConnectionId, peer: PeerId, addresses: &[Multiaddr]) {
+        if self.untried.remove(&id) {
+            let mut direct = addresses.iter().filter(|address| !address::is_relayed(address)).cloned().collect();
+            address::keep_usable(&mut direct, false);
+            if !direct.is_empty() {
+                let dial = DialOpts::peer_id(peer).condition(PeerCondition::NotDialing).addresses(direct);
+                swarm.dial(dial.allocate_new_port().build()).ok();
+            }
+        }
+    }
+
+    pub(crate) fn on_closed(&mut self, id: ConnectionId) {
+        self.circuits.remove(&id);
+        self.untried.remove(&id);
     }
 
     pub(crate) fn on_disconnected(&mut self, peer: &PeerId) {

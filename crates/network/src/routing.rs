@@ -47,6 +47,8 @@ impl Routing {
         let mut config = kad::Config::new(StreamProtocol::new("/sherd/kad"));
         config
             .set_query_timeout(LOOKUP_TIMEOUT)
+            // Room for a full answer in which every peer has many addresses.
+            .set_max_packet_size(64 << 10)
             .set_kbucket_inserts(kad::BucketInserts::Manual)
             // Only peers are looked up here, so no one may store records with us.
             .set_record_filtering(kad::StoreInserts::FilterBoth);

@@ -56,6 +56,8 @@ pub(crate) struct Service {
     external: Vec<Multiaddr>,
     wanted: FastSet<libp2p::PeerId>,
     up: FastSet<PeerId>,
+    /// Peers that were connected but not up at the last trim.
+    ungreeted: FastSet<libp2p::PeerId>,
     /// Events waiting for room in the inbox: unjudged gossip, and at most two for each peer.
     backlog: VecDeque<Event>,
     next_upkeep: Instant,
@@ -76,6 +78,7 @@ impl Service {
             external: config.external.clone(),
             wanted: FastSet::default(),
             up: FastSet::default(),
+            ungreeted: FastSet::default(),
             backlog: VecDeque::new(),
             next_upkeep: now,
             next_trim: now + IDLE_PERIOD,
@@ -223,6 +226,13 @@ impl Service {
         for peer in self.shared.outbox.idle().into_iter().map(libp2p::PeerId::from).filter(is_spare).take(surplus) {
             self.swarm.disconnect_peer_id(peer).ok();
         }
+        // A greeting lost with a connection is never repeated, so start over with a peer that has not come up.
+        let is_up = |peer: libp2p::PeerId| peer.try_into().is_ok_and(|peer: PeerId| self.up.contains(&peer));
+        let ungreeted: FastSet<_> = self.swarm.connected_peers().copied().filter(|&peer| !is_up(peer)).collect();
+        for &peer in ungreeted.intersection(&self.ungreeted) {
+            self.swarm.disconnect_peer_id(peer).ok();
+        }
+        self.ungreeted = ungreeted;
         // A node that is cut off keeps every address it knows: they may be its only way back.
         if !self.up.is_empty() {
             self.swarm.behaviour_mut().routing.forget_departed(now);
@@ -234,12 +244,14 @@ impl Service {
             SwarmEvent::Behaviour(event) => return self.on_behaviour_event(event),
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
                 self.dialer.on_connected(connection_id, peer_id);
-                self.relays.on_connected(peer_id, &endpoint);
+                self.relays.on_connected(&mut self.swarm, connection_id, peer_id, &endpoint);
             }
-            SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
-                self.relays.on_disconnected(&peer_id);
-                self.dialer.search_again(Instant::now());
-                self.peer_down(peer_id);
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, .. } => {
+                self.relays.on_closed(connection_id);
+                if num_established == 0 {
+                    self.relays.on_disconnected(&peer_id);
+                    self.peer_down(peer_id);
+                }
             }
             SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
                 self.dialer.on_dial_failed(connection_id, &error, *self.swarm.local_peer_id());
@@ -272,7 +284,7 @@ impl Service {
                 if end == End::Oversized {
                     self.penalize(peer, "it announced an oversized message");
                 }
-                // Gossipsub greets only a peer's first connection, so after a restart the new one must go too.
+                // Gossipsub greets only a peer's first connection, so the new one must go with the stale ones.
                 if end == End::Restarted {
                     self.swarm.disconnect_peer_id(peer).ok();
                 }
@@ -280,6 +292,7 @@ impl Service {
             }
             BehaviourEvent::Routing(heard) => self.dialer.on_heard(heard),
             BehaviourEvent::Identify(identify::Event::Received { peer_id, connection_id, info }) => {
+                self.relays.on_identified(&mut self.swarm, connection_id, peer_id, &info.listen_addrs);
                 self.swarm.behaviour_mut().routing.set_addresses(peer_id, connection_id, info.listen_addrs);
             }
             BehaviourEvent::Ping(ping::Event { connection, result: Err(_), .. }) => {
@@ -317,6 +330,8 @@ impl Service {
         {
             self.shared.counters.peers.store(self.up.len(), Relaxed);
             self.backlog.push_back(Event::PeerUp(peer));
+            self.dialer.on_up(peer.into(), Instant::now());
+            self.upkeep_soon();
         }
     }
 
@@ -325,6 +340,7 @@ impl Service {
             && self.up.remove(&peer)
         {
             self.shared.counters.peers.store(self.up.len(), Relaxed);
+            self.dialer.search_again(Instant::now());
             // A peer that came and went unseen leaves nothing behind, so it cannot fill the backlog.
             match self.backlog.iter().position(|event| *event == Event::PeerUp(peer)) {
                 Some(unseen) => _ = self.backlog.remove(unseen),
