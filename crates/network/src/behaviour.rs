@@ -68,7 +68,7 @@ pub(crate) fn swarm(secret: [u8; 32], hello: Hello, lanes: Lanes, counters: Arc<
         relay_server: relay::Behaviour::new(me, relays::server_config()),
         relay_client,
     };
-    // Smart dialling gives direct addresses a head start over relayed ones.
+    // Smart dialling gives public addresses a head start over relayed ones.
     let config = libp2p::swarm::Config::with_tokio_executor().with_smart_dial();
     Swarm::new(transport::build(&keypair, hello, circuits, counters), behaviour, me, config)
 }

@@ -264,6 +264,10 @@ impl Service {
                 self.dialer.search_again(Instant::now());
                 self.share_addresses();
             }
+            // Circuits do not nest, so the relay server must not offer one of ours to its guests.
+            SwarmEvent::ExternalAddrConfirmed { address } if address::is_relayed(&address) => {
+                self.swarm.remove_external_address(&address);
+            }
             SwarmEvent::ExpiredListenAddr { address, .. } => {
                 self.swarm.remove_external_address(&address);
                 self.share_addresses();

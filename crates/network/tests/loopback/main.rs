@@ -1,0 +1,7 @@
+//! Real nodes talking over loopback.
+
+mod discovery;
+mod gossip;
+mod lanes;
+mod node;
+mod refusals;
