@@ -1,1 +1,31 @@
-//! The node as a pure state machine: events in, actions out.
+//! A whole node as a plain value: events in, actions out, with no clock, socket, thread or disk of its own.
+//!
+//! The real node and the simulator drive this same code. A driver calls [`Node::step`] and gets a [`Step`]; the only
+//! way to its actions is through [`Step::persist`], so nothing is said before what it promises is on disk (C6).
+
+mod disk;
+mod effects;
+mod entry;
+mod event;
+mod fetch;
+mod holding;
+mod indexer;
+mod job;
+mod microblocks;
+mod mining;
+mod node;
+mod pending;
+mod seat;
+mod status;
+mod sync;
+mod view;
+mod wire;
+
+pub use disk::{Archive, EpochRecord, Head, Location, Store, StoreError, Table, Write};
+pub use event::{Action, Clock, Event, Step, Verdict};
+pub use job::{Job, Outcome};
+pub use mining::MinerState;
+pub use node::{BootError, Config, Node};
+pub use status::{Counters, SeatStatus, Status};
+pub use view::View;
+pub use wire::{FullBlock, Gossip, Message, Reply, Request, Sender, SnapshotOffer};

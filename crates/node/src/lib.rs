@@ -1,1 +1,19 @@
-//! The tokio driver that gives the core its sockets, disk and clock.
+//! The driver that gives the pure core its sockets, disk and clock.
+//!
+//! ```text
+//! network, users, jobs ─▶ protocol thread ─steps─▶ disk thread ─actions─▶ network, users, workers, miner
+//! ```
+//!
+//! The protocol thread never waits for the disk: it runs ahead while the disk thread saves each step and only then
+//! carries out its actions. Steps that queue up meanwhile share one write and one sync.
+
+mod executor;
+mod handle;
+mod keys;
+mod protocol;
+mod start;
+mod workers;
+
+pub use handle::{Handle, Unavailable};
+pub use keys::{KeyError, Keys};
+pub use start::{Running, Settings, StartError, database_path, start};

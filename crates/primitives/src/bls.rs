@@ -131,7 +131,8 @@ mod tests {
         assert!(!crypto.verify(&[], &nothing));
         assert!(!crypto.verify(&[(Hash::ZERO, Vec::new())], &nothing));
 
-        let with_x = |x| BlsKey(std::array::from_fn(|at| [(0, 0x80), (95, x)].iter().find(|b| b.0 == at).map_or(0, |b| b.1)));
+        let with_x =
+            |x| BlsKey(std::array::from_fn(|at| [(0, 0x80), (95, x)].iter().find(|b| b.0 == at).map_or(0, |b| b.1)));
         let on_curve = |key: &BlsKey| bool::from(G2Affine::from_compressed_unchecked(&key.0).is_some());
         let outside = (1..=255).map(with_x).find(on_curve).unwrap();
         assert!(crypto.decode_key(&outside).is_none());

@@ -66,11 +66,6 @@ impl ShardChain {
         self.unmerged.push(microblock);
     }
 
-    /// Forgets the microblocks below `height`, which the final state now includes.
-    pub fn forget_merged(&mut self, height: Height) {
-        self.unmerged.retain(|microblock| microblock.header.height >= height);
-    }
-
     /// This shard's accounts at the tip, given the final state. Other shards can only have added to them since.
     pub fn accounts<'a>(
         &'a self,

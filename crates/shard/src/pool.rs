@@ -17,6 +17,7 @@ struct Held {
     source: MemberIndex,
     /// The positions not known to be spent.
     pending: Vec<usize>,
+    arrived_at: Millis,
     runnable_at: Millis,
 }
 
@@ -61,7 +62,7 @@ impl Pool {
         *self.loads.entry(source).or_default() += batch.transfers.len();
         self.arrivals.insert(batch.digest, self.next_arrival);
         let pending = (0..batch.transfers.len()).collect();
-        self.held.insert(self.next_arrival, Held { batch, source, pending, runnable_at: now });
+        self.held.insert(self.next_arrival, Held { batch, source, pending, arrived_at: now, runnable_at: now });
         self.next_arrival += 1;
     }
 
@@ -73,6 +74,11 @@ impl Pool {
     /// The digests held, oldest first.
     pub fn digests(&self) -> impl Iterator<Item = Hash> + '_ {
         self.held.values().map(|held| held.batch.digest)
+    }
+
+    /// When the oldest batch came.
+    pub fn oldest_arrival(&self) -> Millis {
+        self.held.first_key_value().map_or(0, |(_, held)| held.arrived_at)
     }
 
     /// Whether a transfer with this id is pending.

@@ -1,1 +1,126 @@
-//! The chain in RocksDB.
+//! The node's [`Store`] in RocksDB. What the keys and values mean is `sherd-core`'s business.
+//!
+//! All tables share one write-ahead log, so a synced write also makes every earlier write durable, and a crash leaves
+//! a prefix of whole writes.
+
+mod options;
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
+use sherd_core::{Store, StoreError, Table, Write};
+
+/// One node's database. Only one process can have it open.
+pub struct Database {
+    db: DB,
+    path: PathBuf,
+}
+
+impl Database {
+    /// Opens the database in `path`, and makes it if it is not there.
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        match DB::open_cf_descriptors(&options::database(), path, options::families()) {
+            Ok(db) => Ok(Self { db, path: path.to_owned() }),
+            Err(error) if error.as_ref().contains("LOCK: ") => Err(StoreError(format!(
+                "{} is in use by a running node; stop it, or use another data directory",
+                path.display()
+            ))),
+            Err(error) => Err(StoreError(format!("cannot open {}: {error}", path.display()))),
+        }
+    }
+
+    /// Applies `writes` atomically. With `sync`, they and all before them survive a power cut.
+    pub fn write(&self, writes: Vec<Write>, sync: bool) -> Result<(), StoreError> {
+        let size = |write: &Write| 64 + if let Write::Put(_, _, value) = write { value.len() } else { 0 };
+        let (mut batch, mut full_key) = (WriteBatch::with_capacity_bytes(writes.iter().map(size).sum()), Vec::new());
+        let (records, index) = (self.family(Table::Meta), self.family(Table::Locations));
+        for write in &writes {
+            let (Write::Put(table, key, _) | Write::Delete(table, key) | Write::DeleteBelow(table, key)) = write;
+            let family = if options::is_index(*table) { index } else { records };
+            full_key.clear();
+            full_key.push(*table as u8);
+            full_key.extend_from_slice(key);
+            match write {
+                Write::Put(.., value) => batch.put_cf(family, &full_key, value),
+                Write::Delete(..) => batch.delete_cf(family, &full_key),
+                Write::DeleteBelow(..) => batch.delete_range_cf(family, &full_key[..1], &full_key[..]),
+            }
+        }
+        let mut options = WriteOptions::default();
+        options.set_sync(sync);
+        self.db.write_opt(batch, &options).map_err(|error| self.failure("write to", &error))
+    }
+
+    fn family(&self, table: Table) -> &ColumnFamily {
+        self.db.cf_handle(options::family_name(table)).expect("both families are made on opening")
+    }
+
+    fn failure(&self, doing: &str, error: &rocksdb::Error) -> StoreError {
+        StoreError(format!("cannot {doing} {}: {error}", self.path.display()))
+    }
+}
+
+impl Store for Database {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        let value = self.db.get_pinned_cf(self.family(table), [&[table as u8], key].concat());
+        Ok(value.map_err(|error| self.failure("read", &error))?.map(|value| Bytes::copy_from_slice(&value)))
+    }
+
+    fn scan(&self, table: Table, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StoreError> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound([table as u8 + 1]);
+        let mut cursor = self.db.raw_iterator_cf_opt(self.family(table), options);
+        cursor.seek([&[table as u8], from].concat());
+        while cursor.item().is_some_and(|(key, value)| visit(&key[1..], value)) {
+            cursor.next();
+        }
+        cursor.status().map_err(|error| self.failure("read", &error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(database: &Database, table: Table, from: &[u8]) -> Vec<u8> {
+        let mut keys = Vec::new();
+        database
+            .scan(table, from, &mut |key, _| {
+                keys.push(key[0]);
+                true
+            })
+            .unwrap();
+        keys
+    }
+
+    #[test]
+    fn tables_stay_apart_and_survive_reopening() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(folder.path()).unwrap();
+        let tables = [Table::Deltas, Table::Batches, Table::Locations];
+        let puts = tables
+            .iter()
+            .flat_map(|&table| (1..=4).map(move |key| Write::Put(table, vec![key], vec![key; 9_000].into())));
+        database.write(puts.collect(), false).unwrap();
+        database
+            .write(vec![Write::DeleteBelow(Table::Batches, vec![3]), Write::Delete(Table::Locations, vec![2])], true)
+            .unwrap();
+        drop(database);
+
+        let database = Database::open(folder.path()).unwrap();
+        assert_eq!(keys(&database, Table::Deltas, &[2]), [2, 3, 4]);
+        assert_eq!(keys(&database, Table::Batches, &[]), [3, 4]);
+        assert_eq!(keys(&database, Table::Locations, &[]), [1, 3, 4]);
+        assert_eq!(database.get(Table::Batches, &[4]).unwrap().unwrap(), vec![4; 9_000]);
+        assert_eq!(database.get(Table::Batches, &[1]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_second_opener_is_told_that_the_directory_is_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let _first = Database::open(folder.path()).unwrap();
+        let error = Database::open(folder.path()).err().unwrap().to_string();
+        assert!(error.contains("is in use by a running node"), "{error}");
+    }
+}

@@ -163,6 +163,20 @@ impl Outbox {
         }
         let sender = transfer.sender();
         self.admit(transfer, account, self.queues.get(&sender).unwrap_or(&Queue::new(account.nonce)))?;
+        self.hold(now, transfer, account, page);
+        Ok(Admission::New)
+    }
+
+    /// Takes a transfer back from the journal. It was promised, so no limit applies; only a spent nonce drops it.
+    pub fn restore(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64) {
+        let rival = self.queues.get(&transfer.sender()).and_then(|queue| queue.slot(transfer.nonce()));
+        if transfer.nonce() >= account.nonce && rival.is_none_or(|rival| rival.transfer.id() != transfer.id()) {
+            self.hold(now, transfer, account, page);
+        }
+    }
+
+    fn hold(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64) {
+        let sender = transfer.sender();
         self.queues.entry(sender).or_insert_with(|| Queue::new(account.nonce));
         let slot = Slot { transfer: transfer.clone(), page, accepted_at: now, outbid: Vec::new() };
         if let Some(Some(loser)) = self.edit(sender, |queue| queue.insert(slot)) {
@@ -171,7 +185,6 @@ impl Outbox {
         *self.pages.entry(page).or_default() += 1;
         self.dropped.remove(&transfer.id());
         self.by_id.insert(transfer.id(), transfer.clone());
-        Ok(Admission::New)
     }
 
     fn admit(&self, transfer: &Transfer, account: Account, queue: &Queue) -> Result<(), Rejection> {

@@ -1,0 +1,63 @@
+//! Writing a new base, a chunk at a time so that no vote waits long for the disk.
+
+use std::sync::Arc;
+
+use sherd_consensus::Height;
+use sherd_directory::{Ledger, Outline, StateTree};
+
+use super::{Head, Table, Write, key};
+use crate::effects::Effects;
+
+/// Below this many changes, replaying them at start-up is too quick to be worth a new base.
+const MIN_CHANGES: u64 = 262_144;
+
+/// A job that encodes one chunk.
+#[derive(Clone)]
+pub(crate) struct SaveChunk {
+    height: Height,
+    state: StateTree,
+    outline: Arc<Outline>,
+    index: u32,
+}
+
+impl SaveChunk {
+    pub(crate) fn run(&self) -> (Height, Write) {
+        let accounts = self.state.chunk(&self.outline, self.index);
+        (self.height, Write::put(Table::Base, key::chunk(self.height, self.index), &accounts))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rebase {
+    /// The chunk under way, and how many changes the new base covers.
+    running: Option<(SaveChunk, u64)>,
+}
+
+impl Rebase {
+    /// Starts a new base once the change records outgrow the state.
+    pub(crate) fn consider(&mut self, fx: &mut Effects, head: &Head, ledger: &Ledger) {
+        let state = ledger.state();
+        if self.running.is_none() && head.changes > MIN_CHANGES.max(state.len() as u64) {
+            let job = SaveChunk {
+                height: ledger.height(),
+                state: state.clone(),
+                outline: Arc::new(state.outline()),
+                index: 0,
+            };
+            fx.run(job.clone());
+            self.running = Some((job, head.changes));
+        }
+    }
+
+    pub(crate) fn on_chunk(&mut self, fx: &mut Effects, head: &mut Head, height: Height, chunk: Write) {
+        let Some((job, covered)) = self.running.as_mut().filter(|(job, _)| job.height == height) else { return };
+        fx.write(chunk);
+        job.index += 1;
+        if job.index < job.outline.chunks() {
+            fx.run(job.clone());
+        } else {
+            fx.write_all(head.rebase(height, job.index, head.changes - *covered));
+            self.running = None;
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The tables, their keys, and the writes that fill them. A change here is a new [`Head::FORMAT`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sherd_consensus::{Certified, Height};
+use sherd_directory::{EpochProof, FinalBlock, Ledger, Payout, Roster};
+use sherd_pow::Difficulty;
+use sherd_primitives::{Amount, Hash};
+use sherd_shard::{Batch, VerifiedMicroblock};
+
+use super::Write;
+
+/// A key space. Numbers in keys are big-endian, so that keys sort by them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+pub enum Table {
+    /// The format, the [`Head`] and the agenda.
+    Meta = 0,
+    /// Height and chunk index to accounts.
+    Base = 1,
+    /// Height to the accounts that its block changed.
+    Changes = 2,
+    /// Height to certified final block.
+    Blocks = 3,
+    /// Generation and block hash to height.
+    Heights = 4,
+    /// Epoch and microblock id to certified header.
+    MicroHeaders = 5,
+    /// Epoch and microblock id to delta.
+    Deltas = 6,
+    /// Epoch and digest to batch.
+    Batches = 7,
+    /// Generation and transfer id to [`Location`].
+    Locations = 8,
+    /// Epoch to [`EpochRecord`].
+    Epochs = 9,
+    /// Epoch to the proof of the hand-over that ended it. Never pruned.
+    Proofs = 10,
+    /// Committee to vote record (C6).
+    Votes = 11,
+    /// Page number to accepted transfers (S3).
+    Journal = 12,
+    /// Height to what is still to be indexed of that block.
+    Chores = 13,
+}
+
+pub(crate) mod key {
+    use sherd_primitives::{CommitteeId, Group, Hash};
+    use sherd_shard::MicroblockId;
+
+    pub(crate) const FORMAT: &[u8] = b"format";
+    pub(crate) const HEAD: &[u8] = b"head";
+    pub(crate) const AGENDA: &[u8] = b"agenda";
+
+    pub(crate) fn number(number: u64) -> Vec<u8> {
+        number.to_be_bytes().to_vec()
+    }
+
+    pub(crate) fn leading_number(key: &[u8]) -> Option<u64> {
+        key.first_chunk().copied().map(u64::from_be_bytes)
+    }
+
+    pub(crate) fn chunk(height: u64, index: u32) -> Vec<u8> {
+        [&height.to_be_bytes()[..], &index.to_be_bytes()].concat()
+    }
+
+    pub(crate) fn hash(epoch: u64, hash: &Hash) -> Vec<u8> {
+        [&epoch.to_be_bytes()[..], &hash.0].concat()
+    }
+
+    pub(crate) fn shard(epoch: u64, shard: u16) -> Vec<u8> {
+        [&epoch.to_be_bytes()[..], &shard.to_be_bytes()].concat()
+    }
+
+    pub(crate) fn microblock(epoch: u64, id: &MicroblockId) -> Vec<u8> {
+        [&shard(epoch, id.shard)[..], &id.height.to_be_bytes(), &id.hash.0].concat()
+    }
+
+    pub(crate) fn committee(id: CommitteeId) -> Vec<u8> {
+        match id.group {
+            Group::Directory => number(id.epoch),
+            Group::Shard(index) => shard(id.epoch, index),
+        }
+    }
+}
+
+/// Where the stored chain stands. It changes in the same write as each block (F6).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    /// The network.
+    pub genesis: Hash,
+    /// Whether the node keeps and indexes everything. It is fixed when the store is made.
+    pub lookup: bool,
+    /// The last final block.
+    pub height: Height,
+    /// The epoch of the block after it.
+    pub epoch: u64,
+    /// The oldest block from which every block is stored with its microblocks.
+    pub first_height: Height,
+    /// The oldest epoch with anything stored.
+    pub first_epoch: u64,
+    /// The height of the base.
+    pub base_height: Height,
+    /// How many chunks it has.
+    pub base_chunks: u32,
+    /// Accounts in the change records since.
+    pub changes: u64,
+    /// What this node's key was paid in the blocks that it applied.
+    pub earned: Amount,
+    /// The last checkpoint that the chain was found to contain.
+    pub checkpoint: Option<Hash>,
+}
+
+impl Head {
+    /// The version of the stored format.
+    pub const FORMAT: u32 = 1;
+
+    /// What the keys of [`Table::Heights`] and [`Table::Locations`] start with.
+    ///
+    /// A pruning node files them by epoch, to drop a whole epoch at once, and looks in each. A lookup has one pile.
+    pub(crate) fn generation(&self, epoch: u64) -> u64 {
+        if self.lookup { 0 } else { epoch }
+    }
+
+    pub(crate) fn save(&self) -> Write {
+        Write::put(Table::Meta, key::HEAD.into(), self)
+    }
+
+    /// Makes `block` the head. `ledger` is the state after it.
+    pub(crate) fn advance(&mut self, block: &Certified<FinalBlock>, ledger: &Ledger) -> [Write; 4] {
+        (self.height, self.epoch) = (ledger.height(), ledger.epoch());
+        [
+            Write::put(Table::Blocks, key::number(self.height), block),
+            Write::put(Table::Heights, key::hash(self.generation(ledger.header().epoch), &ledger.hash()), &self.height),
+            Write::put(Table::Meta, key::AGENDA.into(), ledger.agenda()),
+            self.save(),
+        ]
+    }
+
+    /// Adopts the chunks written for `height` as the base.
+    pub(crate) fn rebase(&mut self, height: Height, chunks: u32, changes_since: u64) -> [Write; 3] {
+        (self.base_height, self.base_chunks, self.changes) = (height, chunks, changes_since);
+        [
+            Write::DeleteBelow(Table::Base, key::number(height)),
+            Write::DeleteBelow(Table::Changes, key::number(height + 1)),
+            self.save(),
+        ]
+    }
+
+    /// Drops everything before `epoch`, which began after the block at `start`.
+    pub(crate) fn prune(&mut self, epoch: u64, start: Height) -> Vec<Write> {
+        (self.first_epoch, self.first_height) = (epoch, self.first_height.max(start + 1));
+        let by_epoch =
+            [Table::Heights, Table::MicroHeaders, Table::Deltas, Table::Batches, Table::Locations, Table::Epochs];
+        let mut writes = Vec::from(by_epoch.map(|table| Write::DeleteBelow(table, key::number(epoch))));
+        writes.extend([Write::DeleteBelow(Table::Blocks, key::number(start)), self.save()]);
+        writes
+    }
+}
+
+/// Where a final transfer is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// The final block.
+    pub height: Height,
+    /// Its place among that block's transfers.
+    pub position: u32,
+}
+
+/// How an epoch began.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EpochRecord {
+    /// Its committees.
+    pub roster: Arc<Roster>,
+    /// The height of the hand-over block before it, or 0.
+    pub start: Height,
+    /// The difficulty of its mining window.
+    pub difficulty: Difficulty,
+    /// What that block paid for the epoch before. Empty if the node skipped the block with a snapshot.
+    pub payouts: Vec<Payout>,
+}
+
+/// What is left to index of one final block.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Chore {
+    /// The shards whose bodies are needed.
+    pub(crate) shards: Vec<u16>,
+    /// This node's own transfers whose nonces the block spent.
+    pub(crate) spent: Vec<Hash>,
+}
+
+impl Write {
+    pub(crate) fn microblock(microblock: &VerifiedMicroblock) -> [Self; 2] {
+        let key = key::microblock(microblock.header.epoch, &microblock.id());
+        let certified = Certified { block: &microblock.header, certificate: microblock.certificate.clone() };
+        [Self::put(Table::MicroHeaders, key.clone(), &certified), Self::put(Table::Deltas, key, &microblock.delta)]
+    }
+
+    pub(crate) fn batch(epoch: u64, digest: &Hash, batch: &Batch) -> Self {
+        Self::Put(Table::Batches, key::hash(epoch, digest), batch.0.clone())
+    }
+
+    pub(crate) fn epoch(ledger: &Ledger, payouts: Vec<Payout>) -> Self {
+        let agenda = ledger.agenda();
+        let record = EpochRecord {
+            roster: agenda.roster.clone(),
+            start: agenda.epoch_start,
+            difficulty: agenda.difficulty,
+            payouts,
+        };
+        Self::put(Table::Epochs, key::number(ledger.epoch()), &record)
+    }
+
+    pub(crate) fn proof(proof: &EpochProof) -> Self {
+        Self::put(Table::Proofs, key::number(proof.header.block.epoch), proof)
+    }
+}

@@ -1,0 +1,96 @@
+//! What the parts of a node share during one step: the time, the peers, and the growing list of things to do.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use sherd_primitives::{Committee, MemberIndex, Millis, PeerId};
+
+use crate::{Action, Clock, Counters, Job, Message, Request, Step, Write};
+
+pub(crate) struct Effects {
+    /// Monotonic time.
+    pub(crate) now: Millis,
+    pub(crate) unix: Millis,
+    pub(crate) me: PeerId,
+    pub(crate) peers: BTreeSet<PeerId>,
+    /// Messages from this node to itself, such as an entry node's transfers for a bucket that it owns.
+    pub(crate) loopback: VecDeque<Message>,
+    pub(crate) counters: Counters,
+    pub(crate) wake_at: Millis,
+    pub(crate) step: Step,
+}
+
+impl Effects {
+    pub(crate) fn new(me: PeerId, clock: Clock) -> Self {
+        Self {
+            now: clock.monotonic,
+            unix: clock.unix,
+            me,
+            peers: BTreeSet::new(),
+            loopback: VecDeque::new(),
+            counters: Counters::default(),
+            wake_at: clock.monotonic,
+            step: Step::default(),
+        }
+    }
+
+    pub(crate) fn act(&mut self, action: Action) {
+        self.step.actions.push(action);
+    }
+
+    pub(crate) fn run(&mut self, job: impl Into<Job>) {
+        self.act(Action::Run(job.into()));
+    }
+
+    pub(crate) fn write(&mut self, write: Write) {
+        self.step.writes.push(write);
+    }
+
+    pub(crate) fn write_all(&mut self, writes: impl IntoIterator<Item = Write>) {
+        self.step.writes.extend(writes);
+    }
+
+    /// For a promise: none of this step's actions happen until it would survive a power cut.
+    pub(crate) fn write_synced(&mut self, write: Write) {
+        self.write(write);
+        self.step.sync = true;
+    }
+
+    pub(crate) fn send(&mut self, to: impl IntoIterator<Item = PeerId>, message: Message) {
+        let (own, others): (Vec<_>, Vec<_>) = to.into_iter().partition(|&peer| peer == self.me);
+        if !own.is_empty() {
+            self.loopback.push_back(message.clone());
+        }
+        if !others.is_empty() {
+            self.act(Action::Send(others, message));
+        }
+    }
+
+    pub(crate) fn ask(&mut self, peer: PeerId, request: Request) {
+        self.send([peer], Message::Request(request));
+    }
+
+    pub(crate) fn penalize(&mut self, peer: PeerId, why: &'static str) {
+        if peer != self.me {
+            self.counters.forgeries += 1;
+            self.act(Action::Penalize(peer, why));
+        }
+    }
+
+    /// Whether `time` has come. If not, the node is woken then.
+    pub(crate) fn reached(&mut self, time: Millis) -> bool {
+        if self.now < time {
+            self.wake_at = self.wake_at.min(time);
+        }
+        self.now >= time
+    }
+
+    pub(crate) fn reaches(&self, peer: &PeerId) -> bool {
+        *peer == self.me || self.peers.contains(peer)
+    }
+
+    /// Whether enough of a committee is connected for it to decide anything.
+    pub(crate) fn reaches_quorum(&self, committee: &Committee) -> bool {
+        let reached = (0..).zip(committee.peers()).filter(|(_, peer)| self.reaches(peer));
+        committee.weigh(reached.map(|(index, _): (MemberIndex, _)| index)) >= committee.quorum()
+    }
+}

@@ -1,0 +1,206 @@
+//! Making a final block this node's own. F6: the block, its state changes and its indexes go into one write.
+
+use std::sync::Arc;
+
+use sherd_consensus::Certified;
+use sherd_directory::{EpochProof, FinalBlock, Ledger, StateTree, Transition};
+use sherd_primitives::{Committee, Millis};
+
+use super::Node;
+use crate::disk::{Rebase, key};
+use crate::microblocks::Microblocks;
+use crate::pending::Pending;
+use crate::seat::{DirectorySeat, ShardSeat};
+use crate::view::Showcase;
+use crate::{Action, Archive, SnapshotOffer, StoreError, Table, Write};
+
+/// A fresh block's timestamp is further than this from the local clock only if one of the two is wrong.
+const MAX_SKEW: Millis = 10_000;
+const SKEWED_BLOCKS: u32 = 3;
+
+impl Node {
+    /// Applies the next block, which `transition` executed and `block` certifies.
+    pub(super) fn apply(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) {
+        let Transition { microblocks: merged, ledger, changed, payouts, .. } = transition;
+        if !self.passes_checkpoint(&ledger) {
+            return;
+        }
+        let (fx, head, header) = (&mut self.fx, &mut self.chain.head, &block.block.header);
+        let earned = payouts.iter().filter(|payout| payout.key == self.identity.key);
+        head.earned = earned.fold(head.earned, |sum, payout| sum.saturating_add(payout.amount));
+        head.changes += changed.len() as u64;
+        if !changed.is_empty() {
+            fx.write(Write::put(Table::Changes, key::number(header.height), &changed));
+        }
+        let unstored = merged.iter().filter(|microblock| self.microblocks.get(&microblock.id()).is_none());
+        fx.write_all(unstored.flat_map(Write::microblock));
+        fx.write_all(head.advance(&block, &ledger));
+
+        let mut chore = self.entry.settle(fx.now, &merged);
+        if head.lookup {
+            chore.shards = merged
+                .iter()
+                .filter(|microblock| microblock.transfers() > 0)
+                .map(|microblock| microblock.header.shard)
+                .collect();
+            chore.shards.dedup();
+        }
+        self.indexer.add(fx, header.height, chore);
+        let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
+        fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
+        self.showcase.push(fx.now, &ledger, changed.len());
+        self.chain.rebase.consider(fx, head, &ledger);
+        tracing::debug!(height = header.height, transfers = header.transfers, "final block");
+
+        let newly_announced = ledger.agenda().next_roster.is_some() && self.chain.ledger.agenda().next_roster.is_none();
+        self.move_to(ledger, block);
+        if self.chain.tip.block.header.hands_over {
+            self.fx.write(Write::epoch(&self.chain.ledger, payouts));
+            return self.begin_epoch();
+        }
+        let (now, ledger) = (self.fx.now, &self.chain.ledger);
+        self.microblocks.forget_merged(ledger, &merged);
+        self.pending.follow(ledger);
+        for seat in &mut self.shard_seats {
+            seat.on_final_block(now, ledger, &merged);
+            seat.follow(now, &self.microblocks);
+        }
+        if let Some(seat) = &mut self.directory_seat {
+            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
+        }
+        if newly_announced {
+            self.dial_committees();
+        }
+    }
+
+    /// Jumps to a proven snapshot whose chunks are on disk.
+    pub(super) fn install(&mut self, offer: &SnapshotOffer, state: StateTree) {
+        let (old, header) = (&self.chain.ledger, &offer.block.block.header);
+        let restored =
+            Ledger::restore(old.genesis().clone(), old.crypto().clone(), header.clone(), offer.agenda.clone(), state);
+        let Some(ledger) = restored.filter(|ledger| ledger.height() > old.height()) else { return };
+        tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
+        let (fx, head) = (&mut self.fx, &mut self.chain.head);
+        head.first_height = header.height + 1;
+        if !head.lookup {
+            fx.write_all(head.prune(header.epoch, header.height));
+            self.chain.kept_epochs.clear();
+        }
+        fx.write_all(head.rebase(header.height, offer.outline.chunks(), 0));
+        fx.write_all(head.advance(&offer.block, &ledger));
+        fx.write(Write::epoch(&ledger, Vec::new()));
+        self.chain.rebase = Rebase::default();
+        self.showcase = Showcase::starting_at(&ledger);
+        self.entry.skip_to(fx.now, &ledger);
+        let same_epoch = ledger.epoch() == old.epoch();
+        self.move_to(ledger, Arc::new(offer.block.clone()));
+        if same_epoch { self.skip_within_epoch() } else { self.begin_epoch() }
+    }
+
+    /// Seats keep their vote records, which a new seat would lack.
+    fn skip_within_epoch(&mut self) {
+        let (now, ledger) = (self.fx.now, &self.chain.ledger);
+        self.microblocks.forget_merged(ledger, &[]);
+        self.pending.follow(ledger);
+        self.shard_seats.iter_mut().for_each(|seat| seat.on_final_block(now, ledger, &[]));
+        if let Some(seat) = &mut self.directory_seat {
+            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
+        }
+        self.dial_committees();
+    }
+
+    fn move_to(&mut self, ledger: Ledger, block: Arc<Certified<FinalBlock>>) {
+        self.server.follow(self.fx.now, &ledger, &block);
+        self.catch_up.on_progress(self.fx.now, &ledger);
+        (self.chain.ledger, self.chain.tip, self.chain.applied_at) = (ledger, block, self.fx.now);
+    }
+
+    /// F3: what the old shards had not merged is void, and entry nodes send its transfers to the new ones.
+    fn begin_epoch(&mut self) {
+        let (fx, chain) = (&mut self.fx, &mut self.chain);
+        let (ledger, Certified { block, certificate }) = (&chain.ledger, &*chain.tip);
+        if block.header.hands_over {
+            let header = Certified { block: block.header.clone(), certificate: certificate.clone() };
+            fx.write(Write::proof(&EpochProof { header, directory: ledger.committees().directory.members().to_vec() }));
+        }
+        fx.write(Write::DeleteBelow(Table::Votes, key::number(ledger.epoch())));
+        if !chain.head.lookup {
+            chain.kept_epochs.push((ledger.epoch(), ledger.agenda().epoch_start));
+            let expired = chain
+                .kept_epochs
+                .iter()
+                .take_while(|(epoch, _)| epoch.saturating_add(self.config.keep_epochs) < ledger.epoch())
+                .count();
+            if chain.kept_epochs.drain(..expired).count() > 0 {
+                let (epoch, start) = chain.kept_epochs[0];
+                fx.write_all(chain.head.prune(epoch, start));
+            }
+        }
+        self.microblocks = Microblocks::new(ledger);
+        self.pending = Pending::new(ledger);
+        self.entry.begin_epoch(ledger);
+        self.take_seats(None).expect("new seats read no disk");
+    }
+
+    /// Takes this node's seats in the current epoch, with the vote records in `saved` after a restart.
+    pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
+        fn record<T: serde::de::DeserializeOwned>(
+            saved: Option<Archive>,
+            committee: &Committee,
+        ) -> Result<Option<T>, StoreError> {
+            saved.map_or(Ok(None), |archive| archive.read(Table::Votes, &key::committee(committee.id())))
+        }
+        let (now, ledger) = (self.fx.now, &self.chain.ledger);
+        self.directory_seat = DirectorySeat::new(ledger, &self.signer, record(saved, &ledger.committees().directory)?);
+        if let Some(seat) = &mut self.directory_seat {
+            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
+        }
+        self.shard_seats.clear();
+        for (shard, committee) in (0..).zip(&ledger.committees().shards) {
+            self.shard_seats.extend(ShardSeat::new(now, ledger, shard, &self.signer, record(saved, committee)?));
+        }
+        self.follow_microblocks();
+        self.dial_committees();
+        let seats: Vec<_> =
+            self.status().seats.iter().map(|seat| format!("{} in {}", seat.seats, seat.group)).collect();
+        let (ledger, seats) = (&self.chain.ledger, if seats.is_empty() { "none".into() } else { seats.join(", ") });
+        tracing::info!(
+            height = ledger.height(),
+            shards = ledger.committees().shards.len(),
+            "epoch {}, seats: {seats}",
+            ledger.epoch()
+        );
+        Ok(())
+    }
+
+    /// E5: a node dials its next committees before the hand-over.
+    fn dial_committees(&mut self) {
+        let agenda = self.chain.ledger.agenda();
+        let committees = std::iter::once(&agenda.roster)
+            .chain(&agenda.next_roster)
+            .flat_map(|roster| roster.shards.iter().cloned().chain([roster.directory_members()]));
+        let mine = committees.filter(|members| members.iter().any(|member| member.identity.key == self.identity.key));
+        let mut peers: Vec<_> =
+            mine.flatten().map(|member| member.identity.peer_id).filter(|peer| *peer != self.fx.me).collect();
+        peers.sort_unstable();
+        peers.dedup();
+        self.fx.act(Action::Want(peers));
+    }
+
+    /// Compares the local clock with the block that has just been made.
+    pub(super) fn watch_clock(&mut self) {
+        let stamped = self.chain.ledger.header().timestamp;
+        let skew =
+            (self.fx.unix.abs_diff(stamped) > MAX_SKEW).then(|| (self.fx.unix as i64).saturating_sub_unsigned(stamped));
+        // One block can be old: it may have waited out a halt. Several in a row are not.
+        self.skewed_blocks = if skew.is_some() { self.skewed_blocks + 1 } else { 0 };
+        if let Some(skew) = skew.filter(|_| self.skewed_blocks == SKEWED_BLOCKS) {
+            let way = if skew > 0 { "ahead of" } else { "behind" };
+            tracing::warn!(
+                "this machine's clock is {} s {way} the network's; correct it, or its seats cannot take part",
+                skew.abs() / 1_000
+            );
+        }
+        self.clock_skew = skew.filter(|_| self.skewed_blocks >= SKEWED_BLOCKS);
+    }
+}

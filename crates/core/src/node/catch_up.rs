@@ -1,0 +1,282 @@
+//! Getting final blocks that this node did not vote on: by gossip, by fetching, or by jumping to a snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use sherd_consensus::{Block, Certified, Height, Phase};
+use sherd_directory::{Chunk, EpochProof, FinalBlock, Ledger, Trust};
+use sherd_primitives::{Hash, Millis, PeerId};
+use sherd_shard::VerifiedMicroblock;
+
+use super::Node;
+use crate::effects::Effects;
+use crate::fetch::{Fetch, GRACE, anyone};
+use crate::sync::{CheckChunk, FastSync, Progress};
+use crate::{Action, FullBlock, Reply, Request, Verdict, Write};
+
+/// How many blocks ahead of the chain gossip is kept.
+const WINDOW: Height = 32;
+/// A node this far behind prefers a snapshot. A new one has no state to lose, and prefers it sooner.
+const SNAPSHOT_GAP: Height = 1_024;
+const NEW_NODE_SNAPSHOT_GAP: Height = 32;
+/// A snapshot must gain this many blocks, so that a false claim cannot make a healthy node download one.
+const MIN_SNAPSHOT_GAIN: Height = 8;
+const SNAPSHOT_COOLDOWN: Millis = 5_000;
+/// How long a reply that left more to fetch counts as a sign of being behind.
+const SYNCING_FOR: Millis = 2_000;
+
+enum Checkpoint {
+    /// Only its hash is known, so no block can be trusted yet.
+    Unseen(Hash),
+    /// The chain has yet to reach it.
+    Ahead(Hash, Trust),
+}
+
+pub(super) struct CatchUp {
+    /// Certified blocks that wait for their parents or microblocks.
+    future: BTreeMap<Height, Arc<Certified<FinalBlock>>>,
+    fetch: Fetch,
+    behind_until: Millis,
+    /// Peers that no longer have the next block.
+    pruned: BTreeSet<PeerId>,
+    fast: Option<FastSync>,
+    fast_allowed_at: Millis,
+    checkpoint: Option<Checkpoint>,
+}
+
+impl CatchUp {
+    pub(super) fn new(now: Millis, checkpoint: Option<Hash>) -> Self {
+        let mut fetch = Fetch::default();
+        fetch.want(now, None);
+        let checkpoint = checkpoint.map(Checkpoint::Unseen);
+        Self {
+            future: BTreeMap::new(),
+            fetch,
+            behind_until: 0,
+            pruned: BTreeSet::new(),
+            fast: None,
+            fast_allowed_at: 0,
+            checkpoint,
+        }
+    }
+
+    /// Notes that `peer` seems to have later blocks.
+    pub(super) fn hint(&mut self, fx: &Effects, peer: PeerId) {
+        self.fetch.want(fx.now + GRACE, Some(peer).filter(|peer| *peer != fx.me));
+    }
+
+    pub(super) fn ask_at_once(&mut self, now: Millis, peer: PeerId) {
+        self.fetch.clear();
+        self.fetch.want(now, Some(peer));
+    }
+
+    /// The directory makes blocks even when idle, so silence means that gossip was lost or the chain has halted.
+    pub(super) fn on_progress(&mut self, now: Millis, ledger: &Ledger) {
+        self.future.retain(|height, _| *height > ledger.height());
+        self.pruned.clear();
+        self.fetch.clear();
+        self.fetch.want(now + if self.future.is_empty() { ledger.genesis().timing.step_cap_ms() } else { GRACE }, None);
+    }
+
+    pub(super) fn snapshot_progress(&self) -> Option<(u32, u32)> {
+        self.fast.as_ref()?.progress()
+    }
+
+    fn is_blind(&self) -> bool {
+        matches!(self.checkpoint, Some(Checkpoint::Unseen(_)))
+    }
+}
+
+impl Node {
+    /// Only proven signs count, or any peer could make this node refuse transfers.
+    pub(super) fn is_syncing(&self) -> bool {
+        self.fx.now < self.catch_up.behind_until
+            || self.catch_up.snapshot_progress().is_some()
+            || self.catch_up.checkpoint.is_some()
+    }
+
+    /// Applies what can be applied, and asks for what is overdue.
+    pub(super) fn catch_up(&mut self) {
+        while let Some(block) = self.catch_up.future.get(&(self.chain.ledger.height() + 1)).cloned()
+            && let Some(merged) = self.microblocks.get_all(&block.block.body.microblocks)
+        {
+            self.catch_up.future.remove(&block.block.header.height);
+            self.execute(block, merged);
+            self.watch_clock();
+        }
+        let (fx, catch_up) = (&mut self.fx, &mut self.catch_up);
+        fx.reached(catch_up.behind_until);
+        match catch_up.fast.as_mut().map(|fast| fast.advance(fx)) {
+            Some(Progress::Going) => return,
+            Some(_) => (catch_up.fast, catch_up.fast_allowed_at) = (None, fx.now + SNAPSHOT_COOLDOWN),
+            None => {}
+        }
+        if let Some(peer) = catch_up.fetch.poll(fx, anyone) {
+            let Some(Checkpoint::Unseen(hash)) = catch_up.checkpoint else {
+                return fx.ask(peer, Request::Blocks(self.chain.ledger.height() + 1));
+            };
+            if catch_up.fetch.attempts() % 32 == 16 {
+                tracing::warn!("no peer has the checkpoint block {hash}; check the hash, or use a more recent one");
+            }
+            fx.ask(peer, Request::Checkpoint(hash));
+        }
+    }
+
+    /// Checks a gossiped block. `None` means that it is too early to tell.
+    pub(super) fn receive_block(&mut self, peer: PeerId, block: &Arc<Certified<FinalBlock>>) -> Option<Verdict> {
+        let (ledger, header) = (&self.chain.ledger, &block.block.header);
+        if header.height <= ledger.height()
+            || self.catch_up.future.contains_key(&header.height)
+            || self.catch_up.is_blind()
+        {
+            return Some(if *block == self.chain.tip { Verdict::Accept } else { Verdict::Ignore });
+        }
+        self.catch_up.hint(&self.fx, peer);
+        if header.epoch > ledger.epoch() || header.height > ledger.height() + WINDOW {
+            return None;
+        }
+        if !self.is_certified(block) {
+            return Some(Verdict::Reject);
+        }
+        self.catch_up.future.insert(header.height, block.clone());
+        Some(Verdict::Accept)
+    }
+
+    fn is_certified(&self, Certified { block, certificate }: &Certified<FinalBlock>) -> bool {
+        certificate
+            .verify(&self.chain.ledger.committees().directory, block.header.height, Phase::Commit, block.hash())
+            .is_ok()
+    }
+
+    /// F2: even a certified block is executed here, so a captured directory can stop this node but not fool it.
+    fn execute(&mut self, block: Arc<Certified<FinalBlock>>, merged: Vec<VerifiedMicroblock>) {
+        match self.chain.ledger.replay(&block.block, merged) {
+            Ok(transition) => self.apply(transition, block),
+            Err(error) => {
+                tracing::error!(height = block.block.header.height, "the directory certified an invalid block: {error}")
+            }
+        }
+    }
+
+    pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
+        let before = self.chain.ledger.height();
+        if self.catch_up.is_blind() || self.catch_up.fast.is_some() || self.start_fast_sync(peer, first, tip) {
+            return;
+        }
+        for FullBlock { block, microblocks } in blocks {
+            let ledger = &self.chain.ledger;
+            if block.block.header.height != ledger.height() + 1 {
+                continue;
+            }
+            let shards = &ledger.committees().shards;
+            let verify = |(id, microblock): (_, Arc<_>)| match self.microblocks.get(id) {
+                Some(known) => Some(known.clone()),
+                None => VerifiedMicroblock::verify(microblock, shards.get(usize::from(id.shard))?, shards.len())
+                    .ok()
+                    .filter(|verified| verified.id() == *id),
+            };
+            let named = &block.block.body.microblocks;
+            let whole = named.len() == microblocks.len() && self.is_certified(&block);
+            match whole.then(|| named.iter().zip(microblocks).map(verify).collect()).flatten() {
+                Some(merged) => self.execute(block, merged),
+                None => return self.fx.penalize(peer, "sent a forged final block"),
+            }
+        }
+        let (now, height) = (self.fx.now, self.chain.ledger.height());
+        if height > before && tip > height {
+            self.catch_up.ask_at_once(now, peer);
+        }
+        // The claimed tip is unproven, so it counts only from a peer that has just supplied a good many real blocks.
+        if height > before {
+            self.catch_up.behind_until = if height >= before + 4 && tip > height + 4 { now + SYNCING_FOR } else { 0 };
+            if self.is_syncing() && height / 1_024 > before / 1_024 {
+                tracing::info!("catching up: block {height} of {tip}");
+            }
+        }
+    }
+
+    /// Decides, from what a peer says it has, whether to try for a snapshot.
+    fn start_fast_sync(&mut self, peer: PeerId, first: Height, tip: Height) -> bool {
+        let (fx, catch_up, ledger) = (&self.fx, &mut self.catch_up, &self.chain.ledger);
+        let height = ledger.height();
+        let gone = first > height + 1;
+        if gone && fx.reaches(&peer) {
+            catch_up.pruned.insert(peer);
+            catch_up.fetch.skip(fx.now);
+        }
+        let wanted = if self.chain.head.lookup {
+            // A lookup wants every block, and settles for less only when nobody has them.
+            gone && catch_up.pruned.is_superset(&fx.peers) && catch_up.fetch.attempts() > 8
+        } else {
+            gone || tip.saturating_sub(height) > if height == 0 { NEW_NODE_SNAPSHOT_GAP } else { SNAPSHOT_GAP }
+        };
+        if wanted && fx.now >= catch_up.fast_allowed_at {
+            let trust = match &catch_up.checkpoint {
+                Some(Checkpoint::Ahead(_, trust)) => trust.clone(),
+                _ => Trust::of(ledger),
+            };
+            let at_least = trust.height().max(height + MIN_SNAPSHOT_GAIN);
+            catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
+        }
+        catch_up.fast.is_some()
+    }
+
+    pub(super) fn on_snapshot_reply(&mut self, peer: PeerId, reply: Reply) {
+        if let Some(fast) = &mut self.catch_up.fast {
+            fast.on_reply(&mut self.fx, peer, reply);
+        }
+    }
+
+    pub(super) fn on_chunk_checked(&mut self, job: &CheckChunk, found: Option<(Chunk, Write)>) {
+        let Some(Progress::Done(offer, state)) =
+            self.catch_up.fast.as_mut().map(|fast| fast.on_checked(&mut self.fx, job, found))
+        else {
+            return;
+        };
+        self.catch_up.fast = None;
+        if let Some(Checkpoint::Ahead(hash, _)) = self.catch_up.checkpoint.take() {
+            self.chain.head.checkpoint = Some(hash);
+        }
+        self.install(&offer, state);
+        self.catch_up.behind_until = self.fx.now + SYNCING_FOR;
+        self.catch_up.fetch.clear();
+        self.catch_up.fetch.want(self.fx.now, job.peer());
+    }
+
+    pub(super) fn on_checkpoint(&mut self, peer: PeerId, proof: Option<Box<EpochProof>>) {
+        let Some(Checkpoint::Unseen(hash)) = self.catch_up.checkpoint else { return };
+        let Some(proof) = proof else { return self.catch_up.fetch.skip(self.fx.now) };
+        let mut trust = Trust::of(&self.chain.ledger);
+        if trust.jump(hash, &proof).is_err() {
+            return self.fx.penalize(peer, "sent a forged checkpoint");
+        }
+        let (height, head) = (trust.height(), &self.chain.head);
+        if height <= head.height {
+            let why = if height >= head.first_height {
+                "is not on the stored chain; sync into a new data directory"
+            } else {
+                "is older than the stored chain; use a more recent one"
+            };
+            return self.fx.act(Action::Stop(format!("the checkpoint {hash} at height {height} {why}")));
+        }
+        self.catch_up.checkpoint = Some(Checkpoint::Ahead(hash, trust));
+        self.catch_up.ask_at_once(self.fx.now, peer);
+    }
+
+    /// Stops the node if `next` is at the checkpoint's height and is another block.
+    pub(super) fn passes_checkpoint(&mut self, next: &Ledger) -> bool {
+        let hash = match &self.catch_up.checkpoint {
+            Some(Checkpoint::Ahead(hash, trust)) if trust.height() == next.height() => *hash,
+            Some(Checkpoint::Unseen(hash)) if *hash == next.hash() => *hash,
+            _ => return true,
+        };
+        if hash == next.hash() {
+            (self.chain.head.checkpoint, self.catch_up.checkpoint) = (Some(hash), None);
+        } else {
+            self.fx.act(Action::Stop(format!(
+                "peers served a chain without the checkpoint {hash}; sync into a new data directory from other peers"
+            )));
+        }
+        hash == next.hash()
+    }
+}

@@ -1,0 +1,160 @@
+//! Routing what peers send: to a part of the node, into the holding area if it is early, or nowhere.
+
+use sherd_primitives::{CommitteeId, FastMap, Group, PeerId};
+
+use super::Node;
+use crate::holding::{Early, Held};
+use crate::seat::Timing;
+use crate::{Action, Gossip, Message, Reply, Verdict};
+
+impl Node {
+    pub(super) fn on_message(&mut self, peer: PeerId, message: Message) {
+        if let Some(early) = self.route(peer, message) {
+            self.holding.hold(Held::new(self.fx.now, peer, Early::Message(early)));
+        }
+    }
+
+    pub(super) fn on_gossip(&mut self, id: u64, peer: PeerId, gossip: Gossip) {
+        let verdict = self.check(peer, &gossip);
+        self.fx.counters.forgeries += u64::from(verdict == Some(Verdict::Reject));
+        self.fx.act(Action::Judge(id, verdict.unwrap_or(Verdict::Ignore)));
+        if verdict.is_none() {
+            self.holding.hold(Held::new(self.fx.now, peer, Early::Gossip(gossip)));
+        }
+    }
+
+    pub(super) fn retry_held(&mut self) {
+        for held in self.holding.take(self.fx.now) {
+            let still_early = held.retry(|peer, item| match item {
+                Early::Message(message) => self.route(peer, message).map(Early::Message),
+                Early::Gossip(gossip) => self.check_or_blame(peer, &gossip).is_none().then_some(Early::Gossip(gossip)),
+            });
+            still_early.into_iter().for_each(|held| self.holding.hold(held));
+        }
+    }
+
+    /// Checks and uses gossip, however it came. `None` means that it is too early to tell.
+    fn check(&mut self, peer: PeerId, gossip: &Gossip) -> Option<Verdict> {
+        let ledger = &self.chain.ledger;
+        let verdict = match gossip {
+            Gossip::Block(block) => self.receive_block(peer, block),
+            Gossip::Microblock(microblock) => self.microblocks.receive(&mut self.fx, ledger, peer, microblock),
+            Gossip::Claim(claim) => self.pending.receive_claim(ledger, claim),
+            Gossip::Evidence(evidence) => Some(self.pending.receive_evidence(ledger, evidence)),
+        };
+        if verdict.is_none() {
+            self.catch_up.hint(&self.fx, peer);
+        }
+        verdict
+    }
+
+    /// The same for what has no verdict to carry the blame.
+    fn check_or_blame(&mut self, peer: PeerId, gossip: &Gossip) -> Option<Verdict> {
+        self.check(peer, gossip).inspect(|&verdict| {
+            if verdict == Verdict::Reject {
+                self.fx.penalize(peer, "passed on a forgery");
+            }
+        })
+    }
+
+    /// Gives the message back if it is early.
+    fn route(&mut self, peer: PeerId, message: Message) -> Option<Message> {
+        let timing = match message {
+            Message::Directory(sender, _)
+            | Message::Shard(sender, _)
+            | Message::Batch(sender, _)
+            | Message::Offer(sender, _) => self.route_to_seat(peer, sender.committee, &message),
+            Message::Forward { committee, .. } => self.route_to_seat(peer, committee, &message),
+            Message::Claim(ref claim) => {
+                self.check_or_blame(peer, &Gossip::Claim(claim.clone())).map_or(Timing::Early, |_| Timing::Handled)
+            }
+            Message::Ahead(committee, height) => {
+                self.on_ahead(peer, committee, height);
+                Timing::Handled
+            }
+            Message::Request(request) => {
+                self.server.on_request(&mut self.fx, &self.chain.ledger, &self.chain.tip, peer, request);
+                return None;
+            }
+            Message::Reply(reply) => {
+                self.on_reply(peer, reply);
+                return None;
+            }
+        };
+        matches!(timing, Timing::Early).then_some(message)
+    }
+
+    fn route_to_seat(&mut self, peer: PeerId, committee: CommitteeId, message: &Message) -> Timing {
+        let (fx, ledger) = (&mut self.fx, &self.chain.ledger);
+        if committee.epoch < ledger.epoch() {
+            fx.send([peer], Message::Ahead(ledger.committees().directory.id(), ledger.height() + 1));
+            return Timing::Handled;
+        }
+        if committee.epoch > ledger.epoch()
+            || matches!(message, Message::Forward { base, .. } if *base > ledger.height())
+        {
+            self.catch_up.hint(fx, peer);
+            return Timing::Early;
+        }
+        let mut seat = self.shard_seats.iter_mut().find(|seat| seat.committee().id() == committee);
+        seat.iter_mut().for_each(|seat| seat.follow(fx.now, &self.microblocks));
+        match (message, seat, &mut self.directory_seat) {
+            (Message::Directory(sender, message), _, Some(seat)) => {
+                let timing = seat.receive(fx, peer, *sender, message);
+                if matches!(timing, Timing::Early) {
+                    self.catch_up.hint(fx, peer);
+                }
+                return timing;
+            }
+            (Message::Shard(sender, message), Some(seat), _) => {
+                let timing = seat.receive(fx, peer, *sender, message);
+                if let (Timing::Early, Group::Shard(shard)) = (&timing, committee.group) {
+                    self.microblocks.want(fx, shard, peer);
+                }
+                return timing;
+            }
+            (Message::Batch(sender, batch), Some(seat), _) if sender.is(peer, seat.committee()) => {
+                seat.on_batch(fx, peer, Some(sender.member), batch.clone());
+            }
+            (Message::Offer(sender, digests), Some(seat), _) if sender.is(peer, seat.committee()) => {
+                seat.on_offer(fx, peer, sender.member, digests);
+            }
+            (Message::Forward { batch, .. }, Some(seat), _) => seat.on_batch(fx, peer, None, batch.clone()),
+            // Anyone can put this node's peer id in a claim, so honest peers may write to seats that it does not hold.
+            _ => {}
+        }
+        Timing::Handled
+    }
+
+    fn on_ahead(&mut self, peer: PeerId, committee: CommitteeId, height: u64) {
+        let ledger = &self.chain.ledger;
+        match committee.group {
+            Group::Shard(shard)
+                if committee.epoch == ledger.epoch() && height > self.microblocks.next_height(ledger, shard) =>
+            {
+                self.microblocks.want(&self.fx, shard, peer);
+            }
+            Group::Directory if height > ledger.height() + 1 => self.catch_up.hint(&self.fx, peer),
+            _ if committee.epoch > ledger.epoch() => self.catch_up.hint(&self.fx, peer),
+            _ => {}
+        }
+    }
+
+    fn on_reply(&mut self, peer: PeerId, reply: Reply) {
+        match reply {
+            Reply::Blocks { first, tip, blocks } => self.on_blocks(peer, first, tip, blocks),
+            Reply::Microblocks(microblocks) => {
+                let _ = microblocks.into_iter().find(|microblock| {
+                    self.check_or_blame(peer, &Gossip::Microblock(microblock.clone())) == Some(Verdict::Reject)
+                });
+            }
+            Reply::Batches(batches) => {
+                let batches: FastMap<_, _> = batches.into_iter().map(|batch| (batch.digest(), batch)).collect();
+                self.indexer.on_batches(&mut self.fx, peer, &batches);
+                self.shard_seats.iter_mut().for_each(|seat| seat.on_fetched(&mut self.fx, peer, &batches));
+            }
+            Reply::Checkpoint(proof) => self.on_checkpoint(peer, proof),
+            Reply::EpochProofs(_) | Reply::Snapshot(_) | Reply::Chunk(..) => self.on_snapshot_reply(peer, reply),
+        }
+    }
+}

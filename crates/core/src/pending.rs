@@ -1,0 +1,81 @@
+//! Claims and evidence that are checked and wait for a final block. Every node keeps them, to relay only what is new.
+
+use sherd_consensus::Evidence;
+use sherd_directory::{Claim, FinalBody, Ledger, Solution, Solutions};
+use sherd_primitives::BlsKey;
+
+use crate::Verdict;
+
+const MAX_CLAIMS: usize = 16_384;
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    claims: Vec<(Claim, Vec<Solution>)>,
+    /// What would be recorded if every claim here were. A claim must improve on it, so spam costs real work.
+    provisional: Solutions,
+    evidence: Vec<(BlsKey, Evidence)>,
+}
+
+impl Pending {
+    pub(crate) fn new(ledger: &Ledger) -> Self {
+        Self { provisional: ledger.agenda().solutions.clone(), ..Self::default() }
+    }
+
+    /// `None` means that its window may be about to open.
+    pub(crate) fn receive_claim(&mut self, ledger: &Ledger, claim: &Claim) -> Option<Verdict> {
+        let Some(challenge) = ledger.challenge().filter(|challenge| challenge.epoch == claim.epoch) else {
+            let not_yet_open =
+                claim.epoch == ledger.epoch() && ledger.agenda().phase == sherd_directory::EpochPhase::Settled;
+            return (claim.epoch <= ledger.epoch() && !not_yet_open).then_some(Verdict::Ignore);
+        };
+        let Ok(solutions) = challenge.check_work(claim) else { return Some(Verdict::Reject) };
+        let mut provisional = self.provisional.clone();
+        if self.claims.len() >= MAX_CLAIMS || !ledger.agenda().record(ledger.genesis(), &mut provisional, &solutions) {
+            return Some(Verdict::Ignore);
+        }
+        if challenge.check_signature(claim, &**ledger.crypto()).is_err() {
+            return Some(Verdict::Reject);
+        }
+        self.provisional = provisional;
+        self.claims.push((claim.clone(), solutions));
+        Some(Verdict::Accept)
+    }
+
+    pub(crate) fn receive_evidence(&mut self, ledger: &Ledger, evidence: &Evidence) -> Verdict {
+        let fresh = ledger.accused(evidence).filter(|key| self.evidence.iter().all(|(known, _)| known != key));
+        match fresh.zip(ledger.committees().get(evidence.committee)) {
+            None => Verdict::Ignore,
+            Some((_, committee)) if !evidence.holds(committee) => Verdict::Reject,
+            Some((key, _)) => {
+                tracing::warn!(%key, "a member of the {} voted twice and loses this epoch's reward", evidence.committee.group);
+                self.evidence.push((key, evidence.clone()));
+                Verdict::Accept
+            }
+        }
+    }
+
+    pub(crate) fn has_checked(&self, claim: &Claim) -> bool {
+        self.claims.iter().any(|(known, _)| known == claim)
+    }
+
+    /// What the next block can record. Anything stale is left out, so it cannot spoil the proposal.
+    pub(crate) fn choose(&self, ledger: &Ledger) -> (Vec<Claim>, Vec<Evidence>) {
+        let mut recorded = ledger.agenda().solutions.clone();
+        let useful = self
+            .claims
+            .iter()
+            .filter(|(_, solutions)| ledger.agenda().record(ledger.genesis(), &mut recorded, solutions));
+        let claims = useful.take(FinalBody::MAX_CLAIMS).map(|(claim, _)| claim.clone()).collect();
+        (claims, self.evidence.iter().take(FinalBody::MAX_EVIDENCE).map(|(_, evidence)| evidence.clone()).collect())
+    }
+
+    /// Drops what the latest block recorded or made stale.
+    pub(crate) fn follow(&mut self, ledger: &Ledger) {
+        self.evidence.retain(|(_, evidence)| ledger.accused(evidence).is_some());
+        let (agenda, open) = (ledger.agenda(), ledger.challenge().map(|challenge| challenge.epoch));
+        self.provisional = agenda.solutions.clone();
+        self.claims.retain(|(claim, solutions)| {
+            Some(claim.epoch) == open && agenda.record(ledger.genesis(), &mut self.provisional, solutions)
+        });
+    }
+}

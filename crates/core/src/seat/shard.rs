@@ -1,0 +1,342 @@
+//! A shard seat: sealing and spreading batches (S4), and proposing and judging microblocks (S6, S7).
+
+use std::sync::Arc;
+
+use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, Replica};
+use sherd_directory::Ledger;
+use sherd_primitives::{Committee, FastMap, Hash, MemberIndex, Millis, PeerId, Signer, Transfer};
+use sherd_shard::{
+    Batch, CheckedBatch, Delta, Execution, Fault, MicroHeader, Microblock, Pool, ShardChain, VerifiedMicroblock,
+};
+
+use super::intake::{Intake, Unchecked};
+use super::{CheckedBatches, Decision, Timing, deliver, drain, pace, sender};
+use crate::effects::Effects;
+use crate::fetch::{Fetch, GRACE};
+use crate::microblocks::Microblocks;
+use crate::{Action, Gossip, Message, Request, SeatStatus, Sender, Write};
+
+/// The most transfers that a member holds, checked or not. Members get equal shares of it.
+const POOL_TRANSFERS: usize = 262_144;
+const MIN_SHARE: usize = 2_048;
+
+pub(crate) struct ShardSeat {
+    shard: u16,
+    committee: Arc<Committee>,
+    replica: Replica<MicroHeader>,
+    chain: ShardChain,
+    pool: Pool,
+    intake: Intake,
+    /// Whether anything in the pool could apply, once that has been worked out.
+    runnable: Option<bool>,
+    /// The microblocks approved at this height.
+    executed: Vec<(MicroHeader, Delta)>,
+    entered_at: Millis,
+    /// The last microblock's height, size and certificate.
+    parent: Option<(Height, u32, Certificate)>,
+    /// Batches to fetch, and the member that named them.
+    wanted: (Vec<Hash>, MemberIndex),
+    fetch: Fetch,
+    /// When to tell others of batches, and the directory of microblocks, that they seem to have missed.
+    remind_at: Millis,
+    merged_at: Millis,
+}
+
+impl ShardSeat {
+    pub(crate) fn new(
+        now: Millis,
+        ledger: &Ledger,
+        shard: u16,
+        signer: &Signer,
+        saved: Option<Record<MicroHeader>>,
+    ) -> Option<Self> {
+        let committee = ledger.committees().shards.get(usize::from(shard))?.clone();
+        Some(Self {
+            shard,
+            replica: Replica::new(committee.clone(), signer.clone(), ledger.genesis().timing.view_timeout_ms, saved)?,
+            committee,
+            chain: merged_chain(ledger, shard)?,
+            pool: Pool::default(),
+            intake: Intake::default(),
+            runnable: None,
+            executed: Vec::new(),
+            entered_at: now,
+            parent: None,
+            wanted: (Vec::new(), 0),
+            fetch: Fetch::default(),
+            remind_at: now,
+            merged_at: now,
+        })
+    }
+
+    pub(crate) fn committee(&self) -> &Committee {
+        &self.committee
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        fx: &mut Effects,
+        peer: PeerId,
+        sender: Sender,
+        message: &sherd_consensus::Message<MicroHeader>,
+    ) -> Timing {
+        deliver(fx, &mut self.replica, peer, sender, message)
+    }
+
+    /// Takes a batch that member `source` sealed or, with no source, transfers that an entry node wants sealed.
+    pub(crate) fn on_batch(&mut self, fx: &mut Effects, peer: PeerId, source: Option<MemberIndex>, batch: Batch) {
+        let digest = source.map(|_| batch.digest());
+        let source = source.unwrap_or(self.replica.me());
+        let share = MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len());
+        if self.pool.load(source) + self.intake.load(source) < share {
+            self.enqueue(fx, peer, source, digest, batch);
+        }
+    }
+
+    pub(crate) fn on_offer(&mut self, fx: &Effects, peer: PeerId, member: MemberIndex, digests: &[Hash]) {
+        let share = MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len());
+        if self.wanted.0.is_empty() && self.pool.load(member) + self.intake.load(member) < share {
+            self.want(fx, digests.iter().take(MicroHeader::MAX_BATCHES).copied(), member, peer);
+        }
+    }
+
+    pub(crate) fn on_fetched(&mut self, fx: &mut Effects, peer: PeerId, batches: &FastMap<Hash, Batch>) {
+        let (digests, source) = std::mem::take(&mut self.wanted);
+        let (found, missing): (Vec<_>, Vec<_>) = digests.into_iter().partition(|digest| batches.contains_key(digest));
+        if !found.is_empty() {
+            self.fetch.clear();
+        }
+        found.into_iter().for_each(|digest| self.enqueue(fx, peer, source, Some(digest), batches[&digest].clone()));
+        self.want(fx, missing, source, peer);
+    }
+
+    fn holds(&self, digest: &Hash) -> bool {
+        self.pool.get(digest).is_some() || self.intake.has(digest)
+    }
+
+    fn want(&mut self, fx: &Effects, digests: impl IntoIterator<Item = Hash>, member: MemberIndex, peer: PeerId) {
+        self.wanted = (digests.into_iter().filter(|digest| !self.holds(digest)).collect(), member);
+        if self.wanted.0.is_empty() { self.fetch.clear() } else { self.fetch.want(fx.now + GRACE, Some(peer)) }
+    }
+
+    fn enqueue(&mut self, fx: &mut Effects, peer: PeerId, source: MemberIndex, digest: Option<Hash>, batch: Batch) {
+        match batch.unpack() {
+            None => fx.penalize(peer, "sent a malformed batch"),
+            Some(_) if digest.is_some_and(|digest| self.holds(&digest)) => {}
+            Some(parts) => self.intake.push(fx.now, Unchecked { batch, digest, source, peer, transfers: parts.len() }),
+        }
+    }
+
+    pub(crate) fn on_checked(&mut self, fx: &mut Effects, ledger: &Ledger, checked: CheckedBatches) {
+        self.intake.on_checked(&checked);
+        let mut forwarded = Vec::new();
+        for (Unchecked { batch, digest, source, peer, transfers: count }, transfers) in checked.batches {
+            fx.counters.checked += count as u64;
+            match (transfers, digest) {
+                (None, _) => fx.penalize(peer, "sent a forged transfer"),
+                (Some(transfers), Some(digest)) => self.keep(fx, &batch, CheckedBatch { digest, transfers }, source),
+                (Some(transfers), None) => forwarded.extend(transfers),
+            }
+        }
+        self.seal(fx, ledger, forwarded);
+    }
+
+    fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, mut transfers: Vec<Transfer>) {
+        let mut screen = Execution::new(self.chain.accounts(|address| ledger.account(address)));
+        transfers.retain(|transfer| !self.pool.has_transfer(&transfer.id()) && screen.is_plausible(transfer));
+        drop(screen);
+        for part in transfers.chunks(Batch::MAX_TRANSFERS) {
+            let batch = Batch::pack(part);
+            self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.replica.me());
+            fx.send(self.others(fx), Message::Batch(sender(&self.replica), batch));
+        }
+    }
+
+    /// The batch is written before any vote that names it, so the vote's sync covers it too (C6).
+    fn keep(&mut self, fx: &mut Effects, batch: &Batch, checked: CheckedBatch, source: MemberIndex) {
+        fx.write(Write::batch(self.committee.id().epoch, &checked.digest, batch));
+        self.pool.insert(fx.now, checked, source);
+        self.runnable = self.runnable.filter(|&runnable| runnable);
+    }
+
+    fn others(&self, fx: &Effects) -> Vec<PeerId> {
+        self.committee.peers().filter(|peer| *peer != fx.me).collect()
+    }
+
+    /// Moves onto the state after a final block of the same epoch, which merged `merged`.
+    pub(crate) fn on_final_block(&mut self, now: Millis, ledger: &Ledger, merged: &[VerifiedMicroblock]) {
+        for microblock in merged.iter().filter(|microblock| microblock.header.shard == self.shard).collect::<Vec<_>>() {
+            self.merged_at = now;
+            self.note_certified(microblock);
+        }
+        if let Some(chain) = merged_chain(ledger, self.shard) {
+            self.chain = chain;
+        }
+        self.runnable = None;
+    }
+
+    fn note_certified(&mut self, microblock: &VerifiedMicroblock) {
+        if self.parent.as_ref().is_none_or(|(height, ..)| *height < microblock.header.height) {
+            self.pool.retire(&microblock.header.selections);
+            self.intake.skip_applied(&microblock.header.selections);
+            self.parent = Some((microblock.header.height, microblock.transfers(), microblock.certificate.clone()));
+        }
+    }
+
+    /// Extends the chain with the certified microblocks at hand, and moves the replica to its tip.
+    pub(crate) fn follow(&mut self, now: Millis, microblocks: &Microblocks) {
+        while let Some(next) = microblocks.child(self.shard, (self.chain.rota().height(), self.chain.tip())) {
+            self.note_certified(next);
+            self.chain.push(next.clone());
+        }
+        let height = self.chain.rota().height();
+        if self.replica.height() != height {
+            let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == height);
+            self.replica.enter(now, self.chain.rota().clone(), parent.map(|(.., certificate)| certificate.clone()));
+            if self.chain.unmerged().len() <= 1 {
+                self.merged_at = now;
+            }
+            (self.entered_at, self.runnable) = (now, None);
+            self.executed.clear();
+            self.wanted.0.clear();
+            self.fetch.clear();
+        }
+    }
+
+    /// Returns a peer that is further along the final chain, if a proposal shows one.
+    pub(crate) fn advance(
+        &mut self,
+        fx: &mut Effects,
+        ledger: &Ledger,
+        microblocks: &mut Microblocks,
+        evidence: &mut Vec<Evidence>,
+    ) -> Option<PeerId> {
+        self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
+        let rest = pace(self.parent.as_ref().map_or(0, |(_, transfers, _)| *transfers));
+        if self.is_due(fx, ledger, rest) && fx.reaches_quorum(&self.committee) {
+            self.replica.expect_block(fx.now);
+        }
+        let ahead = self.judge(fx, ledger);
+        let awaited = self.replica.candidate().is_some();
+        self.intake.advance(fx, self.committee.id(), if awaited { 0 } else { rest / 2 });
+        self.replica.tick(fx.now);
+        if self.replica.must_propose() && self.chain.has_room() {
+            let (header, delta) =
+                self.chain.build(self.replica.origin(), &self.pool, ledger.height(), |address| ledger.account(address));
+            self.executed.push((header.clone(), delta));
+            self.replica.propose(fx.now, header);
+        }
+        self.repair(fx, ledger, rest);
+        if let Some(decision) = drain(fx, &mut self.replica, Message::Shard, evidence) {
+            self.conclude(fx, microblocks, decision);
+        }
+        ahead
+    }
+
+    fn is_runnable(&mut self, ledger: &Ledger) -> bool {
+        *self
+            .runnable
+            .get_or_insert_with(|| self.pool.has_runnable(self.chain.accounts(|address| ledger.account(address))))
+    }
+
+    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger, rest: Millis) -> bool {
+        // An epoch's first microblock comes at once, to show that the shard works.
+        let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
+        self.chain.has_room()
+            && fx.reached(self.entered_at + if self.is_runnable(ledger) { rest.min(idle) } else { idle })
+    }
+
+    fn judge(&mut self, fx: &mut Effects, ledger: &Ledger) -> Option<PeerId> {
+        let Candidate { block: header, from, .. } = self.replica.candidate()?;
+        if self.executed.iter().any(|(executed, _)| executed == header) {
+            self.replica.approve(fx.now);
+            return None;
+        }
+        let (from, holder) = (*from, self.committee.members()[usize::from(*from)].identity.peer_id);
+        match self.chain.judge(header, &self.pool, ledger.height(), |address| ledger.account(address)) {
+            Ok(delta) => {
+                self.executed.push((header.clone(), delta));
+                self.replica.approve(fx.now);
+            }
+            Err(Fault::Behind) => return Some(holder),
+            Err(Fault::Missing(digests)) => self.want(fx, digests, from, holder),
+            Err(Fault::Invalid(why)) => {
+                tracing::warn!(shard = self.shard, height = header.height, "refused a proposed microblock: {why}");
+                self.replica.refuse();
+            }
+        }
+        None
+    }
+
+    fn conclude(
+        &mut self,
+        fx: &mut Effects,
+        microblocks: &mut Microblocks,
+        Decision { block, certificate, from }: Decision,
+    ) {
+        let Some(at) = self.executed.iter().position(|(header, _)| header.hash() == block) else {
+            return microblocks.want(fx, self.shard, from);
+        };
+        let (header, delta) = self.executed.swap_remove(at);
+        let microblock = Arc::new(Microblock { header, certificate, delta });
+        if from == fx.me {
+            fx.act(Action::Publish(Gossip::Microblock(microblock.clone())));
+        }
+        microblocks.insert(fx, VerifiedMicroblock::trusted(microblock));
+    }
+
+    /// Makes up for lost messages. In a healthy shard none of these waits runs out.
+    fn repair(&mut self, fx: &mut Effects, ledger: &Ledger, rest: Millis) {
+        let epoch = self.committee.id().epoch;
+        // This node is among the members asked, since its disk has batches from before a restart.
+        if let Some(peer) = self.fetch.poll(fx, |_| self.committee.peers().collect()) {
+            fx.ask(peer, Request::Batches(epoch, self.wanted.0.clone()));
+            if self.fetch.attempts() > 2 && self.replica.candidate().is_none() {
+                self.want(fx, [], 0, peer);
+            }
+        }
+        let patience = ledger.genesis().timing.view_timeout_ms / 2;
+        let unproposed = self.chain.has_room() && self.executed.is_empty() && self.is_runnable(ledger);
+        let stuck_since = self.entered_at.max(self.pool.oldest_arrival()) + rest;
+        let offer = unproposed && fx.reached(self.remind_at.max(stuck_since + patience));
+        let announce =
+            !self.chain.unmerged().is_empty() && fx.reached(self.remind_at.max(self.merged_at + 2 * patience));
+        if offer {
+            fx.send(
+                self.others(fx),
+                Message::Offer(sender(&self.replica), self.pool.digests().take(MicroHeader::MAX_BATCHES).collect()),
+            );
+        }
+        if announce {
+            let directory = &ledger.committees().directory;
+            let turn = (fx.now / patience) as usize + usize::from(self.replica.me());
+            fx.send(
+                directory.peers().nth(turn % directory.members().len()),
+                Message::Ahead(self.committee.id(), self.replica.height()),
+            );
+        }
+        if offer || announce {
+            self.remind_at = fx.now + patience;
+            fx.reached(self.remind_at);
+        }
+    }
+
+    pub(crate) fn height(&self) -> Height {
+        self.replica.height()
+    }
+
+    pub(crate) fn pending(&self) -> usize {
+        self.pool.pending()
+    }
+
+    pub(crate) fn status(&self) -> SeatStatus {
+        super::status(&self.replica)
+    }
+}
+
+/// A shard's chain as far as the final chain has merged it.
+fn merged_chain(ledger: &Ledger, shard: u16) -> Option<ShardChain> {
+    let (shards, (_, tip)) = (&ledger.committees().shards, ledger.next_microblock(shard)?);
+    let at = usize::from(shard);
+    Some(ShardChain::new(shards[at].clone(), shard, shards.len(), ledger.agenda().shards[at].rota.clone(), tip))
+}

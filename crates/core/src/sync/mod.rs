@@ -1,0 +1,9 @@
+//! Catching up, and helping others to. Nothing that a peer says is believed until a certificate proves it.
+
+mod download;
+mod fast;
+mod serve;
+
+pub(crate) use self::download::CheckChunk;
+pub(crate) use self::fast::{FastSync, Progress};
+pub(crate) use self::serve::{Serve, Server};

@@ -1,0 +1,172 @@
+//! Answering other nodes' fetches. Replies are bounded in bytes, and each peer has few under way.
+
+use std::sync::Arc;
+
+use sherd_consensus::{Certified, Height};
+use sherd_directory::{FinalBlock, Ledger, StateTree};
+use sherd_primitives::{FastMap, Millis, PeerId};
+use sherd_shard::{MicroHeader, Microblock};
+
+use crate::effects::Effects;
+use crate::{Archive, Message, Reply, Request, SnapshotOffer, StoreError};
+
+/// A reply takes no further item once it has this many bytes.
+const REPLY_BYTES: usize = 2 << 20;
+/// The receiver checks a certificate for each, on the thread that also votes.
+const REPLY_BLOCKS: usize = 64;
+const MAX_JOBS_PER_PEER: usize = 8;
+const MAX_JOBS: usize = 128;
+/// All nodes offer the same snapshots, so that a download can use many peers: hand-overs, and every so many blocks.
+const SNAPSHOT_EVERY: Height = 256;
+const MAX_SNAPSHOTS: usize = 3;
+/// An older snapshot is kept while someone has asked for it this recently.
+const SNAPSHOT_IDLE: Millis = 30_000;
+
+/// A job that reads one reply from the disk, or from a snapshot's state.
+pub(crate) struct Serve {
+    pub(crate) peer: PeerId,
+    request: Request,
+    snapshot: Option<(Arc<SnapshotOffer>, StateTree)>,
+}
+
+/// Takes items until one is missing or the reply is full. `size` counts the bytes of one.
+fn gather<T>(
+    items: impl Iterator<Item = Result<Option<T>, StoreError>>,
+    size: impl Fn(&T) -> usize,
+) -> Result<Vec<T>, StoreError> {
+    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    for item in items {
+        let Some(item) = item? else { break };
+        bytes += size(&item);
+        // A first item may be of any valid size, but one that large must then travel alone.
+        if bytes > REPLY_BYTES && !gathered.is_empty() {
+            break;
+        }
+        gathered.push(item);
+    }
+    Ok(gathered)
+}
+
+fn microblock_size(microblock: &Arc<Microblock>) -> usize {
+    1_024
+        + 104 * microblock.header.selections.len()
+        + 52 * microblock.delta.debits.len()
+        + 36 * microblock.delta.credits.len()
+}
+
+impl Serve {
+    pub(crate) fn run(&self, archive: Archive) -> Result<Reply, StoreError> {
+        Ok(match &self.request {
+            Request::Blocks(from) => {
+                let (first, tip) = archive.head()?.map_or((0, 0), |head| (head.first_height, head.height));
+                let stored = (*from..=tip).take(REPLY_BLOCKS).map(|height| archive.full_block(height));
+                let blocks = gather(stored, |full| {
+                    let claims = full.block.block.body.claims.iter().map(|claim| 256 + 8 * claim.nonces.len());
+                    full.microblocks.iter().map(microblock_size).chain(claims).sum()
+                })?;
+                Reply::Blocks { first, tip, blocks }
+            }
+            Request::Microblocks { epoch, shard, from } => {
+                let ids = archive.microblock_ids(*epoch, *shard, *from, REPLY_BLOCKS)?;
+                Reply::Microblocks(gather(ids.iter().map(|id| archive.microblock(*epoch, id)), microblock_size)?)
+            }
+            Request::Batches(epoch, digests) => {
+                let held = digests
+                    .iter()
+                    .map(|digest| archive.batch(*epoch, digest))
+                    .filter(|batch| !matches!(batch, Ok(None)));
+                Reply::Batches(gather(held, |batch| batch.0.len())?)
+            }
+            Request::EpochProofs(from) => Reply::EpochProofs(archive.epoch_proofs(*from)?),
+            Request::Checkpoint(hash) => Reply::Checkpoint(archive.checkpoint(hash)?.map(Box::new)),
+            Request::Snapshot(_) => Reply::Snapshot(self.snapshot.as_ref().map(|(offer, _)| offer.clone())),
+            Request::Chunk(height, index) => {
+                let snapshot = self.snapshot.as_ref().filter(|(offer, _)| *index < offer.outline.chunks());
+                Reply::Chunk(*height, *index, snapshot.map(|(offer, state)| state.chunk(&offer.outline, *index)))
+            }
+        })
+    }
+}
+
+struct Snapshot {
+    offer: Arc<SnapshotOffer>,
+    state: StateTree,
+    asked_at: Option<Millis>,
+}
+
+impl Snapshot {
+    fn height(&self) -> Height {
+        self.offer.block.block.header.height
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Server {
+    jobs: FastMap<PeerId, usize>,
+    /// Oldest first. They share all unchanged accounts with the live state.
+    snapshots: Vec<Snapshot>,
+}
+
+impl Server {
+    /// Keeps the state after `block` if it is one that all nodes offer.
+    pub(crate) fn follow(&mut self, now: Millis, ledger: &Ledger, block: &Certified<FinalBlock>) {
+        let newest = self.snapshots.last().map(Snapshot::height);
+        let scheduled = ledger.header().hands_over || ledger.height().is_multiple_of(SNAPSHOT_EVERY);
+        self.snapshots.retain(|old| {
+            old.asked_at.is_some_and(|at| now < at + SNAPSHOT_IDLE) || (Some(old.height()) == newest && !scheduled)
+        });
+        if scheduled {
+            self.pin(ledger, block);
+        }
+    }
+
+    fn pin(&mut self, ledger: &Ledger, block: &Certified<FinalBlock>) {
+        if self.snapshots.len() < MAX_SNAPSHOTS {
+            let offer = SnapshotOffer {
+                block: block.clone(),
+                agenda: ledger.agenda().clone(),
+                outline: ledger.state().outline(),
+            };
+            self.snapshots.push(Snapshot { offer: Arc::new(offer), state: ledger.state().clone(), asked_at: None });
+        }
+    }
+
+    /// `tip` is the last block, whose state is `ledger`.
+    pub(crate) fn on_request(
+        &mut self,
+        fx: &mut Effects,
+        ledger: &Ledger,
+        tip: &Certified<FinalBlock>,
+        peer: PeerId,
+        request: Request,
+    ) {
+        if matches!(&request, Request::Batches(_, digests) if digests.len() > MicroHeader::MAX_BATCHES) {
+            return fx.penalize(peer, "asked for too many batches");
+        }
+        if self.jobs.get(&peer) >= Some(&MAX_JOBS_PER_PEER) || self.jobs.values().sum::<usize>() >= MAX_JOBS {
+            return;
+        }
+        let snapshot = match request {
+            Request::Snapshot(at_least) => {
+                if self.snapshots.last().map(Snapshot::height) < Some(at_least) && at_least <= ledger.height() {
+                    self.pin(ledger, tip);
+                }
+                self.snapshots.last_mut().filter(|snapshot| snapshot.height() >= at_least)
+            }
+            Request::Chunk(height, _) => self.snapshots.iter_mut().find(|snapshot| snapshot.height() == height),
+            _ => None,
+        };
+        let snapshot = snapshot.map(|snapshot| {
+            snapshot.asked_at = Some(fx.now);
+            (snapshot.offer.clone(), snapshot.state.clone())
+        });
+        *self.jobs.entry(peer).or_default() += 1;
+        fx.run(Serve { peer, request, snapshot });
+    }
+
+    pub(crate) fn on_served(&mut self, fx: &mut Effects, peer: PeerId, reply: Reply) {
+        self.jobs.entry(peer).and_modify(|jobs| *jobs -= 1);
+        self.jobs.retain(|_, jobs| *jobs > 0);
+        fx.send([peer], Message::Reply(reply));
+    }
+}

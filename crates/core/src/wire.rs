@@ -1,0 +1,147 @@
+//! Everything that nodes say to each other.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sherd_consensus::{Certified, Evidence, Height};
+use sherd_directory::{Agenda, Claim, EpochProof, FinalBlock, Outline};
+use sherd_primitives::{Account, Address, Committee, CommitteeId, Hash, MemberIndex, PeerId};
+use sherd_shard::{Batch, MicroHeader, Microblock};
+
+/// The seat that a message is sent from. It counts only if it comes from that member's peer id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sender {
+    /// The committee.
+    pub committee: CommitteeId,
+    /// The member. Anyone can name another's peer id in a claim, so the peer id alone does not say which.
+    pub member: MemberIndex,
+}
+
+impl Sender {
+    pub(crate) fn is(&self, peer: PeerId, committee: &Committee) -> bool {
+        self.committee == committee.id()
+            && committee.member(self.member).is_some_and(|member| member.identity.peer_id == peer)
+    }
+}
+
+/// A message for one peer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Message {
+    /// The directory's consensus.
+    Directory(Sender, sherd_consensus::Message<FinalBlock>),
+    /// A shard's consensus.
+    Shard(Sender, sherd_consensus::Message<MicroHeader>),
+    /// A batch that its owner has checked and sealed.
+    Batch(Sender, Batch),
+    /// The batches that a member holds while no microblock comes, in case others missed them.
+    Offer(Sender, Vec<Hash>),
+    /// Transfers from an entry node to their owner.
+    Forward {
+        /// The senders' shard.
+        committee: CommitteeId,
+        /// The final height at which the entry node found them funded.
+        base: Height,
+        /// The transfers.
+        batch: Batch,
+    },
+    /// A claim that gossip did not get recorded.
+    Claim(Box<Claim>),
+    /// "I hold this committee's blocks below this height." The answer to a message for a finished height.
+    Ahead(CommitteeId, Height),
+    /// A fetch.
+    Request(Request),
+    /// Its answer. Every reply proves itself, so none is matched to a request.
+    Reply(Reply),
+}
+
+impl Message {
+    /// Whether it is small and must not wait behind bulk data.
+    pub fn is_urgent(&self) -> bool {
+        !matches!(self, Self::Batch(..) | Self::Forward { .. } | Self::Reply(_))
+    }
+}
+
+/// A message for every node. It is checked before it is relayed, and can also be fetched or sent directly.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Gossip {
+    /// A final block, without its microblocks.
+    Block(Arc<Certified<FinalBlock>>),
+    /// A microblock with its delta.
+    Microblock(Arc<Microblock>),
+    /// A miner's solutions.
+    Claim(Box<Claim>),
+    /// A double vote.
+    Evidence(Box<Evidence>),
+}
+
+/// What one node may ask of another.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    /// Final blocks from this height on.
+    Blocks(Height),
+    /// One shard's microblocks.
+    Microblocks {
+        /// The epoch.
+        epoch: u64,
+        /// The shard.
+        shard: u16,
+        /// The first height wanted.
+        from: Height,
+    },
+    /// Batches of one epoch, by digest.
+    Batches(u64, Vec<Hash>),
+    /// Hand-over proofs from this epoch's on.
+    EpochProofs(u64),
+    /// The header with this hash, and the directory after it.
+    Checkpoint(Hash),
+    /// A snapshot at this height or later.
+    Snapshot(Height),
+    /// One chunk of the snapshot at a height.
+    Chunk(Height, u32),
+}
+
+/// As much of what was asked for as the peer has, and as fits.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Reply {
+    /// Consecutive final blocks.
+    Blocks {
+        /// The lowest height that the peer says it can serve.
+        first: Height,
+        /// The height it says it has.
+        tip: Height,
+        /// The blocks.
+        blocks: Vec<FullBlock>,
+    },
+    /// Microblocks, by rising height.
+    Microblocks(Vec<Arc<Microblock>>),
+    /// Batches.
+    Batches(Vec<Batch>),
+    /// Consecutive hand-over proofs.
+    EpochProofs(Vec<EpochProof>),
+    /// The checkpoint's header.
+    Checkpoint(Option<Box<EpochProof>>),
+    /// A snapshot that the peer will serve.
+    Snapshot(Option<Arc<SnapshotOffer>>),
+    /// A chunk, or `None` if the peer lacks that snapshot.
+    Chunk(Height, u32, Option<Vec<(Address, Account)>>),
+}
+
+/// A final block with everything needed to apply it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FullBlock {
+    /// The block.
+    pub block: Arc<Certified<FinalBlock>>,
+    /// Its microblocks, in its order.
+    pub microblocks: Vec<Arc<Microblock>>,
+}
+
+/// The state at one block, less the accounts, which come in chunks.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SnapshotOffer {
+    /// The block.
+    pub block: Certified<FinalBlock>,
+    /// The agenda that its header commits to.
+    pub agenda: Agenda,
+    /// The hashes of the chunks, which its state root commits to.
+    pub outline: Outline,
+}

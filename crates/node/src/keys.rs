@@ -1,0 +1,151 @@
+//! A node's secrets: made once, readable only by their owner, and never overwritten.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sherd_directory::Founder;
+use sherd_primitives::{AccountKey, Address, BlsSecret, Crypto, Hash, Identity, PeerId, Signer};
+
+const FORMAT: u32 = 1;
+
+/// The key files cannot be made or read. The text never quotes them.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct KeyError {
+    path: PathBuf,
+    problem: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyFile {
+    version: u32,
+    voting_secret: Hash,
+    transport_secret: Hash,
+}
+
+/// The keys in a data directory.
+#[derive(Clone)]
+pub struct Keys {
+    /// Signs votes.
+    pub voting: BlsSecret,
+    /// Authenticates connections.
+    pub transport: [u8; 32],
+    /// Where rewards go unless the operator names another account. Its key is in [`Keys::REWARD_FILE`].
+    pub reward_address: Address,
+}
+
+impl Keys {
+    /// The file with the voting and transport secrets.
+    pub const FILE: &str = "identity.json";
+    /// The file with the private key of [`Keys::reward_address`], in the form that `sherd wallet import` takes.
+    pub const REWARD_FILE: &str = "reward.key";
+
+    /// Reads the keys in `data`, and first makes those that are not there.
+    pub fn load_or_create(data: &Path) -> Result<Self, KeyError> {
+        let path = data.join(Self::FILE);
+        let text = read_or_create(&path, || {
+            let file = KeyFile { version: FORMAT, voting_secret: random()?, transport_secret: random()? };
+            Ok(serde_json::to_string_pretty(&file)?)
+        })?;
+        let problem = |problem| KeyError { path: path.clone(), problem };
+        let file: KeyFile = serde_json::from_str(&text).map_err(|error| {
+            problem(format!("not a sherd key file (line {}); restore it from a backup", error.line()))
+        })?;
+        if file.version != FORMAT {
+            return Err(problem(format!(
+                "it has format {}, and this release reads {FORMAT}; upgrade sherd",
+                file.version
+            )));
+        }
+
+        let path = data.join(Self::REWARD_FILE);
+        let reward = read_or_create(&path, || Ok(random()?.to_string()))?.parse::<AccountKey>();
+        let reward = reward.map_err(|error| KeyError { path, problem: error.to_string() })?;
+        Ok(Self {
+            voting: BlsSecret(file.voting_secret.0),
+            transport: file.transport_secret.0,
+            reward_address: reward.zilliqa_address(),
+        })
+    }
+
+    /// The node's name on the network.
+    pub fn peer_id(&self) -> PeerId {
+        PeerId::of_secret(self.transport)
+    }
+
+    /// The public part, as a genesis lists a founder with one seat that is not permanent.
+    pub fn founder(&self, crypto: Arc<dyn Crypto>, reward_to: Option<Address>) -> Founder {
+        let signer = Signer::new(crypto, self.voting.clone());
+        let identity = Identity {
+            key: signer.key(),
+            peer_id: self.peer_id(),
+            reward_to: reward_to.unwrap_or(self.reward_address),
+        };
+        Founder { identity, possession: signer.sign(&identity.possession_digest()), seats: 1, permanent: false }
+    }
+}
+
+fn random() -> io::Result<Hash> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(Hash(bytes))
+}
+
+fn read_or_create(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Result<String, KeyError> {
+    let attempt = || {
+        if !path.try_exists()? {
+            create(path, &make()?)?;
+        }
+        Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+    };
+    attempt().map_err(|error: io::Error| KeyError { path: path.to_owned(), problem: error.to_string() })
+}
+
+/// The file appears whole or not at all, with mode 0600. If another process was quicker, its file stands.
+fn create(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{text}")?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => File::open(folder)?.sync_all(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn keys_are_made_once_and_are_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let data = folder.path().join("node");
+        let (first, second) = (Keys::load_or_create(&data).unwrap(), Keys::load_or_create(&data).unwrap());
+        assert_eq!(
+            (first.voting.0, first.transport, first.reward_address),
+            (second.voting.0, second.transport, second.reward_address)
+        );
+        for file in [Keys::FILE, Keys::REWARD_FILE] {
+            assert_eq!(fs::metadata(data.join(file)).unwrap().permissions().mode() & 0o777, 0o600);
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_neither_replaced_nor_quoted() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, damaged) = (folder.path().join(Keys::FILE), r#"{"version": "c0ffee"}"#);
+        fs::write(&path, damaged).unwrap();
+        let error = Keys::load_or_create(folder.path()).err().unwrap().to_string();
+        assert!(error.contains("not a sherd key file") && !error.contains("c0ffee"), "{error}");
+        assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
+    }
+}

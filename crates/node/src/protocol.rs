@@ -1,0 +1,121 @@
+//! The protocol thread: it gathers events, most urgent first, and steps the core.
+
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant, SystemTime};
+
+use sherd_core::{Clock, Event, Gossip, Node, Step};
+use sherd_network::{Inbox, Topic};
+use sherd_primitives::{Millis, codec};
+use tokio::sync::{mpsc, watch};
+
+use crate::handle::{Command, Shared};
+
+/// How many events one step takes from each source, so that none starves the others.
+const URGENT_PER_STEP: usize = 64;
+const BULK_PER_STEP: usize = 16;
+const COMMANDS_PER_STEP: usize = 16;
+
+/// Reads both clocks.
+#[derive(Clone, Copy)]
+pub(crate) struct Stopwatch(pub(crate) Instant);
+
+impl Stopwatch {
+    pub(crate) fn read(self) -> Clock {
+        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Clock { monotonic: self.0.elapsed().as_millis() as Millis, unix: unix.as_millis() as Millis }
+    }
+}
+
+pub(crate) fn topic_of(gossip: &Gossip) -> Topic {
+    match gossip {
+        Gossip::Block(_) => Topic::Blocks,
+        Gossip::Microblock(_) => Topic::Microblocks,
+        Gossip::Claim(_) | Gossip::Evidence(_) => Topic::Claims,
+    }
+}
+
+pub(crate) struct Protocol {
+    pub(crate) node: Node,
+    pub(crate) stopwatch: Stopwatch,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) inbox: Inbox,
+    pub(crate) commands: mpsc::Receiver<Command>,
+    /// Outcomes of jobs and of mining. The core limits how many can be under way.
+    pub(crate) results: mpsc::UnboundedReceiver<Event>,
+    pub(crate) steps: SyncSender<Step>,
+    pub(crate) stop: watch::Receiver<bool>,
+    pub(crate) tickets: u64,
+}
+
+impl Protocol {
+    /// Runs until it is told to stop or the disk thread has.
+    pub(crate) async fn run(mut self) {
+        loop {
+            let wake_at = self.stopwatch.0 + Duration::from_millis(self.node.wake_at());
+            let first = tokio::select! {
+                biased;
+                _ = self.stop.changed() => return,
+                Some(event) = self.inbox.urgent.recv() => self.decode(event),
+                Some(event) = self.results.recv() => Some(event),
+                Some(event) = self.inbox.bulk.recv() => self.decode(event),
+                () = tokio::time::sleep_until(wake_at.into()) => None,
+                Some(command) = self.commands.recv() => match self.obey(command) {
+                    None => continue,
+                    submission => submission,
+                },
+            };
+            let events = self.gather(first);
+            let step = self.node.step(self.stopwatch.read(), events);
+            if !step.is_empty() && self.steps.send(step).is_err() {
+                return;
+            }
+        }
+    }
+
+    fn gather(&mut self, first: Option<Event>) -> Vec<Event> {
+        let mut events = Vec::from_iter(first);
+        let mut received: Vec<_> =
+            std::iter::from_fn(|| self.inbox.urgent.try_recv().ok()).take(URGENT_PER_STEP).collect();
+        received.extend(std::iter::from_fn(|| self.inbox.bulk.try_recv().ok()).take(BULK_PER_STEP));
+        events.extend(received.into_iter().filter_map(|event| self.decode(event)));
+        events.extend(std::iter::from_fn(|| self.results.try_recv().ok()));
+        let commands: Vec<_> = std::iter::from_fn(|| self.commands.try_recv().ok()).take(COMMANDS_PER_STEP).collect();
+        events.extend(commands.into_iter().filter_map(|command| self.obey(command)));
+        events
+    }
+
+    fn decode(&self, event: sherd_network::Event) -> Option<Event> {
+        let network = &self.shared.network;
+        match event {
+            sherd_network::Event::PeerUp(peer) => Some(Event::PeerUp(peer)),
+            sherd_network::Event::PeerDown(peer) => Some(Event::PeerDown(peer)),
+            sherd_network::Event::Direct { from, bytes } => {
+                let message =
+                    codec::decode(&bytes).inspect_err(|_| network.penalize(from, "sent an undecodable message"));
+                Some(Event::Message(from, message.ok()?))
+            }
+            sherd_network::Event::Gossip { id, from, topic, bytes } => {
+                let gossip = codec::decode(&bytes).ok().filter(|gossip| topic_of(gossip) == topic);
+                if gossip.is_none() {
+                    network.judge(id, sherd_network::Verdict::Reject);
+                }
+                Some(Event::Gossip(id.0, from, gossip?))
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> Option<Event> {
+        match command {
+            Command::Inspect(look) => {
+                look(&self.node);
+                None
+            }
+            Command::Submit(transfers, answer) => {
+                self.tickets += 1;
+                self.shared.waiting.lock().insert(self.tickets, answer);
+                Some(Event::Submit(self.tickets, transfers))
+            }
+        }
+    }
+}
