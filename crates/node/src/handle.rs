@@ -76,6 +76,11 @@ impl Handle {
         answered.await.map_err(|_| Unavailable)
     }
 
+    /// Waits until all that [`Handle::inspect`] has seen so far is stored. An answer queues behind every earlier step.
+    pub async fn flush(&self) -> Result<(), Unavailable> {
+        self.submit(Vec::new()).await.map(drop)
+    }
+
     /// Looks at the node between two steps. `look` runs on the thread that votes, so it must be quick.
     pub async fn inspect<T: Send + 'static>(
         &self,

@@ -21,6 +21,11 @@ use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
 const GAS_PER_ADDRESS: u64 = 2_400;
 const GAS_PER_STORAGE_KEY: u64 = 1_900;
 
+/// The gas of an access list whose entries have these numbers of storage keys.
+pub fn access_list_gas(keys: impl Iterator<Item = usize>) -> u64 {
+    keys.map(|keys| GAS_PER_ADDRESS + GAS_PER_STORAGE_KEY * keys as u64).sum()
+}
+
 /// How a transfer that we sign prices a unit of gas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EthereumPrice {
@@ -115,8 +120,7 @@ impl<'a> Body<'a> {
 
     pub(super) fn gas_used(&self) -> u64 {
         let entries = self.transaction.access_list().into_iter().flat_map(|list| list.iter());
-        let listed = entries.map(|entry| GAS_PER_ADDRESS + GAS_PER_STORAGE_KEY * entry.storage_keys.len() as u64);
-        Form::Ethereum.gas() + listed.sum::<u64>()
+        Form::Ethereum.gas() + access_list_gas(entries.map(|entry| entry.storage_keys.len()))
     }
 
     pub(super) fn terms(&self, rules: &TransferRules) -> Result<Terms, Refusal> {

@@ -20,7 +20,7 @@ use bytes::Bytes;
 use crate::{Address, Amount, Hash};
 use batch::Equation;
 pub use details::{Details, EthereumTransfer, Gas, Signed};
-pub use ethereum::EthereumPrice;
+pub use ethereum::{EthereumPrice, access_list_gas};
 pub(crate) use point::Point;
 use rules::Terms;
 pub use rules::{Form, Refusal, TransferRules};

@@ -291,6 +291,11 @@ impl Outbox {
         self.by_id.len()
     }
 
+    /// How many more runnable transfers fit.
+    pub fn room(&self) -> usize {
+        self.limits.runnable.saturating_sub(self.len() - self.gapped)
+    }
+
     /// Whether nothing is pending.
     pub fn is_empty(&self) -> bool {
         self.by_id.is_empty()
