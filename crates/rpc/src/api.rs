@@ -1,0 +1,60 @@
+//! What all connections share.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use sherd_node::Handle;
+use sherd_primitives::Amount;
+use tokio::sync::Semaphore;
+
+use crate::chain::Chain;
+use crate::limits::MAX_UNREAD_BYTES;
+use crate::methods::Methods;
+use crate::threads::Threads;
+
+/// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
+const READERS: usize = 8;
+
+pub(crate) struct Api {
+    pub(crate) node: Handle,
+    pub(crate) methods: Methods,
+    /// Check signatures.
+    pub(crate) checkers: Threads,
+    readers: Threads,
+    /// Whether the pool was full a moment ago.
+    pub(crate) crowded: AtomicBool,
+    /// A permit for each byte of large replies that may await their readers.
+    pub(crate) unread: Arc<Semaphore>,
+    /// The coins that exist at block 0.
+    pub(crate) first_supply: Amount,
+}
+
+impl Api {
+    pub(crate) fn new(node: Handle) -> Self {
+        let balances = node.genesis().accounts.iter().map(|funded| funded.balance);
+        Self {
+            methods: Methods::new(),
+            checkers: Threads::new("rpc-checker", std::thread::available_parallelism().map_or(1, NonZero::get)),
+            readers: Threads::new("rpc-reader", READERS),
+            crowded: AtomicBool::new(false),
+            unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
+            first_supply: balances.fold(Amount::ZERO, Amount::saturating_add),
+            node,
+        }
+    }
+
+    /// The chain as it is now.
+    pub(crate) fn chain(&self) -> Chain<'_> {
+        Chain { api: self, view: self.node.view() }
+    }
+
+    /// Runs `query` on a thread where it may wait for the disk or the node.
+    pub(crate) async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Chain) -> T + Send + 'static,
+    ) -> T {
+        let api = self.clone();
+        self.readers.run(move || query(&api.chain())).await
+    }
+}

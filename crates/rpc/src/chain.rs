@@ -1,0 +1,131 @@
+//! The chain as one query sees it. Nothing above its view's latest block is shown, though the disk may be ahead.
+//!
+//! What a node does not keep is an error that says where to ask, and never an empty or a newer value.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::executor::block_on;
+use sherd_consensus::{Certified, Height};
+use sherd_core::{Archive, EpochRecord, Node, View};
+use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
+use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
+use sherd_shard::MicroHeader;
+
+use crate::api::Api;
+use crate::fault::Fault;
+use crate::limits::MAX_BODIES;
+
+pub(crate) struct Chain<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) view: Arc<View>,
+}
+
+/// What memory holds, for any thread.
+impl Chain<'_> {
+    pub(crate) fn latest(&self) -> &Ledger {
+        self.view.latest()
+    }
+
+    pub(crate) fn height(&self) -> Height {
+        self.latest().height()
+    }
+
+    pub(crate) fn rules(&self) -> &TransferRules {
+        &self.api.node.genesis().transfers
+    }
+
+    /// All coins, the unpaid pot included. Each hand-over mints one reward, and nothing is burnt (E7).
+    pub(crate) fn supply(&self) -> Amount {
+        let minted = self.api.node.genesis().epoch_reward.0.saturating_mul(self.latest().epoch().into());
+        self.api.first_supply.saturating_add(Amount(minted))
+    }
+
+    pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> Fault {
+        Fault::unavailable(if self.view.lookup {
+            format!("this lookup node has yet to fetch {what}; try again later, or ask another")
+        } else {
+            format!("this node does not keep {what}; ask a lookup node")
+        })
+    }
+}
+
+/// What must be waited for, on a reader thread only.
+impl Chain<'_> {
+    pub(crate) fn archive(&self) -> Archive<'_> {
+        self.api.node.archive()
+    }
+
+    /// Looks at the node on the thread that votes, so `look` must be quick.
+    pub(crate) fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Node) -> T + Send + 'static,
+    ) -> Result<T, Fault> {
+        Ok(block_on(self.api.node.inspect(look))?)
+    }
+
+    /// A block, or `None` if the chain is not that long.
+    pub(crate) fn block(&self, height: Height) -> Result<Option<Certified<FinalBlock>>, Fault> {
+        (height <= self.height()).then(|| self.stored_block(height)).transpose()
+    }
+
+    /// A block that is known to exist.
+    pub(crate) fn stored_block(&self, height: Height) -> Result<Certified<FinalBlock>, Fault> {
+        self.archive().block(height)?.ok_or_else(|| self.not_kept(format_args!("block {height}")))
+    }
+
+    pub(crate) fn micro_headers(&self, block: &FinalBlock) -> Result<Vec<Certified<MicroHeader>>, Fault> {
+        let missing = || self.not_kept(format_args!("the microblocks of block {}", block.header.height));
+        self.archive().micro_headers(block)?.ok_or_else(missing)
+    }
+
+    /// Those of a block's transfers that are at `positions`.
+    pub(crate) fn transfers(&self, block: &FinalBlock, positions: Range<u32>) -> Result<Vec<Transfer>, Fault> {
+        if positions.start >= block.header.transfers {
+            return Ok(Vec::new());
+        }
+        let missing = || self.not_kept(format_args!("the transfers of block {}", block.header.height));
+        self.archive().transfers(block, positions, self.rules())?.ok_or_else(missing)
+    }
+
+    pub(crate) fn all_transfers(&self, block: &FinalBlock) -> Result<Vec<Transfer>, Fault> {
+        self.transfers(block, 0..block.header.transfers)
+    }
+
+    /// All of a block's transfers, if they are few enough to be shown whole in one result.
+    pub(crate) fn all_bodies(&self, block: &FinalBlock) -> Result<Vec<Transfer>, Fault> {
+        match block.header.transfers {
+            ..=MAX_BODIES => self.all_transfers(block),
+            count => Err(Fault::limit(format!(
+                "the block has {count} transfers, and a result holds {MAX_BODIES}; page with GetTxnBodiesForTxBlockEx"
+            ))),
+        }
+    }
+
+    /// How an epoch began, or `None` if it has not.
+    pub(crate) fn epoch(&self, epoch: u64) -> Result<Option<EpochRecord>, Fault> {
+        (epoch <= self.latest().epoch()).then(|| self.stored_epoch(epoch)).transpose()
+    }
+
+    /// An epoch that is known to have begun.
+    pub(crate) fn stored_epoch(&self, epoch: u64) -> Result<EpochRecord, Fault> {
+        self.archive().epoch(epoch)?.ok_or_else(|| self.not_kept(format_args!("epoch {epoch}")))
+    }
+
+    /// The committees of an epoch that has begun or is announced.
+    pub(crate) fn roster(&self, epoch: u64) -> Result<Arc<Roster>, Fault> {
+        let agenda = self.latest().agenda();
+        if let Some(roster) = [&agenda.roster].into_iter().chain(&agenda.next_roster).find(|it| it.epoch == epoch) {
+            return Ok(roster.clone());
+        }
+        let future = || Fault::params(format!("epoch {epoch} has no roster yet; this is epoch {}", agenda.epoch()));
+        Ok(self.epoch(epoch)?.ok_or_else(future)?.roster)
+    }
+
+    /// Who proposed a block. For block 0, which nobody did, it is the first founder.
+    pub(crate) fn proposer(&self, header: &FinalHeader) -> Result<Identity, Fault> {
+        let members = self.roster(header.epoch)?.directory_members();
+        let member = members.get(usize::from(header.origin.proposer));
+        member.map(|member| member.identity).ok_or_else(|| self.not_kept("the block's proposer"))
+    }
+}

@@ -1,0 +1,90 @@
+//! From a request's bytes to its reply's. A batch's transfers go to the node together, before its other calls run.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::api::Api;
+use crate::envelope::{Answer, Request, refusal};
+use crate::fault::Fault;
+use crate::limits::MAX_REPLY_BYTES;
+use crate::methods::{Method, Query, Run};
+use crate::params::Params;
+use crate::submit::{self, Offer};
+
+/// Any reply to a batch of transfers is smaller than this, so none is lost to the limit on unread replies.
+const LARGE_REPLY: usize = 1 << 20;
+
+/// What is left to do for one call once the batch's transfers are submitted.
+enum Plan<'a> {
+    Submitted,
+    Instant(Query, Params<'a>),
+    Blocking(Query, &'static Method, &'a RawValue),
+}
+
+pub(crate) async fn answer(api: &Arc<Api>, body: &[u8]) -> Bytes {
+    let request = match Request::parse(body) {
+        Ok(request) => request,
+        Err(fault) => return refusal(&fault).into(),
+    };
+    let (mut plans, mut offers) = (Vec::with_capacity(request.calls.len()), Vec::new());
+    for call in &request.calls {
+        let method = call.method.as_ref().map_err(Fault::clone).and_then(|name| api.methods.find(name));
+        plans.push(method.and_then(|method| plan(method, call.params, &mut offers)));
+    }
+    let mut submitted = submit::submit(api, offers).await.into_iter();
+
+    let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
+    for plan in plans {
+        let answer = match plan {
+            Err(fault) => Err(fault),
+            Ok(Plan::Submitted) => submitted.next().expect("each offer is answered"),
+            Ok(_) if size > MAX_REPLY_BYTES => Err(Fault::limit(format!(
+                "the reply has reached its limit of {MAX_REPLY_BYTES} bytes; make this call in another request"
+            ))),
+            Ok(Plan::Instant(query, params)) => query(&api.chain(), &params),
+            Ok(Plan::Blocking(query, method, params)) => {
+                let params = params.to_owned();
+                api.read(move |chain| query(chain, &Params::parse(method, &params)?)).await
+            }
+        };
+        size += answer.as_ref().map_or(0, |result| result.get().len());
+        answers.push(answer);
+    }
+    hold(api, request.reply(&answers))
+}
+
+fn plan<'a>(method: &'static Method, raw: &'a RawValue, offers: &mut Vec<Offer>) -> Result<Plan<'a>, Fault> {
+    let params = Params::parse(method, raw)?;
+    Ok(match method.run {
+        Run::Blocking(query) => Plan::Blocking(query, method, raw),
+        Run::BlockingIf(blocks, query) if blocks(&params) => Plan::Blocking(query, method, raw),
+        Run::Instant(query) | Run::BlockingIf(_, query) => Plan::Instant(query, params),
+        Run::Submit(form) => {
+            offers.push(Offer::read(form, &params)?);
+            Plan::Submitted
+        }
+    })
+}
+
+/// Counts a large reply until it is sent, so that clients who never read cannot fill the node's memory.
+pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Bytes {
+    struct Held {
+        reply: Vec<u8>,
+        _room: OwnedSemaphorePermit,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.reply
+        }
+    }
+    if reply.len() < LARGE_REPLY {
+        return reply.into();
+    }
+    match api.unread.clone().try_acquire_many_owned(reply.len() as u32) {
+        Ok(room) => Bytes::from_owner(Held { reply, _room: room }),
+        Err(_) => refusal(&Fault::limit("the node is busy sending other large replies; try again shortly")).into(),
+    }
+}

@@ -1,0 +1,108 @@
+//! Sending in Ethereum's form, and what a sender asks first. Refusals open with the words that clients recognise.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use sherd_primitives::{Form, Hash, Refusal, access_list_gas};
+use sherd_shard::Rejection;
+
+use super::quantity;
+use super::tag::BLOCK;
+use crate::chain::Chain;
+use crate::envelope::{Answer, Text, reply};
+use crate::fault::{Fault, code};
+use crate::methods::Run::{Instant, Submit};
+use crate::methods::{Method, Param};
+use crate::params::Params;
+use crate::submit::Denial;
+
+pub(super) const METHODS: &[Method] = &[
+    Method {
+        name: "eth_sendRawTransaction",
+        summary: "Offers a legacy, EIP-2930 or EIP-1559 transfer. Success means that it is on this node's disk.",
+        params: &[Param::new("transaction", "string", "The signed bytes, in hex.")],
+        result: "string",
+        run: Submit(Form::Ethereum),
+    },
+    Method {
+        name: "eth_estimateGas",
+        summary: "The gas that a transfer uses: 21,000, and more for an access list.",
+        params: &[Param::new("call", "object", "The transfer, unsigned."), BLOCK.optional()],
+        result: "string",
+        run: Instant(estimate),
+    },
+    Method {
+        name: "eth_chainId",
+        summary: "The chain id that Ethereum's form signs.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(quantity(chain.rules().eth_chain_id()))),
+    },
+    Method {
+        name: "eth_gasPrice",
+        summary: "The least that a unit of gas costs, which is also the base fee.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(quantity(chain.rules().min_ethereum_price.0))),
+    },
+    Method {
+        name: "eth_maxPriorityFeePerGas",
+        summary: "Always zero: a transfer needs no tip.",
+        params: &[],
+        result: "string",
+        run: Instant(|_, _| reply(quantity(0))),
+    },
+];
+
+pub(crate) fn read_offer(params: &Params) -> Result<Vec<u8>, Fault> {
+    let Text(hex) = params.required(0)?;
+    let hex = hex.trim();
+    const_hex::decode(hex.strip_prefix("0X").unwrap_or(hex))
+        .map_err(|_| params.invalid(0, "expected an even number of hex digits"))
+}
+
+pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
+    let message = match outcome {
+        Ok(id) => return reply(id),
+        Err(Denial::Refused(refusal)) => match refusal {
+            Refusal::GasLimitTooLow { .. } => format!("intrinsic gas too low: {refusal}"),
+            Refusal::PriceTooLow { .. } => format!("max fee per gas less than block base fee: {refusal}"),
+            Refusal::TipAboveMaxFee => "max priority fee per gas higher than max fee per gas".into(),
+            Refusal::WrongChain { .. } => format!("invalid chain id: {refusal}"),
+            _ => refusal.to_string(),
+        },
+        Err(Denial::Rejected(Rejection::InsufficientFunds { balance, needed })) => format!(
+            "insufficient funds for gas * price + value: the sender holds {balance} coins and needs {needed}, \
+             pending transfers included"
+        ),
+        Err(Denial::Rejected(rejection)) => rejection.to_string(),
+    };
+    Err(Fault { code: code::REFUSED, message })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "the fields of a transfer")]
+struct Draft {
+    to: Option<IgnoredAny>,
+    data: Option<String>,
+    input: Option<String>,
+    access_list: Option<Vec<Listed>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    storage_keys: Vec<IgnoredAny>,
+}
+
+/// The balance is not tested: wallets estimate before they subtract the fee, and show nonsense after an error.
+fn estimate(_: &Chain, params: &Params) -> Answer {
+    let Draft { to, data, input, access_list } = params.required(0)?;
+    if [data, input].iter().flatten().any(|data| !matches!(data.trim(), "" | "0x")) {
+        return Err(Fault::new(
+            code::REFUSED,
+            if to.is_some() { Refusal::ContractCall } else { Refusal::ContractCreation },
+        ));
+    }
+    let listed = access_list_gas(access_list.iter().flatten().map(|entry| entry.storage_keys.len()));
+    reply(quantity(Form::Ethereum.gas() + listed))
+}

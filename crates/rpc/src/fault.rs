@@ -1,0 +1,68 @@
+//! JSON-RPC errors. Each message names the cause, and the fix where there is one.
+
+use serde::Serialize;
+use sherd_core::StoreError;
+use sherd_node::Unavailable;
+
+/// The codes of JSON-RPC itself, of Ethereum's EIP-1474, and of Zilliqa.
+pub(crate) mod code {
+    pub(crate) const PARSE: i32 = -32700;
+    pub(crate) const INVALID_REQUEST: i32 = -32600;
+    pub(crate) const NO_METHOD: i32 = -32601;
+    pub(crate) const INVALID_PARAMS: i32 = -32602;
+    pub(crate) const INTERNAL: i32 = -32603;
+
+    pub(crate) const REFUSED: i32 = -32000;
+    pub(crate) const UNAVAILABLE: i32 = -32002;
+    pub(crate) const LIMIT: i32 = -32005;
+
+    pub(crate) const MISCELLANEOUS: i32 = -1;
+    pub(crate) const ADDRESS: i32 = -5;
+    pub(crate) const PARAMETER: i32 = -8;
+    pub(crate) const NOT_FOUND: i32 = -20;
+    pub(crate) const UNVERIFIED: i32 = -26;
+    pub(crate) const STARTING: i32 = -28;
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Fault {
+    pub(crate) code: i32,
+    pub(crate) message: String,
+}
+
+impl Fault {
+    pub(crate) fn new(code: i32, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(crate) fn request(message: impl ToString) -> Self {
+        Self::new(code::INVALID_REQUEST, message)
+    }
+
+    pub(crate) fn params(message: impl ToString) -> Self {
+        Self::new(code::INVALID_PARAMS, message)
+    }
+
+    pub(crate) fn limit(message: impl ToString) -> Self {
+        Self::new(code::LIMIT, message)
+    }
+
+    /// The thing asked for exists, and this node cannot give it.
+    pub(crate) fn unavailable(message: impl ToString) -> Self {
+        Self::new(code::UNAVAILABLE, message)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        // The cause may name files, which are the operator's business only.
+        tracing::warn!("an RPC query failed: {error}");
+        Self::new(code::INTERNAL, "the node cannot read its database; ask another node")
+    }
+}
+
+impl From<Unavailable> for Fault {
+    fn from(error: Unavailable) -> Self {
+        Self::unavailable(error)
+    }
+}

@@ -1,0 +1,53 @@
+//! What each HTTP request gets. A JSON-RPC error travels with status 200, since pyzil reads no other body.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HeaderValue};
+use http::{Method, Request, StatusCode};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use parking_lot::Mutex;
+
+use crate::api::Api;
+use crate::fault::Fault;
+use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
+use crate::{dispatch, envelope};
+
+pub(crate) type Response = http::Response<Full<Bytes>>;
+
+const JSON: &str = "application/json";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// Answers one request. If that turns the connection into a WebSocket, it is left in `upgrade`.
+pub(crate) async fn respond(
+    api: &Arc<Api>,
+    request: Request<Incoming>,
+    _upgrade: &Mutex<Option<OnUpgrade>>,
+) -> Result<Response, Infallible> {
+    Ok(match (request.method(), request.uri().path()) {
+        (&Method::POST, _) => call(api, request.into_body()).await,
+        _ => response(StatusCode::NOT_FOUND, TEXT, "nothing is here; JSON-RPC calls are POSTed to /\n"),
+    })
+}
+
+pub(crate) fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+async fn call(api: &Arc<Api>, body: Incoming) -> Response {
+    let refuse = |status, fault| response(status, JSON, envelope::refusal(&fault));
+    match tokio::time::timeout(TRANSFER_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
+        Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, &body.to_bytes()).await),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => refuse(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            Fault::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),
+        ),
+        _ => refuse(StatusCode::REQUEST_TIMEOUT, Fault::request("the body did not arrive whole; send it again")),
+    }
+}

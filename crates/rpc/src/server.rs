@@ -1,0 +1,108 @@
+//! The port, and the connections on it. They all end when the server is dropped.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use sherd_node::Handle;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tower::ServiceBuilder;
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+
+use crate::api::Api;
+use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS};
+use crate::routes;
+
+/// Accepting fails when the process is out of files, which trying again at once would not mend.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
+const TOO_MANY_CONNECTIONS: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\nretry-after: 1\r\n\r\n\
+    too many connections to this node; try again shortly\n";
+
+/// Why the server cannot listen.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Another program has the port.
+    #[error("the RPC port {} is in use on {}: stop what uses it, or choose another with --rpc-port", .0.port(), .0.ip())]
+    InUse(SocketAddr),
+    /// The system refused.
+    #[error("cannot serve RPC on {0} ({1}): check --rpc-host and --rpc-port")]
+    Refused(SocketAddr, io::Error),
+}
+
+/// A bound port. Clients that connect wait until it is served.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+/// Takes a port, or a free one for port 0.
+pub async fn bind(address: SocketAddr) -> Result<Listener, Error> {
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::AddrInUse => Error::InUse(address),
+        _ => Error::Refused(address, error),
+    };
+    let socket = TcpListener::bind(address).await.map_err(failed)?;
+    Ok(Listener { address: socket.local_addr().map_err(failed)?, socket })
+}
+
+impl Listener {
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Answers for `node` until the future is dropped.
+    pub async fn serve(self, node: Handle) {
+        let (api, mut connections) = (Arc::new(Api::new(node)), JoinSet::new());
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => continue,
+                accepted = self.socket.accept() => accepted,
+            };
+            match accepted {
+                Ok((stream, _)) if connections.len() < MAX_CONNECTIONS => {
+                    connections.spawn(converse(api.clone(), stream));
+                }
+                // A new socket's buffer is empty, so this never waits for the client.
+                Ok((mut stream, _)) => drop(stream.write_all(TOO_MANY_CONNECTIONS).await),
+                Err(error) => {
+                    tracing::debug!("cannot accept an RPC connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+}
+
+async fn converse(api: Arc<Api>, stream: TcpStream) {
+    drop(stream.set_nodelay(true));
+    // Any page may call: there are no cookies, and nothing here is private.
+    let cors = CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST])
+        .allow_headers(AllowHeaders::mirror_request())
+        .max_age(PREFLIGHT_LIFETIME);
+    let upgrade = Mutex::new(None);
+    let service = ServiceBuilder::new().layer(cors).service_fn(|request| routes::respond(&api, request, &upgrade));
+    let served = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
+        .with_upgrades()
+        .await;
+    if let Err(error) = served {
+        tracing::trace!("an RPC connection ended: {error}");
+    }
+    // SOCKET
+}

@@ -1,0 +1,59 @@
+//! Where a transfer is. One that was pending is never unknown on its way to final.
+//!
+//! The pool lets go of a final transfer a moment before the index has it, and the view shows its block later still.
+//! So a transfer found nowhere is looked for again once the disk has caught up, and one above the view is pending.
+
+use futures::executor::block_on;
+use sherd_core::Location;
+use sherd_directory::FinalHeader;
+use sherd_primitives::{Hash, Transfer};
+use sherd_shard::Standing;
+
+use crate::chain::Chain;
+use crate::fault::Fault;
+
+pub(crate) enum Whereabouts {
+    /// In this block, at this position.
+    Final(Box<FinalHeader>, u32),
+    /// In a final block that readers are not shown yet.
+    Surfacing,
+    /// In this node's pool, or lately dropped from it.
+    Pooled(Standing),
+}
+
+pub(crate) type Found = Option<(Transfer, Whereabouts)>;
+
+impl Chain<'_> {
+    /// Finds a transfer anywhere.
+    pub(crate) fn find(&self, id: Hash) -> Result<Found, Fault> {
+        if let Some(found) = self.find_stored(id)? {
+            return Ok(Some(found));
+        }
+        let pooled = self.inspect(move |node| {
+            node.outbox().find(&id).map(|(transfer, standing)| (transfer.clone(), Whereabouts::Pooled(standing)))
+        })?;
+        if pooled.is_some() {
+            return Ok(pooled);
+        }
+        block_on(self.api.node.flush())?;
+        self.find_stored(id)
+    }
+
+    /// Finds a final transfer, with its block and position, and leaves the pool alone.
+    pub(crate) fn find_final(&self, id: Hash) -> Result<Option<(Transfer, Box<FinalHeader>, u32)>, Fault> {
+        Ok(match self.find_stored(id)? {
+            Some((transfer, Whereabouts::Final(header, position))) => Some((transfer, header, position)),
+            _ => None,
+        })
+    }
+
+    fn find_stored(&self, id: Hash) -> Result<Found, Fault> {
+        let Some(Location { height, position }) = self.archive().locate(&id)? else { return Ok(None) };
+        let block = self.stored_block(height)?.block;
+        let transfer = self.transfers(&block, position..position + 1)?.pop();
+        let shown = height <= self.height();
+        let whereabouts =
+            if shown { Whereabouts::Final(Box::new(block.header), position) } else { Whereabouts::Surfacing };
+        Ok(transfer.map(|transfer| (transfer, whereabouts)))
+    }
+}

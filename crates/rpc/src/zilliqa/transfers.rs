@@ -1,0 +1,158 @@
+//! Transfers of either form, as Zilliqa shows them.
+
+use serde_json::{Value, json};
+use sherd_consensus::Height;
+use sherd_primitives::{Form, Signed, Transfer};
+use sherd_shard::{DropReason, Standing};
+
+use super::{plain, timestamp, upper};
+use crate::chain::Chain;
+use crate::envelope::{Answer, merge, reply};
+use crate::fault::{Fault, code};
+use crate::methods::Run::Blocking;
+use crate::methods::{Method, Param};
+use crate::params::Params;
+use crate::whereabouts::Whereabouts;
+
+const MAX_PENDING: usize = 1_000;
+const MAX_RECENT: usize = 100;
+/// How far back recent transfers are looked for, so that an idle chain costs no more as it grows.
+const RECENT_BLOCKS: u64 = 1_024;
+
+pub(super) const METHODS: &[Method] = &[
+    Method {
+        name: "GetTransaction",
+        summary: "A final transfer and its receipt.",
+        params: &[Param::ID],
+        result: "object",
+        run: Blocking(transaction),
+    },
+    Method {
+        name: "GetSoftConfirmedTransaction",
+        summary: "The same as GetTransaction, since only a final block confirms a transfer.",
+        params: &[Param::ID],
+        result: "object",
+        run: Blocking(transaction),
+    },
+    Method {
+        name: "GetTransactionStatus",
+        summary: "Whether a transfer is pending, final or dropped, and why.",
+        params: &[Param::ID],
+        result: "object",
+        run: Blocking(status),
+    },
+    Method {
+        name: "GetPendingTxns",
+        summary: "Up to 1,000 transfers that this node accepted and that are not final.",
+        params: &[],
+        result: "object",
+        run: Blocking(pending),
+    },
+    Method {
+        name: "GetRecentTransactions",
+        summary: "The newest 100 transfers of the last 1,024 blocks.",
+        params: &[],
+        result: "object",
+        run: Blocking(recent),
+    },
+];
+
+/// The fields that a transfer's status shares with the transfer, and its receipt if it is final at `height`.
+pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -> Value {
+    let details = transfer.details();
+    let gas = details.gas_in(Form::Zilliqa);
+    let version = match &details.signed {
+        Signed::Zilliqa(signed) => signed.version,
+        // Zilliqa numbers Ethereum's three types from 2.
+        Signed::Ethereum(signed) => u32::from(chain.rules().chain_id) << 16 | (2 + u32::from(signed.kind)),
+    };
+    let mut shown = json!({
+        "ID": plain(transfer.id()),
+        "version": version.to_string(),
+        "nonce": (transfer.nonce() + 1).to_string(),
+        "toAddr": transfer.recipient().to_plain(),
+        "senderAddr": transfer.sender().to_plain(),
+        "senderPubKey": upper(details.public_key),
+        "amount": transfer.amount().to_qa().to_string(),
+        "gasPrice": gas.price.to_qa().to_string(),
+        "gasLimit": gas.limit.to_string(),
+        "signature": upper(details.signature),
+    });
+    if let Some(height) = height {
+        shown["receipt"] =
+            json!({ "success": true, "cumulative_gas": gas.used.to_string(), "epoch_num": height.to_string() });
+    }
+    shown
+}
+
+fn not_present(chain: &Chain) -> Fault {
+    let hint = if chain.view.lookup { "" } else { " (this node knows only transfers sent to it; ask a lookup node)" };
+    Fault::new(code::NOT_FOUND, format!("Txn Hash not Present{hint}"))
+}
+
+fn transaction(chain: &Chain, params: &Params) -> Answer {
+    let (transfer, header, _) = chain.find_final(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
+    reply(show(chain, &transfer, Some(header.height)))
+}
+
+/// Zilliqa's modification state and status code, and the reason in words.
+fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
+    match whereabouts {
+        Whereabouts::Final(..) => (2, 3, "it is in a final block".into()),
+        Whereabouts::Surfacing => (1, 2, "it is in a block that this node is about to show".into()),
+        Whereabouts::Pooled(Standing::Pending) => (0, 1, "it is on its way to a final block".into()),
+        Whereabouts::Pooled(Standing::Gapped) => (1, 4, "it waits for a transfer with an earlier nonce".into()),
+        Whereabouts::Pooled(Standing::Dropped(reason)) => {
+            let status = match reason {
+                DropReason::InsufficientFunds => 21,
+                DropReason::Outbid => 24,
+                DropReason::NonceSpent => 27,
+                // Zilliqa has no code for this.
+                DropReason::Expired => 255,
+            };
+            (2, status, reason.to_string())
+        }
+    }
+}
+
+fn status(chain: &Chain, params: &Params) -> Answer {
+    let (transfer, whereabouts) = chain.find(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
+    let (state, status, reason) = codes(&whereabouts);
+    let (success, header) = match &whereabouts {
+        Whereabouts::Final(header, _) => (true, &**header),
+        _ => (false, chain.latest().header()),
+    };
+    let progress = json!({
+        "modificationState": state,
+        "status": status,
+        "reason": reason,
+        "success": success,
+        "epochInserted": header.height.to_string(),
+        "epochUpdated": header.height.to_string(),
+        "lastModified": timestamp(header.timestamp),
+    });
+    reply(merge(show(chain, &transfer, None), progress))
+}
+
+fn pending(chain: &Chain, _: &Params) -> Answer {
+    let pending: Vec<_> = chain.inspect(|node| {
+        node.outbox().pending().take(MAX_PENDING).map(|(transfer, standing)| (transfer.id(), standing)).collect()
+    })?;
+    let entry = |(id, standing)| json!({ "TxnHash": plain(id), "code": codes(&Whereabouts::Pooled(standing)).1 });
+    reply(json!({ "Txns": pending.into_iter().map(entry).collect::<Value>() }))
+}
+
+fn recent(chain: &Chain, _: &Params) -> Answer {
+    let mut ids = Vec::new();
+    let oldest = chain.height().saturating_sub(RECENT_BLOCKS - 1).max(chain.view.first_height);
+    for height in (oldest..=chain.height()).rev() {
+        let block = chain.stored_block(height)?.block;
+        let (count, wanted) = (block.header.transfers, (MAX_RECENT - ids.len()) as u32);
+        let newest = chain.transfers(&block, count.saturating_sub(wanted)..count)?;
+        ids.extend(newest.iter().rev().map(|transfer| plain(transfer.id())));
+        if ids.len() == MAX_RECENT || block.header.total_transfers == u64::from(count) {
+            break;
+        }
+    }
+    reply(json!({ "number": ids.len(), "TxnHashes": ids }))
+}
