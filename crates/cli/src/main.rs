@@ -1,13 +1,22 @@
 //! The `sherd` command. Results go to standard output; a failure is one line on standard error and a non-zero exit.
 
 mod account;
+mod audit;
+mod bench;
+mod files;
+mod node;
 mod output;
 mod rpc_option;
+mod signals;
+mod testnet;
 
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A sharded blockchain that Zilliqa's and Ethereum's wallets can use
 #[derive(Parser)]
@@ -19,6 +28,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a whole network on this machine
+    Testnet(testnet::Args),
+    /// Join a network, to follow it, mine or serve its history
+    Node(Box<node::Args>),
     /// Make, import and list encrypted keys
     Wallet(account::wallet::Args),
     /// Show what an account holds
@@ -27,15 +40,23 @@ enum Command {
     Send(account::send::Args),
     /// Show where a transfer is
     Tx(account::tx::Args),
+    /// Put a running network under load, and verify the outcome
+    Bench(bench::Args),
+    /// Replay a stopped lookup node's chain from genesis and check everything
+    Audit(audit::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Testnet(args) => testnet::run(args),
+            Self::Node(args) => node::run(*args),
             Self::Wallet(args) => account::wallet::run(args),
             Self::Balance(args) => account::balance::run(args),
             Self::Send(args) => account::send::run(args),
             Self::Tx(args) => account::tx::run(args),
+            Self::Bench(args) => bench::run(args),
+            Self::Audit(args) => audit::run(args),
         }
     }
 }

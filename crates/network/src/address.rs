@@ -20,7 +20,7 @@ pub(crate) fn is_dialable(address: &Multiaddr) -> bool {
 }
 
 /// Whether dialling the address reaches this machine over loopback.
-pub(crate) fn is_loopback(address: &Multiaddr) -> bool {
+pub fn is_loopback(address: &Multiaddr) -> bool {
     match address.iter().next() {
         Some(Protocol::Ip4(ip)) => ip.is_loopback(),
         Some(Protocol::Ip6(ip)) => ip.to_canonical().is_loopback(),

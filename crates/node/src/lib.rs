@@ -10,10 +10,12 @@
 mod executor;
 mod handle;
 mod keys;
+mod lock;
 mod protocol;
 mod start;
 mod workers;
 
 pub use handle::{Handle, Unavailable};
 pub use keys::{KeyError, Keys};
+pub use lock::{DataLock, Endpoints};
 pub use start::{Running, Settings, StartError, database_path, start};

@@ -1,0 +1,149 @@
+//! `sherd node`: one node, from its flags to a clean stop or an exit that names the cause.
+
+mod join;
+mod options;
+mod process;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Context, anyhow};
+use sherd_directory::Profile;
+use sherd_network::Multiaddr;
+use sherd_node::{DataLock, Endpoints, Keys, Settings};
+use tokio::runtime::{Builder, Runtime};
+
+use self::join::Joined;
+use self::options::{LogFormat, Options};
+use crate::{files, signals};
+
+const DEFAULT_RPC_PORT: u16 = 4201;
+const DEFAULT_PEER_PORT: u16 = 4301;
+/// How long calls that are under way may hold up the exit.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A TOML file whose keys are the names of these flags. Flags win
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let options = match &args.config {
+        Some(path) => args.options.or(Options::read(path)?),
+        None => args.options,
+    };
+    process::start_logging(options.log_format.unwrap_or(LogFormat::Text))?;
+    process::end_on_any_panic();
+    process::raise_file_limit().context("cannot raise the limit on open files")?;
+
+    let data = options.data.clone().map_or_else(files::default_data, Ok)?;
+    let joined = Joined::find(options.join.as_ref(), &data)?;
+    let keys = Keys::load_or_create(&data)?;
+    let mut lock = DataLock::take(&data).with_context(|| format!("cannot use {}", data.display()))?;
+    // Users get threads of their own, so that no flood of calls delays a vote on its way to the socket.
+    let (network, users) = (runtime("network", (cores() / 4).clamp(1, 4))?, runtime("rpc", cores().min(8))?);
+    let outcome = network.block_on(serve(options, &data, joined, keys, &mut lock, &users));
+    users.shutdown_timeout(SHUTDOWN_LIMIT);
+    network.shutdown_timeout(SHUTDOWN_LIMIT);
+    outcome.inspect(|()| tracing::info!("stopped"))
+}
+
+async fn serve(
+    options: Options,
+    data: &Path,
+    joined: Joined,
+    keys: Keys,
+    lock: &mut DataLock,
+    users: &Runtime,
+) -> anyhow::Result<()> {
+    let stop = signals::stop_request()?;
+    process::survive_oversized_writes()?;
+    let host = options.rpc_host.unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let port = options.rpc_port.unwrap_or_else(|| default_port("JSON-RPC", host, DEFAULT_RPC_PORT));
+    let listener = users.spawn(sherd_rpc::bind(SocketAddr::new(host, port))).await??;
+
+    let settings = settings(options, data, &joined, keys)?;
+    let greeting = greeting(&settings);
+    let node = sherd_node::start(settings).await?;
+    joined.remember(data)?;
+    let addresses: Vec<_> = node.handle().network().addresses().iter().map(Multiaddr::to_string).collect();
+    let rpc = listener.address();
+    users.spawn(listener.serve(node.handle().clone()));
+
+    greeting.iter().for_each(|line| tracing::info!("{line}"));
+    tracing::info!("peers can dial {}", addresses.join(", "));
+    let reachable = if host.is_unspecified() { SocketAddr::from((Ipv4Addr::LOCALHOST, rpc.port())) } else { rpc };
+    tracing::info!("serving JSON-RPC on {rpc}; follow this node with `sherd status --rpc http://{reachable}`");
+    let endpoints = Endpoints { pid: std::process::id(), rpc: reachable, addresses };
+    lock.announce(&endpoints).with_context(|| format!("cannot write to {}", data.display()))?;
+    node.run_until(stop).await.map_err(|cause| anyhow!("the node stopped: {cause}"))
+}
+
+fn settings(mut options: Options, data: &Path, joined: &Joined, keys: Keys) -> anyhow::Result<Settings> {
+    if options.listen.is_empty() {
+        // A local network's accounts have keys that everyone knows.
+        let host = if joined.genesis.profile == Profile::Local { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+        let port = default_port("peer", host.into(), DEFAULT_PEER_PORT);
+        options.listen.push(format!("/ip4/{host}/tcp/{port}").parse()?);
+    }
+    options.bootnode.extend(joined.bootnodes()?);
+    Ok(Settings {
+        data: data.to_owned(),
+        genesis: joined.genesis.clone(),
+        keys,
+        reward_to: options.reward_to,
+        mining_threads: if options.mine == Some(true) { options.threads.map_or_else(cores, usize::from) } else { 0 },
+        lookup: options.lookup == Some(true),
+        keep_epochs: options.keep_epochs,
+        checkpoint: options.checkpoint,
+        listen: options.listen,
+        external: options.external_address,
+        bootnodes: options.bootnode,
+    })
+}
+
+/// What the node is about to do, and for whom.
+fn greeting(settings: &Settings) -> [String; 3] {
+    let Settings { data, genesis, keys, .. } = settings;
+    let payee = match settings.reward_to {
+        Some(address) => address.to_bech32(),
+        None => {
+            format!("{}, whose key is in {}", keys.reward_address.to_bech32(), data.join(Keys::REWARD_FILE).display())
+        }
+    };
+    let role = match settings.mining_threads {
+        0 if settings.lookup => "keeping every transfer, and not mining".to_owned(),
+        0 => "following the chain; add --mine to win seats".to_owned(),
+        1 => format!("mining on 1 thread; rewards go to {payee}"),
+        threads => format!("mining on {threads} threads; rewards go to {payee}"),
+    };
+    [
+        format!("sherd {} as {}, with data in {}", env!("CARGO_PKG_VERSION"), keys.peer_id(), data.display()),
+        format!("on chain {} with genesis {}", genesis.transfers.chain_id, genesis.hash()),
+        role,
+    ]
+}
+
+/// A second node on one machine steps aside from a port that nobody asked for.
+fn default_port(purpose: &str, host: IpAddr, port: u16) -> u16 {
+    if TcpListener::bind((host, port)).is_ok() {
+        return port;
+    }
+    tracing::info!("the usual {purpose} port, {port}, is not free, so this node takes another");
+    0
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
+    Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
+}

@@ -1,0 +1,95 @@
+//! `sherd testnet up`. However it ends, short of `--detach` succeeding, it leaves no node running.
+
+use std::io::{self, IsTerminal};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use sherd_testnet::{Folder, Launcher, Testnet, Wishes, await_ready};
+
+use super::screen;
+use crate::output::{self, Format};
+
+const REDRAW: Duration = Duration::from_millis(400);
+const REPRINT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many shards; with 0, the directory is the only one [default: 2]
+    #[arg(long, value_name = "N")]
+    shards: Option<u16>,
+    /// How many miners make a shard [default: 4]
+    #[arg(long, value_name = "N")]
+    shard_size: Option<u16>,
+    /// How many members the directory has [default: 4]
+    #[arg(long, value_name = "N")]
+    directory_size: Option<u16>,
+    /// How often the seats are won anew [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    epoch: Option<Duration>,
+    /// The lookup node's JSON-RPC port; 0 takes a free one [default: 4201, or as in the last run]
+    #[arg(long, value_name = "N")]
+    rpc_port: Option<u16>,
+    /// Return once the network is ready, and leave it running
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result<()> {
+    let Args { shards, shard_size, directory_size, epoch, rpc_port, detach, format } = args;
+    let (launcher, began) = (super::launcher()?, Instant::now());
+    let mut testnet = Testnet::prepare(folder, &Wishes { shards, shard_size, directory_size, epoch, rpc_port })?;
+    testnet.start_all(&launcher)?;
+    drop(testnet);
+
+    let greet = || {
+        if io::stderr().is_terminal() {
+            output::note("The nodes are running. Waiting for every shard's first microblock…");
+        }
+        await_ready(folder, &launcher, |news| output::note(news))?;
+        let manifest = folder.load()?;
+        let farewell = if detach {
+            format!("The network runs until `sherd testnet down{dir_flag}`.")
+        } else {
+            "Ctrl-C stops every node and keeps the chain.".to_owned()
+        };
+        format.report(&manifest, screen::welcome(&manifest, folder, began.elapsed())? + &farewell)
+    };
+    let outcome = match greet() {
+        // With `| head`, the reader may leave before the last line.
+        Err(error) if detach && error.is::<output::Closed>() => return Ok(()),
+        Ok(()) if detach => return Ok(()),
+        greeted => greeted.and_then(|()| watch(folder, &launcher, format.json)),
+    };
+    if folder.is_testnet() {
+        Testnet::down(folder)?;
+    }
+    outcome.inspect(|()| output::note(format_args!("\nStopped. `sherd testnet up{dir_flag}` starts it again.")))
+}
+
+/// Shows the chain until the user interrupts, or until another command has stopped every node.
+fn watch(folder: &Folder, launcher: &Launcher, quietly: bool) -> anyhow::Result<()> {
+    let is_terminal = io::stdout().is_terminal();
+    let (mut due, mut lines_shown) = (Instant::now(), 0);
+    while !launcher.is_interrupted() && folder.is_testnet() {
+        let manifest = folder.load()?;
+        if manifest.running().next().is_none() {
+            break;
+        }
+        if !quietly && Instant::now() >= due {
+            let lines = screen::live(&manifest).join("\n");
+            if is_terminal {
+                // Back to the first of the old lines, and clear from there. Wrapping is off, so each takes one row.
+                let back = "\x1b[F".repeat(lines_shown);
+                output::line(format_args!("{back}\x1b[J\x1b[?7l\n{lines}\x1b[?7h"))?;
+                lines_shown = lines.lines().count() + 1;
+            } else {
+                output::line(lines)?;
+            }
+            due = Instant::now() + if is_terminal { REDRAW } else { REPRINT };
+        }
+        thread::sleep(REDRAW);
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! A testnet's directory. Commands that change it take turns, and files that are not the testnet's are never touched.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use sherd_node::DataLock;
+
+use crate::Manifest;
+
+/// It also marks the directory as a testnet's.
+const LOCK: &str = "testnet.lock";
+const MANIFEST: &str = "network.json";
+const GENESIS: &str = "genesis.json";
+const NODES: &str = "nodes";
+const LOGS: &str = "logs";
+
+/// The directory of a local network.
+#[derive(Debug, Clone)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// Names a directory, which need not exist.
+    pub fn new(path: &Path) -> anyhow::Result<Self> {
+        Ok(Self(path::absolute(path).context("cannot use that --dir")?))
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Where the logs are.
+    pub fn logs(&self) -> PathBuf {
+        self.0.join(LOGS)
+    }
+
+    /// Whether a testnet was ever begun here.
+    pub fn is_testnet(&self) -> bool {
+        self.0.join(LOCK).exists()
+    }
+
+    pub(crate) fn genesis(&self) -> PathBuf {
+        self.0.join(GENESIS)
+    }
+
+    pub(crate) fn data_of(&self, name: &str) -> PathBuf {
+        self.0.join(NODES).join(name)
+    }
+
+    pub(crate) fn log_of(&self, name: &str) -> PathBuf {
+        self.logs().join(format!("{name}.log"))
+    }
+
+    /// Whether a network was made here, even if its manifest is lost.
+    pub(crate) fn has_network(&self) -> bool {
+        self.0.join(MANIFEST).exists() || self.genesis().exists()
+    }
+
+    /// Every node's data directory, found without the manifest.
+    pub(crate) fn data_directories(&self) -> io::Result<Vec<PathBuf>> {
+        let Some(entries) = if_present(fs::read_dir(self.0.join(NODES)))? else { return Ok(Vec::new()) };
+        let paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        Ok(paths.into_iter().filter(|path| path.is_dir()).collect())
+    }
+
+    /// Makes this a testnet's directory, unless that would put a name that is in use at the mercy of `reset`.
+    pub(crate) fn adopt(&self) -> anyhow::Result<()> {
+        let taken = [MANIFEST, GENESIS, NODES, LOGS].into_iter().find(|name| self.0.join(name).exists());
+        if let Some(name) = taken.filter(|_| !self.is_testnet()) {
+            bail!("{} holds {name} but is not a testnet's; give another --dir", self.0.display());
+        }
+        let marked = fs::create_dir_all(&self.0).and_then(|()| File::create(self.0.join(LOCK)));
+        marked.map(drop).with_context(|| format!("cannot write to {}", self.0.display()))
+    }
+
+    /// Waits for other commands to finish. They in turn wait until the file is dropped.
+    pub(crate) fn take_turn(&self) -> anyhow::Result<File> {
+        let file = if_present(File::open(self.0.join(LOCK)))?.with_context(|| self.no_testnet())?;
+        file.lock().with_context(|| format!("cannot lock {}", self.0.display()))?;
+        // The command before may have been `reset`.
+        ensure!(file.metadata()?.nlink() > 0, self.no_testnet());
+        Ok(file)
+    }
+
+    fn no_testnet(&self) -> String {
+        format!("there is no testnet in {}; start one with `sherd testnet up`, or give --dir", self.0.display())
+    }
+
+    /// Reads the manifest, with today's paths and pids: the directory may have moved, and nodes may have died.
+    pub fn load(&self) -> anyhow::Result<Manifest> {
+        ensure!(self.is_testnet() && self.has_network(), self.no_testnet());
+        let path = self.0.join(MANIFEST);
+        let read = || anyhow::Ok(serde_json::from_slice::<Manifest>(&fs::read(&path)?)?);
+        let advice =
+            || format!("cannot read {} (restore it, or start over with `sherd testnet reset`)", path.display());
+        let mut manifest = read().with_context(advice)?;
+        let version = manifest.version;
+        ensure!(version == Manifest::VERSION, "{} has format {version}; use the sherd that wrote it", path.display());
+        manifest.genesis = self.genesis();
+        for node in &mut manifest.nodes {
+            (node.data, node.log) = (self.data_of(&node.name), self.log_of(&node.name));
+            let holder = DataLock::holder(&node.data).with_context(|| node.data.display().to_string())?;
+            node.pid = holder.map(|pid| pid.as_raw_pid());
+        }
+        Ok(manifest)
+    }
+
+    pub(crate) fn save(&self, manifest: &Manifest) -> anyhow::Result<()> {
+        self.write(MANIFEST, &(serde_json::to_string_pretty(manifest)? + "\n"))
+    }
+
+    pub(crate) fn save_genesis(&self, text: &str) -> anyhow::Result<()> {
+        self.write(GENESIS, text)
+    }
+
+    /// A reader sees the old file or the new one, never a part.
+    fn write(&self, name: &str, text: &str) -> anyhow::Result<()> {
+        let (draft, path) = (self.0.join(format!("{name}.new")), self.0.join(name));
+        let attempt = || {
+            let mut file = File::create(&draft)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)
+        };
+        attempt().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Deletes the testnet's files, and the directory if nothing else is in it.
+    pub(crate) fn erase(&self) -> io::Result<()> {
+        for name in [NODES, LOGS] {
+            if_present(fs::remove_dir_all(self.0.join(name)))?;
+        }
+        for name in [MANIFEST, GENESIS, LOCK] {
+            if_present(fs::remove_file(self.0.join(name)))?;
+        }
+        // This fails, as it should, if the user keeps files here.
+        drop(fs::remove_dir(&self.0));
+        Ok(())
+    }
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

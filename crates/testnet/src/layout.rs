@@ -1,0 +1,110 @@
+//! The shape of a local network, and the genesis that gives it that shape. Once made, it never changes.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_pow::Difficulty;
+use sherd_primitives::{Amount, Millis, TransferRules};
+
+use crate::{FundedAccount, well_known_keys};
+
+/// The most processes in one local network.
+pub(crate) const MAX_NODES: u32 = 128;
+const CHAIN_ID: u16 = 909;
+/// A few milliseconds of one core, so that every miner wins its seat even on a busy machine.
+const DIFFICULTY: Difficulty = Difficulty(50_000);
+const EPOCH_REWARD: Amount = Amount::coins(1_000);
+
+/// What the user asked for. The rest is as it was, or the default for a new network.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Wishes {
+    /// See [`Layout::shards`].
+    pub shards: Option<u16>,
+    /// See [`Layout::shard_size`].
+    pub shard_size: Option<u16>,
+    /// See [`Layout::directory_size`].
+    pub directory_size: Option<u16>,
+    /// See [`Layout::epoch_ms`].
+    pub epoch: Option<Duration>,
+    /// The lookup node's port, or 0 for any. Unlike the rest, it may change from run to run.
+    pub rpc_port: Option<u16>,
+}
+
+/// The sizes and pace of a local network.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Layout {
+    /// How many shards its first miners fill. With none, the directory is the only shard.
+    pub shards: u16,
+    /// The fewest seats in a shard.
+    pub shard_size: u16,
+    /// The seats in the directory.
+    pub directory_size: u16,
+    /// From one hand-over to the next.
+    pub epoch_ms: Millis,
+}
+
+impl Layout {
+    pub(crate) fn new(wishes: &Wishes) -> anyhow::Result<Self> {
+        let epoch = wishes.epoch.unwrap_or(Duration::from_secs(60));
+        let allowed = Duration::from_secs(2)..=Duration::from_hours(30 * 24);
+        ensure!(allowed.contains(&epoch), "--epoch must be from 2s to 30d");
+        let layout = Self {
+            shards: wishes.shards.unwrap_or(2),
+            shard_size: wishes.shard_size.unwrap_or(4),
+            directory_size: wishes.directory_size.unwrap_or(4),
+            epoch_ms: epoch.as_millis() as Millis,
+        };
+        ensure!(u64::from(layout.shards) <= Genesis::MAX_SHARDS, "--shards must be at most {}", Genesis::MAX_SHARDS);
+        ensure!((1..MAX_NODES).contains(&layout.shard_size.into()), "--shard-size must be from 1 to {}", MAX_NODES - 1);
+        ensure!(layout.directory_size > 0, "--directory-size must be at least 1");
+        let nodes = layout.miners() + 1;
+        ensure!(
+            nodes <= MAX_NODES,
+            "that takes {nodes} processes, and a local network has at most {MAX_NODES}; ask for fewer or smaller shards"
+        );
+        Ok(layout)
+    }
+
+    /// Founders included, since directory members rotate into shards.
+    pub(crate) fn miners(&self) -> u32 {
+        u32::from(self.directory_size) + u32::from(self.shards) * u32::from(self.shard_size)
+    }
+
+    /// The first wish that this network cannot meet: the flag that made it, and the one given now.
+    pub(crate) fn contradiction(&self, wishes: &Wishes) -> Option<(String, String)> {
+        fn differs<T: PartialEq + ToString>(flag: &str, made: T, wish: Option<T>) -> Option<(String, String)> {
+            wish.filter(|wish| *wish != made).map(|wish| (format!("{flag} {}", made.to_string()), wish.to_string()))
+        }
+        let epoch = humantime::Duration::from(Duration::from_millis(self.epoch_ms));
+        differs("--shards", self.shards, wishes.shards)
+            .or_else(|| differs("--shard-size", self.shard_size, wishes.shard_size))
+            .or_else(|| differs("--directory-size", self.directory_size, wishes.directory_size))
+            .or_else(|| differs("--epoch", epoch, wishes.epoch.map(Into::into)))
+    }
+
+    pub(crate) fn genesis(&self, founders: Vec<Founder>) -> anyhow::Result<Genesis> {
+        let addresses = well_known_keys().flat_map(|key| [key.zilliqa_address(), key.ethereum_address()]);
+        Ok(Genesis {
+            version: Genesis::VERSION,
+            profile: Profile::Local,
+            created_ms: SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as Millis,
+            transfers: TransferRules::new(CHAIN_ID),
+            timing: Timing::for_epoch(self.epoch_ms, Profile::Local),
+            // There is room for every miner that can be added, so the shard count follows the miners.
+            seating: Seating {
+                min_shard_size: self.shard_size.into(),
+                max_shards: Genesis::MAX_SHARDS as u16,
+                wanted_seats: MAX_NODES,
+                max_seats: MAX_NODES,
+                first_difficulty: DIFFICULTY,
+                min_difficulty: DIFFICULTY,
+            },
+            epoch_reward: EPOCH_REWARD,
+            founders,
+            accounts: addresses.map(|address| Allocation { address, balance: FundedAccount::BALANCE }).collect(),
+            bootnodes: Vec::new(),
+        })
+    }
+}
