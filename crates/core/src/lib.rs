@@ -3,6 +3,7 @@
 //! The real node and the simulator drive this same code. A driver calls [`Node::step`] and gets a [`Step`]; the only
 //! way to its actions is through [`Step::persist`], so nothing is said before what it promises is on disk (C6).
 
+mod audit;
 mod disk;
 mod effects;
 mod entry;
@@ -21,6 +22,7 @@ mod sync;
 mod view;
 mod wire;
 
+pub use audit::{Audit, AuditError, audit};
 pub use disk::{Archive, EpochRecord, Head, Location, Store, StoreError, Table, Write};
 pub use event::{Action, Clock, Event, Step, Verdict};
 pub use job::{Job, Outcome};

@@ -30,6 +30,14 @@ impl Database {
         }
     }
 
+    /// Opens a database that no node has open, without making or changing any file.
+    pub fn open_read_only(path: &Path) -> Result<Self, StoreError> {
+        match DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false) {
+            Ok(db) => Ok(Self { db, path: path.to_owned() }),
+            Err(error) => Err(StoreError(format!("cannot open {}: {error}", path.display()))),
+        }
+    }
+
     /// Applies `writes` atomically. With `sync`, they and all before them survive a power cut.
     pub fn write(&self, writes: Vec<Write>, sync: bool) -> Result<(), StoreError> {
         let size = |write: &Write| 64 + if let Write::Put(_, _, value) = write { value.len() } else { 0 };

@@ -14,7 +14,7 @@ use super::password::{PasswordOption, Secret};
 use crate::output::Format;
 use crate::rpc_option::RpcOption;
 
-const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
+pub(crate) const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
 /// A node names the price, so without a bound a dishonest one could have the whole balance spent on the fee.
 const MAX_UNASKED_FEE: Amount = Amount::coins(10);
 
@@ -52,9 +52,23 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum FormChoice {
+pub(crate) enum FormChoice {
     Zilliqa,
     Ethereum,
+}
+
+impl From<FormChoice> for Form {
+    fn from(choice: FormChoice) -> Self {
+        match choice {
+            FormChoice::Zilliqa => Self::Zilliqa,
+            FormChoice::Ethereum => Self::Ethereum,
+        }
+    }
+}
+
+pub(crate) fn key_from_environment() -> anyhow::Result<Option<AccountKey>> {
+    let text = env::var_os(KEY_VARIABLE).filter(|text| !text.is_empty());
+    text.map(|text| Secret::new(text.to_string_lossy().into_owned()).parse().context(KEY_VARIABLE)).transpose()
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -98,16 +112,11 @@ impl Args {
             let wallet = Wallets::of_user()?.open(&name.parse()?)?;
             return Ok(wallet.unlock(&self.password.ask(&format!("Password of {}: ", wallet.name))?)?);
         }
-        let text = env::var_os(KEY_VARIABLE).filter(|text| !text.is_empty());
-        let text = text.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))?;
-        Secret::new(text.to_string_lossy().into_owned()).parse().context(KEY_VARIABLE)
+        key_from_environment()?.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))
     }
 
     fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Amount) -> anyhow::Result<Transfer> {
-        let form = match self.form {
-            FormChoice::Zilliqa => Form::Zilliqa,
-            FormChoice::Ethereum => Form::Ethereum,
-        };
+        let form = Form::from(self.form);
         let price = match self.fee {
             Some(fee) => Amount(fee.0 / u128::from(form.gas())),
             None => rpc.min_price(form)?,

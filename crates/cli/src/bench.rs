@@ -1,0 +1,133 @@
+//! `sherd bench`: load against a running network.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::builder::RangedU64ValueParser;
+use clap::{ValueEnum, value_parser};
+use sherd_client::{Rpc, RpcUrl};
+use sherd_load::{Node, Options, Recipients, Target};
+use sherd_primitives::AccountKey;
+use sherd_testnet::{Folder, NodeEntry};
+
+use crate::account::send::{FormChoice, KEY_VARIABLE, key_from_environment};
+use crate::output::{self, Format};
+use crate::testnet::DEFAULT_DIR;
+
+/// Signed transfers are held in memory, at about 115 bytes each.
+const MAX_TRANSFERS: u64 = 100_000_000;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The local testnet to load. Its nodes are also measured and compared
+    #[arg(long, default_value = DEFAULT_DIR)]
+    dir: PathBuf,
+    /// Load this node, or any Ethereum-style endpoint, paying with the key in SHERD_PRIVATE_KEY
+    #[arg(long, value_name = "URL", conflicts_with = "dir")]
+    rpc: Option<RpcUrl>,
+    /// How many transfers to time [default: 100000, or 200 with --latency]
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS))]
+    transfers: Option<usize>,
+    /// How many accounts send them
+    #[arg(long, value_name = "N", default_value = "2000", value_parser = up_to(1_000_000))]
+    senders: usize,
+    /// How they are signed
+    #[arg(long, default_value = "ethereum", ignore_case = true)]
+    form: FormChoice,
+    /// Who is paid: a new account each time, one account, or accounts made before the clock starts
+    #[arg(long, value_name = "WHO", default_value = "fresh", ignore_case = true)]
+    recipients: RecipientChoice,
+    /// How many accounts `--recipients existing` pays in turn [default: 100000]
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS))]
+    accounts: Option<usize>,
+    /// Transfers in one request [default: 100, or 1 with --latency]
+    #[arg(long, value_name = "N", value_parser = up_to(sherd_rpc::limits::MAX_BATCH as u64))]
+    batch: Option<usize>,
+    /// Requests under way at once [default: 4, or 16 with --latency]
+    #[arg(long, value_name = "N", value_parser = up_to(64))]
+    connections: Option<usize>,
+    /// The most transfers sent and not yet final [default: 20000, or no limit with --rate]
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS), conflicts_with = "latency")]
+    window: Option<usize>,
+    /// Offer this many transfers a second, retries included [default: no limit, or 10 with --latency]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// Time each transfer from submitting to final, and report percentiles
+    #[arg(long)]
+    latency: bool,
+    /// Give up once the node has been away, or has made nothing final, for this long
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    patience: Duration,
+    /// Append the id of every acknowledged transfer to this file
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum RecipientChoice {
+    Fresh,
+    Hot,
+    Existing,
+}
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let options = args.options()?;
+    let report = sherd_load::run(&args.target()?, &options, &|news| output::note(news))?;
+    args.format.report(&report, &report)
+}
+
+impl Args {
+    fn options(&self) -> anyhow::Result<Options> {
+        let Self { senders, latency, patience, .. } = *self;
+        let accounts_apply = self.accounts.is_none() || self.recipients == RecipientChoice::Existing;
+        ensure!(accounts_apply, "--accounts counts existing recipients: add --recipients existing");
+        let by_mode = |for_throughput, for_latency| if latency { for_latency } else { for_throughput };
+        Ok(Options {
+            transfers: self.transfers.unwrap_or(by_mode(100_000, 200)),
+            senders,
+            form: self.form.into(),
+            recipients: match self.recipients {
+                RecipientChoice::Fresh => Recipients::Fresh,
+                RecipientChoice::Hot => Recipients::Hot,
+                RecipientChoice::Existing => Recipients::Existing(self.accounts.unwrap_or(100_000)),
+            },
+            batch: self.batch.unwrap_or(by_mode(100, 1)),
+            connections: self.connections.unwrap_or(by_mode(4, 16)),
+            window: self.window.unwrap_or(if self.rate.is_some() { usize::MAX } else { 20_000 }),
+            rate: self.rate.or(latency.then_some(10)),
+            latency,
+            patience,
+            record: self.record.clone(),
+        })
+    }
+
+    fn target(&self) -> anyhow::Result<Target> {
+        if let Some(url) = &self.rpc {
+            let funder = key_from_environment()?;
+            let funder = funder.with_context(|| format!("--rpc needs a funded key: set {KEY_VARIABLE}"))?;
+            return Ok(Target { rpc: Rpc::new(url.clone()), funder, nodes: Vec::new() });
+        }
+        let manifest = Folder::new(&self.dir)?.load()?;
+        // People use the first accounts, and `sherd testnet fund` the last.
+        let account = manifest.accounts.iter().nth_back(1).context("network.json lists too few accounts")?;
+        let node = |node: &NodeEntry| {
+            Ok(Node {
+                name: node.name.clone(),
+                pid: node.pid.unwrap_or_default().cast_unsigned(),
+                rpc: node.connect()?,
+            })
+        };
+        Ok(Target {
+            rpc: Rpc::new(manifest.connect()?.url().clone()),
+            funder: AccountKey::from_bytes(account.private_key.0)?,
+            nodes: manifest.running().map(node).collect::<anyhow::Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! Questions for the endpoint under load. Each is asked again while the node is busy or restarting.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use sherd_client::{Batch, Call, Fault, Rpc, RpcError, RpcFailure};
+use sherd_primitives::{Address, Amount, PeerId};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const READS_PER_REQUEST: usize = 100;
+
+/// The part of `sherd_status` that a run needs.
+#[derive(Deserialize)]
+pub(crate) struct Status {
+    pub(crate) peer_id: PeerId,
+    pub(crate) miner: Miner,
+    pub(crate) height: u64,
+    pub(crate) epoch: u64,
+    pub(crate) total_transfers: u64,
+    pub(crate) view_changes: u64,
+    pub(crate) bytes_in: u64,
+    pub(crate) bytes_out: u64,
+    pub(crate) pot: Amount,
+    pub(crate) supply: Amount,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Miner {
+    pub(crate) reward_to: Address,
+}
+
+/// A number in Ethereum's hex.
+pub(crate) struct Quantity<T>(pub(crate) T);
+
+impl<'de, T: TryFrom<u128>> Deserialize<'de> for Quantity<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let number = text.strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        number.and_then(|number| number.try_into().ok()).map(Self).ok_or(de::Error::custom("expected a hex number"))
+    }
+}
+
+/// Whether a refusal asks for patience. Endpoints share no code for that, so their words must tell.
+pub(crate) fn is_busy(fault: &Fault) -> bool {
+    let message = fault.message.to_lowercase();
+    ["try again", "full", "busy", "too many", "rate limit"].iter().any(|words| message.contains(words))
+}
+
+/// Whether a node turned a whole request away for lack of room.
+pub(crate) fn is_overloaded(error: &RpcError) -> bool {
+    matches!(error.failure, RpcFailure::Status(429 | 503)) || error.fault().is_some_and(is_busy)
+}
+
+pub(crate) struct Endpoint {
+    pub(crate) rpc: Rpc,
+    pub(crate) patience: Duration,
+    pub(crate) is_sherd: bool,
+    away: AtomicBool,
+    outages: AtomicU64,
+}
+
+impl Endpoint {
+    /// Fails at once if nothing answers, since that is more likely a wrong URL than a restart.
+    pub(crate) fn open(rpc: Rpc, patience: Duration) -> anyhow::Result<Self> {
+        let is_sherd = match rpc.call::<Status>("sherd_status", [(); 0]) {
+            Ok(_) => true,
+            Err(error) if error.fault().is_some() => false,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Self { rpc, patience, is_sherd, away: false.into(), outages: 0.into() })
+    }
+
+    /// Repeats `request` until the node answers it, or patience runs out.
+    pub(crate) fn patiently<T>(&self, mut request: impl FnMut(&Rpc) -> Result<T, RpcError>) -> Result<T, RpcError> {
+        let start = Instant::now();
+        loop {
+            let outcome = request(&self.rpc);
+            let failure = outcome.as_ref().err();
+            let away =
+                failure.is_some_and(|error| matches!(error.failure, RpcFailure::Unreachable(_) | RpcFailure::Timeout));
+            if self.away.swap(away, Relaxed) != away && away {
+                self.outages.fetch_add(1, Relaxed);
+            }
+            if !(away || failure.is_some_and(is_overloaded)) || start.elapsed() > self.patience {
+                return outcome;
+            }
+            thread::sleep(RETRY_PAUSE);
+        }
+    }
+
+    /// How often the node stopped answering.
+    pub(crate) fn outages(&self) -> u64 {
+        self.outages.load(Relaxed)
+    }
+
+    pub(crate) fn call<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {
+        let call = Call::new(method, params);
+        self.patiently(|rpc| rpc.send(&call)).context(method)
+    }
+
+    pub(crate) fn number<T: TryFrom<u128>>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {
+        self.call(method, params).map(|Quantity(number)| number)
+    }
+
+    /// `None` if the endpoint is not sherd's.
+    pub(crate) fn status(&self) -> anyhow::Result<Option<Status>> {
+        self.is_sherd.then(|| self.call("sherd_status", ())).transpose()
+    }
+
+    pub(crate) fn nonces(&self, accounts: &[Address]) -> anyhow::Result<Vec<u64>> {
+        self.read_each("eth_getTransactionCount", accounts)
+    }
+
+    pub(crate) fn balances(&self, accounts: &[Address]) -> anyhow::Result<Vec<u128>> {
+        self.read_each("eth_getBalance", accounts)
+    }
+
+    fn read_each<T: TryFrom<u128>>(&self, method: &'static str, accounts: &[Address]) -> anyhow::Result<Vec<T>> {
+        let mut numbers = Vec::with_capacity(accounts.len());
+        for accounts in accounts.chunks(READS_PER_REQUEST) {
+            let calls: Vec<_> = accounts.iter().map(|account| Call::new(method, (account, "latest"))).collect();
+            let batch = Batch::new(&calls);
+            for outcome in self.patiently(|rpc| rpc.batch::<Quantity<T>>(&batch)).context(method)? {
+                numbers.push(outcome.context(method)?.0);
+            }
+        }
+        Ok(numbers)
+    }
+}

@@ -1,0 +1,66 @@
+//! The load generator behind `sherd bench`. It gives a figure only for transfers that it has shown to be final.
+//!
+//! A run funds new senders and signs everything first, so that the clock times the network and not this tool.
+
+mod endpoint;
+mod latency;
+mod options;
+mod prepare;
+mod report;
+mod submit;
+mod throughput;
+mod usage;
+mod verify;
+mod workload;
+
+use anyhow::Context;
+
+use crate::endpoint::Endpoint;
+pub use crate::options::{Node, Options, Recipients, Target};
+pub use crate::report::{Checks, Conservation, Latency, NodeUsage, Report, Timing, Usage};
+use crate::submit::Submitter;
+use crate::usage::Meters;
+use crate::verify::Baseline;
+
+/// Takes one line of news at a time.
+pub type Progress<'a> = &'a (dyn Fn(std::fmt::Arguments) + Sync);
+
+/// Prepares a run, times it and verifies its outcome.
+pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Result<Report> {
+    let endpoint = Endpoint::open(target.rpc.clone(), options.patience)?;
+    let workload = prepare::prepare(&endpoint, &target.funder, options, progress)?;
+    let signed = workload.sign(options.batch, progress);
+    let submitter = Submitter::new(&endpoint, &signed, options.record.as_deref())?;
+    let baseline = Baseline::read(&endpoint, &target.nodes, &workload)?;
+
+    let meters = Meters::read(&target.nodes);
+    progress(format_args!("Sending {} transfers to {}", workload.count, target.rpc.url()));
+    let timing = match options.latency {
+        true => latency::measure(&submitter, options, progress)?,
+        false => throughput::measure(&submitter, options, progress)?,
+    };
+    let spent = Meters::read(&target.nodes).since(&meters);
+    let (before, after) = (baseline.status(), endpoint.status()?);
+
+    progress(format_args!("Verifying"));
+    let checks = baseline.verify(&endpoint, &target.nodes, &workload).context("verification failed")?;
+    let statuses = before.zip(after.as_ref());
+    let epochs = statuses.map(|(before, after)| before.epoch..=after.epoch);
+    Ok(Report {
+        transfers: workload.count,
+        senders: workload.senders.len(),
+        form: options.form,
+        recipients: options.recipients,
+        tps: workload.count as f64 / timing.seconds,
+        offered_tps: submitter.offered() as f64 / timing.sending_seconds,
+        refusals: submitter.refusals(),
+        outages: endpoint.outages(),
+        tool_cpu_percent: spent.own_cpu().map(|cpu| 100.0 * cpu.as_secs_f64() / timing.seconds),
+        timing,
+        hand_overs: statuses.map(|(before, after)| after.epoch.saturating_sub(before.epoch)),
+        // The count starts again with the node.
+        view_changes: statuses.and_then(|(before, after)| after.view_changes.checked_sub(before.view_changes)),
+        checks,
+        usage: epochs.map(|epochs| spent.per_transfer(&endpoint, epochs, workload.count)).transpose()?.flatten(),
+    })
+}
