@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use sherd_node::Handle;
-use sherd_primitives::Amount;
 use tokio::sync::Semaphore;
 
 use crate::chain::Chain;
 use crate::limits::MAX_UNREAD_BYTES;
 use crate::methods::Methods;
+use crate::news::Newsstand;
 use crate::threads::Threads;
 
 /// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
@@ -26,20 +26,18 @@ pub(crate) struct Api {
     pub(crate) crowded: AtomicBool,
     /// A permit for each byte of large replies that may await their readers.
     pub(crate) unread: Arc<Semaphore>,
-    /// The coins that exist at block 0.
-    pub(crate) first_supply: Amount,
+    pub(crate) newsstand: Newsstand,
 }
 
 impl Api {
     pub(crate) fn new(node: Handle) -> Self {
-        let balances = node.genesis().accounts.iter().map(|funded| funded.balance);
         Self {
             methods: Methods::new(),
             checkers: Threads::new("rpc-checker", std::thread::available_parallelism().map_or(1, NonZero::get)),
             readers: Threads::new("rpc-reader", READERS),
             crowded: AtomicBool::new(false),
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
-            first_supply: balances.fold(Amount::ZERO, Amount::saturating_add),
+            newsstand: Newsstand::default(),
             node,
         }
     }

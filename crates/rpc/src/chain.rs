@@ -10,7 +10,7 @@ use sherd_consensus::{Certified, Height};
 use sherd_core::{Archive, EpochRecord, Node, View};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
-use sherd_shard::MicroHeader;
+use sherd_shard::{MicroHeader, Microblock};
 
 use crate::api::Api;
 use crate::fault::Fault;
@@ -35,10 +35,9 @@ impl Chain<'_> {
         &self.api.node.genesis().transfers
     }
 
-    /// All coins, the unpaid pot included. Each hand-over mints one reward, and nothing is burnt (E7).
+    /// All coins, the unpaid pot included.
     pub(crate) fn supply(&self) -> Amount {
-        let minted = self.api.node.genesis().epoch_reward.0.saturating_mul(self.latest().epoch().into());
-        self.api.first_supply.saturating_add(Amount(minted))
+        self.api.node.genesis().supply(self.latest().epoch())
     }
 
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> Fault {
@@ -75,8 +74,18 @@ impl Chain<'_> {
     }
 
     pub(crate) fn micro_headers(&self, block: &FinalBlock) -> Result<Vec<Certified<MicroHeader>>, Fault> {
-        let missing = || self.not_kept(format_args!("the microblocks of block {}", block.header.height));
-        self.archive().micro_headers(block)?.ok_or_else(missing)
+        self.archive().micro_headers(block)?.ok_or_else(|| self.lacks("microblocks", block))
+    }
+
+    /// The microblocks with their deltas.
+    pub(crate) fn microblocks(&self, block: &FinalBlock) -> Result<Vec<Arc<Microblock>>, Fault> {
+        let read =
+            |id| self.archive().microblock(block.header.epoch, id)?.ok_or_else(|| self.lacks("microblocks", block));
+        block.body.microblocks.iter().map(read).collect()
+    }
+
+    fn lacks(&self, part: &str, block: &FinalBlock) -> Fault {
+        self.not_kept(format_args!("the {part} of block {}", block.header.height))
     }
 
     /// Those of a block's transfers that are at `positions`.
@@ -84,8 +93,7 @@ impl Chain<'_> {
         if positions.start >= block.header.transfers {
             return Ok(Vec::new());
         }
-        let missing = || self.not_kept(format_args!("the transfers of block {}", block.header.height));
-        self.archive().transfers(block, positions, self.rules())?.ok_or_else(missing)
+        self.archive().transfers(block, positions, self.rules())?.ok_or_else(|| self.lacks("transfers", block))
     }
 
     pub(crate) fn all_transfers(&self, block: &FinalBlock) -> Result<Vec<Transfer>, Fault> {

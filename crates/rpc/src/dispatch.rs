@@ -8,9 +8,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::api::Api;
 use crate::envelope::{Answer, Request, refusal};
-use crate::fault::Fault;
+use crate::ethereum::Subscriptions;
+use crate::fault::{Fault, code};
 use crate::limits::MAX_REPLY_BYTES;
-use crate::methods::{Method, Query, Run};
+use crate::methods::{Change, Method, Query, Run};
 use crate::params::Params;
 use crate::submit::{self, Offer};
 
@@ -21,10 +22,12 @@ const LARGE_REPLY: usize = 1 << 20;
 enum Plan<'a> {
     Submitted,
     Instant(Query, Params<'a>),
+    Subscription(Change, Params<'a>),
     Blocking(Query, &'static Method, &'a RawValue),
 }
 
-pub(crate) async fn answer(api: &Arc<Api>, body: &[u8]) -> Bytes {
+/// Only a WebSocket has `subscriptions`.
+pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Option<&mut Subscriptions>) -> Bytes {
     let request = match Request::parse(body) {
         Ok(request) => request,
         Err(fault) => return refusal(&fault).into(),
@@ -45,6 +48,10 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8]) -> Bytes {
                 "the reply has reached its limit of {MAX_REPLY_BYTES} bytes; make this call in another request"
             ))),
             Ok(Plan::Instant(query, params)) => query(&api.chain(), &params),
+            Ok(Plan::Subscription(change, params)) => match &mut subscriptions {
+                Some(subscriptions) => change(subscriptions, &params),
+                None => Err(Fault::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
+            },
             Ok(Plan::Blocking(query, method, params)) => {
                 let params = params.to_owned();
                 api.read(move |chain| query(chain, &Params::parse(method, &params)?)).await
@@ -53,7 +60,7 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8]) -> Bytes {
         size += answer.as_ref().map_or(0, |result| result.get().len());
         answers.push(answer);
     }
-    hold(api, request.reply(&answers))
+    hold(api, request.reply(&answers)).unwrap_or_else(|fault| refusal(&fault).into())
 }
 
 fn plan<'a>(method: &'static Method, raw: &'a RawValue, offers: &mut Vec<Offer>) -> Result<Plan<'a>, Fault> {
@@ -62,6 +69,7 @@ fn plan<'a>(method: &'static Method, raw: &'a RawValue, offers: &mut Vec<Offer>)
         Run::Blocking(query) => Plan::Blocking(query, method, raw),
         Run::BlockingIf(blocks, query) if blocks(&params) => Plan::Blocking(query, method, raw),
         Run::Instant(query) | Run::BlockingIf(_, query) => Plan::Instant(query, params),
+        Run::Subscription(change) => Plan::Subscription(change, params),
         Run::Submit(form) => {
             offers.push(Offer::read(form, &params)?);
             Plan::Submitted
@@ -70,7 +78,7 @@ fn plan<'a>(method: &'static Method, raw: &'a RawValue, offers: &mut Vec<Offer>)
 }
 
 /// Counts a large reply until it is sent, so that clients who never read cannot fill the node's memory.
-pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Bytes {
+pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Result<Bytes, Fault> {
     struct Held {
         reply: Vec<u8>,
         _room: OwnedSemaphorePermit,
@@ -81,10 +89,10 @@ pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Bytes {
         }
     }
     if reply.len() < LARGE_REPLY {
-        return reply.into();
+        return Ok(reply.into());
     }
     match api.unread.clone().try_acquire_many_owned(reply.len() as u32) {
-        Ok(room) => Bytes::from_owner(Held { reply, _room: room }),
-        Err(_) => refusal(&Fault::limit("the node is busy sending other large replies; try again shortly")).into(),
+        Ok(room) => Ok(Bytes::from_owner(Held { reply, _room: room })),
+        Err(_) => Err(Fault::limit("the node is busy sending other large replies; try again shortly")),
     }
 }

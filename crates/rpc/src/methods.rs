@@ -5,6 +5,7 @@ use sherd_primitives::{FastMap, Form};
 
 use crate::chain::Chain;
 use crate::envelope::{Answer, reply};
+use crate::ethereum::Subscriptions;
 use crate::fault::{Fault, code};
 use crate::params::Params;
 use crate::{ethereum, sherd, zilliqa};
@@ -21,6 +22,7 @@ const DISCOVER: Method = Method {
 };
 
 pub(crate) type Query = fn(&Chain, &Params) -> Answer;
+pub(crate) type Change = fn(&mut Subscriptions, &Params) -> Answer;
 
 /// Where and how a method runs.
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ pub(crate) enum Run {
     BlockingIf(fn(&Params) -> bool, Query),
     /// It offers a transfer, along with all others in its batch.
     Submit(Form),
+    /// It changes a WebSocket's subscriptions.
+    Subscription(Change),
 }
 
 pub(crate) struct Method {

@@ -10,25 +10,30 @@ use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
+use soketto::handshake::http::is_upgrade_request;
 
 use crate::api::Api;
 use crate::fault::Fault;
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
-use crate::{dispatch, envelope};
+use crate::{dispatch, envelope, socket};
 
 pub(crate) type Response = http::Response<Full<Bytes>>;
 
 const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
 
 /// Answers one request. If that turns the connection into a WebSocket, it is left in `upgrade`.
 pub(crate) async fn respond(
     api: &Arc<Api>,
-    request: Request<Incoming>,
-    _upgrade: &Mutex<Option<OnUpgrade>>,
+    mut request: Request<Incoming>,
+    upgrade: &Mutex<Option<OnUpgrade>>,
 ) -> Result<Response, Infallible> {
     Ok(match (request.method(), request.uri().path()) {
         (&Method::POST, _) => call(api, request.into_body()).await,
+        (&Method::GET, _) if is_upgrade_request(&request) => {
+            *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
+            socket::handshake(&request)
+        }
         _ => response(StatusCode::NOT_FOUND, TEXT, "nothing is here; JSON-RPC calls are POSTed to /\n"),
     })
 }
@@ -43,7 +48,7 @@ pub(crate) fn response(status: StatusCode, content_type: &'static str, body: imp
 async fn call(api: &Arc<Api>, body: Incoming) -> Response {
     let refuse = |status, fault| response(status, JSON, envelope::refusal(&fault));
     match tokio::time::timeout(TRANSFER_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
-        Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, &body.to_bytes()).await),
+        Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, &body.to_bytes(), None).await),
         Ok(Err(error)) if error.is::<LengthLimitError>() => refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             Fault::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),

@@ -19,7 +19,7 @@ use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
 use crate::api::Api;
 use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS};
-use crate::routes;
+use crate::{routes, socket};
 
 /// Accepting fails when the process is out of files, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -101,8 +101,8 @@ async fn converse(api: Arc<Api>, stream: TcpStream) {
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .with_upgrades()
         .await;
-    if let Err(error) = served {
-        tracing::trace!("an RPC connection ended: {error}");
+    // However a connection ends, it is the client's affair.
+    if let (Ok(()), Some(upgrade)) = (served, upgrade.into_inner()) {
+        drop(socket::serve(api, upgrade).await);
     }
-    // SOCKET
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use sherd_consensus::Height;
-use sherd_directory::Ledger;
+use sherd_directory::{FinalBlock, Ledger};
 use sherd_primitives::Hash;
 
 use crate::chain::Chain;
@@ -41,6 +41,16 @@ impl Tag {
             },
             _ => None,
         }
+    }
+
+    /// The block, or `None` if the node knows of no such block.
+    pub(super) fn block(self, chain: &Chain) -> Result<Option<FinalBlock>, Fault> {
+        let height = match self {
+            Self::Latest | Self::Pending => Some(chain.height()),
+            Self::Height(height) => Some(height),
+            Self::Hash(hash) => chain.archive().height_of(&hash)?,
+        };
+        Ok(height.map_or(Ok(None), |height| chain.block(height))?.map(|certified| certified.block))
     }
 
     /// The state after the block. Only recent ones are kept, on any node.

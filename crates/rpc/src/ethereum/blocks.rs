@@ -1,0 +1,151 @@
+//! Final blocks as Ethereum shows them. A block's gas counts 21,000 for each transfer, so it needs no bodies.
+
+use alloy_consensus::{EMPTY_OMMER_ROOT_HASH, EMPTY_ROOT_HASH};
+use serde::Serialize;
+use serde_json::{Value, json};
+use sherd_consensus::Height;
+use sherd_directory::{FinalBody, FinalHeader};
+use sherd_primitives::{Form, Hash, codec};
+
+use super::tag::{BLOCK, Tag};
+use super::transfers::{Place, show};
+use super::{empty_bloom, quantity};
+use crate::chain::Chain;
+use crate::envelope::{Answer, Json, encode, reply};
+use crate::fault::Fault;
+use crate::limits::{MAX_FEE_BLOCKS, MAX_PERCENTILES};
+use crate::methods::Run::{Blocking, Instant};
+use crate::methods::{Method, Param};
+use crate::params::{Number, Params};
+
+const WHOLE: Param = Param::new("whole", "boolean", "Whether to list whole transfers, not ids.").optional();
+
+pub(super) const METHODS: &[Method] = &[
+    Method {
+        name: "eth_blockNumber",
+        summary: "The latest final block's height.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(quantity(chain.height()))),
+    },
+    Method {
+        name: "eth_getBlockByNumber",
+        summary: "A final block.",
+        params: &[BLOCK, WHOLE],
+        result: "object|null",
+        run: Blocking(block),
+    },
+    Method {
+        name: "eth_getBlockByHash",
+        summary: "A final block.",
+        params: &[BLOCK, WHOLE],
+        result: "object|null",
+        run: Blocking(block),
+    },
+    Method {
+        name: "eth_getBlockTransactionCountByNumber",
+        summary: "How many transfers a block has.",
+        params: &[BLOCK],
+        result: "string|null",
+        run: Blocking(count),
+    },
+    Method {
+        name: "eth_getBlockTransactionCountByHash",
+        summary: "How many transfers a block has.",
+        params: &[BLOCK],
+        result: "string|null",
+        run: Blocking(count),
+    },
+    Method {
+        name: "eth_feeHistory",
+        summary: "The base fee and fullness of up to 1,024 blocks. The tip it advises is always zero.",
+        params: &[
+            Param::number("count", "How many blocks."),
+            BLOCK,
+            Param::new("percentiles", "array", "Up to 100 numbers.").optional(),
+        ],
+        result: "object",
+        run: Blocking(fee_history),
+    },
+];
+
+pub(super) fn gas_of(transfers: u32) -> u64 {
+    u64::from(transfers) * Form::Ethereum.gas()
+}
+
+fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, Fault> {
+    // Go's client refuses a block without transfers unless its root is that of an empty trie.
+    let root = if header.transfers == 0 { Hash(EMPTY_ROOT_HASH.0) } else { header.body };
+    Ok(json!({
+        "number": quantity(header.height),
+        "hash": header.hash(),
+        "parentHash": header.parent,
+        "timestamp": quantity(header.timestamp / 1_000),
+        "miner": chain.proposer(header)?.reward_to,
+        "stateRoot": header.state_root,
+        "transactionsRoot": root,
+        "receiptsRoot": root,
+        "gasLimit": quantity(gas_of(FinalBody::MAX_TRANSFERS)),
+        "gasUsed": quantity(gas_of(header.transfers)),
+        "baseFeePerGas": quantity(chain.rules().min_ethereum_price.0),
+        "difficulty": "0x0",
+        "nonce": "0x0000000000000000",
+        "mixHash": Hash::ZERO,
+        "extraData": "0x",
+        "sha3Uncles": Hash(EMPTY_OMMER_ROOT_HASH.0),
+        "logsBloom": empty_bloom(),
+    }))
+}
+
+/// What a subscriber is told of a block.
+pub(crate) fn new_head(chain: &Chain, height: Height) -> Answer {
+    reply(head(chain, &chain.stored_block(height)?.block.header)?)
+}
+
+fn block(chain: &Chain, params: &Params) -> Answer {
+    #[derive(Serialize)]
+    struct Shown {
+        #[serde(flatten)]
+        head: Value,
+        size: String,
+        uncles: [Hash; 0],
+        transactions: Vec<Json>,
+    }
+    let whole = params.optional(1)?.unwrap_or(false);
+    let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
+    let transactions = if whole {
+        let placed = chain.all_bodies(&block)?.into_iter().zip(Place::all(&block.header));
+        placed.map(|(transfer, place)| encode(show(chain, &transfer, Some(place)))).collect()
+    } else {
+        chain.all_transfers(&block)?.iter().map(|transfer| encode(transfer.id())).collect()
+    };
+    let size = quantity(codec::encode(&block).len());
+    reply(Shown { head: head(chain, &block.header)?, size, uncles: [], transactions })
+}
+
+fn count(chain: &Chain, params: &Params) -> Answer {
+    reply(params.required::<Tag>(0)?.block(chain)?.map(|block| quantity(block.header.transfers)))
+}
+
+fn fee_history(chain: &Chain, params: &Params) -> Answer {
+    let (Number(count), percentiles) = (params.required(0)?, params.optional::<Vec<f64>>(2)?.unwrap_or_default());
+    if percentiles.len() > MAX_PERCENTILES {
+        return Err(params.invalid(2, format_args!("there may be at most {MAX_PERCENTILES}")));
+    }
+    let newest = params.required::<Tag>(1)?.block(chain)?.ok_or_else(|| params.invalid(1, "no such block"))?;
+    let newest = newest.header.height;
+    let oldest = (newest + 1).saturating_sub(count.min(MAX_FEE_BLOCKS)).max(chain.view.first_height.min(newest));
+    let fullness = |height| {
+        Ok(f64::from(chain.stored_block(height)?.block.header.transfers) / f64::from(FinalBody::MAX_TRANSFERS))
+    };
+    let ratios = (oldest..=newest).map(fullness).collect::<Result<Vec<_>, Fault>>()?;
+    let mut history = json!({
+        "oldestBlock": quantity(oldest),
+        "baseFeePerGas": vec![quantity(chain.rules().min_ethereum_price.0); ratios.len() + 1],
+        "gasUsedRatio": ratios,
+    });
+    if !percentiles.is_empty() {
+        history["reward"] = json!(vec![vec!["0x0"; percentiles.len()]; ratios.len()]);
+    }
+    reply(history)
+}

@@ -1,0 +1,62 @@
+//! What Ethereum's tools ask about the node itself.
+
+use serde_json::json;
+use sherd_core::Node;
+
+use super::quantity;
+use crate::chain::Chain;
+use crate::envelope::{Answer, reply};
+use crate::methods::Method;
+use crate::methods::Run::{Blocking, Instant};
+use crate::params::Params;
+
+pub(super) const METHODS: &[Method] = &[
+    Method {
+        name: "eth_syncing",
+        summary: "False, or the node's height while it catches up.",
+        params: &[],
+        result: "boolean|object",
+        run: Blocking(syncing),
+    },
+    Method {
+        name: "net_version",
+        summary: "The chain id that Ethereum's form signs, in decimal.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(chain.rules().eth_chain_id().to_string())),
+    },
+    Method {
+        name: "net_listening",
+        summary: "Whether peers can dial this node.",
+        params: &[],
+        result: "boolean",
+        run: Instant(|chain, _| reply(!chain.api.node.network().addresses().is_empty())),
+    },
+    Method {
+        name: "net_peerCount",
+        summary: "How many peers are connected.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(quantity(chain.api.node.network().stats().peers))),
+    },
+    Method {
+        name: "web3_clientVersion",
+        summary: "This release of sherd.",
+        params: &[],
+        result: "string",
+        run: Instant(|_, _| reply(concat!("sherd/v", env!("CARGO_PKG_VERSION")))),
+    },
+];
+
+fn syncing(chain: &Chain, _: &Params) -> Answer {
+    let status = chain.inspect(Node::status)?;
+    if !status.syncing {
+        return reply(false);
+    }
+    // The highest block is the highest that the node has checked: what peers claim beyond it is hearsay.
+    reply(json!({
+        "startingBlock": quantity(chain.view.first_height),
+        "currentBlock": quantity(chain.height()),
+        "highestBlock": quantity(status.height),
+    }))
+}

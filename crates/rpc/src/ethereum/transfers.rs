@@ -1,0 +1,178 @@
+//! Transfers of either form, as Ethereum shows them. One in Zilliqa's form looks like a legacy transaction.
+
+use alloy_consensus::transaction::to_eip155_value;
+use alloy_primitives::U256;
+use serde_json::{Value, json};
+use sherd_consensus::Height;
+use sherd_directory::FinalHeader;
+use sherd_primitives::{Address, Form, Hash, Signed, Transfer};
+use sherd_shard::Standing;
+
+use super::blocks::gas_of;
+use super::tag::{BLOCK, Tag};
+use super::{empty_bloom, quantity};
+use crate::chain::Chain;
+use crate::envelope::{Answer, encode, merge, reply};
+use crate::fault::Fault;
+use crate::methods::Run::Blocking;
+use crate::methods::{Method, Param};
+use crate::params::{Number, Params};
+use crate::whereabouts::Whereabouts;
+
+const INDEX: Param = Param::number("index", "A position in the block, from 0.");
+
+pub(super) const METHODS: &[Method] = &[
+    Method {
+        name: "eth_getTransactionByHash",
+        summary: "A pending or final transfer.",
+        params: &[Param::ID],
+        result: "object|null",
+        run: Blocking(|chain, params| reply(live(chain, params)?.map(|(it, place)| show(chain, &it, place)))),
+    },
+    Method {
+        name: "eth_getRawTransactionByHash",
+        summary: "The signed bytes of a pending or final transfer in Ethereum's form.",
+        params: &[Param::ID],
+        result: "string|null",
+        run: Blocking(raw),
+    },
+    Method {
+        name: "eth_getTransactionByBlockNumberAndIndex",
+        summary: "The transfer at a position in a block.",
+        params: &[BLOCK, INDEX],
+        result: "object|null",
+        run: Blocking(by_position),
+    },
+    Method {
+        name: "eth_getTransactionByBlockHashAndIndex",
+        summary: "The transfer at a position in a block.",
+        params: &[BLOCK, INDEX],
+        result: "object|null",
+        run: Blocking(by_position),
+    },
+    Method {
+        name: "eth_getTransactionReceipt",
+        summary: "A final transfer's receipt. A transfer that fails is dropped, costs nothing and has none.",
+        params: &[Param::ID],
+        result: "object|null",
+        run: Blocking(|chain, params| {
+            let found = chain.find_final(params.required(0)?)?;
+            reply(found.map(|(transfer, header, position)| receipt(&transfer, Place::new(&header, position))))
+        }),
+    },
+    Method {
+        name: "eth_getBlockReceipts",
+        summary: "The receipts of a block's transfers.",
+        params: &[BLOCK],
+        result: "array|null",
+        run: Blocking(block_receipts),
+    },
+];
+
+/// Where a final transfer is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    block: Hash,
+    height: Height,
+    position: u32,
+}
+
+impl Place {
+    fn new(header: &FinalHeader, position: u32) -> Self {
+        Self { block: header.hash(), height: header.height, position }
+    }
+
+    /// Every place in a block, in order.
+    pub(super) fn all(header: &FinalHeader) -> impl Iterator<Item = Self> {
+        let first = Self::new(header, 0);
+        (0..header.transfers).map(move |position| Self { position, ..first })
+    }
+}
+
+/// What a transfer and its receipt share.
+fn common(transfer: &Transfer, signed: &Signed, place: Option<Place>) -> Value {
+    json!({
+        "type": quantity(if let Signed::Ethereum(signed) = signed { signed.kind } else { 0 }),
+        "from": transfer.sender(),
+        "to": transfer.recipient(),
+        "blockHash": place.map(|place| place.block),
+        "blockNumber": place.map(|place| quantity(place.height)),
+        "transactionIndex": place.map(|place| quantity(place.position)),
+    })
+}
+
+pub(super) fn show(chain: &Chain, transfer: &Transfer, place: Option<Place>) -> Value {
+    let (details, chain_id) = (transfer.details(), chain.rules().eth_chain_id());
+    let (gas, (r, s)) = (details.gas_in(Form::Ethereum), details.signature.split_at(32));
+    let mut shown = json!({
+        "hash": transfer.id(),
+        "chainId": quantity(chain_id),
+        "nonce": quantity(transfer.nonce()),
+        "value": quantity(transfer.amount().0),
+        "gas": quantity(gas.limit),
+        "gasPrice": quantity(gas.price.0),
+        "input": "0x",
+        "v": quantity(to_eip155_value(false, Some(chain_id))),
+        "r": quantity(U256::from_be_slice(r)),
+        "s": quantity(U256::from_be_slice(s)),
+    });
+    if let Signed::Ethereum(signed) = &details.signed {
+        shown["v"] = quantity(signed.v).into();
+        if let Some(list) = &signed.access_list {
+            let entry = |(address, keys): &(Address, Vec<Hash>)| json!({ "address": address, "storageKeys": keys });
+            shown["accessList"] = list.iter().map(entry).collect();
+            shown["yParity"] = quantity(u8::from(signed.y_parity)).into();
+        }
+        if let Some(tip) = signed.tip {
+            shown["maxFeePerGas"] = quantity(gas.max_price.0).into();
+            shown["maxPriorityFeePerGas"] = quantity(tip.0).into();
+        }
+    }
+    merge(shown, common(transfer, &details.signed, place))
+}
+
+fn receipt(transfer: &Transfer, place: Place) -> Value {
+    let details = transfer.details();
+    let gas = details.gas_in(Form::Ethereum);
+    let receipt = json!({
+        "transactionHash": transfer.id(),
+        "status": "0x1",
+        "gasUsed": quantity(gas.used),
+        "cumulativeGasUsed": quantity(gas_of(place.position + 1)),
+        "effectiveGasPrice": quantity(gas.price.0),
+        "contractAddress": null,
+        "logs": [],
+        "logsBloom": empty_bloom(),
+    });
+    merge(receipt, common(transfer, &details.signed, Some(place)))
+}
+
+/// Finds a transfer that is final or may still be.
+fn live(chain: &Chain, params: &Params) -> Result<Option<(Transfer, Option<Place>)>, Fault> {
+    Ok(chain.find(params.required(0)?)?.and_then(|(transfer, whereabouts)| match whereabouts {
+        Whereabouts::Final(header, position) => Some((transfer, Some(Place::new(&header, position)))),
+        Whereabouts::Pooled(Standing::Dropped(_)) => None,
+        Whereabouts::Pooled(_) | Whereabouts::Surfacing => Some((transfer, None)),
+    }))
+}
+
+fn raw(chain: &Chain, params: &Params) -> Answer {
+    match live(chain, params)?.map(|(transfer, _)| transfer.details().signed) {
+        Some(Signed::Ethereum(signed)) => reply(const_hex::encode_prefixed(signed.raw)),
+        Some(Signed::Zilliqa(_)) => Err(params.invalid(0, "that transfer is in Zilliqa's form; call GetTransaction")),
+        None => reply(()),
+    }
+}
+
+fn by_position(chain: &Chain, params: &Params) -> Answer {
+    let position = u32::try_from(params.required::<Number>(1)?.0).unwrap_or(u32::MAX);
+    let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
+    let transfer = chain.transfers(&block, position..position.saturating_add(1))?.pop();
+    reply(transfer.map(|transfer| show(chain, &transfer, Some(Place::new(&block.header, position)))))
+}
+
+fn block_receipts(chain: &Chain, params: &Params) -> Answer {
+    let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
+    let placed = chain.all_bodies(&block)?.into_iter().zip(Place::all(&block.header));
+    reply(placed.map(|(transfer, place)| encode(receipt(&transfer, place))).collect::<Vec<_>>())
+}

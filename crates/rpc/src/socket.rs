@@ -1,0 +1,129 @@
+//! A WebSocket, which carries JSON-RPC and Zilliqa's queries side by side.
+//!
+//! A subscriber hears of every block once and in order. If it cannot, the socket closes, so that it knows.
+
+use std::error::Error;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use http::{Request, StatusCode};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use sherd_consensus::Height;
+use soketto::connection::Sender;
+use soketto::handshake::http::Server;
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
+
+use crate::api::Api;
+use crate::dispatch::{self, hold};
+use crate::ethereum::Subscriptions;
+use crate::limits::{MAX_LAG, MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
+use crate::routes::{Response, TEXT, response};
+use crate::zilliqa::Queries;
+
+/// Writing to a client that has vanished is what frees its connection.
+const PING_EVERY: Duration = Duration::from_secs(30);
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub(crate) fn handshake<B>(request: &Request<B>) -> Response {
+    match Server::new().receive_request(request) {
+        Ok(accepted) => accepted.map(|()| Default::default()),
+        Err(error) => response(StatusCode::BAD_REQUEST, TEXT, format!("not a WebSocket handshake: {error}\n")),
+    }
+}
+
+struct Session {
+    api: Arc<Api>,
+    sender: Sender<Compat<TokioIo<Upgraded>>>,
+    subscriptions: Subscriptions,
+    queries: Queries,
+    /// The last block that the client was told of, or that came before it subscribed.
+    told: Height,
+}
+
+/// Runs until either side ends the connection.
+pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), Failure> {
+    let mut builder = Server::new().into_builder(TokioIo::new(upgrade.await?).compat());
+    builder.set_max_message_size(MAX_REQUEST_BYTES);
+    builder.set_max_frame_size(MAX_REQUEST_BYTES);
+    let (sender, receiver) = builder.finish();
+    // As a stream, a half-received message survives the other branches of `select`.
+    let mut messages = pin!(stream::unfold(receiver, async |mut receiver| {
+        let mut message = Vec::new();
+        receiver.receive_data(&mut message).await.ok().map(|_| (message, receiver))
+    }));
+    let (mut views, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
+    let mut session = Session { api, sender, subscriptions: Default::default(), queries: Default::default(), told: 0 };
+    loop {
+        let told = session.told;
+        let new_block = async { views.wait_for(|view| view.latest().height() > told).await.is_ok() };
+        let goes_on = tokio::select! {
+            message = messages.next() => match message {
+                Some(message) => session.answer(message).await.map(|()| true)?,
+                None => false,
+            },
+            running = new_block, if session.is_subscribed() => running && session.tell().await?,
+            _ = pings.tick() => session.ping().await.map(|()| true)?,
+        };
+        if !goes_on {
+            return Ok(timeout(TRANSFER_TIMEOUT, session.sender.close()).await??);
+        }
+    }
+}
+
+impl Session {
+    fn is_subscribed(&self) -> bool {
+        !self.subscriptions.is_empty() || !self.queries.is_empty()
+    }
+
+    async fn answer(&mut self, message: Vec<u8>) -> Result<(), Failure> {
+        if !self.is_subscribed() {
+            self.told = self.api.chain().height();
+        }
+        let reply = if Queries::owns(&message) {
+            self.queries.answer(&self.api.chain(), message).into()
+        } else {
+            dispatch::answer(&self.api, &message, Some(&mut self.subscriptions)).await
+        };
+        if reply.is_empty() { Ok(()) } else { self.send(&reply).await }
+    }
+
+    /// Sends the news of the next block, unless the client is too far behind for that.
+    async fn tell(&mut self) -> Result<bool, Failure> {
+        if self.api.chain().height() - self.told > MAX_LAG {
+            return Ok(false);
+        }
+        self.told += 1;
+        let news = self.api.newsstand.of(self.told);
+        let (subscriptions, mut queries) = (self.subscriptions.clone(), std::mem::take(&mut self.queries));
+        let read = self.api.read(move |chain| {
+            let notification = queries.notify(chain, &news);
+            (queries, notification, subscriptions.notify(chain, &news))
+        });
+        let (queries, notification, heads) = read.await;
+        self.queries = queries;
+        let Some(heads) = heads else { return Ok(false) };
+        for frame in notification.into_iter().chain(heads) {
+            let Ok(frame) = hold(&self.api, frame) else { return Ok(false) };
+            self.send(&frame).await?;
+        }
+        Ok(true)
+    }
+
+    async fn send(&mut self, text: &[u8]) -> Result<(), Failure> {
+        let text = std::str::from_utf8(text)?;
+        let sending = async {
+            self.sender.send_text(text).await?;
+            self.sender.flush().await
+        };
+        Ok(timeout(TRANSFER_TIMEOUT, sending).await??)
+    }
+
+    async fn ping(&mut self) -> Result<(), Failure> {
+        Ok(timeout(TRANSFER_TIMEOUT, self.sender.send_ping([].as_slice().try_into()?)).await??)
+    }
+}
