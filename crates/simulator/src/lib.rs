@@ -1,1 +1,32 @@
-//! A deterministic whole-network simulation of the node core.
+//! A whole network of [`sherd_core::Node`]s in one thread, on simulated time. One seed gives one run.
+//!
+//! A [`Blueprint`] describes a network, and a [`World`] drives its nodes as the real driver does, over disks that lose
+//! unsynced writes and links that lose anything. A [`Referee`] watches all that they save and say. [`run_seed`] draws a
+//! network, its [`liars`] and its faults from a seed.
+
+mod blueprint;
+mod crypto;
+mod disk;
+pub mod liars;
+mod packet;
+mod referee;
+mod seeds;
+pub mod wallets;
+mod world;
+
+pub use blueprint::{Blueprint, Costs, HostSpec};
+pub use crypto::Usage;
+pub use disk::Disk;
+pub use packet::{Fate, Packet, Speech};
+pub use referee::{Check, Referee};
+pub use seeds::{LIVENESS_BOUND, Report, run_seed};
+pub use world::{Host, Traffic, Weather, World};
+
+/// Simulated time, or a duration, in microseconds.
+pub type Micros = u64;
+
+/// A host's place in its [`World`].
+pub type HostId = usize;
+
+/// The one source of chance.
+pub type Dice = rand_chacha::ChaCha8Rng;

@@ -1,0 +1,193 @@
+//! What a simulated network is made of.
+
+use std::sync::Arc;
+
+use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_pow::Difficulty;
+use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Identity, Millis, PeerId, Signer};
+use sherd_shard::OutboxLimits;
+
+use crate::{HostId, Micros, Usage, wallets};
+
+/// Unix time when a run begins.
+pub(crate) const DAWN: Millis = 1_800_000_000_000;
+
+/// How long a host takes over things. The defaults are a quick machine, not a measurement.
+#[derive(Debug, Clone, Copy)]
+pub struct Costs {
+    /// Each step of the node, and each job.
+    pub overhead: Micros,
+    /// One BLS signature.
+    pub sign: Micros,
+    /// One pairing. A check takes one more than it has messages.
+    pub pairing: Micros,
+    /// One transfer's share of a batch check.
+    pub check_transfer: Micros,
+    /// Applying one transfer of a final block, in nanoseconds.
+    pub apply_transfer_ns: u64,
+    /// A synced write.
+    pub sync: Micros,
+    /// How many jobs run at once.
+    pub workers: usize,
+    /// Bytes a second that it can send. A limit needs [`Blueprint::encode`], which gives messages their sizes.
+    pub uplink: Option<u64>,
+}
+
+impl Default for Costs {
+    fn default() -> Self {
+        Self {
+            overhead: 20,
+            sign: 300,
+            pairing: 600,
+            check_transfer: 15,
+            apply_transfer_ns: 3_000,
+            sync: 1_000,
+            workers: 2,
+            uplink: None,
+        }
+    }
+}
+
+impl Costs {
+    pub(crate) fn of(&self, usage: Usage) -> Micros {
+        self.overhead
+            + self.sign * usage.signatures
+            + self.pairing * usage.pairings
+            + self.check_transfer * usage.transfers
+    }
+}
+
+/// One machine and the settings of its node.
+#[derive(Debug, Clone, Default)]
+pub struct HostSpec {
+    /// Its seats in the first directory.
+    pub seats: u32,
+    /// Whether those never leave.
+    pub permanent: bool,
+    /// Nonces a second. With none, it does not mine.
+    pub hash_rate: u64,
+    /// Whether it indexes everything.
+    pub lookup: bool,
+    /// How many past epochs it keeps, if not all.
+    pub keep_epochs: Option<u64>,
+    /// A block that its chain must contain.
+    pub checkpoint: Option<Hash>,
+    /// How many transfers it holds for users.
+    pub limits: OutboxLimits,
+    /// How fast it is.
+    pub costs: Costs,
+}
+
+impl HostSpec {
+    /// Finds a solution of [`Blueprint::DIFFICULTY`] in 50 ms on average.
+    pub fn miner() -> Self {
+        Self { hash_rate: 20 * Blueprint::DIFFICULTY.0, ..Self::default() }
+    }
+
+    /// Follows and indexes the chain, and seeks no seat.
+    pub fn lookup() -> Self {
+        Self { lookup: true, ..Self::default() }
+    }
+}
+
+/// A network before it starts.
+#[derive(Clone)]
+pub struct Blueprint {
+    /// Decides keys, and all that is left to chance.
+    pub seed: u64,
+    /// How seats are won.
+    pub profile: Profile,
+    /// The chain's durations.
+    pub timing: Timing,
+    /// The chain's sizes and difficulty.
+    pub seating: Seating,
+    /// The hosts that run from the start.
+    pub hosts: Vec<HostSpec>,
+    /// How many of the [`wallets`] have coins.
+    pub wallets: usize,
+    /// Further accounts that only hold coins, to make the state large.
+    pub idle_accounts: usize,
+    /// Whether nodes use real BLS and real batch checks.
+    pub real_crypto: bool,
+    /// Whether every message goes through the codec, is counted in bytes, and must fit the transport.
+    pub encode: bool,
+    /// How many peers a host finds beside its committees, if not all.
+    pub discovery: Option<usize>,
+    /// The least time that a message takes from one host to another.
+    pub latency: Arc<dyn Fn(HostId, HostId) -> Micros>,
+}
+
+impl Blueprint {
+    /// The difficulty of the first mining window.
+    pub const DIFFICULTY: Difficulty = Difficulty(32);
+
+    /// A local network with short epochs. The founders come first, then a miner for each seat of each shard.
+    pub fn local(founders: usize, shards: u16, shard_size: u32) -> Self {
+        let seats = u32::from(shards) * shard_size;
+        let mut hosts = vec![HostSpec { seats: 1, ..HostSpec::miner() }; founders];
+        hosts.extend(vec![HostSpec::miner(); seats as usize]);
+        Self {
+            seed: 0,
+            profile: Profile::Local,
+            timing: Timing {
+                epoch_ms: 4_000,
+                mining_ms: 800,
+                drawing_ms: 200,
+                announced_ms: 200,
+                idle_block_ms: 400,
+                view_timeout_ms: 300,
+            },
+            seating: Seating {
+                min_shard_size: shard_size,
+                max_shards: shards.max(1),
+                wanted_seats: seats.max(shard_size),
+                max_seats: seats.max(shard_size),
+                first_difficulty: Self::DIFFICULTY,
+                min_difficulty: Difficulty(1),
+            },
+            hosts,
+            wallets: 8,
+            idle_accounts: 0,
+            real_crypto: false,
+            encode: false,
+            discovery: None,
+            latency: Arc::new(|_, _| 2_000),
+        }
+    }
+
+    /// A host's voting key and names.
+    pub(crate) fn keys(&self, host: HostId, crypto: &Arc<dyn Crypto>) -> (BlsSecret, Identity) {
+        let draw = |domain| Hash::of(domain, &(self.seed, host as u64)).0;
+        let secret = BlsSecret(draw("simulator/vote"));
+        let (key, reward_to) = (crypto.public_key(&secret), address(draw("simulator/reward")));
+        (secret, Identity { key, peer_id: PeerId(draw("simulator/peer")), reward_to })
+    }
+
+    pub(crate) fn genesis(&self, crypto: &Arc<dyn Crypto>) -> Genesis {
+        let founder = |(host, spec): (HostId, &HostSpec)| {
+            let (secret, identity) = self.keys(host, crypto);
+            let possession = Signer::new(crypto.clone(), secret).sign(&identity.possession_digest());
+            Founder { identity, possession, seats: spec.seats, permanent: spec.permanent }
+        };
+        let idle = (0..self.idle_accounts as u64).map(|at| address(Hash::of("simulator/idle", &at).0));
+        let funded = (0..self.wallets).map(wallets::address).chain(idle);
+        let genesis = Genesis {
+            version: Genesis::VERSION,
+            profile: self.profile,
+            created_ms: DAWN,
+            transfers: wallets::RULES,
+            timing: self.timing,
+            seating: self.seating,
+            epoch_reward: Amount::coins(100),
+            founders: self.hosts.iter().enumerate().filter(|(_, spec)| spec.seats > 0).map(founder).collect(),
+            accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),
+            bootnodes: Vec::new(),
+        };
+        genesis.validate(&**crypto).expect("the blueprint describes a valid network");
+        genesis
+    }
+}
+
+fn address(hash: [u8; 32]) -> Address {
+    Address(std::array::from_fn(|at| hash[at]))
+}

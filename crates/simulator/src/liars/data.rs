@@ -1,0 +1,68 @@
+//! Liars on the path of a transfer.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rand::RngExt;
+use sherd_core::{Gossip, Message, Reply, Sender};
+use sherd_primitives::{Amount, PeerId};
+use sherd_shard::Batch;
+
+use super::{Liar, Stage};
+use crate::{Packet, wallets};
+
+/// Throws away the transfers that entry nodes ask it to seal.
+pub struct Censor;
+
+impl Liar for Censor {
+    fn hear(&mut self, _: &mut Stage, _: PeerId, packet: &Packet) -> bool {
+        !matches!(packet, Packet::Direct(Message::Forward { .. }))
+    }
+}
+
+/// Gives its batches to a few members, serves nobody, and publishes its microblocks with the wrong delta.
+pub struct Withholder;
+
+impl Liar for Withholder {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        match packet {
+            Packet::Direct(Message::Batch(..)) => {
+                let few = to.iter().filter(|_| stage.dice.random_bool(0.3));
+                stage.lies.extend(few.map(|peer| (vec![*peer], packet.clone())));
+            }
+            Packet::Direct(Message::Offer(..) | Message::Reply(Reply::Batches(_) | Reply::Microblocks(_))) => {}
+            Packet::Gossip(Gossip::Microblock(microblock)) => {
+                let mut doctored = microblock.clone();
+                Arc::make_mut(&mut doctored).delta.fees.0 += Amount::coins(1).0;
+                stage.lies.push((Vec::new(), Packet::Gossip(Gossip::Microblock(doctored))));
+            }
+            _ => return true,
+        }
+        false
+    }
+}
+
+/// Offers shards transfers that would apply next, but for one wrong bit in a signature or a hint.
+pub struct TransferForger;
+
+impl Liar for TransferForger {
+    fn hear(&mut self, stage: &mut Stage, _: PeerId, packet: &Packet) -> bool {
+        if !matches!(packet, Packet::Gossip(Gossip::Block(_))) || stage.dice.random() {
+            return true;
+        }
+        let (ledger, wallet) = (stage.ledger, stage.dice.random_range(0..wallets::PAYEES));
+        let (victim, shards) = (wallets::address(wallet), &ledger.committees().shards);
+        let shard = &shards[usize::from(victim.shard(shards.len()))];
+        let mut batch = Batch::pack(&[wallets::variant(wallet, ledger.account(&victim).nonce, 100)]).0.to_vec();
+        // The key's y, the nonce point's y, and the end of the signature.
+        let at = [50, 80, batch.len() - 1][stage.dice.random_range(0..3)];
+        batch[at] ^= 1;
+        let batch = Batch(Bytes::from(batch));
+        let message = match shard.index_of(&stage.signer.key()) {
+            Some(member) => Message::Batch(Sender { committee: shard.id(), member }, batch),
+            None => Message::Forward { committee: shard.id(), base: ledger.height(), batch },
+        };
+        stage.send(&shard.peers().collect::<Vec<_>>(), message);
+        true
+    }
+}

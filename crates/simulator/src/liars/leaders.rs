@@ -1,0 +1,130 @@
+//! Liars that wait for their turn to lead.
+
+use rand::RngExt;
+use sherd_consensus::{Ballot, Block, Message as Consensus, Origin, Phase, Proposal};
+use sherd_core::{Gossip, Message, Reply, Sender};
+use sherd_directory::{FinalBlock, FinalBody};
+use sherd_primitives::{Hash, Millis, PeerId};
+use sherd_shard::{Delta, MicroHeader};
+
+use super::{Liar, Stage};
+use crate::{Packet, Speech};
+
+const DAY: Millis = 86_400_000;
+
+/// How a block that a liar makes up differs from an honest one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// It is valid, and merely not the block that its node chose.
+    None,
+    /// It commits to a state that executing it does not give.
+    WrongResult,
+    /// It is stamped a day ahead, or builds on a final block that does not exist.
+    FromTheFuture,
+}
+
+/// An empty block in place of the one in `packet`, if that is a proposal, signed and with the same proof of its view.
+pub(super) fn counter_proposal(stage: &Stage, packet: &Packet, flaw: Flaw) -> Option<Message> {
+    match packet {
+        Packet::Direct(Message::Directory(sender, Consensus::Proposal(proposal))) => {
+            let (ledger, header) = (stage.ledger, &proposal.block.header);
+            let reveal = stage.signer.sign(&ledger.reveal_digest());
+            let body = FinalBody { reveal, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() };
+            let timestamp = header.timestamp + if flaw == Flaw::FromTheFuture { DAY } else { 1 };
+            let made = ledger.extend(origin(*sender, proposal), timestamp, body, Vec::new()).ok()?;
+            let mut block: FinalBlock = Some(made.block).filter(|block| block.header.height == header.height)?;
+            if flaw == Flaw::WrongResult {
+                block.header.state_root = Hash::ZERO;
+            }
+            Some(Message::Directory(*sender, propose(stage, *sender, proposal, block)?))
+        }
+        Packet::Direct(Message::Shard(sender, Consensus::Proposal(proposal))) => {
+            let block = MicroHeader {
+                base: if flaw == Flaw::FromTheFuture { u64::MAX } else { proposal.block.base.saturating_sub(1) },
+                origin: origin(*sender, proposal),
+                selections: Vec::new(),
+                delta: if flaw == Flaw::WrongResult { Hash::ZERO } else { Delta::default().hash() },
+                ..proposal.block
+            };
+            Some(Message::Shard(*sender, propose(stage, *sender, proposal, block)?))
+        }
+        _ => None,
+    }
+}
+
+fn origin<B>(sender: Sender, proposal: &Proposal<B>) -> Origin {
+    Origin { proposer: sender.member, view: proposal.view, attendance: None }
+}
+
+fn propose<B: Block>(stage: &Stage, sender: Sender, real: &Proposal<B>, block: B) -> Option<Consensus<B>> {
+    let Proposal { height, view, .. } = *real;
+    let ballot = Ballot { height, view, phase: Phase::Prepare, block: block.hash() };
+    let signature = ballot.sign(stage.ledger.committees().get(sender.committee)?, &stage.signer).signature;
+    Some(Consensus::Proposal(Box::new(Proposal { height, view, block, signature, opening: real.opening.clone() })))
+}
+
+/// Votes, but never proposes.
+pub struct SilentLeader;
+
+impl Liar for SilentLeader {
+    fn say(&mut self, _: &mut Stage, _: &[PeerId], packet: &Packet) -> bool {
+        !matches!(packet.speech(), Some(Speech::Proposal(_)))
+    }
+}
+
+/// Proposes only flawed blocks.
+pub struct BadLeader(pub Flaw);
+
+impl Liar for BadLeader {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        counter_proposal(stage, packet, self.0).map(|flawed| stage.send(to, flawed)).is_none()
+    }
+}
+
+/// Proposes two valid blocks. Each member gets one, the other, or both.
+pub struct Equivocator;
+
+impl Liar for Equivocator {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        let Some(rival) = counter_proposal(stage, packet, Flaw::None) else { return true };
+        for &peer in to {
+            let choice = stage.dice.random_range(0..3);
+            if choice != 0 {
+                stage.lies.push((vec![peer], packet.clone()));
+            }
+            if choice != 1 {
+                stage.send(&[peer], rival.clone());
+            }
+        }
+        false
+    }
+}
+
+/// After a view change, proposes a new block whatever the reports say was prepared.
+pub struct LockBreaker;
+
+impl Liar for LockBreaker {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        !matches!(packet.speech(), Some(Speech::Proposal(ballot)) if ballot.view > 0)
+            || BadLeader(Flaw::None).say(stage, to, packet)
+    }
+}
+
+/// Gets its blocks committed, and then tells one member at most.
+pub struct Hoarder;
+
+impl Liar for Hoarder {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        if matches!(packet.speech(), Some(Speech::Certificate(ballot)) if ballot.phase == Phase::Commit) {
+            if let Some(confidant) = to.get(stage.dice.random_range(0..2 * to.len())) {
+                stage.lies.push((vec![*confidant], packet.clone()));
+            }
+            return false;
+        }
+        !matches!(
+            packet,
+            Packet::Gossip(Gossip::Block(_) | Gossip::Microblock(_))
+                | Packet::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
+        )
+    }
+}

@@ -1,0 +1,94 @@
+//! Liars that tamper with votes, reports and proofs.
+
+use rand::RngExt;
+use sherd_consensus::{Ballot, Block, Message as Consensus, Report, ViewProof, Vote};
+use sherd_core::Message;
+use sherd_primitives::{Committee, Hash, PeerId};
+
+use super::leaders::{Flaw, counter_proposal};
+use super::{Liar, Stage};
+use crate::Packet;
+
+/// Says nothing at all, like a dead member whose connections stay open.
+pub struct Mute;
+
+impl Liar for Mute {
+    fn say(&mut self, _: &mut Stage, _: &[PeerId], _: &Packet) -> bool {
+        false
+    }
+}
+
+/// Follows each vote with another for a block that does not exist.
+pub struct DoubleVoter;
+
+impl Liar for DoubleVoter {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        let Packet::Direct(mut message) = packet.clone() else { return true };
+        if let Message::Directory(sender, Consensus::Vote(vote)) | Message::Shard(sender, Consensus::Vote(vote)) =
+            &mut message
+            && let Some(committee) = stage.ledger.committees().get(sender.committee)
+        {
+            *vote = Ballot { block: Hash::ZERO, ..vote.ballot }.sign(committee, &stage.signer);
+            stage.send(to, message);
+        }
+        true
+    }
+}
+
+/// Forges signatures and certificates, proves views that nobody asked for, and strips prepared blocks from proofs.
+pub struct ProofForger;
+
+impl Liar for ProofForger {
+    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+        let committee = packet.committee().and_then(|id| stage.ledger.committees().get(id));
+        let (Packet::Direct(real), Some(committee), true) = (packet, committee, stage.dice.random_bool(0.4)) else {
+            return true;
+        };
+        let forged = match counter_proposal(stage, packet, Flaw::None).unwrap_or_else(|| real.clone()) {
+            Message::Directory(sender, message) => Message::Directory(sender, forge(stage, committee, message)),
+            Message::Shard(sender, message) => Message::Shard(sender, forge(stage, committee, message)),
+            _ => return true,
+        };
+        let everyone: Vec<_> = committee.peers().collect();
+        let to_all = stage.dice.random();
+        stage.send(if to_all { &everyone } else { to }, forged);
+        false
+    }
+}
+
+fn forge<B: Block>(stage: &mut Stage, committee: &Committee, mut message: Consensus<B>) -> Consensus<B> {
+    let height = message.height();
+    let report_for = |view| stage.signer.sign(&Report::<B>::digest(committee, height, view, None));
+    let one_man_proof = |view| {
+        let claims = vec![(None, committee.bitmap(committee.indices()))];
+        ViewProof { view, claims, signature: report_for(view), highest: None }
+    };
+    match &mut message {
+        Consensus::Proposal(proposal) => match &mut proposal.opening {
+            Some(proof) if proof.highest.is_some() && stage.dice.random() => proof.highest = None,
+            Some(proof) => *proof = one_man_proof(proof.view),
+            None => {
+                proposal.view += committee.members().len() as u32;
+                proposal.opening = Some(one_man_proof(proposal.view));
+            }
+        },
+        Consensus::Vote(Vote { signature, .. }) | Consensus::LateVote(Vote { signature, .. })
+            if stage.dice.random() =>
+        {
+            *signature = report_for(0);
+        }
+        Consensus::Vote(Vote { ballot, .. }) | Consensus::LateVote(Vote { ballot, .. }) => {
+            let view = [ballot.view + 1, u32::MAX][stage.dice.random_range(0..2)];
+            let opening = stage.dice.random::<bool>().then(|| one_man_proof(view));
+            let report = Report { height, view, prepared: None, block: None, signature: report_for(view), opening };
+            return Consensus::Report(Box::new(report));
+        }
+        Consensus::Certificate { block, .. } => *block = Hash::ZERO,
+        Consensus::Report(report) => match &mut report.prepared {
+            Some(prepared) if stage.dice.random() => prepared.certificate.view = report.view - 1,
+            Some(_) => (report.prepared, report.block, report.signature) = (None, None, report_for(report.view)),
+            None => report.signature = report_for(0),
+        },
+    }
+    message
+}

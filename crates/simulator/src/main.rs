@@ -1,0 +1,82 @@
+//! Runs a range of seeds, and prints the command that replays each failure.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Instant;
+
+use clap::Parser;
+use sherd_simulator::{LIVENESS_BOUND, Report, run_seed};
+
+/// Runs whole sherd networks under faults and liars, on simulated time. One seed gives one run.
+#[derive(Parser)]
+struct Options {
+    /// The first seed.
+    #[arg(long, default_value_t = 0)]
+    first: u64,
+    /// How many seeds to run.
+    #[arg(long, default_value_t = 100)]
+    seeds: u64,
+    /// How many run at once.
+    #[arg(long, default_value = "1")]
+    threads: std::num::NonZeroUsize,
+    /// Log to stderr: `info` for faults and epochs, `debug` for blocks, `trace` for every packet.
+    #[arg(long, value_name = "LEVEL")]
+    log: Option<tracing::Level>,
+}
+
+fn main() -> ExitCode {
+    let Options { first, seeds, threads, log } = Options::parse();
+    if let Some(level) = log {
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(std::io::stderr)
+            .without_time()
+            .with_ansi(false)
+            .init();
+    }
+    let (started, next) = (Instant::now(), AtomicU64::new(0));
+    let work = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&turn| turn < seeds);
+        turns.map(|turn| run(first.wrapping_add(turn))).collect::<Vec<_>>()
+    };
+    let reports: Vec<_> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("a run catches its panics")).collect()
+    });
+    summarise(&reports);
+    println!("took {:.1} s", started.elapsed().as_secs_f64());
+    if reports.iter().all(|(_, report)| report.failures.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn run(seed: u64) -> (u64, Report) {
+    let report = run_seed(seed);
+    for (check, what) in &report.failures {
+        println!("seed {seed} fails {check:?}: {what}");
+    }
+    if !report.failures.is_empty() {
+        println!("  replay: cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
+    }
+    (seed, report)
+}
+
+fn summarise(reports: &[(u64, Report)]) {
+    let sum = |count: fn(&Report) -> u64| reports.iter().map(|(_, report)| count(report)).sum::<u64>();
+    let mut by_check = BTreeMap::<_, u64>::new();
+    for check in reports.iter().flat_map(|(_, report)| report.failures.keys()) {
+        *by_check.entry(check).or_default() += 1;
+    }
+    let causes = if by_check.is_empty() { String::new() } else { format!(" {by_check:?}") };
+    println!("{} of {} seeds failed{causes}", sum(|report| (!report.failures.is_empty()).into()), reports.len());
+    println!(
+        "simulated {} s: {} final blocks, {} hand-overs, {} transfers",
+        sum(|report| report.simulated) / 1_000,
+        sum(|report| report.blocks),
+        sum(|report| report.hand_overs),
+        sum(|report| report.transfers)
+    );
+    if let Some((recovery, seed)) = reports.iter().map(|(seed, report)| (report.recovery, seed)).max() {
+        println!("slowest recovery: {recovery} ms of {LIVENESS_BOUND} allowed (seed {seed})");
+    }
+}

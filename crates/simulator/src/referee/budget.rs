@@ -1,0 +1,61 @@
+//! The protocol promises nothing with more than f faulty weight in a committee, and a reshuffle can put more there.
+//!
+//! So liars are admitted anew for each epoch, for as long as each of their committees stays within f. The others
+//! behave until the next.
+
+use std::collections::BTreeSet;
+
+use sherd_directory::Ledger;
+use sherd_primitives::{BlsKey, Committee, Identity, PeerId};
+
+#[derive(Default)]
+pub(super) struct Budget {
+    liars: Vec<Identity>,
+    distrusted: BTreeSet<PeerId>,
+    /// Who may lie in each epoch.
+    admitted: BTreeSet<(u64, PeerId)>,
+}
+
+impl Budget {
+    pub(super) fn enlist(&mut self, liar: Identity, ledger: &Ledger) {
+        if !self.is_enlisted(&liar) {
+            self.liars.push(liar);
+            self.distrust(liar);
+            self.admit(liar, ledger);
+        }
+    }
+
+    pub(super) fn distrust(&mut self, identity: Identity) {
+        self.distrusted.insert(identity.peer_id);
+    }
+
+    /// Admits liars to the epoch that `ledger` begins. They take turns at being first.
+    pub(super) fn allot(&mut self, ledger: &Ledger) {
+        let count = self.liars.len();
+        (0..count).for_each(|at| self.admit(self.liars[(at + ledger.epoch() as usize) % count], ledger));
+    }
+
+    fn admit(&mut self, liar: Identity, ledger: &Ledger) {
+        let admitted = self.liars.iter().filter(|other| self.allows(other, ledger.epoch()));
+        let keys: Vec<BlsKey> = admitted.chain([&liar]).map(|liar| liar.key).collect();
+        let bears = |committee: &Committee| {
+            let lying = committee.weigh(keys.iter().filter_map(|key| committee.index_of(key)));
+            3 * lying < committee.weight()
+        };
+        if ledger.committees().all().all(|committee| bears(committee)) {
+            self.admitted.insert((ledger.epoch(), liar.peer_id));
+        }
+    }
+
+    pub(super) fn is_enlisted(&self, identity: &Identity) -> bool {
+        self.liars.contains(identity)
+    }
+
+    pub(super) fn trusts(&self, identity: &Identity) -> bool {
+        !self.distrusted.contains(&identity.peer_id)
+    }
+
+    pub(super) fn allows(&self, identity: &Identity, epoch: u64) -> bool {
+        self.admitted.contains(&(epoch, identity.peer_id))
+    }
+}

@@ -1,0 +1,293 @@
+//! The checks that every run must pass. The referee sees what nodes save and what honest ones say, and nothing else.
+
+mod books;
+mod budget;
+mod votes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sherd_consensus::{Block, Certificate, Certified, Height};
+use sherd_core::{Archive, Location, Table, Write};
+use sherd_directory::{FinalBlock, Genesis, Ledger, Payout};
+use sherd_primitives::{
+    Address, Committee, CommitteeId, Crypto, FastMap, FastSet, Group, Hash, Identity, MemberIndex, Transfer, codec,
+};
+use sherd_shard::{Batch, MicroHeader, Rejection, VerifiedMicroblock};
+
+use self::books::Books;
+use self::budget::Budget;
+use self::votes::Votes;
+use crate::{HostId, Packet};
+
+/// A way to fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Check {
+    /// Two blocks are final at one height, or a shard that is not captured certified rivals.
+    Fork,
+    /// A node accepted a certificate with two thirds of the weight or less.
+    ThinCertificate,
+    /// An honest key voted for two blocks in one view and phase.
+    DoubleVote,
+    /// An honest key voted below a view that it had reported, or hid a block that it had voted to commit.
+    BrokenReport,
+    /// An honest key voted against a block that a quorum had voted to commit.
+    AbandonedCommit,
+    /// A final transfer is not signed by its sender.
+    Forgery,
+    /// The chain differs from a plain ledger that applies its transfers one by one.
+    Books,
+    /// Accounts and the pot do not add up to the supply.
+    Supply,
+    /// An honest node penalized another.
+    Blame,
+    /// A message does not decode, or is too large for its lane.
+    Transport,
+    /// The network did not finish its work in time.
+    Stall,
+    /// A node keeps asking to be woken at once.
+    Spin,
+    /// A node stopped or could not start, with a good disk and no checkpoint.
+    Stopped,
+    /// A node panicked.
+    Panic,
+}
+
+type Verdict = Result<(), (Check, String)>;
+
+/// A transfer that a host accepted.
+pub(crate) struct Promise {
+    pub(crate) transfer: Transfer,
+    pub(crate) entry: HostId,
+}
+
+/// The one true chain, and all that is held against the nodes.
+pub struct Referee {
+    ledger: Ledger,
+    blocks: Vec<FinalBlock>,
+    payouts: Vec<(u64, Payout)>,
+    committees: FastMap<CommitteeId, Arc<Committee>>,
+    certified: FastMap<(CommitteeId, Height), Hash>,
+    captured: FastSet<CommitteeId>,
+    batches: FastMap<Hash, Batch>,
+    books: Books,
+    votes: Votes,
+    budget: Budget,
+    promises: BTreeMap<Address, BTreeMap<u64, Vec<Promise>>>,
+    refusals: Vec<(Hash, Rejection)>,
+    failures: BTreeMap<Check, String>,
+}
+
+impl Referee {
+    pub(crate) fn new(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Self {
+        let founding = Ledger::found(genesis, crypto);
+        let mut referee = Self {
+            books: Books::new(founding.ledger.genesis()),
+            ledger: founding.ledger,
+            blocks: vec![founding.block],
+            payouts: Vec::new(),
+            committees: FastMap::default(),
+            certified: FastMap::default(),
+            captured: FastSet::default(),
+            batches: FastMap::default(),
+            votes: Votes::default(),
+            budget: Budget::default(),
+            promises: BTreeMap::new(),
+            refusals: Vec::new(),
+            failures: BTreeMap::new(),
+        };
+        referee.seat_committees();
+        referee
+    }
+
+    /// The state after the latest final block.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Every final block, by height.
+    pub fn blocks(&self) -> &[FinalBlock] {
+        &self.blocks
+    }
+
+    /// Every reward, with the epoch that earned it.
+    pub fn payouts(&self) -> &[(u64, Payout)] {
+        &self.payouts
+    }
+
+    /// Where a transfer became final.
+    pub fn location(&self, id: &Hash) -> Option<Location> {
+        self.books.location(id)
+    }
+
+    /// Every transfer that a node refused, and why.
+    pub fn refusals(&self) -> &[(Hash, Rejection)] {
+        &self.refusals
+    }
+
+    /// The first failure of each kind. Empty in a good run.
+    pub fn failures(&self) -> &BTreeMap<Check, String> {
+        &self.failures
+    }
+
+    pub(crate) fn fail(&mut self, check: Check, what: String) {
+        self.failures.entry(check).or_insert_with(|| {
+            tracing::error!("{check:?}: {what}");
+            what
+        });
+    }
+
+    fn note(&mut self, verdict: Verdict) {
+        verdict.unwrap_or_else(|(check, what)| self.fail(check, what));
+    }
+
+    /// Whether [`Referee::on_saved`] needs this write.
+    pub(crate) fn reads(write: &Write) -> bool {
+        matches!(write, Write::Put(Table::Blocks | Table::MicroHeaders | Table::Batches, ..))
+    }
+
+    /// Even a liar's node is unmodified, so what any of them stores as final must agree.
+    pub(crate) fn on_saved(&mut self, host: HostId, archive: Archive, writes: &[Write]) {
+        for write in writes {
+            match write {
+                Write::Put(Table::Blocks, _, bytes) => {
+                    self.on_block(host, archive, &codec::decode(bytes).expect("a node stores what it can read"));
+                }
+                Write::Put(Table::MicroHeaders, _, bytes) => {
+                    let Certified::<MicroHeader> { block, certificate } =
+                        codec::decode(bytes).expect("a node stores what it can read");
+                    self.on_certified(host, block.committee(), block.height, block.hash(), &certificate);
+                }
+                Write::Put(Table::Batches, _, bytes) => {
+                    let batch = Batch(bytes.clone());
+                    self.batches.entry(batch.digest()).or_insert(batch);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn on_certified(&mut self, host: HostId, id: CommitteeId, height: Height, block: Hash, certificate: &Certificate) {
+        let signers = certificate.votes.signers.iter().map(|at| at as MemberIndex);
+        if self.committees.get(&id).is_some_and(|committee| !is_quorum(committee, signers)) {
+            self.fail(Check::ThinCertificate, format!("host {host} took one for height {height} of {id:?}"));
+        }
+        if *self.certified.entry((id, height)).or_insert(block) != block && !self.captured.contains(&id) {
+            self.fail(Check::Fork, format!("host {host} has a rival block at height {height} of {id:?}"));
+        }
+    }
+
+    fn on_block(&mut self, host: HostId, archive: Archive, Certified { block, certificate }: &Certified<FinalBlock>) {
+        let header = &block.header;
+        if header.height > 0 {
+            let directory = CommitteeId { epoch: header.epoch, group: Group::Directory };
+            self.on_certified(host, directory, header.height, header.hash(), certificate);
+        }
+        match self.blocks.get(header.height as usize) {
+            Some(known) if known == block => {}
+            None if header.parent == self.ledger.hash() => self.extend(archive, block),
+            _ => self.fail(Check::Fork, format!("host {host} has a rival final block at height {}", header.height)),
+        }
+    }
+
+    fn extend(&mut self, archive: Archive, block: &FinalBlock) {
+        let stored = archive.full_block(block.header.height).ok().flatten().expect("a block is stored with its parts");
+        let microblocks = stored.microblocks.into_iter().map(VerifiedMicroblock::trusted).collect();
+        let transition = match self.ledger.replay(block, microblocks) {
+            Ok(transition) => transition,
+            Err(error) => return self.fail(Check::Books, format!("block {}: {error}", block.header.height)),
+        };
+        let verdict = self.books.apply(&transition, &self.batches);
+        self.note(verdict);
+        self.payouts.extend(transition.payouts.iter().map(|payout| (block.header.epoch, *payout)));
+        self.blocks.push(transition.block);
+        self.ledger = transition.ledger;
+        if block.header.hands_over {
+            self.seat_committees();
+            self.audit();
+        }
+    }
+
+    fn seat_committees(&mut self) {
+        self.committees.extend(self.ledger.committees().all().map(|committee| (committee.id(), committee.clone())));
+        self.budget.allot(&self.ledger);
+    }
+
+    /// Compares every account, and counts every coin.
+    pub(crate) fn audit(&mut self) {
+        self.note(self.books.compare_all(&self.ledger));
+        self.note(books::count_coins(&self.ledger));
+    }
+
+    pub(crate) fn on_said(&mut self, host: HostId, identity: &Identity, packet: &Packet) {
+        let committee = packet.committee().filter(|id| !self.captured.contains(id));
+        let Some((committee, speech)) = committee.and_then(|id| self.committees.get(&id)).zip(packet.speech()) else {
+            return;
+        };
+        // After a fork, a node may sit in a committee that the true chain does not give it.
+        let Some(member) = committee.index_of(&identity.key) else { return };
+        if let Err((check, what)) = self.votes.hear(committee, member, speech)
+            && !self.budget.is_enlisted(identity)
+        {
+            self.fail(check, format!("host {host} in {:?} {what}", committee.id()));
+        }
+    }
+
+    pub(crate) fn on_answer(&mut self, entry: HostId, transfer: Transfer, answer: Result<(), Rejection>) {
+        match answer {
+            Ok(()) => {
+                let by_nonce = self.promises.entry(transfer.sender()).or_default();
+                by_nonce.entry(transfer.nonce()).or_default().push(Promise { transfer, entry });
+            }
+            Err(rejection) => self.refusals.push((transfer.id(), rejection)),
+        }
+    }
+
+    /// A sender's first nonce that is neither spent nor accepted by any node.
+    pub(crate) fn run_end(&self, sender: &Address) -> u64 {
+        let is_free = |nonce: &u64| self.promises.get(sender).is_none_or(|by_nonce| !by_nonce.contains_key(nonce));
+        (self.books.account(sender).nonce..).find(is_free).expect("nonces do not run out")
+    }
+
+    /// An accepted transfer that has its sender's next nonce and is funded, and so should not be waiting.
+    pub(crate) fn overdue(&self) -> Option<&Promise> {
+        self.promises.iter().find_map(|(sender, by_nonce)| {
+            let account = self.books.account(sender);
+            by_nonce.get(&account.nonce)?.iter().find(|promise| promise.transfer.cost() <= account.balance)
+        })
+    }
+
+    /// The accepted transfers whose nonces are spent, by them or by rivals.
+    pub(crate) fn spent_promises(&self) -> impl Iterator<Item = &Promise> {
+        self.promises
+            .iter()
+            .flat_map(|(sender, by_nonce)| by_nonce.range(..self.books.account(sender).nonce))
+            .flat_map(|(_, promises)| promises)
+    }
+
+    pub(crate) fn enlist(&mut self, liar: Identity) {
+        self.budget.enlist(liar, &self.ledger);
+    }
+
+    pub(crate) fn distrust(&mut self, identity: Identity) {
+        self.budget.distrust(identity);
+    }
+
+    pub(crate) fn write_off(&mut self, shard: CommitteeId) {
+        self.captured.insert(shard);
+    }
+
+    pub(crate) fn trusts(&self, identity: &Identity) -> bool {
+        self.budget.trusts(identity)
+    }
+
+    /// Whether a host is a liar that may tamper with this packet.
+    pub(crate) fn may_lie(&self, identity: &Identity, packet: &Packet) -> bool {
+        self.budget.allows(identity, packet.committee().map_or(self.ledger.epoch(), |committee| committee.epoch))
+    }
+}
+
+/// C1, worked out here so that a slip in the nodes' own arithmetic shows.
+fn is_quorum(committee: &Committee, members: impl IntoIterator<Item = MemberIndex>) -> bool {
+    3 * committee.weigh(members) > 2 * committee.weight()
+}

@@ -1,0 +1,81 @@
+//! One seed, one run: draw a network and its liars, put it through a storm under load, then hold it to its promises.
+
+mod network;
+mod storm;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rand::SeedableRng;
+use sherd_primitives::Millis;
+
+use crate::{Check, Dice, World};
+
+/// Once faults stop, the network has this long to finish all that it accepted. Liars keep lying meanwhile.
+///
+/// It is 200 to 300 view timeouts: the longest view takes 8, and an entry node waits out a censoring owner for up to 72.
+pub const LIVENESS_BOUND: Millis = 60_000;
+
+/// How one seed went.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Report {
+    /// The first failure of each kind. Empty if the seed passed.
+    pub failures: BTreeMap<Check, String>,
+    /// The time simulated.
+    pub simulated: Millis,
+    /// The time from the last fault until nothing was owed.
+    pub recovery: Millis,
+    /// Final blocks.
+    pub blocks: u64,
+    /// Hand-overs.
+    pub hand_overs: u64,
+    /// Final transfers.
+    pub transfers: u64,
+    /// See [`World::fingerprint`].
+    pub fingerprint: u64,
+}
+
+/// Runs one seed.
+pub fn run_seed(seed: u64) -> Report {
+    // A stream of its own, so that the plan does not shift when the nodes' behaviour does.
+    let mut dice = Dice::seed_from_u64(seed);
+    dice.set_stream(1);
+    let mut world = World::new(network::draw(seed, &mut dice));
+    let recovery = catch_unwind(AssertUnwindSafe(|| {
+        network::corrupt(&mut world, &mut dice);
+        storm::blow(&mut world, &mut dice);
+        // After a fork there is no one chain to wait for.
+        if world.referee().failures().is_empty() { recover(&mut world) } else { 0 }
+    }));
+    let mut failures = world.referee().failures().clone();
+    let recovery = recovery.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        failures.insert(Check::Panic, text.unwrap_or_default().into());
+        0
+    });
+    let ledger = world.ledger();
+    if failures.is_empty() && ledger.epoch() == 0 {
+        failures.insert(Check::Stall, "the chain never handed over".into());
+    }
+    Report {
+        failures,
+        simulated: world.now(),
+        recovery,
+        blocks: ledger.height(),
+        hand_overs: ledger.epoch(),
+        transfers: ledger.header().total_transfers,
+        fingerprint: world.fingerprint(),
+    }
+}
+
+/// The storm may have held the chain in its first epoch, so this waits for a hand-over too.
+fn recover(world: &mut World) -> Millis {
+    let mut recovery = world.settle(LIVENESS_BOUND);
+    if world.ledger().epoch() == 0 {
+        storm::submit_some(world, &mut Dice::seed_from_u64(world.fingerprint()));
+        if world.run_until(LIVENESS_BOUND, |world| world.ledger().epoch() > 0) {
+            recovery = recovery.max(world.settle(LIVENESS_BOUND));
+        }
+    }
+    recovery
+}

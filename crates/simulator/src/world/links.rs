@@ -1,0 +1,263 @@
+//! The network: direct messages, gossip and connections. Any packet may be lost, late or repeated.
+//!
+//! As with gossipsub, a node's own gossip goes to all its peers, accepted gossip goes on to a few, and no node takes
+//! the same bytes twice.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use sherd_core::{Event, Verdict};
+use sherd_primitives::{Hash, PeerId, Signer};
+
+use super::{Happening, Local, World};
+use crate::liars::{Liar, Stage};
+use crate::{Check, Dice, Fate, HostId, Micros, Packet};
+
+const MESH: usize = 4;
+/// The longest that a host takes to notice that a peer has come or gone.
+const MAX_NOTICE: Micros = 40_000;
+
+/// What befalls packets on every link.
+#[derive(Debug, Clone, Copy)]
+pub struct Weather {
+    /// The share that is lost.
+    pub loss: f64,
+    /// The share that arrives twice.
+    pub duplication: f64,
+    /// Each is late by up to this much, which reorders them.
+    pub jitter: Micros,
+    /// The share that is late by up to `max_straggle` instead.
+    pub stragglers: f64,
+    /// See `stragglers`.
+    pub max_straggle: Micros,
+}
+
+impl Default for Weather {
+    fn default() -> Self {
+        Self { loss: 0.0, duplication: 0.0, jitter: 1_000, stragglers: 0.0, max_straggle: 0 }
+    }
+}
+
+impl Weather {
+    pub(super) fn lateness(&self, dice: &mut Dice) -> Micros {
+        let most = if dice.random_bool(self.stragglers) { self.max_straggle } else { self.jitter };
+        dice.random_range(0..=most)
+    }
+}
+
+/// Packets sent, each copy counted. Bytes are counted only under [`Blueprint::encode`](crate::Blueprint::encode).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// How many.
+    pub packets: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// The bytes of the largest.
+    pub largest: usize,
+}
+
+/// A packet on its way.
+pub(super) struct Parcel {
+    packet: Packet,
+    bytes: usize,
+    /// What gossip is known by.
+    id: Option<Hash>,
+}
+
+pub(super) type Interceptor = Box<dyn FnMut(HostId, HostId, &Packet) -> Fate>;
+
+#[derive(Default)]
+pub(super) struct Links {
+    pub(super) weather: Weather,
+    /// Nothing gets from the first host to the second.
+    pub(super) cuts: BTreeSet<(HostId, HostId)>,
+    pub(super) interceptors: Vec<Interceptor>,
+}
+
+impl World {
+    /// Sends what a node said, unless its host is a liar with other plans. Gossip names no peers.
+    pub(super) fn utter(&mut self, id: HostId, to: &[PeerId], packet: Packet) {
+        let may_lie = self.referee.may_lie(&self.hosts[id].identity, &packet);
+        if self.hosts[id].is_twin && !may_lie {
+            return;
+        }
+        if !may_lie || self.let_lie(id, |liar, stage| liar.say(stage, to, &packet)) {
+            self.referee.on_said(id, &self.hosts[id].identity, &packet);
+            self.dispatch(id, to, packet);
+        }
+    }
+
+    /// Gives a host's liar its say, sends what it made up, and returns whether the real packet goes on.
+    fn let_lie(&mut self, id: HostId, lie: impl FnOnce(&mut dyn Liar, &mut Stage) -> bool) -> bool {
+        let host = &mut self.hosts[id];
+        let (Some(liar), Some(process)) = (&mut host.liar, &host.process) else { return true };
+        let signer = Signer::new(self.crypto.clone(), host.secret.clone());
+        let mut stage = Stage { ledger: process.node.ledger(), signer, dice: &mut self.dice, lies: Vec::new() };
+        let goes_on = lie(&mut **liar, &mut stage);
+        for (to, packet) in stage.lies {
+            self.dispatch(id, &to, packet);
+        }
+        goes_on
+    }
+
+    /// Sends a packet in a running host's name. Gossip for no peer in particular goes to all.
+    pub fn dispatch(&mut self, from: HostId, to: &[PeerId], packet: Packet) {
+        let Some(parcel) = self.wrap(from, packet) else { return };
+        let process = self.process(from);
+        if parcel.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
+            return;
+        }
+        let everyone: Vec<_> = process.peers.iter().copied().take_while(|_| to.is_empty()).collect();
+        to.iter().chain(&everyone).for_each(|peer| self.transmit(from, peer, &parcel));
+    }
+
+    fn wrap(&mut self, from: HostId, packet: Packet) -> Option<Rc<Parcel>> {
+        let is_gossip = matches!(packet, Packet::Gossip(_));
+        let encoded = if is_gossip || self.blueprint.encode { packet.encode() } else { Vec::new() };
+        let id = is_gossip.then(|| Hash::of_bytes("simulator/gossip", &encoded));
+        if !self.blueprint.encode {
+            return Some(Rc::new(Parcel { packet, bytes: 0, id }));
+        }
+        let decoded = packet.decode_alike(&encoded).filter(|_| encoded.len() <= packet.max_bytes());
+        if decoded.is_none() {
+            self.referee.fail(Check::Transport, format!("host {from} sent {} bytes that cannot arrive", encoded.len()));
+        }
+        Some(Rc::new(Parcel { packet: decoded?, bytes: encoded.len(), id }))
+    }
+
+    fn transmit(&mut self, from: HostId, peer: &PeerId, parcel: &Rc<Parcel>) {
+        let host = &mut self.hosts[from];
+        host.sent.packets += 1;
+        host.sent.bytes += parcel.bytes as u64;
+        host.sent.largest = host.sent.largest.max(parcel.bytes);
+        let mut leaves_at = host.process.as_ref().map_or(self.now, |process| self.now.max(process.busy_until));
+        if let Some(rate) = host.spec.costs.uplink {
+            // Urgent packets overtake bulk ones, which wait for both.
+            let (duration, lane) = (parcel.bytes as u64 * 1_000_000 / rate, usize::from(parcel.packet.is_bulk()));
+            host.uplink_free_at[lane..].iter_mut().for_each(|free_at| *free_at = leaves_at.max(*free_at) + duration);
+            leaves_at = host.uplink_free_at[lane];
+        }
+        for at in 0..self.by_peer.get(peer).map_or(0, Vec::len) {
+            self.carry(from, self.by_peer[peer][at], leaves_at, parcel);
+        }
+    }
+
+    fn carry(&mut self, from: HostId, to: HostId, leaves_at: Micros, parcel: &Rc<Parcel>) {
+        let weather = self.links.weather;
+        let (mut lost, mut delay, mut repeat) = (self.dice.random_bool(weather.loss), 0, None);
+        if self.dice.random_bool(weather.duplication) {
+            repeat = Some(weather.lateness(&mut self.dice));
+        }
+        for at in 0..self.links.interceptors.len() {
+            match self.links.interceptors[at](from, to, &parcel.packet) {
+                Fate::Pass => {}
+                Fate::Drop => lost = true,
+                Fate::Delay(by) => delay += by * 1_000,
+                Fate::Repeat(after) => repeat = Some(after * 1_000),
+                Fate::CutPower(outage) => self.after(0, move |world| world.reboot(from, outage)),
+            }
+        }
+        let has_it = |id| self.hosts[to].process.as_ref().is_some_and(|process| process.seen_gossip.contains(&id));
+        if lost || self.links.cuts.contains(&(from, to)) || parcel.id.is_some_and(has_it) {
+            return;
+        }
+        let arrives_at = leaves_at + (self.blueprint.latency)(from, to) + weather.lateness(&mut self.dice) + delay;
+        for time in [arrives_at].into_iter().chain(repeat.map(|after| arrives_at + after)) {
+            self.schedule(time, Happening::Arrival(from, to, parcel.clone()));
+        }
+    }
+
+    pub(super) fn arrive(&mut self, from: HostId, to: HostId, parcel: &Rc<Parcel>) {
+        let (peer, host) = (self.hosts[from].identity.peer_id, &mut self.hosts[to]);
+        let Some(process) = &mut host.process else { return };
+        if parcel.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
+            return;
+        }
+        let may_lie = self.referee.may_lie(&host.identity, &parcel.packet);
+        if may_lie && !self.let_lie(to, |liar, stage| liar.hear(stage, peer, &parcel.packet)) {
+            return;
+        }
+        tracing::trace!(ms = self.now(), "{from} to {to}: {:?}", parcel.packet);
+        let event = match parcel.packet.clone() {
+            Packet::Direct(message) => Event::Message(peer, message),
+            Packet::Gossip(gossip) => {
+                self.serial += 1;
+                let ticket = self.serial;
+                self.process(to).unjudged.insert(ticket, (from, parcel.clone()));
+                Event::Gossip(ticket, peer, gossip)
+            }
+        };
+        self.tell(to, event);
+    }
+
+    pub(super) fn on_verdict(&mut self, host: HostId, ticket: u64, verdict: Verdict) {
+        let (from, parcel) = self.process(host).unjudged.remove(&ticket).expect("gossip is judged once");
+        let source = self.hosts[from].identity.peer_id;
+        match verdict {
+            Verdict::Accept => {
+                let others: Vec<_> = self.process(host).peers.iter().copied().filter(|peer| *peer != source).collect();
+                let mesh: Vec<_> = others.sample(&mut self.dice, MESH).collect();
+                mesh.into_iter().for_each(|peer| self.transmit(host, peer, &parcel));
+            }
+            Verdict::Ignore => {}
+            Verdict::Reject => self.penalize(host, source, "relayed gossip that was rejected"),
+        }
+    }
+
+    /// Nobody is banned, so honest nodes get no relief from a liar.
+    pub(super) fn penalize(&mut self, by: HostId, peer: PeerId, why: &str) {
+        let culprit = self.by_peer[&peer][0];
+        tracing::debug!("penalizes host {culprit}, which {why}");
+        if self.is_honest(by) {
+            self.hosts[culprit].penalties += 1;
+            if self.is_honest(culprit) {
+                self.referee.fail(Check::Blame, format!("host {by} says that honest host {culprit} {why}"));
+            }
+        }
+    }
+
+    pub(super) fn want(&mut self, host: HostId, peers: Vec<PeerId>) {
+        self.process(host).wanted = peers;
+        if self.blueprint.discovery.is_some() {
+            self.relink_all();
+        }
+    }
+
+    /// Has every host look at its connections shortly.
+    pub(super) fn relink_all(&mut self) {
+        for host in 0..self.hosts.len() {
+            if let Some(process) = self.hosts[host].process.as_mut().filter(|process| !process.relink_is_due) {
+                process.relink_is_due = true;
+                let time = self.now + self.dice.random_range(0..MAX_NOTICE);
+                self.schedule_local(time, host, Local::Relink);
+            }
+        }
+    }
+
+    /// A link that is cut one way still looks connected.
+    pub(super) fn relink(&mut self, host: HostId) {
+        let is_cut = |other| self.links.cuts.contains(&(host, other)) && self.links.cuts.contains(&(other, host));
+        let connected: BTreeSet<_> = (0..self.hosts.len())
+            .filter(|&other| !is_cut(other) && (self.dials(host, other) || self.dials(other, host)))
+            .map(|other| self.hosts[other].identity.peer_id)
+            .collect();
+        let process = self.process(host);
+        process.relink_is_due = false;
+        let before = std::mem::replace(&mut process.peers, connected.clone());
+        before.difference(&connected).for_each(|peer| self.tell(host, Event::PeerDown(*peer)));
+        connected.difference(&before).for_each(|peer| self.tell(host, Event::PeerUp(*peer)));
+    }
+
+    fn dials(&self, from: HostId, to: HostId) -> bool {
+        let (Some(process), Some(_)) = (&self.hosts[from].process, &self.hosts[to].process) else { return false };
+        let peer = self.hosts[to].identity.peer_id;
+        // Steps of 1, 3, 9 and so on around the ring of hosts leave no two of them many hops apart.
+        let discovers = |count: usize| {
+            (0..count as u32).any(|at| from.wrapping_add(3usize.wrapping_pow(at)) % self.hosts.len() == to)
+        };
+        peer != self.hosts[from].identity.peer_id
+            && (self.blueprint.discovery.is_none_or(discovers) || process.wanted.binary_search(&peer).is_ok())
+    }
+}

@@ -1,0 +1,208 @@
+//! The simulated world: hosts, the links between them, and one queue of all that is yet to happen.
+
+mod driver;
+mod faults;
+mod host;
+mod links;
+mod miner;
+mod users;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use sherd_core::{Event, Node};
+use sherd_directory::Ledger;
+use sherd_primitives::{Committee, Crypto, FastMap, Millis, PeerId, RealCrypto};
+
+pub use self::host::Host;
+use self::links::{Links, Parcel};
+pub use self::links::{Traffic, Weather};
+use crate::blueprint::DAWN;
+use crate::crypto::CheapCrypto;
+use crate::{Blueprint, Dice, HostId, HostSpec, Micros, Referee};
+
+/// How often [`World::run_until`] looks at its condition.
+const POLL: Millis = 20;
+
+/// Something that happens to one run of a host's node, and to no later one.
+enum Local {
+    Step,
+    Synced,
+    Event(Event),
+    Mine(u64),
+    Relink,
+}
+
+enum Happening {
+    Local(HostId, u64, Local),
+    Arrival(HostId, HostId, Rc<Parcel>),
+    Call(Box<dyn FnOnce(&mut World)>),
+}
+
+/// A running network.
+pub struct World {
+    blueprint: Blueprint,
+    crypto: Arc<dyn Crypto>,
+    dice: Dice,
+    now: Micros,
+    /// Times, serial numbers that break ties, and places in `happenings`.
+    queue: BinaryHeap<Reverse<(Micros, u64, usize)>>,
+    happenings: Vec<Option<Happening>>,
+    vacant: Vec<usize>,
+    serial: u64,
+    hosts: Vec<Host>,
+    /// Twins share a peer id.
+    by_peer: FastMap<PeerId, Vec<HostId>>,
+    links: Links,
+    referee: Referee,
+    fingerprint: u64,
+}
+
+impl World {
+    /// Starts every host of the blueprint.
+    pub fn new(blueprint: Blueprint) -> Self {
+        let crypto: Arc<dyn Crypto> =
+            if blueprint.real_crypto { Arc::new(RealCrypto::default()) } else { Arc::new(CheapCrypto) };
+        let mut world = Self {
+            referee: Referee::new(Arc::new(blueprint.genesis(&crypto)), crypto.clone()),
+            dice: Dice::seed_from_u64(blueprint.seed),
+            blueprint,
+            crypto,
+            now: 0,
+            queue: BinaryHeap::new(),
+            happenings: Vec::new(),
+            vacant: Vec::new(),
+            serial: 0,
+            hosts: Vec::new(),
+            by_peer: FastMap::default(),
+            links: Links::default(),
+            fingerprint: 0,
+        };
+        for spec in world.blueprint.hosts.clone() {
+            world.add_host(spec);
+        }
+        world
+    }
+
+    /// Starts one more host, with new keys and a blank disk.
+    pub fn add_host(&mut self, spec: HostSpec) -> HostId {
+        self.add_host_with_keys_of(self.hosts.len(), spec)
+    }
+
+    fn add_host_with_keys_of(&mut self, owner: HostId, spec: HostSpec) -> HostId {
+        let (id, (secret, identity)) = (self.hosts.len(), self.blueprint.keys(owner, &self.crypto));
+        self.by_peer.entry(identity.peer_id).or_default().push(id);
+        self.hosts.push(Host::new(spec, secret, identity, self.crypto.clone()));
+        self.start(id);
+        id
+    }
+
+    /// Simulated time since the start.
+    pub fn now(&self) -> Millis {
+        self.now / 1_000
+    }
+
+    /// What a correct clock reads.
+    pub fn unix(&self) -> Millis {
+        DAWN + self.now()
+    }
+
+    /// The hosts, by id.
+    pub fn hosts(&self) -> &[Host] {
+        &self.hosts
+    }
+
+    /// The node of a host that is running.
+    pub fn node(&self, host: HostId) -> &Node {
+        self.hosts[host].node().expect("the host is running")
+    }
+
+    /// What has been seen and checked so far.
+    pub fn referee(&self) -> &Referee {
+        &self.referee
+    }
+
+    /// The state after the latest block that any node has made final.
+    pub fn ledger(&self) -> &Ledger {
+        self.referee.ledger()
+    }
+
+    /// The hosts of a committee, in its order.
+    pub fn members(&self, committee: &Committee) -> Vec<HostId> {
+        committee.peers().map(|peer| self.by_peer[&peer][0]).collect()
+    }
+
+    /// The run's source of chance.
+    pub fn dice(&mut self) -> &mut Dice {
+        &mut self.dice
+    }
+
+    /// A digest of when everything so far happened. Two runs that differ all but surely differ in it.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// Arranges for something to be done `delay` from now.
+    pub fn after(&mut self, delay: Millis, call: impl FnOnce(&mut World) + 'static) {
+        self.schedule(self.now + delay * 1_000, Happening::Call(Box::new(call)));
+    }
+
+    /// Lets time pass.
+    pub fn run_for(&mut self, duration: Millis) {
+        let end = self.now + duration * 1_000;
+        while let Some(&Reverse((time, serial, place))) = self.queue.peek().filter(|next| next.0.0 <= end) {
+            self.queue.pop();
+            self.vacant.push(place);
+            self.now = time;
+            self.fingerprint = (self.fingerprint.rotate_left(7) ^ time ^ (serial << 32)).wrapping_mul(0x9e37_79b9_7f4b);
+            match self.happenings[place].take().expect("each place in the queue is filled") {
+                Happening::Local(host, life, local) if self.hosts[host].is_in_life(life) => self.happen(host, local),
+                Happening::Local(..) => {}
+                Happening::Arrival(from, to, parcel) => self.arrive(from, to, &parcel),
+                Happening::Call(call) => call(self),
+            }
+        }
+        self.now = end;
+    }
+
+    /// Lets time pass until `condition` holds, and says whether it did within `limit`.
+    #[must_use]
+    pub fn run_until(&mut self, limit: Millis, mut condition: impl FnMut(&World) -> bool) -> bool {
+        let end = self.now() + limit;
+        while !condition(self) {
+            if self.now() >= end {
+                return false;
+            }
+            self.run_for(POLL.min(end - self.now()));
+        }
+        true
+    }
+
+    fn schedule(&mut self, time: Micros, happening: Happening) {
+        let place = self.vacant.pop().unwrap_or(self.happenings.len());
+        if place == self.happenings.len() {
+            self.happenings.push(None);
+        }
+        self.happenings[place] = Some(happening);
+        self.serial += 1;
+        self.queue.push(Reverse((time.max(self.now), self.serial, place)));
+    }
+
+    fn schedule_local(&mut self, time: Micros, host: HostId, local: Local) {
+        self.schedule(time, Happening::Local(host, self.hosts[host].lives, local));
+    }
+
+    fn happen(&mut self, host: HostId, local: Local) {
+        let _span = tracing::error_span!("host", id = host, ms = self.now()).entered();
+        match local {
+            Local::Step => self.step(host),
+            Local::Synced => self.on_synced(host),
+            Local::Event(event) => self.tell(host, event),
+            Local::Mine(round) => self.mine(host, round),
+            Local::Relink => self.relink(host),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Users: they submit transfers, and hold the network to each one that a node accepted.
+
+use sherd_core::{Event, Status};
+use sherd_primitives::{Millis, Transfer};
+use sherd_shard::{Rejection, Standing};
+
+use super::World;
+use crate::referee::Promise;
+use crate::{Check, Host, HostId, wallets};
+
+impl World {
+    /// Offers transfers to a host. If it is down, they are lost.
+    pub fn submit(&mut self, host: HostId, transfers: Vec<Transfer>) {
+        if let Some(process) = &mut self.hosts[host].process {
+            self.serial += 1;
+            process.submissions.insert(self.serial, transfers.clone());
+            self.tell(host, Event::Submit(self.serial, transfers));
+        }
+    }
+
+    /// Offers a host the first `count` transfers of a wallet that no node has accepted yet.
+    pub fn pay(&mut self, host: HostId, wallet: usize, count: usize) {
+        let first = self.referee.run_end(&wallets::address(wallet));
+        self.submit(host, (first..).take(count).map(|nonce| wallets::transfer(wallet, nonce)).collect());
+    }
+
+    pub(super) fn on_answer(&mut self, host: HostId, ticket: u64, answers: &[Result<(), Rejection>]) {
+        let transfers = self.process(host).submissions.remove(&ticket).expect("a submission is answered once");
+        for (transfer, answer) in transfers.into_iter().zip(answers) {
+            self.referee.on_answer(host, transfer, *answer);
+        }
+    }
+
+    /// Runs until the network owes nothing, and returns how long that took. Past `bound`, the referee records a stall.
+    ///
+    /// Every accepted transfer that can apply must be final, its entry node must say so, the chain must have grown, and
+    /// every running honest node must have the block that was then the latest.
+    pub fn settle(&mut self, bound: Millis) -> Millis {
+        let (start, height_before) = (self.now(), self.ledger().height());
+        let paid = self.run_until(bound, |world| world.ledger().height() > height_before && world.unpaid().is_none());
+        let height = self.ledger().height();
+        let laggard = |world: &World| {
+            let lags = |&host: &HostId| world.hosts[host].view().is_some_and(|view| view.latest().height() < height);
+            (0..world.hosts.len()).filter(|&host| world.is_honest(host)).find(lags)
+        };
+        let left = bound.saturating_sub(self.now() - start);
+        if !paid || !self.run_until(left, |world| laggard(world).is_none() && world.untold().is_none()) {
+            let why = (self.unpaid().or_else(|| laggard(self).map(|host| format!("host {host} lags"))))
+                .or_else(|| self.untold())
+                .unwrap_or_else(|| "no block became final".into());
+            self.referee.fail(Check::Stall, format!("after {bound} ms, at height {}: {why}", self.ledger().height()));
+            self.log_hosts();
+        }
+        self.referee.audit();
+        self.now() - start
+    }
+
+    fn log_hosts(&self) {
+        for (id, node) in self.hosts.iter().enumerate().filter_map(|(id, host)| Some((id, host.node()?))) {
+            let Status { height, syncing, seats, entry_pending, shard_pending, .. } = node.status();
+            let seats: Vec<_> = seats.iter().map(|seat| (seat.group, seat.seats, seat.height, seat.view)).collect();
+            tracing::info!(height, syncing, entry_pending, shard_pending, "host {id}: seats, heights, views {seats:?}");
+        }
+    }
+
+    fn unpaid(&self) -> Option<String> {
+        if self.hosts.iter().any(Host::is_answering) {
+            return Some("a submission has no answer".into());
+        }
+        let Promise { transfer, entry } = self.referee.overdue()?;
+        Some(format!("nonce {} of {}, which host {entry} accepted, is not final", transfer.nonce(), transfer.sender()))
+    }
+
+    /// An entry node must locate a final transfer, unless it has pruned or skipped that block.
+    fn untold(&self) -> Option<String> {
+        self.referee.spent_promises().find_map(|Promise { transfer, entry }| {
+            let (host, id) = (&self.hosts[*entry], transfer.id());
+            let (standing, view) = (host.node()?.outbox().find(&id).map(|(_, standing)| standing), host.view()?);
+            let (told, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
+            let is_forgotten = told.is_none() && truth.is_some_and(|truth| truth.height < view.first_height);
+            let is_pending = matches!(standing, Some(Standing::Pending | Standing::Gapped));
+            (is_pending || (told != truth && !is_forgotten)).then(|| {
+                format!("host {entry} has transfer {id} as {standing:?} at {told:?}, though it is at {truth:?}")
+            })
+        })
+    }
+}
