@@ -66,16 +66,14 @@ impl Rota {
     /// Every member once, in the order of the views they lead. The benched come last.
     fn succession(&self, committee: &Committee) -> Vec<MemberIndex> {
         let (benched, mut line): (Vec<_>, Vec<_>) = committee.indices().partition(|&member| self.is_benched(member));
-        // Seats take turns in laps, one per member and lap, so nobody leads a long stretch while others wait.
-        let mut turn = self.height % committee.weigh(line.iter().copied());
-        for lap in 0.. {
-            let seated: Vec<_> = (0..line.len()).filter(|&at| committee.weigh([line[at]]) > lap).collect();
-            if let Some(&first) = seated.get(turn as usize) {
-                line.rotate_left(first);
-                break;
-            }
-            turn -= seated.len() as u64;
-        }
+        let seats = committee.weigh(line.iter().copied());
+        let (turn, mut passed) = (self.height % seats * stride(seats) % seats, 0);
+        let first = line.iter().take_while(|&&member| {
+            passed += committee.weigh([member]);
+            passed <= turn
+        });
+        let first = first.count();
+        line.rotate_left(first);
         line.extend(benched);
         line
     }
@@ -117,4 +115,15 @@ impl Rota {
             self.benched.remove(0);
         }
     }
+}
+
+/// How many seats the lead moves on with each height.
+///
+/// Being coprime to `seats`, it visits each seat once per round. Being near the golden section, it spreads a member's
+/// turns evenly, so that no key leads through a whole mining or drawing window (E3).
+fn stride(seats: u64) -> u64 {
+    fn gcd(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    (seats * 618 / 1000..seats).find(|&stride| gcd(seats, stride) == 1).unwrap_or(1)
 }

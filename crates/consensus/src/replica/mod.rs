@@ -80,13 +80,23 @@ struct Round<B> {
     votes: BTreeMap<(Phase, MemberIndex), Vote>,
     /// A prepare certificate that came before we had approved its block.
     early: Option<(Hash, Certificate)>,
+    /// Whether the owner has been given a commit certificate, so that checking more would only cost pairings.
+    heard_commit: bool,
     deadline: Option<Millis>,
     repeat_at: Option<Millis>,
 }
 
 impl<B> Round<B> {
     fn new() -> Self {
-        Self { candidate: None, approved: None, votes: BTreeMap::new(), early: None, deadline: None, repeat_at: None }
+        Self {
+            candidate: None,
+            approved: None,
+            votes: BTreeMap::new(),
+            early: None,
+            heard_commit: false,
+            deadline: None,
+            repeat_at: None,
+        }
     }
 }
 

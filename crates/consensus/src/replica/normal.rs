@@ -201,14 +201,20 @@ impl<B: Block> Replica<B> {
 
     /// A commit certificate is final whatever its view, even one that this member has left.
     pub(super) fn on_committed(&mut self, from: MemberIndex, block: Hash, certificate: Certificate) {
+        if self.round.heard_commit && self.round.approved != Some(block) {
+            return;
+        }
         match certificate.verify(&self.committee, self.height(), Phase::Commit, block) {
             Ok(()) => self.decide(from, block, certificate),
             Err(_) => self.blame(from, "forged a commit certificate"),
         }
     }
 
+    /// A member that may lack the block carries on. Its sender could withhold it, and the rest need this vote to commit
+    /// it again.
     fn decide(&mut self, from: MemberIndex, block: Hash, certificate: Certificate) {
-        self.decided = true;
+        self.decided = self.round.approved == Some(block);
+        self.round.heard_commit = true;
         self.outputs.push(Output::Decided { block, certificate, from });
     }
 

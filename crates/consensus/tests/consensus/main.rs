@@ -1,0 +1,9 @@
+//! PBFT with real signatures and scripted delivery.
+
+mod crashes;
+mod doctored;
+mod equivocation;
+mod harness;
+mod hostile;
+mod leaders;
+mod view_change;

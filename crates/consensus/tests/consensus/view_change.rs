@@ -1,0 +1,194 @@
+//! C4: a change of view loses nothing that may be committed, and always ends.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use sherd_consensus::*;
+use sherd_primitives::*;
+
+use crate::harness::*;
+
+#[test]
+fn scenario_1_a_block_that_one_member_saw_committed_is_committed_again() {
+    let mut net = Net::of(7);
+    let [leader, witness] = net.line();
+    net.want_block();
+    net.deliver(|letter| !letter.certifies(Phase::Commit) || letter.to == witness);
+    let (committed, _) = net.node(witness).decided.clone().unwrap();
+    net.stop(leader);
+    net.stop(witness);
+
+    assert_eq!(net.finish().hash(), committed);
+    let survivor = net.leader(2);
+    assert_eq!(net.node(survivor).decided.as_ref().unwrap().1.view, 2);
+    assert_eq!(net.blocks.len(), 1);
+}
+
+#[test]
+fn scenario_1_a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
+    let mut net = Net::of(7);
+    let [leader, _, witness, other] = net.line();
+    net.want_block();
+    net.deliver(|letter| !letter.certifies(Phase::Prepare) || letter.to == witness);
+    net.stop(leader);
+
+    // View 1 opens without the witness's report, so its leader makes a new block. That needs the witness's votes.
+    net.run(TIMEOUT, |letter| letter.avoids(witness) && !matches!(letter.message, Message::Vote(_)));
+    net.stop(other);
+    let block = net.finish();
+    assert_eq!(block.origin.view, 1);
+    assert!(net.votes_of(witness).contains(&net.ballot(1, Phase::Commit, &block)));
+}
+
+#[test]
+fn scenario_1_one_report_of_a_prepared_block_is_enough_to_keep_it() {
+    let mut net = Net::of(4);
+    let [leader, _, witness] = net.line();
+    net.want_block();
+    net.deliver(|letter| !letter.certifies(Phase::Prepare) || letter.to == witness);
+    net.stop(leader);
+    assert_eq!(net.finish(), net.blocks[0]);
+    assert_eq!(net.blocks.len(), 1);
+}
+
+#[test]
+fn scenario_4_blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
+    let mut net = Net::of(7);
+    let [a, b, c, waiting] = net.line();
+    [a, b, c].into_iter().for_each(|node| net.stop(node));
+    net.want_block();
+    net.run(3_600_000, all);
+    assert_eq!(net.replica(waiting).view(), 1, "nobody runs ahead without a quorum");
+
+    // The first to return is still in view 0 and hears only repeated reports. The second leads view 1.
+    net.restart(a);
+    net.run(TIMEOUT, all);
+    assert_eq!(net.replica(a).view(), 1);
+    let back_at = net.now;
+    net.restart(b);
+    net.finish();
+    assert!(net.now - back_at <= 2 * TIMEOUT);
+    net.restart(c);
+    net.finish();
+}
+
+#[test]
+fn scenario_4_timeouts_double_up_to_a_ceiling() {
+    let mut net = Net::of(4);
+    let no_proposals = |letter: &Letter| !matches!(letter.message, Message::Proposal(_));
+    net.want_block();
+    for (view, timeouts) in (0..).zip([1, 2, 4, 8, 8, 8]) {
+        net.run(timeouts * TIMEOUT - 1, no_proposals);
+        assert_eq!(net.replica(0).view(), view);
+        net.run(1, no_proposals);
+        assert_eq!(net.replica(0).view(), view + 1);
+    }
+    net.finish();
+}
+
+#[test]
+fn scenario_4_more_than_f_weight_pulls_a_member_up_and_f_does_not() {
+    let mut net = Net::new(committee(&[1, 2, 1, 3]));
+    net.tell(0, 1, Message::Report(Box::new(net.report(1, 9, None))));
+    assert_eq!(net.replica(0).view(), 0);
+    net.tell(0, 2, Message::Report(Box::new(net.report(2, 5, None))));
+    assert_eq!(net.replica(0).view(), 5, "only the lower view is sure to be an honest member's");
+}
+
+#[test]
+fn scenario_4_one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
+    let mut net = Net::of(4);
+    let [laggard, ahead] = net.line();
+    net.stop(laggard);
+    net.want_block();
+    net.run(7 * TIMEOUT, |letter| !matches!(letter.message, Message::Proposal(_)));
+    let is_report = |letter: &&Letter| matches!(letter.message, Message::Report(_));
+    let last = net.history.iter().filter(is_report).rfind(|letter| (letter.from, letter.to) == (ahead, laggard));
+    let report = last.unwrap().message.clone();
+    net.restart(laggard);
+    net.tell(laggard, ahead, report);
+    assert_eq!((net.replica(ahead).view(), net.replica(laggard).view()), (3, 2));
+}
+
+#[test]
+fn scenario_5_three_bad_leaders_in_a_row_cost_three_views() {
+    for group in [Group::Directory, Group::Shard(0)] {
+        let mut net = Net::new(committee_of(GENESIS, CommitteeId { epoch: 0, group }, &[1; 10]));
+        let [first, second, third, honest] = net.line();
+        net.node(first).proposes_invalid_blocks = true;
+        net.stop(second);
+        net.node(third).proposes_invalid_blocks = true;
+        let origin = net.finish().origin;
+        assert_eq!((origin.proposer, origin.view), (honest, 3));
+        assert_eq!(net.now, (1 + 2 + 4) * TIMEOUT);
+    }
+}
+
+#[test]
+fn an_idle_committee_is_silent() {
+    let mut net = Net::of(4);
+    assert!((0..4).all(|node| net.replica(node).wake_at().is_none()));
+    assert!(net.history.is_empty());
+}
+
+#[test]
+fn any_one_lost_kind_of_message_is_repeated_without_a_change_of_view() {
+    let losses: [fn(&Letter) -> bool; 4] = [
+        |letter| matches!(letter.message, Message::Proposal(_)),
+        |letter| matches!(letter.message, Message::Vote(vote) if vote.ballot.phase == Phase::Prepare),
+        |letter| letter.certifies(Phase::Prepare),
+        |letter| matches!(letter.message, Message::Vote(vote) if vote.ballot.phase == Phase::Commit),
+    ];
+    for lost in losses {
+        let mut net = Net::of(4);
+        net.want_block();
+        net.deliver(|letter| !lost(letter));
+        assert_eq!(net.decision(), None);
+        assert_eq!(net.finish().origin.view, 0);
+        assert!(net.now < TIMEOUT);
+    }
+}
+
+#[test]
+fn a_committee_recovers_from_random_loss_and_restarts_and_blames_nobody() {
+    for seed in 0..20 {
+        println!("seed {seed}");
+        let (mut rng, mut net) = (ChaCha8Rng::seed_from_u64(seed), Net::of(4));
+        for _ in 0..8 {
+            net.want_block();
+            net.run(rng.random_range(0..2 * TIMEOUT), |_| rng.random_bool(0.4));
+            let node = rng.random_range(0..4);
+            if net.node(node).decided.is_none() {
+                net.restart(node);
+            }
+        }
+        net.finish();
+        assert!(net.blamed.is_empty() && net.evidence.is_empty());
+    }
+}
+
+/// Whoever holds a key also holds its negation, and can prove possession of both.
+#[test]
+fn two_members_whose_keys_cancel_cannot_block_a_change_of_view() {
+    const SIGN_BIT: u8 = 0x20;
+    let mut negated = signer(2).key();
+    negated.0[0] ^= SIGN_BIT;
+    let mut members = committee(&[1; 7]).members().to_vec();
+    members[3] = member(negated, 1);
+    let mut net = Net::new(Committee::new(GENESIS, ID, members, CRYPTO.clone()).into());
+    net.stop(2);
+    net.want_block();
+    net.run(3 * TIMEOUT / 4, |letter| !matches!(letter.message, Message::Vote(v) if v.ballot.phase == Phase::Commit));
+    assert_eq!(net.blocks.len(), 1);
+
+    // The honest five report the prepared block. The pair report none, and so form a group of their own.
+    let report = net.report(2, 1, None);
+    let mut mirrored = report.clone();
+    mirrored.signature.0[0] ^= SIGN_BIT;
+    for node in net.running() {
+        net.tell(node, 2, Message::Report(Box::new(report.clone())));
+        net.tell(node, 3, Message::Report(Box::new(mirrored.clone())));
+    }
+    net.run(TIMEOUT / 4, |letter| matches!(letter.message, Message::Report(_)));
+    assert_eq!(net.finish(), net.blocks[0]);
+    assert!(net.blamed.is_empty());
+}
