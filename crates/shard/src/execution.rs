@@ -40,6 +40,11 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
         true
     }
 
+    /// Whether the sender could pay for the transfer now.
+    pub(crate) fn is_funded(&mut self, transfer: &Transfer) -> bool {
+        self.sender(transfer.sender()).is_some_and(|(_, account)| transfer.cost() <= account.balance)
+    }
+
     /// Whether the transfer could never apply, even before this execution began.
     pub fn is_dead(&mut self, transfer: &Transfer) -> bool {
         self.sender(transfer.sender()).is_none_or(|(before, _)| transfer.nonce() < before.nonce)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use sherd_primitives::{Account, Address, Amount, Bitmap, FastMap, FastSet, Hash, MemberIndex, Millis, Transfer};
+use sherd_primitives::{Account, Address, Bitmap, FastMap, FastSet, Hash, MemberIndex, Millis, Transfer};
 
 use crate::{CheckedBatch, Delta, Execution, MicroHeader, Selection};
 
@@ -109,7 +109,7 @@ impl Pool {
         if self.pending() > MicroHeader::MAX_TRANSFERS {
             order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
         }
-        let best_fees = self.best_fees();
+        let best_bids = self.best_bids();
         let (mut execution, mut selections, mut named) = (Execution::new(accounts), Vec::new(), 0);
         for held in order {
             let mut applied = Bitmap::new(held.batch.transfers.len());
@@ -117,7 +117,9 @@ impl Pool {
                 break;
             }
             for (at, transfer) in held.transfers() {
-                let outbid = transfer.fee() < best_fees[&(transfer.sender(), transfer.nonce())];
+                // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
+                let best = best_bids[&(transfer.sender(), transfer.nonce())];
+                let outbid = transfer.fee() < best.fee() && execution.is_funded(best);
                 if execution.applied() < MicroHeader::MAX_TRANSFERS && !outbid && execution.apply(transfer) {
                     applied.insert(at);
                 }
@@ -130,11 +132,13 @@ impl Pool {
         (selections, execution.finish())
     }
 
-    fn best_fees(&self) -> FastMap<(Address, u64), Amount> {
+    fn best_bids(&self) -> FastMap<(Address, u64), &Transfer> {
         let mut best = FastMap::with_capacity_and_hasher(self.pending(), Default::default());
         for (_, transfer) in self.held.values().flat_map(Held::transfers) {
-            let fee: &mut Amount = best.entry((transfer.sender(), transfer.nonce())).or_default();
-            *fee = transfer.fee().max(*fee);
+            let bid: &mut &Transfer = best.entry((transfer.sender(), transfer.nonce())).or_insert(transfer);
+            if transfer.fee() > bid.fee() {
+                *bid = transfer;
+            }
         }
         best
     }

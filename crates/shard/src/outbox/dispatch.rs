@@ -143,6 +143,8 @@ impl Outbox {
                 });
             }
         }
+        // A sender's transfers may have been settled or dropped while it stood in line.
+        parcels.retain(|_, transfers| !transfers.is_empty());
         parcels.into_iter().map(|((shard, owner), transfers)| Dispatch { shard, owner, transfers }).collect()
     }
 

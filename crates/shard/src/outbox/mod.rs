@@ -241,6 +241,10 @@ impl Outbox {
 
     /// Forgets a settled transfer. If it is known to have lost its nonce to another, its sender can still learn that.
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
+        if !lost {
+            // One that was outbid after it had been sent may have won all the same.
+            self.dropped.remove(id);
+        }
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
             self.remember_drop(transfer, DropReason::NonceSpent);
         }

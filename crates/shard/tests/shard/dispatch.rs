@@ -1,0 +1,97 @@
+//! S4: transfers go to one owner at a time, and to the next when that one fails.
+
+use std::collections::BTreeSet;
+
+use sherd_primitives::*;
+use sherd_shard::*;
+
+use crate::outbox::{PATIENCE, finalise, offer, roomy};
+use crate::*;
+
+/// Reviews and dispatches to one shard of four, and returns the owners that were sent something.
+fn owners(outbox: &mut Outbox, now: Millis, unreachable: Option<MemberIndex>) -> Vec<MemberIndex> {
+    let reachable = [(0..4).map(|member| Some(member) != unreachable).collect()];
+    let routes = Routes { reachable: &reachable, rotation: 0 };
+    outbox.review(now, &routes, |_| RICH);
+    outbox.dispatch(now, &routes).iter().map(|dispatch| dispatch.owner).collect()
+}
+
+/// An outbox that has sent one transfer at time 0, and the owner it went to.
+fn waiting() -> (Outbox, MemberIndex) {
+    let mut outbox = roomy();
+    offer(&mut outbox, &pay(0, 0)).unwrap();
+    let owner = owners(&mut outbox, 0, None)[0];
+    (outbox, owner)
+}
+
+#[test]
+fn silent_owners_are_tried_in_turn_with_a_capped_back_off() {
+    let ((mut outbox, first), mut now) = (waiting(), 0);
+    for (tried, wait) in (1..).zip([1, 2, 4, 4, 4]) {
+        now += wait * PATIENCE;
+        assert!(owners(&mut outbox, now - 1, None).is_empty());
+        assert_eq!(owners(&mut outbox, now, None), [(first + tried) % 4]);
+    }
+}
+
+#[test]
+fn a_silent_owner_is_avoided_for_a_while_and_then_preferred_again() {
+    let (mut outbox, first) = waiting();
+    owners(&mut outbox, PATIENCE, None);
+    for (nonce, now, owner) in [(1, 2 * PATIENCE, (first + 1) % 4), (2, 60_000, first)] {
+        finalise(&mut outbox, now, address(0), nonce, &[]);
+        outbox.accept(now, &pay(0, nonce), Account { nonce, ..RICH }, 0).unwrap();
+        assert_eq!(owners(&mut outbox, now, None), [owner]);
+    }
+}
+
+#[test]
+fn an_owner_that_disconnects_is_replaced_at_once() {
+    let (mut outbox, first) = waiting();
+    assert!(owners(&mut outbox, 1, Some((first + 1) % 4)).is_empty());
+    assert_eq!(owners(&mut outbox, 2, Some(first)), [(first + 1) % 4]);
+}
+
+#[test]
+fn an_owner_that_makes_progress_keeps_the_sender() {
+    let (mut outbox, first) = waiting();
+    offer(&mut outbox, &pay(0, 1)).unwrap();
+    let rotated = outbox.dispatch(0, &Routes { reachable: &[vec![true; 4]], rotation: 1 });
+    assert_eq!(rotated[0].owner, first);
+    finalise(&mut outbox, PATIENCE - 1, address(0), 1, &[]);
+    assert!(owners(&mut outbox, 2 * PATIENCE - 2, None).is_empty());
+}
+
+#[test]
+fn scenario_14_a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() {
+    let mut outbox = roomy();
+    (0..90).for_each(|sender| assert!(offer(&mut outbox, &pay(sender, 0)).is_ok()));
+    owners(&mut outbox, 0, None);
+    outbox.reshard(3);
+    assert_eq!(outbox.in_flight(), 0);
+
+    let dispatches = outbox.dispatch(0, &Routes { reachable: &vec![vec![true; 2]; 3], rotation: u64::MAX });
+    assert_eq!(dispatches.iter().map(|dispatch| (dispatch.shard, dispatch.owner)).collect::<BTreeSet<_>>().len(), 6);
+    for Dispatch { shard, transfers, .. } in &dispatches {
+        assert!(transfers.iter().all(|transfer| transfer.sender().shard(3) == *shard));
+    }
+    assert_eq!(outbox.in_flight(), 90);
+}
+
+#[test]
+fn a_full_window_holds_the_rest_back_and_the_highest_fee_goes_next() {
+    let mut outbox = roomy();
+    CROWD.iter().for_each(|transfer| assert!(offer(&mut outbox, transfer).is_ok()));
+    owners(&mut outbox, 0, None);
+    let window = MicroHeader::MAX_TRANSFERS * 3 / 2;
+    assert!((window..window + 256).contains(&outbox.in_flight()));
+
+    let (patient, eager) = (bid(0, 0, 1), bid(1, 0, 2));
+    offer(&mut outbox, &patient).unwrap();
+    offer(&mut outbox, &eager).unwrap();
+    assert!(!outbox.can_dispatch());
+    let room_for_one = (outbox.in_flight() - window + 1) as u64;
+    finalise(&mut outbox, 0, CROWD[0].sender(), room_for_one, &[]);
+    let next = outbox.dispatch(0, &Routes { reachable: &[vec![true; 4]], rotation: 0 });
+    assert_eq!(next.into_iter().flat_map(|dispatch| dispatch.transfers).collect::<Vec<_>>(), [eager]);
+}

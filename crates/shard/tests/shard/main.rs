@@ -1,0 +1,51 @@
+//! A transfer's path from the outbox to a microblock, with real signatures.
+
+mod batches;
+mod chain;
+mod deltas;
+mod dispatch;
+mod outbox;
+mod outbox_model;
+mod pool;
+
+use std::sync::LazyLock;
+
+use sherd_primitives::*;
+use sherd_shard::{Batch, CheckedBatch};
+
+const RULES: TransferRules = TransferRules::new(909);
+const RICH: Account = Account { balance: Amount::coins(1_000_000), nonce: 0 };
+const PAYEE: Address = Address([0xee; 20]);
+
+fn key(seed: u8) -> AccountKey {
+    AccountKey::from_bytes([seed + 1; 32]).unwrap()
+}
+
+fn address(seed: u8) -> Address {
+    key(seed).zilliqa_address()
+}
+
+/// A transfer at `bid` times the minimum price. Its fee is `bid` tenths of a coin.
+fn transfer(from: &AccountKey, to: Address, coins: u64, nonce: u64, bid: u64) -> Transfer {
+    let price = RULES.min_zilliqa_price.checked_mul(bid).unwrap();
+    let signed = from.sign_zilliqa(to, Amount::coins(coins), nonce, price, RULES.chain_id).unwrap();
+    Transfer::from_zilliqa(&signed, &RULES).unwrap()
+}
+
+fn bid(from: u8, nonce: u64, bid: u64) -> Transfer {
+    transfer(&key(from), PAYEE, 1, nonce, bid)
+}
+
+fn pay(from: u8, nonce: u64) -> Transfer {
+    bid(from, nonce, 1)
+}
+
+fn checked(transfers: &[Transfer]) -> CheckedBatch {
+    CheckedBatch { digest: Batch::pack(transfers).digest(), transfers: transfers.to_vec() }
+}
+
+/// The first 1,000 transfers of each of senders 100 to 125: more than a microblock or a window holds.
+static CROWD: LazyLock<Vec<Transfer>> = LazyLock::new(|| {
+    let run = |key: AccountKey| (0..1_000).map(move |nonce| transfer(&key, PAYEE, 1, nonce, 1));
+    (100..126).map(key).flat_map(run).collect()
+});

@@ -1,0 +1,132 @@
+//! The outbox's running totals against a recount, under random use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use sherd_primitives::*;
+use sherd_shard::*;
+
+use crate::outbox::{PATIENCE, SMALL, finalise, standing};
+use crate::*;
+
+const NONCES: u64 = 24;
+
+struct Model {
+    outbox: Outbox,
+    rng: ChaCha8Rng,
+    now: Millis,
+    shards: usize,
+    accounts: BTreeMap<Address, Account>,
+    /// The transfers that should be pending, by the page that each has to itself.
+    journal: BTreeMap<u64, Transfer>,
+}
+
+impl Model {
+    fn run_of(&self, sender: Address) -> Vec<&Transfer> {
+        let at = |nonce| self.journal.values().find(|held| (held.sender(), held.nonce()) == (sender, nonce));
+        (self.accounts[&sender].nonce..).map_while(at).collect()
+    }
+
+    /// What the outbox should answer, worked out from nothing but the journal.
+    fn expected(&self, transfer: &Transfer) -> Result<Admission, Rejection> {
+        let (sender, nonce) = (transfer.sender(), transfer.nonce());
+        let (Account { balance, nonce: next }, run) = (self.accounts[&sender], self.run_of(sender));
+        let own: Vec<_> = self.journal.values().filter(|held| held.sender() == sender).collect();
+        let others = run.iter().filter(|held| held.nonce() != nonce);
+        let needed = Amount(others.map(|held| held.cost().0).sum::<u128>() + transfer.upfront().0);
+        let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
+        let (sender_full, pool_full) = if nonce == next + run.len() as u64 {
+            (run.len() >= SMALL.runnable_per_sender, runnable >= SMALL.runnable)
+        } else {
+            (own.len() - run.len() >= SMALL.gapped_per_sender, self.journal.len() - runnable >= SMALL.gapped)
+        };
+        match own.iter().find(|held| held.nonce() == nonce) {
+            Some(held) if held.id() == transfer.id() => Ok(Admission::Known),
+            _ if nonce < next => Err(Rejection::NonceSpent { next }),
+            _ if balance < needed => Err(Rejection::InsufficientFunds { balance, needed }),
+            Some(held) if transfer.fee() <= held.fee() => Err(Rejection::Underpriced { pending_fee: held.fee() }),
+            None if sender_full => Err(Rejection::SenderFull),
+            None if pool_full => Err(Rejection::PoolFull),
+            _ => Ok(Admission::New),
+        }
+    }
+
+    fn dispatch(&mut self, reachable: &[Vec<bool>]) -> usize {
+        let dispatches = self.outbox.dispatch(self.now, &Routes { reachable, rotation: self.now / 30_000 });
+        assert!(dispatches.iter().all(|dispatch| !dispatch.transfers.is_empty()));
+        let sent: Vec<_> = dispatches.iter().flat_map(|dispatch| &dispatch.transfers).collect();
+        assert!(sent.iter().all(|transfer| self.run_of(transfer.sender()).contains(transfer)));
+        let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
+        assert_eq!((self.outbox.in_flight(), self.outbox.can_dispatch()), (runnable, false));
+        sent.len()
+    }
+
+    fn step(&mut self, page: u64, stock: &[Transfer]) {
+        let sender = stock.choose(&mut self.rng).unwrap().sender();
+        let account = self.accounts[&sender];
+        let reachable: Vec<Vec<_>> = (0..self.shards).map(|_| self.rng.random::<[bool; 3]>().into()).collect();
+        match self.rng.random_range(0..20) {
+            0..12 => {
+                let nonce = (account.nonce + self.rng.random_range(0..7)).saturating_sub(1);
+                let bids: Vec<_> = stock.iter().filter(|it| (it.sender(), it.nonce()) == (sender, nonce)).collect();
+                let Some(&transfer) = bids.choose(&mut self.rng) else { return };
+                let answer = self.expected(transfer);
+                assert_eq!(self.outbox.accept(self.now, transfer, account, page), answer);
+                self.journal.extend((answer == Ok(Admission::New)).then(|| (page, transfer.clone())));
+            }
+            12..15 => drop(self.dispatch(&reachable)),
+            15..17 => {
+                self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
+                self.outbox.review(self.now, &Routes { reachable: &reachable, rotation: 0 }, |at| self.accounts[at]);
+            }
+            17..19 => {
+                let nonce = account.nonce + self.rng.random_range(0..4);
+                self.accounts.insert(sender, Account { balance: Amount::coins(self.rng.random_range(0..12)), nonce });
+                finalise(&mut self.outbox, self.now, sender, nonce, &[]);
+            }
+            _ => {
+                self.shards = self.rng.random_range(1..4);
+                self.outbox.reshard(self.shards);
+                assert_eq!(self.dispatch(&vec![vec![true]; self.shards]), self.outbox.in_flight());
+            }
+        }
+    }
+
+    /// Nothing leaves without a reason, and every page is finished exactly when its transfer leaves.
+    fn recount(&mut self) {
+        for page in self.outbox.finished_pages() {
+            let gone = self.journal.remove(&page).unwrap();
+            assert!(matches!(standing(&self.outbox, &gone), Some(Standing::Dropped(_))));
+        }
+        assert_eq!(self.outbox.len(), self.journal.len());
+        for held in self.journal.values() {
+            let runnable = self.run_of(held.sender()).contains(&held);
+            assert_eq!(standing(&self.outbox, held), Some(if runnable { Standing::Pending } else { Standing::Gapped }));
+        }
+        let senders: BTreeSet<_> = self.journal.values().map(Transfer::sender).collect();
+        assert!(senders.into_iter().eq(self.outbox.senders()));
+    }
+}
+
+#[test]
+fn the_outbox_agrees_with_a_recount_after_every_random_operation() {
+    let bids = |sender| (0..NONCES).flat_map(move |nonce| (1..4).map(move |price| bid(sender, nonce, price)));
+    let stock: Vec<_> = (0..3).flat_map(bids).collect();
+    for seed in 0..300 {
+        println!("seed {seed}");
+        let mut model = Model {
+            outbox: Outbox::new(SMALL, PATIENCE),
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            now: 0,
+            shards: 1,
+            accounts: stock.iter().map(|transfer| (transfer.sender(), RICH)).collect(),
+            journal: BTreeMap::new(),
+        };
+        for page in 0..400 {
+            model.step(page, &stock);
+            model.recount();
+        }
+    }
+}
