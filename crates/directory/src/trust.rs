@@ -43,6 +43,8 @@ pub struct Trust {
     height: Height,
     hash: Hash,
     directory: Arc<Committee>,
+    /// The directory that handed over to it, if that is known.
+    outgoing: Option<Arc<Committee>>,
     crypto: Arc<dyn Crypto>,
 }
 
@@ -50,7 +52,13 @@ impl Trust {
     /// Trusts a ledger's last block, such as block 0.
     pub fn of(ledger: &Ledger) -> Self {
         let directory = ledger.committees().directory.clone();
-        Self { height: ledger.height(), hash: ledger.hash(), directory, crypto: ledger.crypto().clone() }
+        Self {
+            height: ledger.height(),
+            hash: ledger.hash(),
+            directory,
+            outgoing: None,
+            crypto: ledger.crypto().clone(),
+        }
     }
 
     /// The epoch whose directory is known.
@@ -66,13 +74,15 @@ impl Trust {
     /// Checks that a header is the trusted one, or a later one that the known directory certified.
     pub fn verify(&self, certified: &Certified<FinalHeader>) -> Result<(), TrustError> {
         let (header, hash) = (&certified.block, certified.block.hash());
-        if hash == self.hash {
-            return Ok(());
-        }
-        if header.epoch != self.epoch() || header.height <= self.height {
+        if hash != self.hash && (header.epoch != self.epoch() || header.height <= self.height) {
             return Err(TrustError::OutOfSequence);
         }
-        Ok(certified.certificate.verify(&self.directory, header.height, Phase::Commit, hash)?)
+        // The trusted block's certificate is stored, served and built on, so it too is checked wherever that can be done.
+        let mut known = std::iter::once(&self.directory).chain(&self.outgoing);
+        match known.find(|directory| directory.id().epoch == header.epoch && header.height > 0) {
+            Some(directory) => Ok(certified.certificate.verify(directory, header.height, Phase::Commit, hash)?),
+            None => Ok(()),
+        }
     }
 
     /// Moves on to the next epoch, given the proof of this one's hand-over.
@@ -81,7 +91,10 @@ impl Trust {
             return Err(TrustError::OutOfSequence);
         }
         self.verify(&proof.header)?;
-        self.adopt(proof)
+        let outgoing = self.directory.clone();
+        self.adopt(proof)?;
+        self.outgoing = Some(outgoing);
+        Ok(())
     }
 
     /// Moves to the block whose hash is `checkpoint`, on that hash alone.

@@ -1,0 +1,228 @@
+//! A chain that a test extends block by block. Every block is checked to replay and to conserve coins.
+
+use std::sync::{Arc, LazyLock};
+
+use sherd_consensus::{Ballot, Certificate, Origin, Phase};
+use sherd_directory::*;
+use sherd_pow::Difficulty;
+use sherd_primitives::*;
+use sherd_shard::*;
+
+pub(crate) const FUNDS: Amount = Amount(1_000);
+pub(crate) const REWARD: Amount = Amount(1_000_003);
+pub(crate) const UNSIGNED: BlsSignature = BlsSignature([0; 48]);
+/// The first key that is not a founder's.
+pub(crate) const MINER: u8 = 4;
+
+pub(crate) static CRYPTO: LazyLock<Arc<dyn Crypto>> = LazyLock::new(|| Arc::new(RealCrypto::default()));
+static SIGNERS: LazyLock<Vec<Signer>> =
+    LazyLock::new(|| (0..=255).map(|seed| Signer::new(CRYPTO.clone(), BlsSecret([seed; 32]))).collect());
+
+pub(crate) fn signer(seed: u8) -> &'static Signer {
+    &SIGNERS[usize::from(seed)]
+}
+
+pub(crate) fn signer_of(member: &Member) -> &'static Signer {
+    SIGNERS.iter().find(|signer| signer.key() == member.identity.key).unwrap()
+}
+
+pub(crate) fn identity(seed: u8) -> Identity {
+    let mut reward_to = Address([0xaa; 20]);
+    reward_to.0[19] = seed;
+    Identity { key: signer(seed).key(), peer_id: PeerId::of_secret([seed; 32]), reward_to }
+}
+
+pub(crate) fn founder(seed: u8, seats: u32) -> Founder {
+    let identity = identity(seed);
+    Founder { identity, possession: signer(seed).sign(&identity.possession_digest()), seats, permanent: false }
+}
+
+/// Four founders, eight funded accounts, and up to two shards of three seats or more.
+pub(crate) fn genesis(profile: Profile) -> Genesis {
+    Genesis {
+        version: Genesis::VERSION,
+        profile,
+        created_ms: 1_700_000_000_000,
+        transfers: TransferRules::new(909),
+        timing: Timing {
+            epoch_ms: 12_000,
+            mining_ms: 2_000,
+            drawing_ms: 500,
+            announced_ms: 1_000,
+            idle_block_ms: 1_000,
+            view_timeout_ms: 2_000,
+        },
+        seating: Seating {
+            min_shard_size: 3,
+            max_shards: 2,
+            wanted_seats: 8,
+            max_seats: 16,
+            first_difficulty: Difficulty(16),
+            min_difficulty: Difficulty(16),
+        },
+        epoch_reward: REWARD,
+        founders: (0..MINER).map(|seed| founder(seed, 1)).collect(),
+        accounts: (1..=8).map(|byte| Allocation { address: Address([byte; 20]), balance: FUNDS }).collect(),
+        bootnodes: Vec::new(),
+    }
+}
+
+/// Real votes of these members, whether or not they are a quorum.
+pub(crate) fn certify(committee: &Committee, height: u64, block: Hash, voters: usize) -> Certificate {
+    let ballot = Ballot { height, view: 0, phase: Phase::Commit, block };
+    let voters = &committee.members()[..voters.min(committee.members().len())];
+    let votes: Vec<_> = voters.iter().map(|member| ballot.sign(committee, signer_of(member)).signature).collect();
+    let signers = committee.bitmap(0..voters.len() as MemberIndex);
+    Certificate { view: 0, votes: MultiSignature { signers, signature: CRYPTO.aggregate(&votes).unwrap() } }
+}
+
+/// An origin that shows these members, the first as proposer. `extend` leaves its signature to consensus.
+pub(crate) fn attended_by(committee: &Committee, members: &[MemberIndex]) -> Origin {
+    let votes = MultiSignature { signers: committee.bitmap(members.iter().copied()), signature: UNSIGNED };
+    Origin { proposer: members[0], view: 0, attendance: Some(Certificate { view: 0, votes }) }
+}
+
+pub(crate) fn empty_body() -> FinalBody {
+    FinalBody { reveal: UNSIGNED, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() }
+}
+
+/// One transfer, with a fee of 1.
+pub(crate) fn payment(from: Address, nonce: u64, to: Address, amount: u128) -> Delta {
+    Delta {
+        debits: vec![Debit { address: from, old_nonce: nonce, new_nonce: nonce + 1, amount: Amount(amount + 1) }],
+        credits: vec![Credit { address: to, amount: Amount(amount) }],
+        fees: Amount(1),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Chain {
+    pub(crate) ledger: Ledger,
+    /// Directory members that take no part.
+    pub(crate) absent: Vec<MemberIndex>,
+    /// What the last block paid.
+    pub(crate) payouts: Vec<Payout>,
+}
+
+impl Chain {
+    pub(crate) fn new(genesis: Genesis) -> Self {
+        genesis.validate(&**CRYPTO).unwrap();
+        Self {
+            ledger: Ledger::found(Arc::new(genesis), CRYPTO.clone()).ledger,
+            absent: Vec::new(),
+            payouts: Vec::new(),
+        }
+    }
+
+    /// At block 1, which opens the first mining window.
+    pub(crate) fn mining(genesis: Genesis) -> Self {
+        let mut chain = Self::new(genesis);
+        chain.wait(1);
+        chain
+    }
+
+    /// At the start of epoch 1, with two shards of three.
+    pub(crate) fn sharded() -> Self {
+        let mut chain = Self::mining(genesis(Profile::Local));
+        chain.record((MINER..MINER + 6).map(|seed| chain.claim(seed, 1)).collect()).unwrap();
+        chain.finish_epoch();
+        assert_eq!(chain.ledger.committees().shards.len(), 2);
+        chain
+    }
+
+    pub(crate) fn phase(&self) -> EpochPhase {
+        self.ledger.agenda().phase
+    }
+
+    pub(crate) fn preview(
+        &self,
+        elapsed: Millis,
+        body: FinalBody,
+        microblocks: &[VerifiedMicroblock],
+    ) -> Result<Transition, BlockError> {
+        let directory = &self.ledger.committees().directory;
+        let present: Vec<_> = directory.indices().filter(|member| !self.absent.contains(member)).collect();
+        let timestamp = self.ledger.header().timestamp + elapsed;
+        self.ledger.extend(attended_by(directory, &present), timestamp, body, microblocks.to_vec())
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        elapsed: Millis,
+        body: FinalBody,
+        microblocks: &[VerifiedMicroblock],
+    ) -> Result<(), BlockError> {
+        let Transition { block, microblocks, ledger, changed, payouts } = self.preview(elapsed, body, microblocks)?;
+        assert_eq!(self.ledger.replay(&block, microblocks).unwrap().ledger.hash(), ledger.hash());
+        let held = ledger.state().iter().map(|(_, account)| account.balance.0).sum::<u128>();
+        assert_eq!(Amount(held + ledger.agenda().pot.0), ledger.genesis().supply(ledger.epoch()));
+        assert_eq!(self.ledger.state().update(&changed, |at, _| changed[at].1).root(), block.header.state_root);
+        (self.ledger, self.payouts) = (ledger, payouts);
+        Ok(())
+    }
+
+    /// Adds an empty block.
+    pub(crate) fn wait(&mut self, elapsed: Millis) {
+        self.add(elapsed, empty_body(), &[]).unwrap();
+    }
+
+    pub(crate) fn wait_for(&mut self, phase: EpochPhase) {
+        while self.phase() != phase {
+            self.wait(2_000);
+        }
+    }
+
+    pub(crate) fn finish_epoch(&mut self) {
+        self.wait_for(EpochPhase::Announced);
+        self.wait_for(EpochPhase::Settled);
+    }
+
+    pub(crate) fn record(&mut self, claims: Vec<Claim>) -> Result<(), BlockError> {
+        self.add(1, FinalBody { claims, ..empty_body() }, &[])
+    }
+
+    pub(crate) fn merge(&mut self, microblocks: &[VerifiedMicroblock]) -> Result<(), BlockError> {
+        let ids = microblocks.iter().map(VerifiedMicroblock::id).collect();
+        self.add(1, FinalBody { microblocks: ids, ..empty_body() }, microblocks)
+    }
+
+    /// A signed claim for a miner's first `count` solutions.
+    pub(crate) fn claim(&self, seed: u8, count: usize) -> Claim {
+        let challenge = self.ledger.challenge().unwrap();
+        let nonces = challenge.puzzle(&identity(seed)).scan(0..20_000, challenge.difficulty);
+        challenge.claim(identity(seed), nonces[..count].to_vec(), signer(seed))
+    }
+
+    /// A microblock that its whole shard certified, after `parent` or else after the last one merged.
+    pub(crate) fn microblock(
+        &self,
+        shard: u16,
+        parent: Option<&VerifiedMicroblock>,
+        delta: Delta,
+    ) -> Result<VerifiedMicroblock, MicroblockError> {
+        let shards = &self.ledger.committees().shards;
+        let committee = &shards[usize::from(shard)];
+        let next = parent.map(|parent| (parent.header.height + 1, parent.id().hash));
+        let (height, parent) = next.or(self.ledger.next_microblock(shard)).unwrap();
+        let marks = vec![(); delta.debits.iter().map(|debit| (debit.new_nonce - debit.old_nonce) as usize).sum()];
+        let select = |batch: &[()]| Selection { batch: Hash::ZERO, applied: Bitmap::of(batch.len(), 0..batch.len()) };
+        let header = MicroHeader {
+            epoch: self.ledger.epoch(),
+            shard,
+            height,
+            parent,
+            base: self.ledger.height(),
+            origin: attended_by(committee, &committee.indices().collect::<Vec<_>>()),
+            selections: marks.chunks(Batch::MAX_TRANSFERS).map(select).collect(),
+            delta: delta.hash(),
+        };
+        let certificate = certify(committee, height, sherd_consensus::Block::hash(&header), usize::MAX);
+        VerifiedMicroblock::verify(Arc::new(Microblock { header, certificate, delta }), committee, shards.len())
+    }
+
+    /// A funded account of this shard.
+    pub(crate) fn resident(&self, shard: u16) -> Address {
+        let mut funded = self.ledger.genesis().accounts.iter().map(|account| account.address);
+        funded.find(|address| address.shard(self.ledger.committees().shards.len()) == shard).unwrap()
+    }
+}

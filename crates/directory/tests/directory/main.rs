@@ -1,0 +1,12 @@
+//! The final chain, driven through `Ledger::extend`.
+
+mod claims;
+mod fairness;
+mod genesis;
+mod harness;
+mod merging;
+mod phases;
+mod rewards;
+mod roster;
+mod sizes;
+mod trust;

@@ -1,0 +1,97 @@
+//! Scenario 17: the largest valid messages fit the transport, with room for their envelopes.
+
+use sherd_consensus::*;
+use sherd_directory::*;
+use sherd_primitives::*;
+use sherd_shard::*;
+
+use crate::harness::*;
+
+const MEBIBYTE: usize = 1 << 20;
+const ENVELOPE: usize = 4_096;
+
+fn assert_fits(what: &str, value: &impl serde::Serialize, limit: usize) {
+    let size = codec::encode(value).len();
+    println!("the largest {what} takes {size} bytes");
+    assert!(size + ENVELOPE <= limit, "the largest {what} takes {size} bytes");
+}
+
+fn certificate(members: u64) -> Certificate {
+    Certificate { view: 0, votes: MultiSignature { signers: Bitmap::new(members as usize), signature: UNSIGNED } }
+}
+
+fn origin(members: u64) -> Origin {
+    Origin { attendance: Some(certificate(members)), ..Origin::default() }
+}
+
+fn largest_final_block() -> FinalBlock {
+    let vote = Vote { ballot: certificate(1).ballot(0, Phase::Commit, Hash::ZERO), signature: UNSIGNED };
+    let evidence =
+        Evidence { committee: CommitteeId { epoch: 0, group: Group::Shard(0) }, member: 0, votes: [vote; 2] };
+    let claim = Claim { epoch: 0, identity: identity(0), nonces: vec![0; Claim::MAX_NONCES], signature: UNSIGNED };
+    let body = FinalBody {
+        reveal: UNSIGNED,
+        microblocks: vec![MicroblockId { shard: 0, height: 0, hash: Hash::ZERO }; FinalBody::MAX_MICROBLOCKS],
+        claims: vec![claim; FinalBody::MAX_CLAIMS],
+        evidence: vec![evidence; FinalBody::MAX_EVIDENCE],
+    };
+    let header = Chain::new(genesis(Profile::Open)).ledger.header().clone();
+    FinalBlock { header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), ..header }, body }
+}
+
+/// A header that marks one transfer in each of `batches`, whose bitmaps take all the room they may.
+fn sparse_header(batches: usize) -> MicroHeader {
+    let bytes = MicroHeader::MAX_NAMED / 8;
+    let selection = |at| Selection { batch: Hash::ZERO, applied: Bitmap::of((bytes + at) / batches * 8, [0]) };
+    let header = MicroHeader {
+        epoch: 0,
+        shard: 0,
+        height: 1,
+        parent: Hash::ZERO,
+        base: 0,
+        origin: origin(Genesis::MAX_SEATS),
+        selections: (0..batches).map(selection).collect(),
+        delta: Hash::ZERO,
+    };
+    assert!(header.is_bounded(Genesis::MAX_SEATS as usize));
+    header
+}
+
+#[test]
+fn scenario_17_the_largest_final_block_with_its_microblocks_fits_sixteen_mebibytes() {
+    let each = FinalBody::MAX_TRANSFERS as usize / FinalBody::MAX_MICROBLOCKS;
+    let delta = payment(Address::ZERO, 0, Address::ZERO, 0);
+    let microblock = Microblock {
+        header: sparse_header(each),
+        certificate: certificate(Genesis::MAX_SEATS),
+        delta: Delta { debits: delta.debits.repeat(each), credits: delta.credits.repeat(each), ..delta },
+    };
+    let block = Certified { block: largest_final_block(), certificate: certificate(Genesis::MAX_DIRECTORY) };
+    assert_fits("final block", &block, 2 * MEBIBYTE);
+    assert_fits("full block", &(block, vec![microblock; FinalBody::MAX_MICROBLOCKS]), 16 * MEBIBYTE);
+}
+
+fn assert_view_change_fits<B: Clone + serde::Serialize>(block: B, members: u64, distinct_claims: u64) {
+    let prepared = Prepared { block: Hash::ZERO, certificate: certificate(members) };
+    let claims = vec![(Some(prepared.lock()), Bitmap::new(members as usize)); distinct_claims as usize];
+    let (height, view, signature) = (1, 1, UNSIGNED);
+    let opening = Some(ViewProof { view, claims, signature, highest: Some(prepared.clone()) });
+    let proposal = Proposal { height, view, block: block.clone(), signature, opening: opening.clone() };
+    assert_fits("proposal", &Message::Proposal(Box::new(proposal)), MEBIBYTE);
+    let report = Report { height, view, prepared: Some(prepared), block: Some(block), signature, opening };
+    assert_fits("report", &Message::Report(Box::new(report)), MEBIBYTE);
+}
+
+#[test]
+fn scenario_17_the_directorys_largest_proposal_and_report_fit_one_mebibyte() {
+    assert_view_change_fits(largest_final_block(), Genesis::MAX_DIRECTORY, Genesis::MAX_DIRECTORY);
+}
+
+/// Honest members claim one block per earlier view at most. Liars can each claim their own, and a claim takes a bitmap.
+#[test]
+fn scenario_17_a_shards_largest_proposal_and_report_fit_one_mebibyte_up_to_4096_keys() {
+    let (members, honest_claims) = (4_096, 256);
+    let header = sparse_header(MicroHeader::MAX_BATCHES);
+    assert_view_change_fits(header.clone(), members, Committee::tolerance_of(members) + honest_claims);
+    assert_view_change_fits(header, Genesis::MAX_SEATS, honest_claims);
+}
