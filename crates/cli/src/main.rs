@@ -3,17 +3,22 @@
 mod account;
 mod audit;
 mod bench;
+mod deploy;
 mod files;
+mod genesis;
+mod identity;
 mod node;
 mod output;
 mod rpc_option;
 mod signals;
+mod status;
 mod testnet;
 
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,6 +37,8 @@ enum Command {
     Testnet(testnet::Args),
     /// Join a network, to follow it, mine or serve its history
     Node(Box<node::Args>),
+    /// Show a node's chain, peers, seats and rewards
+    Status(status::Args),
     /// Make, import and list encrypted keys
     Wallet(account::wallet::Args),
     /// Show what an account holds
@@ -44,6 +51,18 @@ enum Command {
     Bench(bench::Args),
     /// Replay a stopped lookup node's chain from genesis and check everything
     Audit(audit::Args),
+    /// Make a node's keys if it has none, and print their public part
+    Identity(identity::Args),
+    /// Write the genesis file of a network that spans machines
+    Genesis(genesis::Args),
+    /// Write the files that run a network with Docker Compose or Kubernetes
+    Deploy(deploy::Args),
+    /// Print the script that completes sherd's commands in a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 impl Command {
@@ -51,6 +70,11 @@ impl Command {
         match self {
             Self::Testnet(args) => testnet::run(args),
             Self::Node(args) => node::run(*args),
+            Self::Status(args) => status::run(args),
+            Self::Identity(args) => identity::run(args),
+            Self::Genesis(args) => genesis::run(args),
+            Self::Deploy(args) => deploy::run(args),
+            Self::Completions { shell } => completions(shell),
             Self::Wallet(args) => account::wallet::run(args),
             Self::Balance(args) => account::balance::run(args),
             Self::Send(args) => account::send::run(args),
@@ -79,6 +103,12 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn completions(shell: Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "sherd", &mut script);
+    output::line(String::from_utf8(script)?.trim_end())
 }
 
 /// Clap's complaint and its tips, without the usage that follows them.

@@ -13,7 +13,7 @@ use crate::Error;
 const MAX_ADDRESSES: usize = 12;
 
 /// Whether the address starts with a host and a TCP port.
-pub(crate) fn is_dialable(address: &Multiaddr) -> bool {
+pub fn is_dialable(address: &Multiaddr) -> bool {
     use Protocol::{Dns, Dns4, Dns6, Ip4, Ip6, Tcp};
     let mut parts = address.iter();
     matches!((parts.next(), parts.next()), (Some(Ip4(_) | Ip6(_) | Dns(_) | Dns4(_) | Dns6(_)), Some(Tcp(1..))))

@@ -22,7 +22,7 @@ mod wire;
 
 use std::io;
 
-pub use address::is_loopback;
+pub use address::{is_dialable, is_loopback};
 use bytes::Bytes;
 pub use handle::{Network, start};
 pub use libp2p::Multiaddr;

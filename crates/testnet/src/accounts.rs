@@ -6,9 +6,14 @@ use sherd_primitives::{AccountKey, Address, Amount, Hash};
 const COUNT: u8 = 10;
 
 /// The keys of a local testnet's accounts.
-pub fn well_known_keys() -> impl Iterator<Item = AccountKey> {
+pub(crate) fn well_known_keys() -> impl Iterator<Item = AccountKey> {
     let key = |number| AccountKey::from_bytes(Hash::of("sherd/testnet/account", &number).0);
     (0..COUNT).map(move |number| key(number).expect("these ten hashes are valid keys"))
+}
+
+/// Both addresses of each.
+pub(crate) fn well_known_addresses() -> impl Iterator<Item = Address> {
+    well_known_keys().flat_map(|key| [key.zilliqa_address(), key.ethereum_address()])
 }
 
 /// An account as `network.json` lists it.

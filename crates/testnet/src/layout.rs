@@ -1,6 +1,6 @@
 //! The shape of a local network, and the genesis that gives it that shape. Once made, it never changes.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
@@ -8,11 +8,12 @@ use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Millis, TransferRules};
 
-use crate::{FundedAccount, well_known_keys};
+use crate::FundedAccount;
+use crate::accounts::well_known_addresses;
 
 /// The most processes in one local network.
 pub(crate) const MAX_NODES: u32 = 128;
-const CHAIN_ID: u16 = 909;
+pub(crate) const CHAIN_ID: u16 = 909;
 /// A few milliseconds of one core, so that every miner wins its seat even on a busy machine.
 const DIFFICULTY: Difficulty = Difficulty(50_000);
 const EPOCH_REWARD: Amount = Amount::coins(1_000);
@@ -47,14 +48,11 @@ pub struct Layout {
 
 impl Layout {
     pub(crate) fn new(wishes: &Wishes) -> anyhow::Result<Self> {
-        let epoch = wishes.epoch.unwrap_or(Duration::from_secs(60));
-        let allowed = Duration::from_secs(2)..=Duration::from_hours(30 * 24);
-        ensure!(allowed.contains(&epoch), "--epoch must be from 2s to 30d");
         let layout = Self {
             shards: wishes.shards.unwrap_or(2),
             shard_size: wishes.shard_size.unwrap_or(4),
             directory_size: wishes.directory_size.unwrap_or(4),
-            epoch_ms: epoch.as_millis() as Millis,
+            epoch_ms: epoch_ms(wishes.epoch.unwrap_or(Duration::from_secs(60)))?,
         };
         ensure!(u64::from(layout.shards) <= Genesis::MAX_SHARDS, "--shards must be at most {}", Genesis::MAX_SHARDS);
         ensure!((1..MAX_NODES).contains(&layout.shard_size.into()), "--shard-size must be from 1 to {}", MAX_NODES - 1);
@@ -85,11 +83,10 @@ impl Layout {
     }
 
     pub(crate) fn genesis(&self, founders: Vec<Founder>) -> anyhow::Result<Genesis> {
-        let addresses = well_known_keys().flat_map(|key| [key.zilliqa_address(), key.ethereum_address()]);
         Ok(Genesis {
             version: Genesis::VERSION,
             profile: Profile::Local,
-            created_ms: SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as Millis,
+            created_ms: crate::now_ms()?,
             transfers: TransferRules::new(CHAIN_ID),
             timing: Timing::for_epoch(self.epoch_ms, Profile::Local),
             // There is room for every miner that can be added, so the shard count follows the miners.
@@ -103,8 +100,17 @@ impl Layout {
             },
             epoch_reward: EPOCH_REWARD,
             founders,
-            accounts: addresses.map(|address| Allocation { address, balance: FundedAccount::BALANCE }).collect(),
+            accounts: well_known_addresses()
+                .map(|address| Allocation { address, balance: FundedAccount::BALANCE })
+                .collect(),
             bootnodes: Vec::new(),
         })
     }
+}
+
+/// Checks the `--epoch` of a new network.
+pub(crate) fn epoch_ms(epoch: Duration) -> anyhow::Result<Millis> {
+    let allowed = Duration::from_secs(2)..=Duration::from_hours(30 * 24);
+    ensure!(allowed.contains(&epoch), "--epoch must be from 2s to 30d");
+    Ok(epoch.as_millis().try_into()?)
 }

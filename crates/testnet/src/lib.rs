@@ -1,19 +1,32 @@
 //! Whole networks: a local one of real processes, and the files that run one in containers.
 
 mod accounts;
+mod deploy;
 mod folder;
 mod layout;
 mod manifest;
+mod open;
 mod process;
 mod ready;
 mod status;
 mod testnet;
 
-pub use accounts::{FundedAccount, well_known_keys};
+pub use accounts::FundedAccount;
+pub use deploy::{Deployment, Engine};
 pub use folder::Folder;
 pub use layout::{Layout, Wishes};
 pub use manifest::{Manifest, NodeEntry};
+pub use open::{OpenNetwork, Permanent, capture_odds};
 pub use process::{Launcher, Stop};
 pub use ready::await_ready;
 pub use status::{ChainStatus, Committees, Holder, ShardStatus};
 pub use testnet::Testnet;
+
+/// Where a node serves JSON-RPC unless it is told otherwise.
+pub const DEFAULT_RPC_PORT: u16 = 4201;
+/// Where a node listens for peers unless it is told otherwise.
+pub const DEFAULT_PEER_PORT: u16 = 4301;
+
+fn now_ms() -> anyhow::Result<sherd_primitives::Millis> {
+    Ok(std::time::UNIX_EPOCH.elapsed()?.as_millis().try_into()?)
+}

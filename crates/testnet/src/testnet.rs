@@ -12,11 +12,11 @@ use sherd_client::Call;
 use sherd_node::Keys;
 use sherd_primitives::{AccountKey, Address, Amount, Crypto, Form, Hash, RealCrypto, TransferRules};
 
+use crate::accounts::well_known_keys;
 use crate::layout::MAX_NODES;
 use crate::process::{self, Stop};
-use crate::{Folder, FundedAccount, Launcher, Layout, Manifest, NodeEntry, Wishes, well_known_keys};
+use crate::{DEFAULT_RPC_PORT, Folder, FundedAccount, Launcher, Layout, Manifest, NodeEntry, Wishes};
 
-const DEFAULT_RPC_PORT: u16 = 4201;
 const LOOKUP: &str = "lookup";
 /// How many nodes a starting one dials, and how many the manifest offers to outsiders.
 const BOOTNODES: usize = 16;

@@ -4,8 +4,10 @@ mod join;
 mod options;
 mod process;
 
+use std::fs::DirBuilder;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
@@ -14,14 +16,13 @@ use anyhow::{Context, anyhow};
 use sherd_directory::Profile;
 use sherd_network::Multiaddr;
 use sherd_node::{DataLock, Endpoints, Keys, Settings};
+use sherd_testnet::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT};
 use tokio::runtime::{Builder, Runtime};
 
 use self::join::Joined;
 use self::options::{LogFormat, Options};
 use crate::{files, signals};
 
-const DEFAULT_RPC_PORT: u16 = 4201;
-const DEFAULT_PEER_PORT: u16 = 4301;
 /// How long calls that are under way may hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 
@@ -45,11 +46,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
     let data = options.data.clone().map_or_else(files::default_data, Ok)?;
     let joined = Joined::find(options.join.as_ref(), &data)?;
-    let keys = Keys::load_or_create(&data)?;
-    let mut lock = DataLock::take(&data).with_context(|| format!("cannot use {}", data.display()))?;
+    let claim = DirBuilder::new().recursive(true).mode(0o700).create(&data).and_then(|()| DataLock::take(&data));
+    let mut lock = claim.with_context(|| format!("cannot use {}", data.display()))?;
     // Users get threads of their own, so that no flood of calls delays a vote on its way to the socket.
-    let (network, users) = (runtime("network", (cores() / 4).clamp(1, 4))?, runtime("rpc", cores().min(8))?);
-    let outcome = network.block_on(serve(options, &data, joined, keys, &mut lock, &users));
+    let (network, users) = (runtime("network")?, runtime("http")?);
+    let outcome = network.block_on(serve(options, &data, joined, &mut lock, &users));
     users.shutdown_timeout(SHUTDOWN_LIMIT);
     network.shutdown_timeout(SHUTDOWN_LIMIT);
     outcome.inspect(|()| tracing::info!("stopped"))
@@ -59,7 +60,6 @@ async fn serve(
     options: Options,
     data: &Path,
     joined: Joined,
-    keys: Keys,
     lock: &mut DataLock,
     users: &Runtime,
 ) -> anyhow::Result<()> {
@@ -69,15 +69,15 @@ async fn serve(
     let port = options.rpc_port.unwrap_or_else(|| default_port("JSON-RPC", host, DEFAULT_RPC_PORT));
     let listener = users.spawn(sherd_rpc::bind(SocketAddr::new(host, port))).await??;
 
-    let settings = settings(options, data, &joined, keys)?;
-    let greeting = greeting(&settings);
+    let key_folder = options.keys.clone().unwrap_or_else(|| data.to_owned());
+    let settings = settings(options, data, &joined, Keys::load_or_create(&key_folder)?)?;
+    greet(&settings, &key_folder);
     let node = sherd_node::start(settings).await?;
     joined.remember(data)?;
     let addresses: Vec<_> = node.handle().network().addresses().iter().map(Multiaddr::to_string).collect();
     let rpc = listener.address();
     users.spawn(listener.serve(node.handle().clone()));
 
-    greeting.iter().for_each(|line| tracing::info!("{line}"));
     tracing::info!("peers can dial {}", addresses.join(", "));
     let reachable = if host.is_unspecified() { SocketAddr::from((Ipv4Addr::LOCALHOST, rpc.port())) } else { rpc };
     tracing::info!("serving JSON-RPC on {rpc}; follow this node with `sherd status --rpc http://{reachable}`");
@@ -106,29 +106,24 @@ fn settings(mut options: Options, data: &Path, joined: &Joined, keys: Keys) -> a
         listen: options.listen,
         external: options.external_address,
         bootnodes: options.bootnode,
+        limits: Default::default(),
     })
 }
 
-/// What the node is about to do, and for whom.
-fn greeting(settings: &Settings) -> [String; 3] {
+/// Says what the node is about to do, and for whom.
+fn greet(settings: &Settings, key_folder: &Path) {
     let Settings { data, genesis, keys, .. } = settings;
-    let payee = match settings.reward_to {
-        Some(address) => address.to_bech32(),
-        None => {
-            format!("{}, whose key is in {}", keys.reward_address.to_bech32(), data.join(Keys::REWARD_FILE).display())
-        }
-    };
-    let role = match settings.mining_threads {
-        0 if settings.lookup => "keeping every transfer, and not mining".to_owned(),
-        0 => "following the chain; add --mine to win seats".to_owned(),
-        1 => format!("mining on 1 thread; rewards go to {payee}"),
-        threads => format!("mining on {threads} threads; rewards go to {payee}"),
-    };
-    [
-        format!("sherd {} as {}, with data in {}", env!("CARGO_PKG_VERSION"), keys.peer_id(), data.display()),
-        format!("on chain {} with genesis {}", genesis.transfers.chain_id, genesis.hash()),
-        role,
-    ]
+    tracing::info!("sherd {} as {}, with data in {}", env!("CARGO_PKG_VERSION"), keys.peer_id(), data.display());
+    tracing::info!("on chain {} with genesis {}", genesis.transfers.chain_id, genesis.hash());
+    let key_file = key_folder.join(Keys::REWARD_FILE);
+    let own_account = || format!("{}, whose key is in {}", keys.reward_address.to_bech32(), key_file.display());
+    let payee = settings.reward_to.map_or_else(own_account, |address| address.to_bech32());
+    match settings.mining_threads {
+        0 if settings.lookup => tracing::info!("keeping every transfer, and not mining"),
+        0 => tracing::info!("following the chain; add --mine to win seats"),
+        1 => tracing::info!("mining on 1 thread; rewards go to {payee}"),
+        threads => tracing::info!("mining on {threads} threads; rewards go to {payee}"),
+    }
 }
 
 /// A second node on one machine steps aside from a port that nobody asked for.
@@ -144,6 +139,7 @@ fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
-    Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build()
+/// These threads only move bytes, so they are few: the cores are for checking signatures.
+fn runtime(name: &str) -> io::Result<Runtime> {
+    Builder::new_multi_thread().thread_name(name).worker_threads((cores() / 4).clamp(1, 4)).enable_all().build()
 }

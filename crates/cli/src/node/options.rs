@@ -22,6 +22,9 @@ pub(crate) struct Options {
     /// Where the keys and the chain are kept [default: ~/.sherd/node]
     #[arg(long, value_name = "DIR")]
     pub(super) data: Option<PathBuf>,
+    /// Where the keys are kept, if apart from the chain, as in a mounted secret
+    #[arg(long, value_name = "DIR")]
+    pub(super) keys: Option<PathBuf>,
     /// Work for seats, vote in them and be paid
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(hide_possible_values = true)]
@@ -74,6 +77,7 @@ impl Options {
         let mut options = Self::from_toml(&files::read(path)?).with_context(|| path.display().to_string())?;
         let folder = path.parent().unwrap_or(Path::new(""));
         options.data = options.data.map(|data| folder.join(data));
+        options.keys = options.keys.map(|keys| folder.join(keys));
         options.join = options.join.map(|source| source.relative_to(folder));
         Ok(options)
     }
@@ -109,6 +113,7 @@ impl Options {
         Self {
             join: self.join.or(other.join),
             data: self.data.or(other.data),
+            keys: self.keys.or(other.keys),
             mine: self.mine.or(other.mine),
             threads: self.threads.or(other.threads),
             reward_to: self.reward_to.or(other.reward_to),

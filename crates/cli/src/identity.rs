@@ -1,0 +1,56 @@
+//! `sherd identity`: a node's public keys, in the form that `sherd genesis` takes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
+use sherd_directory::Founder;
+use sherd_node::Keys;
+use sherd_primitives::{Address, BlsKey, BlsSignature, Identity, PeerId, RealCrypto};
+
+use crate::files;
+use crate::output::Format;
+
+const VERSION: u32 = 1;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The node's data directory [default: ~/.sherd/node]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Where its founder's seats are paid [default: the account of DIR/reward.key]
+    #[arg(long, value_name = "ADDRESS")]
+    reward_to: Option<Address>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PublicPart {
+    version: u32,
+    peer_id: PeerId,
+    key: BlsKey,
+    reward_to: Address,
+    possession: BlsSignature,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let keys = Keys::load_or_create(&args.data.map_or_else(files::default_data, Ok)?)?;
+    let Founder { identity, possession, .. } = keys.founder(Arc::new(RealCrypto::default()), args.reward_to);
+    let Identity { key, peer_id, reward_to } = identity;
+    let public = PublicPart { version: VERSION, peer_id, key, reward_to, possession };
+    args.format.report(&public, serde_json::to_string_pretty(&public)?)
+}
+
+/// Reads what [`run`] printed, as a founder with one seat.
+pub(crate) fn read(path: &Path) -> anyhow::Result<Founder> {
+    // The parser's words are left out, since a slip may have named a file of secrets.
+    let Ok(PublicPart { version, peer_id, key, reward_to, possession }) = serde_json::from_str(&files::read(path)?)
+    else {
+        bail!("{} is not what `sherd identity` prints; save that output unchanged", path.display());
+    };
+    ensure!(version == VERSION, "{} has format {version}, and this release reads {VERSION}", path.display());
+    Ok(Founder { identity: Identity { key, peer_id, reward_to }, possession, seats: 1, permanent: false })
+}

@@ -1,0 +1,127 @@
+//! `sherd status`: what one node is doing. Its words are a stranger's, and are cleaned before they are shown.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use humantime::format_duration;
+use serde::Deserialize;
+use serde_json::Value;
+use sherd_client::printable;
+use sherd_primitives::{Address, Amount, Hash, PeerId};
+
+use crate::output::Format;
+use crate::rpc_option::RpcOption;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    rpc: RpcOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    peer_id: PeerId,
+    chain_id: u16,
+    genesis_hash: Hash,
+    height: u64,
+    block_hash: Hash,
+    last_block_age_ms: u64,
+    epoch: u64,
+    phase: String,
+    phase_ms_left: u64,
+    shards: Vec<Value>,
+    total_transfers: u64,
+    syncing: bool,
+    snapshot: Option<Snapshot>,
+    lookup: bool,
+    first_height: u64,
+    indexed_height: Option<u64>,
+    seats: Vec<Seat>,
+    miner: Miner,
+    peers: u64,
+    last_refusal: Option<String>,
+    clock_skew_ms: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Snapshot {
+    held: u64,
+    total: u64,
+}
+
+#[derive(Deserialize)]
+struct Seat {
+    /// "directory", or a shard's index.
+    committee: Value,
+    seats: u32,
+}
+
+#[derive(Deserialize)]
+struct Miner {
+    text: String,
+    hash_rate: u64,
+    reward_to: Address,
+    earned: Amount,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let rpc = args.rpc.connect();
+    let json: Value = rpc.call("sherd_status", ())?;
+    let status = Status::deserialize(&json).ok();
+    let status = status.with_context(|| format!("the node at {} gave a status that cannot be read", rpc.url()))?;
+    let lines = status.rows().into_iter().map(|(label, text)| format!("{label:<8} {}", printable(&text)));
+    args.format.report(&json, lines.collect::<Vec<_>>().join("\n"))
+}
+
+impl Status {
+    fn rows(&self) -> Vec<(&'static str, String)> {
+        let Self { height, epoch, phase, miner, .. } = self;
+        let seconds = |ms: u64| format_duration(Duration::from_secs(ms / 1_000));
+        let (age, left) = (seconds(self.last_block_age_ms), seconds(self.phase_ms_left));
+        let mut rows = vec![
+            ("Node", self.peer_id.to_string()),
+            ("Chain", format!("{}, with genesis {}", self.chain_id, self.genesis_hash)),
+            ("Block", format!("{height}, {age} ago: {}", self.block_hash)),
+            ("Epoch", format!("{epoch}, {phase} for another {left}")),
+            ("Shards", format!("{}, with {} transfers so far", self.shards.len(), self.total_transfers)),
+            ("Sync", self.sync()),
+            ("Peers", self.peers.to_string()),
+            ("Seats", self.seats()),
+            ("Miner", miner.text.clone()),
+        ];
+        if miner.hash_rate > 0 {
+            rows.push(("Work", format!("{:.1} million hashes a second", miner.hash_rate as f64 / 1e6)));
+        }
+        rows.push(("Rewards", format!("{} coins earned, paid to {}", miner.earned, miner.reward_to.to_bech32())));
+        rows.extend(self.last_refusal.clone().map(|refusal| ("Refused", refusal)));
+        rows.extend(self.clock_skew_ms.map(|skew| {
+            let way = if skew > 0 { "ahead of" } else { "behind" };
+            ("Clock", format!("{} {way} the network's; correct it", seconds(skew.unsigned_abs())))
+        }));
+        rows
+    }
+
+    fn sync(&self) -> String {
+        match (&self.snapshot, self.indexed_height) {
+            (Some(Snapshot { held, total }), _) => format!("downloading a snapshot: {held} of {total} chunks"),
+            _ if self.syncing => "catching up".to_owned(),
+            _ if self.peers == 0 => "no peer to follow; check the bootnodes".to_owned(),
+            (_, Some(indexed)) if self.lookup => format!("following, as a lookup indexed to block {indexed}"),
+            _ => format!("following, with blocks kept from {}", self.first_height),
+        }
+    }
+
+    fn seats(&self) -> String {
+        let describe = |Seat { committee, seats }: &Seat| match committee.as_u64() {
+            Some(shard) => format!("{seats} in shard {shard}"),
+            None => format!("{seats} in the directory"),
+        };
+        if self.seats.is_empty() {
+            "none".into()
+        } else {
+            self.seats.iter().map(describe).collect::<Vec<_>>().join(", ")
+        }
+    }
+}

@@ -1,0 +1,2 @@
+  - name: @NAME@-keys
+    files: [keys/@NAME@/identity.json, keys/@NAME@/reward.key]

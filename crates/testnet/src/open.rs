@@ -1,0 +1,164 @@
+//! The genesis of a network that anyone may mine on, worked out from the few things that its founders decide.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_pow::Difficulty;
+use sherd_primitives::{Amount, Committee, FastSet, RealCrypto, TransferRules};
+
+use crate::accounts::well_known_addresses;
+use crate::layout::{CHAIN_ID, epoch_ms};
+
+/// Low enough for one slow core to fill the seats, and high enough that solutions are not free.
+const MIN_DIFFICULTY: Difficulty = Difficulty(1_000);
+/// How many standard deviations the seats won may fall short before a shard is lost.
+const HEADROOM: f64 = 3.0;
+
+/// Whose directory seats never leave (E8).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Permanent {
+    /// The first founders that make a quorum.
+    Quorum,
+    /// Every founder's.
+    All,
+    /// Nobody's.
+    None,
+}
+
+/// What the founders decide.
+#[derive(Debug, Clone)]
+pub struct OpenNetwork {
+    /// The id that transfers sign.
+    pub chain_id: u16,
+    /// The first directory's members. Their seats are set from `directory_size` and `permanent`.
+    pub founders: Vec<Founder>,
+    /// The directory's seats, shared among the founders as evenly as can be.
+    pub directory_size: u32,
+    /// Which of those never leave.
+    pub permanent: Permanent,
+    /// How many shards, given enough work.
+    pub shards: u16,
+    /// The fewest seats in a shard.
+    pub shard_size: u32,
+    /// From one hand-over to the next.
+    pub epoch: Duration,
+    /// A guess at all miners' nonces per second, for the first difficulty.
+    pub hash_rate: u64,
+    /// Coins minted at each hand-over.
+    pub epoch_reward: Amount,
+    /// The first balances.
+    pub accounts: Vec<Allocation>,
+    /// Where to find peers.
+    pub bootnodes: Vec<String>,
+}
+
+impl OpenNetwork {
+    /// The checked genesis.
+    pub fn genesis(self) -> anyhow::Result<Genesis> {
+        self.refuse_well_known_keys()?;
+        let timing = Timing::for_epoch(epoch_ms(self.epoch)?, Profile::Open);
+        let genesis = Genesis {
+            version: Genesis::VERSION,
+            profile: Profile::Open,
+            created_ms: crate::now_ms()?,
+            transfers: TransferRules::new(self.chain_id),
+            timing,
+            seating: self.seating(&timing)?,
+            epoch_reward: self.epoch_reward,
+            founders: self.seated_founders()?,
+            accounts: self.accounts,
+            bootnodes: self.bootnodes,
+        };
+        genesis.validate(&RealCrypto::default())?;
+        Ok(genesis)
+    }
+
+    /// The well-known network that has this one's chain id, if any. Transfers would replay between the two.
+    pub fn namesake(&self) -> Option<&'static str> {
+        match self.chain_id {
+            1 => Some("Zilliqa's mainnet"),
+            333 => Some("Zilliqa's testnet"),
+            CHAIN_ID => Some("every local sherd testnet"),
+            _ => None,
+        }
+    }
+
+    fn refuse_well_known_keys(&self) -> anyhow::Result<()> {
+        let known: FastSet<_> = well_known_addresses().collect();
+        let payees = self.founders.iter().map(|founder| founder.identity.reward_to);
+        let mut addresses = self.accounts.iter().map(|account| account.address).chain(payees);
+        if let Some(address) = addresses.find(|address| known.contains(address)) {
+            bail!("{address} is a local testnet's account, whose key everyone knows; make one with `sherd wallet new`");
+        }
+        Ok(())
+    }
+
+    fn seating(&self, timing: &Timing) -> anyhow::Result<Seating> {
+        let needed = u64::from(self.shards) * u64::from(self.shard_size);
+        // The count of solutions is Poisson, and the target was set from the last such count, so the variance is
+        // twice the mean. This solves `wanted - HEADROOM * sqrt(2 * wanted) = needed`.
+        let half = HEADROOM / 2f64.sqrt();
+        let wanted = (half + (half * half + needed as f64).sqrt()).powi(2).ceil() as u64;
+        ensure!(
+            wanted <= Genesis::MAX_SEATS,
+            "those shards need {wanted} seats with room for luck, and the limit is {}; lower --shards or --shard-size",
+            Genesis::MAX_SEATS
+        );
+        let nonces = self.hash_rate.saturating_mul(timing.mining_ms) / 1_000;
+        Ok(Seating {
+            min_shard_size: self.shard_size,
+            max_shards: self.shards,
+            wanted_seats: wanted as u32,
+            max_seats: (2 * wanted).min(Genesis::MAX_SEATS) as u32,
+            first_difficulty: Difficulty(nonces / wanted.max(1)).max(MIN_DIFFICULTY),
+            min_difficulty: MIN_DIFFICULTY,
+        })
+    }
+
+    fn seated_founders(&self) -> anyhow::Result<Vec<Founder>> {
+        let (count, size) = (self.founders.len() as u32, self.directory_size);
+        ensure!(count <= size, "{count} founders need a --directory-size of at least {count}");
+        let (quorum, mut seated) = (u64::from(size) - Committee::tolerance_of(size.into()), 0);
+        let founders = (0..).zip(&self.founders).map(|(at, founder)| {
+            let seats = size / count + u32::from(at < size % count);
+            let permanent = match self.permanent {
+                Permanent::Quorum => seated < quorum,
+                Permanent::All => true,
+                Permanent::None => false,
+            };
+            seated += u64::from(seats);
+            Founder { seats, permanent, ..*founder }
+        });
+        Ok(founders.collect())
+    }
+}
+
+/// The chance that an attacker with `share` of all work gets `needed` of the `size` seats in any of `shards` shards.
+pub fn capture_odds(share: f64, size: u64, needed: u64, shards: u16) -> f64 {
+    // In logarithms, since the terms of a large committee underflow.
+    let (mut ln_choose, mut one_shard) = (0.0, 0.0_f64);
+    for held in 0..=size {
+        let (held_seats, other_seats) = (held as f64, (size - held) as f64);
+        if held >= needed {
+            one_shard += (ln_choose + held_seats * share.ln() + other_seats * (-share).ln_1p()).exp();
+        }
+        ln_choose += (other_seats / (held_seats + 1.0)).ln();
+    }
+    -(f64::from(shards) * (-one_shard.min(1.0)).ln_1p()).exp_m1()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odds_match_exact_sums() {
+        let close = |odds: f64, exact: f64| (odds / exact - 1.0).abs() < 1e-9;
+        // Two or more of four, at a quarter each: 1 - (81 + 108) / 256.
+        assert!(close(capture_odds(0.25, 4, 2, 1), 67.0 / 256.0));
+        assert!(close(capture_odds(0.25, 4, 2, 2), 1.0 - (189.0_f64 / 256.0).powi(2)));
+        assert!(close(capture_odds(0.5, 600, 600, 1), 0.5_f64.powi(600)));
+        assert!(close(capture_odds(0.5, 4_001, 2_001, 1), 0.5));
+    }
+}
