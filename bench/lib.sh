@@ -50,10 +50,10 @@ fresh_testnet() {
   testnet up --detach --rpc-port "$(free_port)" "$@" >/dev/null
 }
 
-# post URL
+# post URL [CURL FLAG...]
 # Sends standard input to a JSON-RPC endpoint.
 post() {
-  curl --silent --show-error --fail --max-time 60 --noproxy '*' -H 'Content-Type: application/json' --data-binary @- "$1"
+  curl --silent --show-error --fail --max-time 60 --noproxy '*' -H 'Content-Type: application/json' --data-binary @- "$@"
 }
 
 # call URL METHOD [PARAMS]

@@ -1,0 +1,64 @@
+//! A run outlasts an endpoint's troubles, and gives no figure for one that cheats.
+
+mod endpoint;
+
+use std::time::Duration;
+
+use sherd_load::{Options, Recipients, Report, Target};
+use sherd_primitives::{AccountKey, Form};
+
+use crate::endpoint::{Fault, Ledger};
+
+const SENDERS: usize = 7;
+const TRANSFERS: usize = 100;
+
+fn run(fault: Fault) -> (Result<Report, String>, Ledger) {
+    let funder = AccountKey::random();
+    let (rpc, ledger) = endpoint::start(funder.ethereum_address(), fault);
+    let options = Options {
+        transfers: TRANSFERS,
+        senders: SENDERS,
+        form: Form::Ethereum,
+        recipients: Recipients::Fresh,
+        batch: 10,
+        connections: 3,
+        window: TRANSFERS,
+        rate: None,
+        latency: false,
+        patience: Duration::from_secs(if fault == Fault::LostTransfer { 3 } else { 60 }),
+        record: None,
+    };
+    let report = sherd_load::run(&Target { rpc, funder, nodes: Vec::new() }, &options, &|_| {});
+    (report.map_err(|error| format!("{error:#}")), std::mem::take(&mut ledger.lock()))
+}
+
+#[test]
+fn refusals_are_counted_and_only_the_refused_are_sent_again() {
+    let (report, ledger) = run(Fault::Busy);
+    assert!(ledger.refusals > 0);
+    assert_eq!(report.unwrap().refusals, ledger.refusals);
+    assert_eq!((ledger.applied, ledger.repeats), (SENDERS + TRANSFERS, 0));
+}
+
+#[test]
+fn a_lost_reply_loses_no_transfer() {
+    let (report, ledger) = run(Fault::LostReply);
+    assert!(report.unwrap().outages > 0);
+    assert_eq!((ledger.applied, ledger.repeats), (SENDERS + TRANSFERS, 0));
+}
+
+#[test]
+fn an_acknowledged_transfer_that_is_lost_fails_the_run_and_is_not_sent_again() {
+    let (report, ledger) = run(Fault::LostTransfer);
+    let error = report.unwrap_err();
+    assert!(error.contains("of 100 transfers are final, and no more came"), "{error}");
+    assert_eq!(ledger.repeats, 0);
+}
+
+#[test]
+fn one_wrong_wei_fails_the_run() {
+    for (fault, role) in [(Fault::Underpays, "recipient"), (Fault::Undercharges, "sender")] {
+        let error = run(fault).0.unwrap_err();
+        assert!(error.starts_with(&format!("verification failed: {role} 0x")), "{error}");
+    }
+}
