@@ -3,8 +3,9 @@
 use sherd_consensus::{Candidate, Certificate, Evidence, Record, Replica};
 use sherd_directory::{EpochPhase, FinalBlock, FinalBody, Ledger, Transition};
 use sherd_primitives::{Hash, Millis, PeerId, Signer};
+use sherd_shard::VerifiedMicroblock;
 
-use super::{Decision, Timing, deliver, drain, pace};
+use super::{AMPLE_BLOCK, Decision, Timing, deliver, drain, pace};
 use crate::effects::Effects;
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
@@ -95,9 +96,15 @@ impl DirectorySeat {
             EpochPhase::Settled => agenda.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
             _ => brisk,
         };
-        let mut waiting = (0..agenda.shards.len() as u16).filter_map(|shard| microblocks.chain(ledger, shard).next());
-        let has_work = waiting.any(|next| !self.unmergeable.contains(&next.id().hash));
-        fx.reached(self.entered_at + if has_work { pace(ledger.header().transfers).min(idle) } else { idle })
+        let mergeable = |next: &&VerifiedMicroblock| !self.unmergeable.contains(&next.id().hash);
+        let waiting =
+            (0..agenda.shards.len() as u16).flat_map(|shard| microblocks.chain(ledger, shard).take_while(mergeable));
+        let rest = match waiting.map(|next| next.transfers() as usize).reduce(|sum, more| sum + more) {
+            None => idle,
+            Some(..AMPLE_BLOCK) => pace(ledger.header().transfers).min(idle),
+            Some(_) => 0,
+        };
+        fx.reached(self.entered_at + rest)
     }
 
     fn propose(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks, pending: &Pending) {

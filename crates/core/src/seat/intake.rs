@@ -8,7 +8,7 @@ use sherd_shard::{Batch, Selection};
 use crate::effects::Effects;
 
 /// A multiplication gains little from being larger than this, so a queue this long does not wait.
-const FULL_JOB: usize = 8_192;
+const FULL_JOB: usize = 6_144;
 const MAX_JOBS: usize = 8;
 
 pub(crate) struct Unchecked {
@@ -42,11 +42,32 @@ impl CheckBatches {
     }
 }
 
+/// Batches that wait to be checked together.
+#[derive(Default)]
+struct Line {
+    batches: Vec<Unchecked>,
+    transfers: usize,
+    oldest: Millis,
+}
+
+impl Line {
+    /// Takes the oldest batches, about one job's worth.
+    fn take(&mut self) -> Vec<Unchecked> {
+        let (mut count, before) = (0, self.transfers);
+        while count < self.batches.len() && before - self.transfers < FULL_JOB {
+            self.transfers -= self.batches[count].transfers;
+            count += 1;
+        }
+        self.batches.drain(..count).collect()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Intake {
-    queue: Vec<Unchecked>,
-    queued: usize,
-    oldest: Millis,
+    forwarded: Line,
+    sealed: Line,
+    /// When forwarded transfers last went to be checked.
+    gathering_since: Millis,
     jobs: usize,
     /// Of the batches queued or being checked.
     digests: FastSet<Hash>,
@@ -63,32 +84,42 @@ impl Intake {
     }
 
     pub(super) fn push(&mut self, now: Millis, unchecked: Unchecked) {
-        if self.queue.is_empty() {
-            self.oldest = now;
+        let line = if unchecked.digest.is_some() { &mut self.sealed } else { &mut self.forwarded };
+        if line.batches.is_empty() {
+            line.oldest = now;
         }
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
-        self.queued += unchecked.transfers;
-        self.queue.push(unchecked);
+        line.transfers += unchecked.transfers;
+        line.batches.push(unchecked);
     }
 
-    /// Starts checking once a job is full or the oldest batch has waited `linger`.
-    pub(super) fn advance(&mut self, fx: &mut Effects, committee: CommitteeId, linger: Millis) {
-        while !self.queue.is_empty()
-            && self.jobs < MAX_JOBS
-            && (self.queued >= FULL_JOB || (self.jobs == 0 && fx.reached(self.oldest + linger)))
-        {
-            let mut taken = 0;
-            let count = self.queue.iter().take_while(|unchecked| {
-                let room = taken < FULL_JOB;
-                taken += if room { unchecked.transfers } else { 0 };
-                room
-            });
-            let count = count.count();
-            self.queued -= taken;
+    /// Starts the checks that are due. The shard began a `rest` at `round_began`; `awaited` means that a vote waits.
+    ///
+    /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
+    /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
+    pub(super) fn advance(
+        &mut self,
+        fx: &mut Effects,
+        committee: CommitteeId,
+        round_began: Millis,
+        rest: Millis,
+        awaited: bool,
+    ) {
+        let check_at = self.sealed.oldest + if awaited { 0 } else { rest / 8 };
+        while self.is_due(fx, &self.sealed, check_at) {
             self.jobs += 1;
-            fx.run(CheckBatches { committee, batches: self.queue.drain(..count).collect() });
+            fx.run(CheckBatches { committee, batches: self.sealed.take() });
         }
+        while self.is_due(fx, &self.forwarded, round_began.max(self.gathering_since) + rest * 2 / 3) {
+            (self.jobs, self.gathering_since) = (self.jobs + 1, fx.now);
+            fx.run(CheckBatches { committee, batches: self.forwarded.take() });
+        }
+    }
+
+    fn is_due(&self, fx: &mut Effects, line: &Line, time: Millis) -> bool {
+        let full = line.transfers >= FULL_JOB && self.jobs < MAX_JOBS;
+        full || (line.transfers > 0 && self.jobs < 2 && fx.reached(time))
     }
 
     pub(super) fn on_checked(&mut self, checked: &CheckedBatches) {
@@ -106,8 +137,8 @@ impl Intake {
         let spent = |unchecked: &mut Unchecked| {
             unchecked.digest.is_some_and(|digest| applied.get(&digest) == Some(&unchecked.transfers))
         };
-        for unchecked in self.queue.extract_if(.., spent).collect::<Vec<_>>() {
-            self.queued -= unchecked.transfers;
+        for unchecked in self.sealed.batches.extract_if(.., spent).collect::<Vec<_>>() {
+            self.sealed.transfers -= unchecked.transfers;
             self.release(&unchecked);
         }
     }

@@ -16,14 +16,16 @@ use crate::effects::Effects;
 use crate::{Message, SeatStatus, Sender, Table, Write};
 
 /// The longest that a busy committee rests between blocks.
-const MAX_PACE: Millis = 300;
+const MAX_PACE: Millis = 400;
+/// A block of this many transfers is worth its round, so nobody rests while that many wait.
+const AMPLE_BLOCK: usize = 4_096;
 
 /// How long to rest after a block of this many transfers (S7).
 ///
 /// A round costs each member several pairings whatever it holds. So a round starts at once under light load, and under
-/// heavy load rounds are spaced and blocks grow.
+/// heavy load rounds are spaced and blocks grow. With a square root, the rest settles in proportion to the load.
 fn pace(transfers: u32) -> Millis {
-    MAX_PACE.min(Millis::from(transfers.saturating_sub(4)))
+    MAX_PACE.min(Millis::from(100 * transfers.saturating_sub(8)).isqrt())
 }
 
 /// A verified commit certificate, and the peer that it came from.

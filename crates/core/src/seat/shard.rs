@@ -10,7 +10,7 @@ use sherd_shard::{
 };
 
 use super::intake::{Intake, Unchecked};
-use super::{CheckedBatches, Decision, Timing, deliver, drain, pace, sender};
+use super::{AMPLE_BLOCK, CheckedBatches, Decision, Timing, deliver, drain, pace, sender};
 use crate::effects::Effects;
 use crate::fetch::{Fetch, GRACE};
 use crate::microblocks::Microblocks;
@@ -213,12 +213,14 @@ impl ShardSeat {
     ) -> Option<PeerId> {
         self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
         let rest = pace(self.parent.as_ref().map_or(0, |(_, transfers, _)| *transfers));
-        if self.is_due(fx, ledger, rest) && fx.reaches_quorum(&self.committee) {
+        if self.is_due(fx, ledger, if self.pool.pending() < AMPLE_BLOCK { rest } else { 0 })
+            && fx.reaches_quorum(&self.committee)
+        {
             self.replica.expect_block(fx.now);
         }
         let ahead = self.judge(fx, ledger);
         let awaited = self.replica.candidate().is_some();
-        self.intake.advance(fx, self.committee.id(), if awaited { 0 } else { rest / 2 });
+        self.intake.advance(fx, self.committee.id(), self.entered_at, rest, awaited);
         self.replica.tick(fx.now);
         if self.replica.must_propose() && self.chain.has_room() {
             let (header, delta) =
