@@ -15,8 +15,11 @@ mod ethereum;
 mod fault;
 pub mod limits;
 mod methods;
+mod monitor;
 mod news;
+mod page;
 mod params;
+mod proofs;
 mod routes;
 mod server;
 mod sherd;
@@ -27,3 +30,5 @@ mod whereabouts;
 mod zilliqa;
 
 pub use server::{Error, Listener, bind};
+
+const CLIENT_VERSION: &str = concat!("sherd/v", env!("CARGO_PKG_VERSION"));

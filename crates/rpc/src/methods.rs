@@ -8,10 +8,11 @@ use crate::envelope::{Answer, reply};
 use crate::ethereum::Subscriptions;
 use crate::fault::{Fault, code};
 use crate::params::Params;
-use crate::{ethereum, sherd, zilliqa};
+use crate::{ethereum, page, proofs, sherd, zilliqa};
 
 /// Each API's tables of methods.
-const FAMILIES: &[&[&[Method]]] = &[zilliqa::METHODS, ethereum::METHODS, &[sherd::METHODS, &[DISCOVER]]];
+const FAMILIES: &[&[&[Method]]] =
+    &[zilliqa::METHODS, ethereum::METHODS, page::METHODS, &[sherd::METHODS, proofs::METHODS, &[DISCOVER]]];
 
 const DISCOVER: Method = Method {
     name: "rpc.discover",

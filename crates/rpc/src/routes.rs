@@ -15,7 +15,7 @@ use soketto::handshake::http::is_upgrade_request;
 use crate::api::Api;
 use crate::fault::Fault;
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
-use crate::{dispatch, envelope, socket};
+use crate::{dispatch, envelope, monitor, page, socket};
 
 pub(crate) type Response = http::Response<Full<Bytes>>;
 
@@ -34,6 +34,9 @@ pub(crate) async fn respond(
             *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
             socket::handshake(&request)
         }
+        (&Method::GET | &Method::HEAD, "/health") => monitor::health(api).await,
+        (&Method::GET | &Method::HEAD, "/metrics") => monitor::metrics(api).await,
+        (&Method::GET | &Method::HEAD, path) if let Some(file) = page::file(path) => file,
         _ => response(StatusCode::NOT_FOUND, TEXT, "nothing is here; JSON-RPC calls are POSTed to /\n"),
     })
 }

@@ -14,6 +14,7 @@ use sherd_primitives::Hash;
 
 pub(crate) use self::offers::{answer_offer, read_offer};
 pub(crate) use self::queries::{Queries, new_block};
+pub(crate) use self::transfers::codes;
 use crate::envelope::{Answer, reply};
 use crate::fault::{Fault, code};
 use crate::methods::{Method, Param};

@@ -96,7 +96,7 @@ fn transaction(chain: &Chain, params: &Params) -> Answer {
 }
 
 /// Zilliqa's modification state and status code, and the reason in words.
-fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
+pub(crate) fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
     match whereabouts {
         Whereabouts::Final(..) => (2, 3, "it is in a final block".into()),
         Whereabouts::Surfacing => (1, 2, "it is in a block that this node is about to show".into()),

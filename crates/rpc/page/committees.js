@@ -1,0 +1,86 @@
+// The directory and each shard as a group of seats.
+
+import { byId, describe, element, hue, update } from "./dom.js";
+import { count, plural } from "./format.js";
+
+/** @import { Attendance, Member, Overview, Roster } from "./rpc.js" */
+
+/** Larger committees are drawn with small seats. */
+const MAX_ROOMY_SEATS = 24;
+/** A member's seats are drawn one by one up to here, and its description has the number. */
+const MAX_DRAWN_SEATS = 64;
+const MAX_NAMED = 3;
+
+const WORDS = {
+  leader: "leader",
+  self: "this node",
+  unseen: "not seen this epoch",
+  unconnected: "not connected",
+  benched: "benched for missing its turn",
+  down: "down",
+};
+
+/**
+ * @param {Overview} overview
+ * @param {Roster} roster
+ * @param {string} self This node's peer id.
+ */
+export function showCommittees({ committees }, roster, self) {
+  const shared = roster.directory_serves_as_shard ? " (the directory)" : "";
+  const cards = [roster.directory, ...roster.shards].map((members, at) => {
+    const [name, colour] = at === 0 ? ["Directory", "directory"] : [`Shard ${at - 1}${shared}`, hue(at - 1)];
+    return committee(name, colour, members, committees[at], self);
+  });
+  update(byId("committees"), cards);
+}
+
+/**
+ * @param {string} name
+ * @param {string} colour
+ * @param {Member[]} members
+ * @param {Attendance} attendance
+ * @param {string} self
+ */
+function committee(name, colour, members, attendance, self) {
+  const { leader, unseen, unconnected, benched, down } = attendance;
+  const own = members.flatMap(({ peer_id }, at) => (peer_id === self ? [at] : []));
+  const marked = { leader: [leader], self: own, unseen, unconnected, benched, down };
+  const sets = Object.entries(marked).map(([mark, places]) => ({
+    mark: /** @type {keyof typeof WORDS} */ (mark),
+    places: new Set(places),
+  }));
+  const drawn = members.map(({ peer_id, seats }, at) => {
+    const marks = sets.filter(({ places }) => places.has(at)).map(({ mark }) => mark);
+    const boxes = Array.from({ length: Math.min(seats, MAX_DRAWN_SEATS) }, () =>
+      element("i", ["seat", ...marks].join(" ")),
+    );
+    const member = element("li", "", element("span", "seats", ...boxes), element("small", "mono", peer_id.slice(-4)));
+    return describe(member, [peer_id, plural(seats, "seat"), ...marks.map((mark) => WORDS[mark])].join(", "));
+  });
+  const weight = members.reduce((sum, { seats }) => sum + seats, 0);
+  const figures = [plural(weight, "seat"), `height ${count(attendance.height)}`];
+  if (attendance.view) figures.push(`view ${attendance.view}`);
+  return element(
+    "article",
+    `committee ${colour}`,
+    element("div", "heading", element("h3", "", name), element("span", "", figures.join(" · "))),
+    element("ul", weight > MAX_ROOMY_SEATS ? "members dense" : "members", ...drawn),
+    verdict(members, attendance),
+  );
+}
+
+/**
+ * @param {Member[]} members
+ * @param {Attendance} attendance
+ */
+function verdict(members, { down, benched, spare_seats: spare }) {
+  /** @param {number[]} places */
+  const who = (places) =>
+    places.length > MAX_NAMED
+      ? plural(places.length, "member")
+      : places.map((at) => members[at].peer_id.slice(-4)).join(", ");
+  const margin = spare < 0 ? "No quorum" : spare === 0 ? "No seat to spare" : `${plural(spare, "seat")} to spare`;
+  if (down.length) return element("p", "verdict bad", `Down: ${who(down)}. ${margin}.`);
+  if (benched.length) return element("p", "verdict warn", `Benched: ${who(benched)}. ${margin}.`);
+  return element("p", "verdict", `${margin}.`);
+}

@@ -1,0 +1,86 @@
+// Building the page. Strings only ever become text nodes and attribute values, never markup.
+
+/** @typedef {Node | string} Child */
+
+/** @param {string} id */
+export function byId(id) {
+  const found = document.getElementById(id);
+  if (!found) throw new Error(`the page has no #${id}`);
+  return found;
+}
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {Child[]} children
+ */
+export function element(tag, className = "", ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * Leaves equal text alone, so that a selection survives and a screen reader does not repeat it.
+ * @param {string} id
+ * @param {string} text
+ */
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+/**
+ * Replaces only the children that differ, so that focus and selections elsewhere survive.
+ * @param {Element} parent
+ * @param {Element[]} children
+ */
+export function update(parent, children) {
+  children.forEach((child, at) => {
+    const old = parent.children[at];
+    if (!old) parent.append(child);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+}
+
+/**
+ * @param {"block" | "transfer" | "address"} kind
+ * @param {string | number} name
+ * @param {Child} text
+ * @param {number} from The first of a block's transfers to show.
+ */
+export function link(kind, name, text = String(name), from = 0) {
+  const made = element("a", kind === "block" ? "" : "mono", text);
+  made.setAttribute("href", `#/${kind}/${encodeURIComponent(name)}${from ? `/${from}` : ""}`);
+  return made;
+}
+
+/** @param {string} text */
+export const mono = (text) => element("span", "mono", text);
+
+/**
+ * A row for each label that has a value.
+ * @param {Record<string, Child | null | false>} rows
+ */
+export function facts(rows) {
+  return Object.entries(rows).flatMap(([label, value]) =>
+    value ? [element("dl", "fact", element("dt", "", label), element("dd", "", value))] : [],
+  );
+}
+
+/**
+ * Gives a picture the words that a pointer or a screen reader shows for it.
+ * @param {HTMLElement} picture
+ * @param {string} words
+ */
+export function describe(picture, words) {
+  picture.title = picture.ariaLabel = words;
+  return picture;
+}
+
+/**
+ * The colour that a shard has everywhere on the page.
+ * @param {number} shard
+ */
+export const hue = (shard) => `hue-${shard % 6}`;

@@ -1,0 +1,78 @@
+// Polls the node once a second while the page is visible. Each part keeps a fixed amount of the past.
+
+import { lastHeight, showBlocks } from "./blocks.js";
+import { showCommittees } from "./committees.js";
+import { byId, setText } from "./dom.js";
+import { showEpoch } from "./epoch.js";
+import { capitalize, count, moment, shorten } from "./format.js";
+import { showNode } from "./node.js";
+import { Refusal, call } from "./rpc.js";
+import { startSearch } from "./search.js";
+import { recordTotals, showThroughput } from "./throughput.js";
+import { addToWallet } from "./wallet.js";
+
+/** @import { Overview, Roster, Status } from "./rpc.js" */
+
+const POLL_MS = 1000;
+/** A wait for a block that is worth showing, though the node does not call it a stall yet. */
+const SLOW_MS = 6000;
+
+/** @type {Roster | undefined} */
+let roster;
+/** @type {{ at: number, genesis: string, chainId: number } | undefined} */
+let contact;
+
+/**
+ * @param {string} state
+ * @param {string} explanation
+ */
+function showState(state, explanation = "") {
+  document.body.dataset.state = state;
+  document.title = state === "live" ? "sherd" : `${capitalize(state)} · sherd`;
+  setText("state", capitalize(state));
+  setText("banner", explanation);
+  byId("banner").hidden = !explanation;
+}
+
+async function refresh() {
+  const after = lastHeight();
+  /** @type {[Status, Overview]} */
+  const [status, overview] = await Promise.all([call("sherd_status"), call("sherd_getOverview", after)]);
+  // Another network has taken this port, as after `sherd testnet reset`.
+  if (contact && contact.genesis !== status.genesis_hash) return location.reload();
+  const { blocks, health } = overview;
+  if (blocks.length && blocks[0].height - 1 !== after) recordTotals(await call("sherd_getTotals"));
+  if (roster?.epoch !== overview.epoch) roster = /** @type {Roster} */ (await call("sherd_getRoster", overview.epoch));
+  contact = { at: Date.now(), genesis: status.genesis_hash, chainId: overview.eth_chain_id };
+
+  if (health.state !== "live") showState(health.state, `${capitalize(health.reason)}.`);
+  else showState(health.last_block_age_ms > SLOW_MS ? "waiting" : "live");
+  byId("live").hidden = false;
+  setText("height", count(status.height));
+  setText("transfers", count(status.total_transfers));
+  setText("accounts", count(status.accounts));
+  setText("network", `sherd ${overview.version} · chain ${status.chain_id} · genesis ${shorten(status.genesis_hash)}`);
+  showEpoch(status, overview);
+  showBlocks(blocks, roster.shards.length);
+  showCommittees(overview, roster, status.peer_id);
+  showNode(status);
+  recordTotals(blocks.map((block) => [block.timestamp_ms, block.total_transfers]));
+  showThroughput(health.last_block_age_ms);
+}
+
+async function poll() {
+  try {
+    if (!document.hidden) await refresh();
+  } catch (error) {
+    const cause = error instanceof Refusal ? `The node refuses: ${error.message}.` : "The node does not answer.";
+    showState(
+      "unreachable",
+      `${cause} ${contact ? `This is how things stood on ${moment(contact.at)}. ` : ""}Trying again.`,
+    );
+  }
+  setTimeout(poll, POLL_MS);
+}
+
+byId("add-to-wallet").addEventListener("click", () => contact && addToWallet(contact.chainId));
+startSearch();
+poll();

@@ -1,0 +1,178 @@
+// Search, and the link that each block, transfer and address has: #/KIND/NAME, then /FROM for a page of transfers.
+
+import { byId, element, facts, link, mono, setText, update } from "./dom.js";
+import { capitalize, coins, count, moment, plural, shorten } from "./format.js";
+import { Refusal, call } from "./rpc.js";
+
+/**
+ * @typedef {{ id: string, form: string, from: string, to: string, amount: string, fee: string, nonce: number }} Transfer
+ * @typedef {{ kind: "block", block: import("./rpc.js").Block, hash: string, state_root: string, proposer: string | null,
+ *   signers: number, page_size: number, transfers: Transfer[], transfers_missing: string | null }} FoundBlock
+ * @typedef {{ kind: "transfer", transfer: Transfer, stage: string, reason: string, height: number | null,
+ *   timestamp_ms: number | null }} FoundTransfer
+ * @typedef {{ kind: "address", address: string, bech32: string, account: { balance: string, nonce: number } | null,
+ *   shard: number, height: number }} FoundAddress
+ * @typedef {{ title: string, body: HTMLElement[], path?: string, mayChange: boolean }} Result
+ */
+
+const REFRESH_MS = 2000;
+
+/** Counts look-ups, so that a slow answer never replaces a later one. */
+let latest = 0;
+
+/** Shows what the address bar names, now and whenever that changes. */
+export function startSearch() {
+  const query = /** @type {HTMLInputElement} */ (byId("query"));
+  byId("search").addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (query.value.trim()) location.hash = `#/search/${encodeURIComponent(query.value.trim())}`;
+  });
+  addEventListener("keydown", (event) => {
+    if (event.target === query || document.querySelector("dialog[open]")) return;
+    if (event.key === "Escape" && !byId("result").hidden) location.hash = "#/";
+    if (event.key === "/") {
+      event.preventDefault();
+      query.select();
+    }
+  });
+  addEventListener("hashchange", () => show(++latest, true));
+  show(++latest, true);
+}
+
+/**
+ * @param {number} turn
+ * @param {boolean} first
+ */
+async function show(turn, first) {
+  if (turn !== latest) return;
+  const [, , name, from] = location.hash.split("/");
+  const panel = byId("result");
+  if (!name) {
+    panel.hidden = true;
+    return;
+  }
+  if (first || !document.hidden) {
+    const { title, body, path, mayChange } = await find(name, Number(from) || 0);
+    if (turn !== latest) return;
+    if (path && location.hash.startsWith("#/search/")) history.replaceState(null, "", `#/${path}`);
+    setText("result-title", title);
+    update(byId("result-body"), body);
+    panel.hidden = false;
+    if (first) panel.focus();
+    if (!mayChange) return;
+  }
+  setTimeout(() => show(turn, false), REFRESH_MS);
+}
+
+/**
+ * @param {string} name
+ * @param {number} from
+ * @returns {Promise<Result>}
+ */
+async function find(name, from) {
+  /** @type {(title: string, text: string, mayChange: boolean) => Result} */
+  const note = (title, text, mayChange) => ({ title, body: [element("p", "", text)], mayChange });
+  try {
+    const text = decodeURIComponent(name);
+    /** @type {FoundBlock | FoundTransfer | FoundAddress | null} */
+    const found = await call("sherd_search", text, from);
+    if (found?.kind === "block") return block(found, from);
+    if (found?.kind === "transfer") return transfer(found);
+    if (found?.kind === "address") return address(found);
+    return note("Not found", `This node knows no block or transfer ${text}. Only a lookup node knows them all.`, true);
+  } catch (error) {
+    if (error instanceof URIError) return note("Not found", "The link is damaged.", false);
+    if (error instanceof Refusal)
+      return note("Not found", `${capitalize(error.message.replace(/^parameter .*?: /, ""))}.`, false);
+    return note("No answer", "The node cannot be reached. Trying again.", true);
+  }
+}
+
+/**
+ * @param {FoundBlock} found
+ * @param {number} from
+ * @returns {Result}
+ */
+function block(found, from) {
+  const { height, epoch, hands_over, view, microblocks, transfers, timestamp_ms } = found.block;
+  const merged = microblocks.map((it) => `shard ${it.shard} no. ${count(it.height)} (${count(it.transfers)})`);
+  const neighbours = [height - 1, height + 1]
+    .filter((it) => it >= 0)
+    .map((it) => link("block", it, `Block ${count(it)}`));
+  const body = facts({
+    Hash: mono(found.hash),
+    Time: moment(timestamp_ms),
+    Epoch: `${count(epoch)}${hands_over ? ", of which it is the last block" : ""}`,
+    Proposer: found.proposer && mono(found.proposer),
+    Certificate: height > 0 && `${plural(found.signers, "signer")}; proposed in view ${view}`,
+    "State root": mono(found.state_root),
+    Microblocks: capitalize(merged.join(", ")) || "None",
+    Transfers: count(transfers),
+    Neighbours: element("span", "links", ...neighbours),
+  });
+  if (found.transfers_missing) body.push(element("p", "", `${capitalize(found.transfers_missing)}.`));
+  if (found.transfers.length) body.push(table(found.transfers), pager(found, from));
+  return { title: `Block ${count(height)}`, body, path: `block/${height}`, mayChange: false };
+}
+
+/** @param {Transfer[]} transfers */
+function table(transfers) {
+  /** @type {(tag: string, cells: import("./dom.js").Child[]) => HTMLElement} */
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+  const rows = transfers.map(({ id, from, to, amount }) =>
+    row("td", [
+      link("transfer", id, shorten(id)),
+      link("address", from, shorten(from)),
+      link("address", to, shorten(to)),
+      coins(amount),
+    ]),
+  );
+  return element("div", "scroll", element("table", "", row("th", ["Transfer", "From", "To", "Amount"]), ...rows));
+}
+
+/**
+ * @param {FoundBlock} found
+ * @param {number} from
+ */
+function pager({ block: { height, transfers: total }, transfers, page_size: size }, from) {
+  const end = from + transfers.length;
+  const parts = [element("span", "", `${count(from + 1)} to ${count(end)} of ${count(total)}`)];
+  if (from > 0) parts.push(link("block", height, "Previous", Math.max(0, from - size)));
+  if (end < total) parts.push(link("block", height, "Next", end));
+  return element("p", "links", ...parts);
+}
+
+/**
+ * @param {FoundTransfer} found
+ * @returns {Result}
+ */
+function transfer({ transfer: { id, form, from, to, amount, fee, nonce }, stage, reason, height, timestamp_ms }) {
+  const body = facts({
+    Id: mono(id),
+    Status: element("span", "", element("b", `stage-${stage}`, capitalize(stage)), `: ${reason}`),
+    Block: height !== null && link("block", height, count(height)),
+    Time: timestamp_ms !== null && moment(timestamp_ms),
+    From: link("address", from),
+    To: link("address", to),
+    Amount: coins(amount),
+    Fee: coins(fee),
+    Form: `${capitalize(form)}, with nonce ${nonce}`,
+  });
+  return { title: "Transfer", body, path: `transfer/${id}`, mayChange: stage === "pending" };
+}
+
+/**
+ * @param {FoundAddress} found
+ * @returns {Result}
+ */
+function address({ address, bech32, account, shard, height }) {
+  const body = facts({
+    Bech32: mono(bech32),
+    Hex: mono(address),
+    Balance: account ? coins(account.balance) : "Nothing: this address has no account",
+    Sent: plural(account?.nonce ?? 0, "transfer"),
+    Shard: `${shard} debits it in this epoch`,
+    "As of block": count(height),
+  });
+  return { title: "Address", body, path: `address/${address}`, mayChange: true };
+}

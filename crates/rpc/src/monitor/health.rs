@@ -1,0 +1,91 @@
+//! A node is healthy only while it follows a live chain.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::Serialize;
+use sherd_consensus::{Height, View};
+use sherd_core::Status;
+use sherd_primitives::{Group, Millis};
+
+use crate::chain::Chain;
+
+/// Longer than three dead leaders in a row take to pass, with the default timeouts.
+const STALL_MS: Millis = 20_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Live,
+    Syncing,
+    Stalled,
+    Stuck,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Health {
+    pub(super) healthy: bool,
+    state: State,
+    reason: String,
+    height: Height,
+    /// The directory's view if this node sits in it, and otherwise the view that made the last block.
+    view: View,
+    peers: usize,
+    pub(super) last_block_age_ms: Millis,
+}
+
+impl Health {
+    /// `status` is `None` if the protocol thread gave none.
+    pub(crate) fn of(chain: &Chain, status: Option<&Status>) -> Self {
+        let (header, node) = (chain.latest().header(), &chain.api.node);
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
+        let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
+        let limit = STALL_MS.max(2 * node.genesis().timing.step_cap_ms());
+        let (state, reason) = judge(status.map(|status| status.syncing), age, limit, peers);
+        let seat = status.iter().flat_map(|status| &status.seats).find(|seat| seat.group == Group::Directory);
+        Self {
+            healthy: state == State::Live,
+            state,
+            reason,
+            height: header.height,
+            view: seat.map_or(header.origin.view, |seat| seat.view),
+            peers,
+            last_block_age_ms: age,
+        }
+    }
+}
+
+/// The timestamp exposes a node that restarted into a halt, and the node's own count is proof against a slow clock.
+fn age(now: Millis, timestamp: Millis, status: Option<&Status>) -> Millis {
+    let skew = status.and_then(|status| status.clock_skew).unwrap_or(0);
+    let by_timestamp = now.saturating_add_signed(skew.saturating_neg()).saturating_sub(timestamp);
+    by_timestamp.max(status.map_or(0, |status| status.last_block_age))
+}
+
+fn judge(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
+    match syncing {
+        None => (State::Stuck, "the protocol thread does not answer; check the node's log, disk and load".into()),
+        Some(true) => (State::Syncing, "the node is catching up with the chain".into()),
+        Some(false) if age > limit => {
+            let cause = match peers {
+                0 => "the node has no peers, so check its network and bootnodes",
+                _ => "the directory may have lost its quorum, or this node is cut off from it",
+            };
+            (State::Stalled, format!("no final block for {} s: {cause}", age / 1_000))
+        }
+        Some(false) => (State::Live, "the node follows a live chain".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_answering_node_with_a_recent_block_is_live() {
+        let state = |syncing, age| judge(syncing, age, STALL_MS, 0).0;
+        assert_eq!(state(Some(false), STALL_MS), State::Live);
+        assert_eq!(state(Some(false), STALL_MS + 1), State::Stalled);
+        assert_eq!(state(Some(true), 0), State::Syncing);
+        assert_eq!(state(None, 0), State::Stuck);
+    }
+}

@@ -1,0 +1,114 @@
+//! One box finds a block, a transfer or an address, however it is spelled.
+
+use serde_json::{Value, json};
+use sherd_consensus::Height;
+use sherd_primitives::{Address, Form, Hash, Transfer};
+use sherd_shard::Standing;
+
+use super::overview::summary;
+use crate::chain::Chain;
+use crate::envelope::{Answer, Text, reply};
+use crate::fault::Fault;
+use crate::methods::Run::Blocking;
+use crate::methods::{Method, Param};
+use crate::params::{Number, Params};
+use crate::whereabouts::Whereabouts;
+use crate::zilliqa;
+
+/// How many of a block's transfers one result shows.
+const PAGE: u32 = 20;
+/// Longer text is a hash or an address, even if it is all digits.
+const MAX_HEIGHT_LENGTH: usize = 20;
+
+pub(super) const METHODS: &[Method] = &[Method {
+    name: "sherd_search",
+    summary: "The block, transfer or account that a text names, or null.",
+    params: &[
+        Param::new("text", "string", "A height, a block's hash, a transfer's id or an address."),
+        Param::number("from", "The first of the 20 transfers to show of a block.").optional(),
+    ],
+    result: "object|null",
+    run: Blocking(search),
+}];
+
+fn search(chain: &Chain, params: &Params) -> Answer {
+    let text = params.required::<Text>(0)?.0;
+    let text = text.trim_matches(|it: char| it.is_whitespace() || it == '\u{feff}');
+    let from = params.optional(1)?.map_or(0, |Number(from)| u32::try_from(from).unwrap_or(u32::MAX));
+    let digits = text.trim_start_matches('#').replace(',', "");
+    if let Some(height) = Number::parse(&digits).filter(|_| digits.len() <= MAX_HEIGHT_LENGTH) {
+        reply(block(chain, height, from)?)
+    } else if let Ok(hash) = text.parse::<Hash>() {
+        match chain.archive().height_of(&hash)? {
+            Some(height) => reply(block(chain, height, from)?),
+            None => reply(chain.find(hash)?.map(|(transfer, whereabouts)| found_transfer(&transfer, &whereabouts))),
+        }
+    } else if let Ok(address) = Address::parse_lenient(text) {
+        reply(account(chain, address))
+    } else {
+        Err(params.invalid(0, "expected a height, 64 hex digits, or an address as zil1… or 40 hex digits"))
+    }
+}
+
+fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, Fault> {
+    let Some(certified) = chain.block(height)? else { return Ok(None) };
+    let (block, header) = (&certified.block, &certified.block.header);
+    // Most nodes keep no bodies, and can still show the rest.
+    let transfers = chain.transfers(block, from..from.saturating_add(PAGE));
+    Ok(Some(json!({
+        "kind": "block",
+        "block": summary(chain, block)?,
+        "hash": header.hash(),
+        "state_root": header.state_root,
+        "proposer": chain.proposer(header).ok().filter(|_| height > 0).map(|identity| identity.peer_id),
+        "signers": certified.certificate.votes.signers.count(),
+        "page_size": PAGE,
+        "transfers": transfers.iter().flatten().map(show).collect::<Value>(),
+        "transfers_missing": transfers.as_ref().err().map(|fault| &fault.message),
+    })))
+}
+
+fn show(transfer: &Transfer) -> Value {
+    let (form, spell): (_, fn(&Address) -> String) = match transfer.form() {
+        Form::Zilliqa => ("zilliqa", Address::to_bech32),
+        Form::Ethereum => ("ethereum", Address::to_eip55),
+    };
+    json!({
+        "id": transfer.id(),
+        "form": form,
+        "from": spell(&transfer.sender()),
+        "to": spell(&transfer.recipient()),
+        "amount": transfer.amount(),
+        "fee": transfer.fee(),
+        // As its sender wrote it: Zilliqa's form counts from 1.
+        "nonce": transfer.nonce().saturating_add((transfer.form() == Form::Zilliqa).into()),
+    })
+}
+
+fn found_transfer(transfer: &Transfer, whereabouts: &Whereabouts) -> Value {
+    let (stage, header) = match whereabouts {
+        Whereabouts::Final(header, _) => ("final", Some(header)),
+        Whereabouts::Pooled(Standing::Dropped(_)) => ("dropped", None),
+        _ => ("pending", None),
+    };
+    json!({
+        "kind": "transfer",
+        "transfer": show(transfer),
+        "stage": stage,
+        "reason": zilliqa::codes(whereabouts).2,
+        "height": header.map(|header| header.height),
+        "timestamp_ms": header.map(|header| header.timestamp),
+    })
+}
+
+fn account(chain: &Chain, address: Address) -> Value {
+    let ledger = chain.latest();
+    json!({
+        "kind": "address",
+        "address": address.to_eip55(),
+        "bech32": address.to_bech32(),
+        "account": ledger.state().get(&address),
+        "shard": address.shard(ledger.committees().shards.len()),
+        "height": ledger.height(),
+    })
+}
