@@ -1,7 +1,9 @@
-//! What a user's side of the network needs: a JSON-RPC client and wallet files.
+//! What a user's side of the network needs: a JSON-RPC client, wallet files and a light client.
 
 mod account;
 mod call;
+mod light;
+mod resolver;
 mod rpc;
 mod status;
 mod text;
@@ -9,6 +11,7 @@ mod url;
 mod wallet;
 
 pub use call::{Batch, Call};
+pub use light::{LightClient, ProvenAccount, VerifyError};
 pub use rpc::{Fault, Rpc, RpcError, RpcFailure};
 pub use status::{Stage, TransferStatus, WaitError};
 pub use text::{printable, read_text};
