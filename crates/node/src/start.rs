@@ -48,6 +48,8 @@ pub struct Settings {
     pub external: Vec<Multiaddr>,
     /// Peers to start from.
     pub bootnodes: Vec<Multiaddr>,
+    /// How many of its users' transfers it holds.
+    pub limits: OutboxLimits,
 }
 
 /// Why a node did not start.
@@ -114,6 +116,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         listen,
         external,
         bootnodes,
+        limits,
     } = settings;
     let (genesis, crypto, stopwatch) =
         (Arc::new(genesis), Arc::new(RealCrypto::default()) as Arc<dyn Crypto>, Stopwatch(Instant::now()));
@@ -126,7 +129,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         lookup,
         keep_epochs: keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / genesis.timing.epoch_ms)),
         checkpoint,
-        limits: OutboxLimits::default(),
+        limits,
     };
     let mut node = Node::boot(config, genesis.clone(), crypto.clone(), &database, stopwatch.read())?;
     let network =
