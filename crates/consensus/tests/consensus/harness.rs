@@ -93,6 +93,7 @@ pub(crate) struct Node {
     replica: Option<Replica<Toy>>,
     disk: Option<Vec<u8>>,
     signed: BTreeMap<(Height, View, Phase), Hash>,
+    /// Once this is set the node rests, as if its owner had fetched the block at once.
     pub(crate) decided: Option<(Hash, Certificate)>,
     pub(crate) proposes_invalid_blocks: bool,
     pub(crate) fuse: Option<Fuse>,
@@ -194,7 +195,7 @@ impl Net {
     /// Does an owner's duties: judge, tick, propose, save, send.
     fn poll(&mut self, index: MemberIndex) {
         let node = &mut self.nodes[usize::from(index)];
-        let Some(replica) = &mut node.replica else { return };
+        let (Some(replica), None) = (&mut node.replica, &node.decided) else { return };
         replica.tick(self.now);
         match replica.candidate().map(|candidate| candidate.block.payload) {
             Some(INVALID) => replica.refuse(),
@@ -255,7 +256,7 @@ impl Net {
     /// Hands one node a message as if `from` had sent it.
     pub(crate) fn tell(&mut self, to: MemberIndex, from: MemberIndex, message: Message<Toy>) {
         let now = self.now;
-        if let Some(replica) = &mut self.node(to).replica {
+        if let Node { replica: Some(replica), decided: None, .. } = self.node(to) {
             replica.receive(now, from, message);
         }
         self.poll(to);
@@ -285,9 +286,8 @@ impl Net {
         let end = self.now + duration;
         loop {
             self.deliver(&mut passes);
-            let Some(next) = self.nodes.iter().filter_map(|node| node.replica.as_ref()?.wake_at()).min() else {
-                return;
-            };
+            let undecided = self.nodes.iter().filter(|node| node.decided.is_none());
+            let Some(next) = undecided.filter_map(|node| node.replica.as_ref()?.wake_at()).min() else { return };
             assert!(next > self.now, "a timer is due, and ticking did not clear it");
             self.now = next.min(end);
             if next > end {

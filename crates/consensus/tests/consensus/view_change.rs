@@ -51,6 +51,17 @@ fn scenario_1_one_report_of_a_prepared_block_is_enough_to_keep_it() {
 }
 
 #[test]
+fn scenario_1_a_member_shown_a_commit_certificate_without_its_block_keeps_voting() {
+    let mut net = Net::of(4);
+    let [leader, _, starved] = net.line();
+    net.want_block();
+    net.deliver(|letter| letter.certifies(Phase::Commit) == (letter.to == starved));
+    net.stop(leader);
+    assert!(net.node(starved).decided.take().is_some(), "it heard of the commit, and its fetch finds nobody");
+    assert_eq!(net.finish(), net.blocks[0]);
+}
+
+#[test]
 fn scenario_4_blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
     let mut net = Net::of(7);
     let [a, b, c, waiting] = net.line();
