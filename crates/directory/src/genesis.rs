@@ -192,6 +192,10 @@ impl Genesis {
         within("wanted_seats", seating.wanted_seats, 1, seating.max_seats.into())?;
         within("min_shard_size", seating.min_shard_size, 1, seating.max_seats.into())?;
         within("max_shards", seating.max_shards, 1, Self::MAX_SHARDS)?;
+        // A view proof, at its worst, grows with the square of a committee, and must fit the urgent lane.
+        let ring = u64::from(seating.max_seats);
+        let largest = ring.div_ceil(seating.max_shards.into()).max(2 * u64::from(seating.min_shard_size) - 1).min(ring);
+        within("the largest shard that these sizes allow", largest, 1, Self::MAX_DIRECTORY)?;
         within("min_difficulty", seating.min_difficulty.0, 1, 1 << 56)?;
         within("first_difficulty", seating.first_difficulty.0, seating.min_difficulty.0, 1 << 56)
     }
