@@ -7,14 +7,16 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use ureq::unversioned::transport::DefaultConnector;
 use ureq::{Agent, Proxy};
 
+use crate::resolver::QuickResolver;
 use crate::{Batch, Call, RpcUrl, printable};
 
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const IDLE_CONNECTIONS: usize = 64;
+const IDLE_CONNECTIONS: usize = 256;
 
 /// A connection to one node. Clones share a pool of kept-alive sockets.
 #[derive(Debug, Clone)]
@@ -95,7 +97,8 @@ impl Rpc {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .max_idle_connections(IDLE_CONNECTIONS)
             .max_idle_connections_per_host(IDLE_CONNECTIONS);
-        Self { url, agent: config.build().new_agent(), timeout: DEFAULT_TIMEOUT }
+        let agent = Agent::with_parts(config.build(), DefaultConnector::default(), QuickResolver);
+        Self { url, agent, timeout: DEFAULT_TIMEOUT }
     }
 
     /// The same connection, with another limit than 30 s on each request.

@@ -21,9 +21,14 @@ impl RpcUrl {
     /// Whether it names this machine, which a proxy could not reach.
     pub fn is_local(&self) -> bool {
         let host = self.0.host().unwrap_or_default();
-        let ip = host.trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical());
-        host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+        let ip = ip_of(&self.0).map(|ip| ip.to_canonical());
+        host.eq_ignore_ascii_case("localhost") || ip.is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
+}
+
+/// The host, if it is an address and not a name.
+pub(crate) fn ip_of(uri: &Uri) -> Option<IpAddr> {
+    uri.host()?.trim_matches(['[', ']']).parse().ok()
 }
 
 impl FromStr for RpcUrl {
