@@ -44,7 +44,7 @@ pub(super) const METHODS: &[Method] = &[
         summary: "This release of sherd.",
         params: &[],
         result: "string",
-        run: Instant(|_, _| reply(concat!("sherd/v", env!("CARGO_PKG_VERSION")))),
+        run: Instant(|_, _| reply(crate::CLIENT_VERSION)),
     },
 ];
 

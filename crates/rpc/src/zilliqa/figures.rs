@@ -54,6 +54,13 @@ pub(super) const METHODS: &[Method] = &[
         "object",
         Instant(|_, _| reply(json!({ "Version": concat!("v", env!("CARGO_PKG_VERSION")), "Commit": "" }))),
     ),
+    figure("GetClientVersion", "This release of sherd.", "string", Instant(|_, _| reply(crate::CLIENT_VERSION))),
+    figure(
+        "GetProtocolVersion",
+        "The format version of the network's genesis.",
+        "string",
+        Instant(|chain, _| reply(chain.latest().genesis().version.to_string())),
+    ),
     figure(
         "GetNodeType",
         "Lookup if this node keeps every transfer, and otherwise Seed.",

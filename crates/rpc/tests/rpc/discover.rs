@@ -1,0 +1,76 @@
+//! The OpenRPC document, the manual and the server all describe the same methods.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use sherd_client::Call;
+use sherd_primitives::{Form, Transfer};
+
+use crate::network::{PAYEE, pay, solo};
+use crate::sockets::Socket;
+
+const MANUAL: &str = include_str!("../../../../docs/rpc.md");
+
+fn first_param(transfer: &Transfer) -> Value {
+    serde_json::from_slice::<Value>(&Call::submit(transfer).encode()).unwrap()["params"][0].take()
+}
+
+fn fits(value: &Value, schema: &Value) -> bool {
+    schema["type"].as_array().unwrap().iter().any(|name| match name.as_str().unwrap() {
+        "null" => value.is_null(),
+        "boolean" => value.is_boolean(),
+        "integer" => value.is_u64(),
+        "number" => value.is_number(),
+        "string" => value.is_string(),
+        "array" => value.is_array(),
+        "object" => value.is_object(),
+        other => panic!("JSON has no type {other}"),
+    })
+}
+
+#[test]
+fn every_documented_method_takes_its_parameters_and_gives_its_result() {
+    let (node, transfer) = (solo(), pay(1, Form::Ethereum, 0));
+    let height = node.settle(std::slice::from_ref(&transfer));
+    let example = |param: &Value| match param["name"].as_str().unwrap() {
+        "address" => json!(PAYEE),
+        "id" => json!(transfer.id()),
+        "height" | "block" => json!(height),
+        "page" if param["required"] == true => json!(1),
+        "epoch" | "shard" | "page" | "index" | "count" => json!(0),
+        "transfer" => first_param(&pay(2, Form::Zilliqa, 0)),
+        "transaction" => first_param(&transfer),
+        "call" | "filter" => json!({ "to": PAYEE }),
+        "slot" | "subscription" => json!("0x0"),
+        "percentiles" => json!([50]),
+        "whole" => json!(true),
+        "kind" => json!("logs"),
+        other => panic!("give this test an example of {other}"),
+    };
+    let mut socket = Socket::open(&node);
+    for method in node.ask("rpc.discover", ())["methods"].as_array().unwrap() {
+        let (name, params) = (method["name"].as_str().unwrap(), method["params"].as_array().unwrap());
+        assert!(params.iter().all(|param| fits(&example(param), &param["schema"])), "{name}");
+        let required = params.iter().filter(|param| param["required"] == true).count();
+        for given in 0..=params.len() {
+            let reply = socket.call(name, params[..given].iter().map(example).collect());
+            match reply.get("result") {
+                Some(result) => {
+                    assert!(given >= required && fits(result, &method["result"]["schema"]), "{name}: {reply}")
+                }
+                None => assert!(given < required && reply.to_string().contains("it is missing"), "{name}: {reply}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_manual_names_exactly_the_served_methods() {
+    let methods = solo().ask("rpc.discover", ())["methods"].take();
+    let served: Vec<_> = methods.as_array().unwrap().iter().map(|method| method["name"].as_str().unwrap()).collect();
+    let method_tables = MANUAL.split("\n| Method |").skip(1).map(|rest| rest.split("\n\n").next().unwrap());
+    let first_cells = method_tables.flat_map(str::lines).filter_map(|row| row.strip_prefix("| `")?.split(" | ").next());
+    let named: BTreeSet<_> = first_cells.flat_map(|cell| cell.split(", ")).map(|name| name.trim_matches('`')).collect();
+    assert_eq!(named, served.iter().copied().collect());
+    assert_eq!(named.len(), served.len(), "a name is served twice");
+}

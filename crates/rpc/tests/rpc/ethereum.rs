@@ -1,0 +1,74 @@
+//! Ethereum's methods agree with what happened.
+
+use serde_json::{Value, json};
+use sherd_primitives::{Amount, Form, Hash};
+
+use crate::network::{PAYEE, RULES, hex, pay, solo, until};
+
+#[test]
+fn transfers_of_both_forms_read_back_with_their_blocks() {
+    let node = solo();
+    for form in [Form::Ethereum, Form::Zilliqa] {
+        let transfer = pay(1, form, 0);
+        let height = hex(node.settle(std::slice::from_ref(&transfer)));
+        let (receipt, shown) = (
+            node.ask("eth_getTransactionReceipt", [transfer.id()]),
+            node.ask("eth_getTransactionByHash", [transfer.id()]),
+        );
+        let fields = ["status", "gasUsed", "cumulativeGasUsed", "transactionIndex"].map(|field| &receipt[field]);
+        assert_eq!(fields, ["0x1", "0x5208", "0x5208", "0x0"]);
+        assert_eq!(receipt["effectiveGasPrice"], hex(transfer.fee().0 / 21_000));
+        let fields = ["from", "to", "value", "nonce", "blockNumber"].map(|field| shown[field].clone());
+        assert_eq!(fields, [json!(transfer.sender()), json!(PAYEE), hex(Amount::coins(1).0), hex(0), height.clone()]);
+
+        let block = node.ask("eth_getBlockByNumber", (&height, false));
+        assert_eq!([&block["hash"], &block["transactions"]], [&receipt["blockHash"], &json!([transfer.id()])]);
+        assert_eq!(block["baseFeePerGas"], node.ask("eth_gasPrice", ()));
+        assert_eq!(node.ask("eth_getBlockByHash", (&block["hash"], true))["transactions"], json!([shown]));
+        assert_eq!(node.ask("eth_getTransactionByBlockNumberAndIndex", (&height, "0x0")), shown);
+        assert_eq!(node.ask("eth_getTransactionByBlockHashAndIndex", (&block["hash"], u64::MAX)), Value::Null);
+        assert_eq!(node.ask("eth_getBlockReceipts", [&height]), json!([receipt]));
+        assert_eq!(node.ask("eth_getBlockTransactionCountByNumber", [&height]), "0x1");
+    }
+    assert_eq!(node.ask("eth_getBlockByNumber", [hex(u64::MAX)]), Value::Null);
+    assert_eq!(node.ask("eth_getBlockByHash", [Hash::ZERO]), Value::Null);
+}
+
+#[test]
+fn a_past_balance_is_the_past_one_or_an_error_and_never_todays() {
+    let node = solo();
+    let height = node.settle(&[pay(1, Form::Ethereum, 0)]);
+    let hash = node.ask("sherd_getBlock", [height - 1])["hash"].take();
+    for before in [hex(height - 1), json!({ "blockHash": hash }), json!("earliest")] {
+        assert_eq!(node.ask("eth_getBalance", (PAYEE, before)), "0x0");
+    }
+    for after in [hex(height), json!("safe"), json!("finalized"), json!("pending"), Value::Null] {
+        assert_eq!(node.ask("eth_getBalance", (PAYEE, after)), hex(Amount::coins(1).0));
+    }
+    assert!(node.refusal("eth_getBalance", (PAYEE, hex(u64::MAX))).message.starts_with("header not found"));
+
+    // Each transfer brings a block at once, which is quicker than waiting for idle ones.
+    let mut nonces = 1..;
+    let gone = until("the state is let go", || {
+        node.accept(&[pay(1, Form::Ethereum, nonces.next()?)]);
+        node.rpc.call::<Value>("eth_getBalance", (PAYEE, "earliest")).inspect(|old| assert_eq!(old, "0x0")).err()
+    });
+    assert!(gone.fault().unwrap().message.contains("is not kept"), "{gone}");
+}
+
+#[test]
+fn fee_queries_give_the_fixed_base_fee_and_refuse_contracts() {
+    let node = solo();
+    let (height, base) = (node.settle(&[pay(1, Form::Ethereum, 0)]), hex(RULES.min_ethereum_price.0));
+    let history = node.ask("eth_feeHistory", ("0x2", hex(height), [25, 75]));
+    assert_eq!([&history["oldestBlock"], &history["baseFeePerGas"]], [&hex(height - 1), &json!([base, base, base])]);
+    assert_eq!(history["reward"], json!([["0x0", "0x0"], ["0x0", "0x0"]]));
+    assert!(history["gasUsedRatio"][0] == 0.0 && history["gasUsedRatio"][1].as_f64() > Some(0.0));
+    assert_eq!(node.ask("eth_feeHistory", (u64::MAX, "latest"))["oldestBlock"], "0x0");
+
+    assert_eq!(node.ask("eth_estimateGas", [json!({ "to": PAYEE, "data": "0x", "value": "0x1" })]), "0x5208");
+    assert!(
+        node.refusal("eth_estimateGas", [json!({ "to": PAYEE, "input": "0x01" })]).message.contains("contract calls")
+    );
+    assert!(node.refusal("eth_estimateGas", [json!({ "data": "0x01" })]).message.contains("contract creation"));
+}

@@ -1,0 +1,162 @@
+//! What becomes of transfers between submission and a final block.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use sherd_client::{Call, Fault, Stage};
+use sherd_primitives::{Amount, EthereumPrice, Form, Signed, Transfer};
+use sherd_shard::OutboxLimits;
+
+use crate::network::{Node, PATIENCE, PAYEE, Plan, RULES, halted, hex, key, pay, plain, solo, until};
+
+/// A rival to `pay(from, Form::Ethereum, nonce)` at a multiple of the lowest price.
+fn bid(from: u8, nonce: u64, times: u64, amount: Amount) -> Transfer {
+    let price = EthereumPrice::Legacy(RULES.min_ethereum_price.checked_mul(times).unwrap());
+    Transfer::from_ethereum(&key(from).sign_ethereum(PAYEE, amount, nonce, price, RULES.eth_chain_id()), &RULES)
+        .unwrap()
+}
+
+fn refusal(node: &Node, transfer: &Transfer) -> Fault {
+    node.rpc.send::<Value>(&Call::submit(transfer)).unwrap_err().fault().unwrap().clone()
+}
+
+fn codes(node: &Node, transfer: &Transfer) -> (Value, Value) {
+    let mut status = node.ask("GetTransactionStatus", [plain(transfer.id())]);
+    (status["modificationState"].take(), status["status"].take())
+}
+
+#[test]
+fn a_burst_shuffled_over_several_nodes_applies_in_order_and_one_rival_wins() {
+    let nodes = Plan { lookups: vec![false, false, true], ..Plan::default() }.start();
+    let burst: Vec<_> = (0..100).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
+    let rival = bid(1, 50, 1, Amount::coins(2));
+    nodes[(50 + 1) % 3].accept(std::slice::from_ref(&rival));
+    // Nonce 0 goes last, so both rivals are accepted before either can win.
+    for at in (1..=100).map(|step| step * 37 % 100) {
+        nodes[at % 3].accept(&burst[at..=at]);
+    }
+    let (lookup, sender) = (&nodes[2], key(1).ethereum_address());
+    until("all apply", || (lookup.ask("eth_getTransactionCount", [sender]) == hex(100)).then_some(()));
+
+    let decided =
+        |node: &Node, transfer| until("it is decided", || node.stage(transfer).filter(|it| *it != Stage::Pending));
+    let winner = match (decided(&nodes[50 % 3], &burst[50]), decided(&nodes[51 % 3], &rival)) {
+        (Stage::Final, Stage::Dropped) => &burst[50],
+        (Stage::Dropped, Stage::Final) => &rival,
+        both => panic!("{both:?}"),
+    };
+    let place = |transfer: &Transfer| {
+        let receipt =
+            until("it is indexed", || lookup.ask("eth_getTransactionReceipt", [transfer.id()]).as_object().cloned());
+        ["blockNumber", "transactionIndex"]
+            .map(|field| u64::from_str_radix(&receipt[field].as_str().unwrap()[2..], 16).unwrap())
+    };
+    assert!(burst[..50].iter().chain([winner]).chain(&burst[51..]).map(place).is_sorted_by(|a, b| a < b));
+    assert_eq!(lookup.rpc.balance(PAYEE).unwrap(), Amount::coins(99).saturating_add(winner.amount()));
+}
+
+#[test]
+fn far_future_nonces_fill_only_their_own_room() {
+    let limits = OutboxLimits { gapped: 24, gapped_per_sender: 16, ..Default::default() };
+    let node = Plan { limits, ..Plan::default() }.start().remove(0);
+    let far = |from| (1_000..1_020).map(|nonce| pay(from, Form::Ethereum, nonce)).collect::<Vec<_>>();
+    for (from, accepted, words) in [(1, 16, "too many pending"), (2, 8, "pool is full")] {
+        let outcomes = node.offer(&far(from));
+        assert!(outcomes[..accepted].iter().all(Result::is_ok));
+        assert!(outcomes[accepted..].iter().all(|it| it.as_ref().is_err_and(|it| it.message.contains(words))));
+    }
+    node.settle(&(0..40).map(|nonce| pay(1, Form::Ethereum, nonce)).collect::<Vec<_>>());
+    assert_eq!(codes(&node, &far(1)[0]), (json!(1), json!(4)));
+}
+
+#[test]
+fn a_full_pool_keeps_what_it_has_and_refuses_before_checking_signatures() {
+    let node = halted(OutboxLimits { runnable: 10, ..Default::default() });
+    let run: Vec<_> = (0..12).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
+    let accepted: Vec<_> = node.offer(&run[..11]).iter().map(Result::is_ok).collect();
+    assert_eq!(accepted, [[true; 10].as_slice(), &[false]].concat());
+    assert_eq!(node.rpc.next_nonce(key(1).ethereum_address()).unwrap(), 10, "the run has no hole");
+
+    let Signed::Zilliqa(mut forged) = pay(2, Form::Zilliqa, 0).details().signed else { unreachable!() };
+    forged.signature[40] ^= 1;
+    assert!(node.refusal("CreateTransaction", [forged]).message.contains("pool is full"));
+    assert!(refusal(&node, &run[11]).message.contains("pool is full"));
+    node.accept(&run[..10]);
+}
+
+#[test]
+fn status_tells_unknown_from_pending_from_dropped() {
+    let node = halted(Default::default());
+    let (first, waiting, higher) = (pay(1, Form::Ethereum, 0), pay(1, Form::Ethereum, 5), bid(1, 0, 2, Amount::ZERO));
+    assert_eq!(node.refusal("GetTransactionStatus", [first.id()]).code, -20);
+    assert_eq!(node.ask("eth_getTransactionByHash", [first.id()]), Value::Null);
+
+    node.accept(&[first.clone(), waiting.clone(), first.clone()]);
+    assert_eq!([codes(&node, &first), codes(&node, &waiting)], [(json!(0), json!(1)), (json!(1), json!(4))]);
+    let pending = node.refusal("GetTransaction", [first.id()]);
+    assert_eq!((pending.code, &*pending.message), (-20, "Txn Hash not Present"));
+    assert_eq!(node.ask("eth_getTransactionReceipt", [first.id()]), Value::Null);
+    let shown = node.ask("eth_getTransactionByHash", [first.id()]);
+    assert_eq!([&shown["hash"], &shown["blockNumber"]], [&json!(first.id()), &Value::Null]);
+    let listed = node.ask("GetPendingTxns", ())["Txns"].as_array().unwrap().clone();
+    assert!(listed.len() == 2 && listed.contains(&json!({ "TxnHash": plain(waiting.id()), "code": 4 })));
+    let nonce = |tag| node.ask("eth_getTransactionCount", (first.sender(), tag));
+    assert_eq!([nonce("latest"), nonce("pending")], [hex(0), hex(1)]);
+
+    assert!(refusal(&node, &bid(1, 0, 1, Amount::ZERO)).message.starts_with("replacement transaction underpriced"));
+    node.accept(&[higher]);
+    assert_eq!(codes(&node, &first), (json!(2), json!(24)));
+    assert!(node.rpc.transfer_status(first.id()).unwrap().unwrap().reason.contains("higher price"));
+    assert_eq!(node.ask("eth_getTransactionByHash", [first.id()]), Value::Null);
+}
+
+#[test]
+fn a_repeat_gets_the_same_answer_and_never_pays_twice() {
+    let node = solo();
+    let paid = [pay(1, Form::Ethereum, 0), pay(1, Form::Zilliqa, 0)];
+    let spent = |form| key(1).pay(form, PAYEE, Amount::coins(5), 0, &RULES).unwrap();
+    for _ in 0..2 {
+        node.settle(&paid);
+        assert!(refusal(&node, &spent(Form::Ethereum)).message.starts_with("nonce too low"));
+        assert!(refusal(&node, &spent(Form::Zilliqa)).message.ends_with("its next nonce is 2"));
+        assert!(refusal(&node, &pay(9, Form::Ethereum, 0)).message.starts_with("insufficient funds for gas * price"));
+        assert!(refusal(&node, &pay(9, Form::Zilliqa, 0)).message.starts_with("The sender of the txn has no balance"));
+    }
+    node.settle(&[pay(1, Form::Ethereum, 1), pay(1, Form::Zilliqa, 1)]);
+    assert_eq!(node.rpc.balance(PAYEE).unwrap(), Amount::coins(4));
+}
+
+#[test]
+fn an_evicted_transfer_says_why_and_is_accepted_anew() {
+    let node =
+        Plan { limits: OutboxLimits { gap_wait: 200, ..Default::default() }, ..Plan::default() }.start().remove(0);
+    let both = [pay(1, Form::Zilliqa, 0), pay(1, Form::Zilliqa, 1)];
+    node.accept(&both[1..]);
+    let evicted = node.rpc.wait_until_final(both[1].id(), PATIENCE).unwrap_err();
+    assert_eq!(evicted.to_string(), "was dropped: it waited too long for an earlier nonce");
+    node.settle(&both);
+    assert_eq!(node.rpc.balance(PAYEE).unwrap(), Amount::coins(2));
+}
+
+#[test]
+fn a_transfer_is_never_unknown_on_its_way_and_its_receipt_never_outruns_the_chain() {
+    let nodes = Plan { lookups: vec![false, true], ..Plan::default() }.start();
+    for (node, from) in nodes.iter().zip(1..) {
+        for nonce in 0..15 {
+            let transfer = pay(from, Form::Ethereum, nonce);
+            node.accept(std::slice::from_ref(&transfer));
+            let start = Instant::now();
+            // No pause, since the races are microseconds wide.
+            let receipt = loop {
+                assert!(start.elapsed() < PATIENCE);
+                assert!(matches!(node.stage(&transfer), Some(Stage::Pending | Stage::Final)));
+                match node.ask("eth_getTransactionReceipt", [transfer.id()]) {
+                    Value::Null => {}
+                    receipt => break receipt,
+                }
+            };
+            let count = node.ask("eth_getTransactionCount", (transfer.sender(), &receipt["blockNumber"]));
+            assert_eq!(count, hex(nonce + 1));
+        }
+    }
+}
