@@ -59,7 +59,10 @@ impl Joined {
         let mut genesis = match (source, &stored) {
             (None, None) => bail!("{} has no network yet; give --join with a URL or a genesis file", data.display()),
             (None, Some(stored)) => stored.clone(),
-            (Some(Source::File(path)), _) => files::read_genesis(path).context("--join takes a URL or a file")?,
+            (Some(Source::File(path)), _) if !path.exists() => {
+                bail!("there is no file {}; --join takes a genesis file, or a URL with its http://", path.display())
+            }
+            (Some(Source::File(path)), _) => files::read_genesis(path)?,
             (Some(Source::Url(url)), None) => fetch(&Rpc::new(url.clone()))?,
             (Some(Source::Url(url)), Some(stored)) => {
                 match fetch(&Rpc::new(url.clone()).with_timeout(RESTART_TIMEOUT)) {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
-use clap::{CommandFactory, Parser, ValueEnum};
+use clap::{Args, Command, FromArgMatches, ValueEnum};
 use sherd_client::printable;
 use sherd_network::Multiaddr;
 use sherd_primitives::{Address, Hash};
@@ -13,8 +13,7 @@ use toml::{Table, Value};
 use super::join::Source;
 use crate::files;
 
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true, about = None)]
+#[derive(Args)]
 pub(crate) struct Options {
     /// The network: any node's URL, or its genesis file. The data directory remembers it
     #[arg(long, value_name = "URL_OR_GENESIS_FILE")]
@@ -82,6 +81,14 @@ impl Options {
         Ok(options)
     }
 
+    fn command() -> Command {
+        Self::augment_args(Command::new("node").no_binary_name(true))
+    }
+
+    fn from_flags(flags: Vec<String>) -> Result<Self, clap::Error> {
+        Self::from_arg_matches(&Self::command().try_get_matches_from(flags)?)
+    }
+
     fn from_toml(text: &str) -> anyhow::Result<Self> {
         let table: Table = text.parse().map_err(|error: toml::de::Error| {
             let line = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default().split('\n').count();
@@ -104,7 +111,7 @@ impl Options {
                 });
             }
         }
-        Self::try_parse_from(flags).map_err(|misuse| anyhow!("{}", crate::one_line(&misuse).replacen("error: ", "", 1)))
+        Self::from_flags(flags).map_err(|misuse| anyhow!("{}", crate::one_line(&misuse).replacen("error: ", "", 1)))
     }
 
     /// These options, with `other` for those that were not given.
@@ -137,7 +144,7 @@ mod tests {
     #[test]
     fn flags_win_over_the_file_and_the_file_fills_the_rest() {
         let file = "mine = true\nRPC_port = 7\nthreads = 3\nbootnode = ['/ip4/10.0.0.1/tcp/1', '/ip4/10.0.0.2/tcp/1']";
-        let flags = Options::try_parse_from(["--mine=false", "--rpc-port", "9"]).unwrap();
+        let flags = Options::from_flags(vec!["--mine=false".into(), "--rpc-port=9".into()]).unwrap();
         let options = flags.or(Options::from_toml(file).unwrap());
         assert_eq!((options.mine, options.rpc_port, options.threads), (Some(false), Some(9), Some(3)));
         assert_eq!(options.bootnode.len(), 2);

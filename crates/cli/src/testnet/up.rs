@@ -62,7 +62,8 @@ pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result
         Ok(()) if detach => return Ok(()),
         greeted => greeted.and_then(|()| watch(folder, &launcher, format.json)),
     };
-    if folder.is_testnet() {
+    // If another command ended the network, whatever runs there by now is that command's.
+    if folder.is_testnet() && (outcome.is_err() || launcher.is_interrupted()) {
         Testnet::down(folder)?;
     }
     outcome.inspect(|()| output::note(format_args!("\nStopped. `sherd testnet up{dir_flag}` starts it again.")))

@@ -1,0 +1,14 @@
+//! The `sherd` binary as users run it: real processes, sockets and disks, on loopback.
+//!
+//! Each test owns a [`sandbox::Sandbox`]. They take turns, since a small machine has room for one network.
+
+mod accounts;
+mod audit;
+mod disk;
+mod faults;
+mod first_run;
+mod leftovers;
+mod network;
+mod open_network;
+mod sandbox;
+mod traffic;
