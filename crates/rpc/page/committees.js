@@ -79,8 +79,14 @@ function verdict(members, { down, benched, spare_seats: spare }) {
     places.length > MAX_NAMED
       ? plural(places.length, "member")
       : places.map((at) => members[at].peer_id.slice(-4)).join(", ");
-  const margin = spare < 0 ? "No quorum" : spare === 0 ? "No seat to spare" : `${plural(spare, "seat")} to spare`;
-  if (down.length) return element("p", "verdict bad", `Down: ${who(down)}. ${margin}.`);
-  if (benched.length) return element("p", "verdict warn", `Benched: ${who(benched)}. ${margin}.`);
-  return element("p", "verdict", `${margin}.`);
+  if (down.length) return element("p", "verdict bad", `Down: ${who(down)}. ${margin(spare)}.`);
+  if (benched.length) return element("p", "verdict warn", `Benched: ${who(benched)}. ${margin(spare)}.`);
+  return element("p", "verdict", `${margin(spare)}.`);
+}
+
+/** @param {number | null} spare */
+function margin(spare) {
+  if (spare === null) return "Known from the chain alone";
+  if (spare < 0) return "No quorum";
+  return `${spare === 0 ? "No seat" : plural(spare, "seat")} to spare`;
 }

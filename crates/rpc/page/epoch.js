@@ -17,7 +17,7 @@ const NEXT = {
  */
 export function showEpoch({ epoch, phase, phase_ms_left: left }, { phases }) {
   setText("epoch", `Epoch ${count(epoch)}`);
-  setText("phase", `${NEXT[phase]} ${left > 0 ? `in ${duration(left)}` : "in a few blocks"}`);
+  setText("phase", `${NEXT[phase]} ${left > 0 ? `in ${duration(Math.ceil(left / 1000) * 1000)}` : "in a few blocks"}`);
   const current = phases.findIndex((it) => it.phase === phase);
   const steps = phases.map(({ phase: name, ms }, at) => {
     const done = element("i");

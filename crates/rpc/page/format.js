@@ -43,7 +43,7 @@ export function bytes(size) {
 /** @param {number} ms */
 export function duration(ms) {
   const seconds = Math.round(ms / 1000);
-  if (ms < 950) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 10_000) return `${Math.round(ms / 100) / 10} s`;
   if (seconds < 100) return `${seconds} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min${seconds % 60 ? ` ${seconds % 60} s` : ""}`;
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;

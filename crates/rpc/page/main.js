@@ -48,7 +48,7 @@ async function refresh() {
   if (health.state !== "live") showState(health.state, `${capitalize(health.reason)}.`);
   else showState(health.last_block_age_ms > SLOW_MS ? "waiting" : "live");
   byId("live").hidden = false;
-  setText("height", count(status.height));
+  setText("height", count(health.height));
   setText("transfers", count(status.total_transfers));
   setText("accounts", count(status.accounts));
   setText("network", `sherd ${overview.version} · chain ${status.chain_id} · genesis ${shorten(status.genesis_hash)}`);

@@ -14,11 +14,12 @@ export function showNode(status) {
   const paid = miner.state !== "off" || seats.length > 0 || miner.earned !== "0";
   const rows = facts({
     "Peer id": mono(status.peer_id),
-    Peers: `${count(status.peers)} · ${bytes(status.bytes_in)} in · ${bytes(status.bytes_out)} out`,
+    Peers: count(status.peers),
+    Traffic: `${bytes(status.bytes_in)} in, ${bytes(status.bytes_out)} out`,
     Pending: plural(status.pending, "transfer"),
     Seats: held.join(", ") || "None this epoch",
-    Miner: capitalize(miner.text),
-    "Hash rate": miner.hash_rate > 0 && `${approximate(miner.hash_rate)} a second`,
+    Miner: miner.state === "off" ? "Off" : capitalize(miner.text),
+    "Hash rate": miner.hash_rate > 0 && `${approximate(miner.hash_rate)} nonces a second`,
     Rewards: paid && coins(miner.earned),
     "Paid to": paid && link("address", miner.reward_to, shorten(miner.reward_to)),
     Snapshot: snapshot && `${count(snapshot.held)} of ${plural(snapshot.total, "chunk")}`,

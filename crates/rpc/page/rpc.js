@@ -5,8 +5,9 @@
  * @typedef {{ height: number, epoch: number, timestamp_ms: number, view: number, hands_over: boolean,
  *   transfers: number, total_transfers: number, microblocks: Microblock[] }} Block
  * @typedef {{ height: number, view: number | null, leader: number, benched: number[], unseen: number[],
- *   unconnected: number[], down: number[], spare_seats: number }} Attendance
- * @typedef {{ state: "live" | "syncing" | "stalled" | "stuck", reason: string, last_block_age_ms: number }} Health
+ *   unconnected: number[], down: number[], spare_seats: number | null }} Attendance
+ * @typedef {{ state: "live" | "syncing" | "stalled" | "stuck", reason: string, height: number,
+ *   last_block_age_ms: number }} Health
  * @typedef {{ version: string, eth_chain_id: number, health: Health, epoch: number,
  *   phases: { phase: string, ms: number }[], committees: Attendance[], blocks: Block[] }} Overview
  * @typedef {{ peer_id: string, seats: number }} Member

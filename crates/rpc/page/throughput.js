@@ -5,7 +5,7 @@ import { approximate, count, duration } from "./format.js";
 
 /** @typedef {[timestamp: number, transfers: number]} Total */
 
-/** The chart shows the shortest of these that holds all that is known. */
+/** The chart shows the longest of these that it can fill. */
 const SPANS_MS = [60_000, 120_000, 300_000];
 const MAX_SPAN_MS = Math.max(...SPANS_MS);
 const BARS = 60;
@@ -54,13 +54,13 @@ export function showThroughput(quietMs) {
   // The usual wait for the next block is no drop in the rate, and a long one is.
   const now = totals[totals.length - 1][0] + Math.max(0, quietMs - RATE_WINDOW_MS);
   setText("rate", showRate(rate(now, RATE_WINDOW_MS)));
-  const span = SPANS_MS.find((ms) => ms >= now - totals[0][0]) ?? MAX_SPAN_MS;
+  const span = SPANS_MS.findLast((ms) => ms <= now - totals[0][0]) ?? SPANS_MS[0];
   const step = span / BARS;
   const end = now - (now % step);
   const rates = Array.from({ length: BARS }, (_, at) => rate(end - (BARS - 1 - at) * step, step));
   const peak = Math.max(...rates);
   setText("peak", peak ? `peak ${showRate(peak)} over ${duration(step)}` : `none in the last ${duration(span)}`);
-  draw(rates, Math.max(peak, 2), span);
+  draw(rates, Math.max(peak, 10), span);
 }
 
 /**

@@ -1,13 +1,13 @@
 //! Who is missing from each committee, as far as one node can tell.
 //!
 //! The chain's word (benched, unseen) is the same on every node, and comes late. A lost connection shows at once, but
-//! means little on a node that was never connected to most of the committee.
+//! means something only where this node would be connected: in its own committees, and where it reaches half the seats.
 
 use serde::Serialize;
 use sherd_consensus::{Height, Rota, View};
 use sherd_core::Status;
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, FastSet, Group, MemberIndex, PeerId};
+use sherd_primitives::{Committee, FastSet, Group, Member, MemberIndex, PeerId};
 
 /// One committee. Members are named by their places in its roster.
 #[derive(Serialize)]
@@ -28,10 +28,10 @@ pub(crate) struct Attendance {
     pub(super) unseen: Vec<MemberIndex>,
     /// Without a connection to this node.
     pub(super) unconnected: Vec<MemberIndex>,
-    /// Unconnected, and either benched or in a committee of which this node reaches at least half the seats.
+    /// Unconnected, and either benched or expected to be connected.
     pub(super) down: Vec<MemberIndex>,
-    /// The seats of members that are not down, less a quorum.
-    pub(super) spare_seats: i64,
+    /// The seats of members that are not down, less a quorum. `None` if this node has too few connections to tell.
+    pub(super) spare_seats: Option<i64>,
 }
 
 impl Attendance {
@@ -41,17 +41,24 @@ impl Attendance {
         let agenda = ledger.agenda();
         let rotas = std::iter::once(&agenda.directory).chain(agenda.shards.iter().map(|tip| &tip.rota));
         let committees = ledger.committees().all().zip(rotas);
-        committees.map(|(committee, rota)| Self::of(committee, rota, status, &reached)).collect()
+        let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
+        committees.map(|(committee, rota)| Self::of(committee, rota, status, &reached, reaches_network)).collect()
     }
 
-    fn of(committee: &Committee, rota: &Rota, status: &Status, reached: &FastSet<PeerId>) -> Self {
+    fn of(
+        committee: &Committee,
+        rota: &Rota,
+        status: &Status,
+        reached: &FastSet<PeerId>,
+        reaches_network: bool,
+    ) -> Self {
         let those = |test: &dyn Fn(MemberIndex) -> bool| committee.indices().filter(|&at| test(at)).collect::<Vec<_>>();
         let peer = |at: MemberIndex| committee.members()[usize::from(at)].identity.peer_id;
-        let unconnected = those(&|at| !reached.contains(&peer(at)));
-        let reaches_half = 2 * committee.weigh(unconnected.iter().copied()) <= committee.weight();
-        let down: Vec<_> = unconnected.iter().copied().filter(|&at| reaches_half || rota.is_benched(at)).collect();
         let group = committee.id().group;
         let seat = status.seats.iter().find(|seat| seat.group == group);
+        let expects_all = seat.is_some() || reaches_network || reaches_half(committee.members().iter(), reached);
+        let unconnected = those(&|at| !reached.contains(&peer(at)));
+        let down: Vec<_> = unconnected.iter().copied().filter(|&at| expects_all || rota.is_benched(at)).collect();
         let leading = seat.and_then(|seat| committee.indices().find(|&at| peer(at) == seat.leader));
         Self {
             group,
@@ -61,9 +68,15 @@ impl Attendance {
             leader: leading.unwrap_or_else(|| rota.leader(committee, 0)),
             benched: those(&|at| rota.is_benched(at)),
             unseen: those(&|at| !rota.has_seen(at)),
-            spare_seats: committee.tolerance() as i64 - committee.weigh(down.iter().copied()) as i64,
+            spare_seats: expects_all
+                .then(|| committee.tolerance() as i64 - committee.weigh(down.iter().copied()) as i64),
             unconnected,
             down,
         }
     }
+}
+
+fn reaches_half<'a>(members: impl Iterator<Item = &'a Member>, reached: &FastSet<PeerId>) -> bool {
+    let sign = |member: &Member| if reached.contains(&member.identity.peer_id) { 1 } else { -1 };
+    members.map(|member| sign(member) * i64::from(member.seats)).sum::<i64>() >= 0
 }

@@ -115,7 +115,7 @@ fn committees(sheet: &mut Sheet, all: &[Attendance]) {
     each("members_unconnected", "Members with no connection to this node.", |it| Some(it.unconnected.len() as i64));
     each("members_benched", "Members passed over for missing a turn to lead.", |it| Some(it.benched.len() as i64));
     each("members_unseen", "Members that the chain has not shown this epoch.", |it| Some(it.unseen.len() as i64));
-    each("spare_seats", "How many more seats may go down before the quorum is lost.", |it| Some(it.spare_seats));
+    each("spare_seats", "How many more seats may go down before the quorum is lost.", |it| it.spare_seats);
 }
 
 fn protocol(sheet: &mut Sheet, status: &Status) {

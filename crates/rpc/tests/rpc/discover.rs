@@ -33,11 +33,12 @@ fn every_documented_method_takes_its_parameters_and_gives_its_result() {
     let (node, transfer) = (solo(), pay(1, Form::Ethereum, 0));
     let height = node.settle(std::slice::from_ref(&transfer));
     let example = |param: &Value| match param["name"].as_str().unwrap() {
-        "address" => json!(PAYEE),
+        "address" | "text" => json!(PAYEE),
         "id" => json!(transfer.id()),
+        "hash" => node.ask("sherd_getBlock", [height])["hash"].take(),
         "height" | "block" => json!(height),
         "page" if param["required"] == true => json!(1),
-        "epoch" | "shard" | "page" | "index" | "count" => json!(0),
+        "epoch" | "shard" | "page" | "index" | "count" | "after" | "from" => json!(0),
         "transfer" => first_param(&pay(2, Form::Zilliqa, 0)),
         "transaction" => first_param(&transfer),
         "call" | "filter" => json!({ "to": PAYEE }),

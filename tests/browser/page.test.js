@@ -1,0 +1,175 @@
+// The lookup node's page, metrics and health, while its testnet runs, loses a leader, halts and goes away. Order matters.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { after, test } from "node:test";
+
+import { chromium } from "playwright-core";
+
+import { call, kill, network, sherd, until } from "./testnet.js";
+
+const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+const browser = await chromium.launch({ executablePath });
+after(() => browser.close());
+const page = await browser.newPage();
+page.setDefaultTimeout(20_000);
+
+/** @type {string[]} */
+const requests = [];
+/** @type {string[]} */
+const errors = [];
+page.on("request", (request) => requests.push(request.url()));
+page.on("pageerror", (error) => errors.push(error.message));
+page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+
+const metrics = async () => (await fetch(`${network.rpc}/metrics`)).text();
+/** @type {(selector: string, hasText: string | RegExp) => Promise<void>} */
+const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+
+/** @param {string} text */
+async function search(text) {
+  await page.getByRole("searchbox").fill(text);
+  await page.keyboard.press("Enter");
+}
+
+test("the page shows the committees, and a new final block arrives", async () => {
+  const response = await page.goto(network.rpc);
+  assert.match(response?.headers()["content-security-policy"] ?? "", /default-src 'none'/);
+  await shows("#state", "Live");
+  assert.deepEqual(await page.locator(".committee h3").allTextContents(), ["Directory", "Shard 0", "Shard 1"]);
+  assert.equal(await page.locator(".committee .seat.leader").count(), 3);
+  const { height } = await call("sherd_status");
+  await page.locator(`#blocks a[href="#/block/${height + 2}"]`).waitFor();
+});
+
+test("search finds a transfer, and links lead on to its block and its recipient", async () => {
+  const recipient = network.accounts[1].bech32;
+  const { id } = JSON.parse((await sherd("send", recipient, "1.5", "--json")).stdout);
+  await search(` ${id.replace("0x", "").toUpperCase()} `);
+  await shows("#result .stage-final", "Final");
+  await shows("#result dd", "1.5 coins");
+  assert.match(page.url(), /#\/transfer\/0x[0-9a-f]{64}$/);
+
+  await page.reload();
+  await page.locator('#result a[href^="#/block/"]').click();
+  await shows("#result td", "1.5 coins");
+  await page.locator(`#result a[href="#/address/${recipient}"]`).click();
+  await shows("#result dd", "100,000,001.5 coins");
+});
+
+test("a search for nothing that exists says so", async () => {
+  await search("<b>bold</b>");
+  await shows("#result", "Expected a height");
+  await search("999,999,999");
+  await shows("#result", "knows no block or transfer 999,999,999");
+  await page.keyboard.press("Escape");
+  await page.locator("#result").waitFor({ state: "hidden" });
+});
+
+test("a peer's words stay text", async () => {
+  const words = "<img src=page/icon.svg><b>refused</b>";
+  await page.route(`${network.rpc}/`, async (route) => {
+    const json = await (await route.fetch()).json();
+    if (json.result?.peer_id) json.result.last_refusal = words;
+    await route.fulfill({ json });
+  });
+  await shows("#node dd", words);
+  assert.equal(await page.locator("#node img, #node b").count(), 0);
+  await page.unrouteAll({ behavior: "wait" });
+});
+
+test("a wallet is asked to add the network, and without one the settings are shown", async () => {
+  await page.getByRole("button", { name: "Add to wallet" }).click();
+  await shows("#wallet", "has no wallet");
+  await shows("#wallet dd", String(network.eth_chain_id));
+  await page.keyboard.press("Escape");
+
+  await page.evaluate("window.ethereum = { request: async (call) => { window.asked = call; } }; 0");
+  await page.getByRole("button", { name: "Add to wallet" }).click();
+  await shows("#wallet", "is in your wallet");
+  const { method, params } = /** @type {any} */ (await page.evaluate("window.asked"));
+  assert.deepEqual(
+    [method, params[0].chainId, params[0].rpcUrls, params[0].nativeCurrency.decimals],
+    ["wallet_addEthereumChain", await call("eth_chainId"), [`${network.rpc}/`], 18],
+  );
+  await page.keyboard.press("Escape");
+});
+
+test("the page fits a phone", async () => {
+  await page.setViewportSize({ width: 360, height: 740 });
+  await search("1");
+  await shows("#result-title", "Block 1");
+  await until("the page to fit", 5, () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+});
+
+test("a member's own page marks its seat, and shows its rewards", async () => {
+  const { shards } = await call("sherd_getRoster");
+  const miner = network.nodes.find((node) => node.peer_id === shards[1][0].peer_id);
+  const own = await browser.newPage();
+  await own.goto(`${miner?.rpc}`);
+  await own.locator(`.committee li[title^="${miner?.peer_id}"] .seat.self`).waitFor();
+  assert.match(await own.locator("#node").innerText(), /Seats\s+1 in .*Rewards\s+[\d,.]+ coin/s);
+  await own.close();
+});
+
+test("promtool accepts the metrics of a lookup node and of a member", async () => {
+  for (const lookup of [true, false]) {
+    const node = network.nodes.find((node) => node.lookup === lookup);
+    const input = await (await fetch(`${node?.rpc}/metrics`)).text();
+    assert.match(input, /^sherd_healthy 1$/m);
+    execFileSync("promtool", ["check", "metrics"], { input });
+  }
+});
+
+test("a shard's stopped leader shows on the page and in the metrics", async () => {
+  assert.match(await metrics(), /^sherd_members_down\{committee="shard-0"\} 0$/m);
+  const { leader } = (await call("sherd_status")).shards[0];
+  await kill(leader);
+  await Promise.all([
+    page.locator(`.committee li[title^="${leader}"] .seat.down`).waitFor({ timeout: 10_000 }),
+    until("the metric", 10, async () => /^sherd_members_down\{committee="shard-0"\} 1$/m.test(await metrics())),
+  ]);
+  assert.equal((await fetch(`${network.rpc}/health`)).status, 200);
+});
+
+test("a halted directory turns health red within 30 s, while RPC answers", async () => {
+  const { directory } = await call("sherd_getRoster");
+  await Promise.all([kill(directory[1].peer_id), kill(directory[2].peer_id)]);
+  const health = await until("a 503", 30, async () => {
+    const response = await fetch(`${network.rpc}/health`);
+    const health = await response.json();
+    return response.status === 503 && health.state === "stalled" && health;
+  });
+  assert.match(health.reason, /no final block for \d+ s/);
+  assert.equal(health.height, (await call("sherd_status")).height);
+  assert.ok(health.peers > 0 && health.view >= 0 && health.last_block_age_ms > 20_000);
+  assert.match(await metrics(), /^sherd_healthy 0$/m);
+  await shows("#banner", "No final block for");
+  await shows(".committee.directory", "No quorum");
+});
+
+test("a committee that loses most of its members still shows them all as down", async () => {
+  await kill((await call("sherd_getRoster")).directory[3].peer_id);
+  await until("the metric", 10, async () => /^sherd_members_down\{committee="directory"\} 3$/m.test(await metrics()));
+});
+
+test("the light client warns of a header that is true and old", async () => {
+  const args = ["balance", network.accounts[5].address, "--verify", "--genesis", network.genesis];
+  const { ok, stderr } = await sherd(...args);
+  assert.ok(ok, stderr);
+  assert.match(stderr, /^warning: the header is .* old/);
+});
+
+test("the page asked nothing of any other host, and raised no error", () => {
+  assert.ok(requests.length > 0);
+  assert.deepEqual(
+    requests.filter((url) => !url.startsWith(`${network.rpc}/`)),
+    [],
+  );
+  assert.deepEqual(errors, []);
+});
+
+test("the page says when its node is gone", async () => {
+  await kill((await call("sherd_status")).peer_id);
+  await shows("#state", "Unreachable");
+});
