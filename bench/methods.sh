@@ -32,13 +32,13 @@ targets=()
 for ((count = 0; count < CALLS; count++)); do targets+=(--output "$WORK/reply" "$rpc"); done
 
 {
-  printf 'method\tmedian ms\tmost ms\treply bytes\n'
+  printf 'method\tleast ms\tmedian ms\tmost ms\treply bytes\n'
   while read -r request; do
     # The time to connect is not the method's.
     post "${targets[@]}" --write-out '{"end": %{time_total}, "start": %{time_pretransfer}}' <<<"$request" >"$WORK/times"
     jq -rs --argjson request "$request" --rawfile reply "$WORK/reply" '
       map((.end - .start) * 1e5 | round / 100) | sort
-      | [$request.method, .[length / 2 | floor], .[-1], ($reply | length), ($reply | fromjson.error.message // empty)[:60]]
+      | [$request.method, .[0], .[length / 2 | floor], .[-1], ($reply | length), ($reply | fromjson.error.message // empty)[:60]]
       | @tsv' "$WORK/times"
   done <"$WORK/requests"
 } | table

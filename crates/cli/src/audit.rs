@@ -28,17 +28,10 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
     let (database, genesis) = (sherd_node::database_path(&data), data.join("genesis.json"));
-    ensure!(
-        database.is_dir(),
-        "{} is not a node's data directory: give a lookup node's, which for a testnet is listed in its network.json",
-        data.display()
-    );
-    let running = DataLock::holder(&data).with_context(|| format!("cannot read {}", data.display()))?.is_some();
-    ensure!(
-        !running,
-        "{} is in use by a running node: stop it first, as with `sherd testnet stop lookup`",
-        data.display()
-    );
+    let shown = data.display();
+    ensure!(database.is_dir(), "{shown} holds no chain: give a lookup node's data, such as a testnet's nodes/lookup");
+    let running = DataLock::holder(&data).with_context(|| format!("cannot read {shown}"))?.is_some();
+    ensure!(!running, "{shown} is in use by a running node: stop it first, as with `sherd testnet stop lookup`");
     let (genesis, crypto) = (files::read_genesis(&genesis)?, Arc::new(RealCrypto::default()));
     let database = Database::open_read_only(&database)?;
 

@@ -45,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = up_to(sherd_rpc::limits::MAX_BATCH as u64))]
     batch: Option<usize>,
     /// Requests under way at once [default: 4, or 16 with --latency]
-    #[arg(long, value_name = "N", value_parser = up_to(64))]
+    #[arg(long, value_name = "N", value_parser = up_to(256))]
     connections: Option<usize>,
     /// The most transfers sent and not yet final [default: 20000, or no limit with --rate]
     #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS), conflicts_with = "latency")]

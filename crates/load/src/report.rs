@@ -76,7 +76,7 @@ pub struct Checks {
     pub recipients: usize,
     /// How far the fees could be followed.
     pub conservation: Conservation,
-    /// Nodes with the same block hash and state root: all that were running.
+    /// Nodes with the same block hash and state root: all that still run.
     pub nodes_agreeing: usize,
     /// The block at which they were compared.
     pub agreed_height: Option<u64>,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
+use sherd_client::{RpcError, RpcFailure};
 use sherd_primitives::{Address, Amount, Hash};
 
 use crate::endpoint::{Endpoint, Status};
@@ -75,11 +76,9 @@ impl Baseline {
             None => Conservation::Unchecked,
         };
         let agreed_height = books.filter(|_| !nodes.is_empty()).map(|books| books.status.height);
-        if let Some(height) = agreed_height {
-            check_agreement(endpoint, nodes, height)?;
-        }
+        let nodes_agreeing = agreed_height.map_or(Ok(0), |height| check_agreement(endpoint, nodes, height))?;
         let (senders, recipients) = (self.senders.len(), self.recipients.len());
-        Ok(Checks { senders, recipients, conservation, nodes_agreeing: nodes.len(), agreed_height })
+        Ok(Checks { senders, recipients, conservation, nodes_agreeing, agreed_height })
     }
 
     fn check_senders(&self, endpoint: &Endpoint, workload: &Workload) -> anyhow::Result<()> {
@@ -138,12 +137,15 @@ struct Block {
     state_root: Hash,
 }
 
-fn check_agreement(endpoint: &Endpoint, nodes: &[Node], height: u64) -> anyhow::Result<()> {
+/// Returns how many nodes were compared, which leaves out those that have stopped.
+fn check_agreement(endpoint: &Endpoint, nodes: &[Node], height: u64) -> anyhow::Result<usize> {
     let (ours, start): (Block, _) = (endpoint.call("sherd_getBlock", [height])?, Instant::now());
-    for Node { name, rpc, .. } in nodes {
+    let mut compared = 0;
+    'nodes: for Node { name, rpc, .. } in nodes {
         let theirs = loop {
             match rpc.call::<Block>("sherd_getBlock", [height]) {
                 Ok(block) => break block,
+                Err(RpcError { failure: RpcFailure::Unreachable(_), .. }) => continue 'nodes,
                 _ if start.elapsed() < endpoint.patience => thread::sleep(POLL_EVERY),
                 Err(error) => bail!("{name} does not give block {height}: {error}"),
             }
@@ -156,6 +158,7 @@ fn check_agreement(endpoint: &Endpoint, nodes: &[Node], height: u64) -> anyhow::
             ours.hash,
             ours.state_root
         );
+        compared += 1;
     }
-    Ok(())
+    Ok(compared)
 }
