@@ -12,6 +12,7 @@ use super::{Liar, Stage};
 use crate::{Packet, wallets};
 
 /// Throws away the transfers that entry nodes ask it to seal.
+#[derive(Debug)]
 pub struct Censor;
 
 impl Liar for Censor {
@@ -21,6 +22,7 @@ impl Liar for Censor {
 }
 
 /// Gives its batches to a few members, serves nobody, and publishes its microblocks with the wrong delta.
+#[derive(Debug)]
 pub struct Withholder;
 
 impl Liar for Withholder {
@@ -43,6 +45,7 @@ impl Liar for Withholder {
 }
 
 /// Offers shards transfers that would apply next, but for one wrong bit in a signature or a hint.
+#[derive(Debug)]
 pub struct TransferForger;
 
 impl Liar for TransferForger {

@@ -64,6 +64,7 @@ fn propose<B: Block>(stage: &Stage, sender: Sender, real: &Proposal<B>, block: B
 }
 
 /// Votes, but never proposes.
+#[derive(Debug)]
 pub struct SilentLeader;
 
 impl Liar for SilentLeader {
@@ -73,6 +74,7 @@ impl Liar for SilentLeader {
 }
 
 /// Proposes only flawed blocks.
+#[derive(Debug)]
 pub struct BadLeader(pub Flaw);
 
 impl Liar for BadLeader {
@@ -82,6 +84,7 @@ impl Liar for BadLeader {
 }
 
 /// Proposes two valid blocks. Each member gets one, the other, or both.
+#[derive(Debug)]
 pub struct Equivocator;
 
 impl Liar for Equivocator {
@@ -101,6 +104,7 @@ impl Liar for Equivocator {
 }
 
 /// After a view change, proposes a new block whatever the reports say was prepared.
+#[derive(Debug)]
 pub struct LockBreaker;
 
 impl Liar for LockBreaker {
@@ -111,6 +115,7 @@ impl Liar for LockBreaker {
 }
 
 /// Gets its blocks committed, and then tells one member at most.
+#[derive(Debug)]
 pub struct Hoarder;
 
 impl Liar for Hoarder {

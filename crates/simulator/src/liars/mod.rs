@@ -37,7 +37,7 @@ impl Stage<'_> {
 }
 
 /// One way to misbehave.
-pub trait Liar {
+pub trait Liar: std::fmt::Debug {
     /// Sees what its node wants to send, and returns whether that goes out. Gossip names no peers.
     fn say(&mut self, _stage: &mut Stage, _to: &[PeerId], _packet: &Packet) -> bool {
         true

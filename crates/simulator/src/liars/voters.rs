@@ -10,6 +10,7 @@ use super::{Liar, Stage};
 use crate::Packet;
 
 /// Says nothing at all, like a dead member whose connections stay open.
+#[derive(Debug)]
 pub struct Mute;
 
 impl Liar for Mute {
@@ -19,6 +20,7 @@ impl Liar for Mute {
 }
 
 /// Follows each vote with another for a block that does not exist.
+#[derive(Debug)]
 pub struct DoubleVoter;
 
 impl Liar for DoubleVoter {
@@ -36,6 +38,7 @@ impl Liar for DoubleVoter {
 }
 
 /// Forges signatures and certificates, proves views that nobody asked for, and strips prepared blocks from proofs.
+#[derive(Debug)]
 pub struct ProofForger;
 
 impl Liar for ProofForger {

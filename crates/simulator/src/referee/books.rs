@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sherd_core::Location;
 use sherd_directory::{Genesis, Ledger, Transition};
-use sherd_primitives::{Account, Address, Amount, FastMap, Hash, Transfer};
+use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Transfer};
 use sherd_shard::Batch;
 
 use super::{Check, Verdict};
@@ -12,17 +12,27 @@ use crate::wallets;
 
 pub(super) struct Books {
     accounts: BTreeMap<Address, Account>,
+    /// What each sender's last transfer left it with. Its balance has only risen since.
+    left_with: FastMap<Address, Amount>,
     locations: FastMap<Hash, Location>,
+    /// Final transfers whose turn came before their funds did.
+    pub(super) once_unfunded: FastSet<Hash>,
 }
 
 impl Books {
     pub(super) fn new(genesis: &Genesis) -> Self {
         let funded = genesis.accounts.iter().map(|it| (it.address, Account { balance: it.balance, nonce: 0 }));
-        Self { accounts: funded.collect(), locations: FastMap::default() }
+        let (left_with, locations, once_unfunded) = Default::default();
+        Self { accounts: funded.collect(), left_with, locations, once_unfunded }
     }
 
     pub(super) fn account(&self, address: &Address) -> Account {
         self.accounts.get(address).copied().unwrap_or_default()
+    }
+
+    /// Whether the sender could pay for its next transfer from the moment that its turn came.
+    pub(super) fn was_always_funded(&self, next: &Transfer) -> bool {
+        self.left_with.get(&next.sender()).is_none_or(|left| next.cost() <= *left)
     }
 
     pub(super) fn location(&self, id: &Hash) -> Option<Location> {
@@ -47,12 +57,16 @@ impl Books {
     }
 
     fn pay(&mut self, transfer: &Transfer, location: Location) -> Verdict {
+        if !self.was_always_funded(transfer) {
+            self.once_unfunded.insert(transfer.id());
+        }
         let sender = self.accounts.entry(transfer.sender()).or_default();
         let Some(balance) = sender.balance.checked_sub(transfer.cost()).filter(|_| sender.nonce == transfer.nonce())
         else {
             return Err((Check::Books, format!("nonce {} at {location:?} does not fit {sender:?}", transfer.nonce())));
         };
         *sender = Account { balance, nonce: sender.nonce + 1 };
+        self.left_with.insert(transfer.sender(), balance);
         self.credit(transfer.recipient(), transfer.amount());
         self.locations.insert(transfer.id(), location);
         Ok(())

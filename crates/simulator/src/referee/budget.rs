@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use sherd_directory::Ledger;
-use sherd_primitives::{BlsKey, Committee, Identity, PeerId};
+use sherd_primitives::{BlsKey, Committee, CommitteeId, Identity, PeerId};
+
+use super::is_quorum;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -45,6 +47,12 @@ impl Budget {
         if ledger.committees().all().all(|committee| bears(committee)) {
             self.admitted.insert((ledger.epoch(), liar.peer_id));
         }
+    }
+
+    /// The shards in which a liar is a quorum alone. Its twin needs no network to certify a rival there.
+    pub(super) fn run_by_one_liar(&self, ledger: &Ledger) -> Vec<CommitteeId> {
+        let is_run = |shard: &Committee| self.liars.iter().any(|liar| is_quorum(shard, shard.index_of(&liar.key)));
+        ledger.committees().shards.iter().filter(|shard| is_run(shard)).map(|shard| shard.id()).collect()
     }
 
     pub(super) fn is_enlisted(&self, identity: &Identity) -> bool {

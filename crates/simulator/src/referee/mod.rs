@@ -211,6 +211,7 @@ impl Referee {
     fn seat_committees(&mut self) {
         self.committees.extend(self.ledger.committees().all().map(|committee| (committee.id(), committee.clone())));
         self.budget.allot(&self.ledger);
+        self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
     }
 
     /// Compares every account, and counts every coin.
@@ -250,11 +251,19 @@ impl Referee {
     }
 
     /// An accepted transfer that has its sender's next nonce and is funded, and so should not be waiting.
-    pub(crate) fn overdue(&self) -> Option<&Promise> {
+    ///
+    /// An entry node rightly drops one whose turn came before the funds did, so that one counts only while it `is_held`.
+    pub(crate) fn overdue(&self, is_held: impl Fn(&Promise) -> bool) -> Option<&Promise> {
         self.promises.iter().find_map(|(sender, by_nonce)| {
             let account = self.books.account(sender);
-            by_nonce.get(&account.nonce)?.iter().find(|promise| promise.transfer.cost() <= account.balance)
+            let mut funded = by_nonce.get(&account.nonce)?.iter().filter(|it| it.transfer.cost() <= account.balance);
+            funded.find(|promise| self.books.was_always_funded(&promise.transfer) || is_held(promise))
         })
+    }
+
+    /// Whether an entry node had reason to drop a transfer that then became final through another.
+    pub(crate) fn was_once_unfunded(&self, id: &Hash) -> bool {
+        self.books.once_unfunded.contains(id)
     }
 
     /// The accepted transfers whose nonces are spent, by them or by rivals.
@@ -267,6 +276,7 @@ impl Referee {
 
     pub(crate) fn enlist(&mut self, liar: Identity) {
         self.budget.enlist(liar, &self.ledger);
+        self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
     }
 
     pub(crate) fn distrust(&mut self, identity: Identity) {

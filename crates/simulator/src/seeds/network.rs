@@ -37,7 +37,7 @@ pub(super) fn draw(seed: u64, dice: &mut Dice) -> Blueprint {
     if dice.random_bool(0.3) {
         blueprint.hosts.push(HostSpec::lookup());
     }
-    let prunes = dice.random_bool(0.2);
+    let prunes = dice.random_bool(0.3);
     for host in &mut blueprint.hosts {
         host.keep_epochs = prunes.then(|| dice.random_range(1..=2));
         host.costs.sync = if dice.random_bool(0.1) { 20_000 } else { 1_000 };
@@ -57,7 +57,10 @@ fn founders(dice: &mut Dice) -> Vec<HostSpec> {
     let weight = committee_size(dice);
     let keys = dice.random_range(4..=weight).min(dice.random_range(4..=weight + 2)) as usize;
     let mut founders = vec![HostSpec { seats: 1, ..HostSpec::miner() }; keys];
-    (keys..weight as usize).for_each(|_| founders[dice.random_range(0..keys)].seats += 1);
+    // Odd and even keys take turns, so that none is a quorum alone.
+    for seat in keys..weight as usize {
+        founders[2 * dice.random_range(0..keys / 2) + seat % 2].seats += 1;
+    }
     founders.iter_mut().for_each(|founder| founder.permanent = dice.random_bool(0.2));
     founders
 }
@@ -88,9 +91,7 @@ pub(super) fn corrupt(world: &mut World, dice: &mut Dice) {
     hosts.shuffle(dice);
     hosts.truncate(dice.random_range(0..=hosts.len().div_ceil(3)));
     for host in hosts {
-        let choice = dice.random_range(0..20);
-        tracing::info!("host {host} lies in way {choice}");
-        let liar: Box<dyn Liar> = match choice {
+        let liar: Box<dyn Liar> = match dice.random_range(0..20) {
             0 => Box::new(Mute),
             1 => Box::new(SilentLeader),
             2 => Box::new(BadLeader(if dice.random() { Flaw::WrongResult } else { Flaw::FromTheFuture })),

@@ -4,6 +4,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use sherd_consensus::Phase;
 use sherd_core::{Gossip, Message, Reply};
+use sherd_primitives::Millis;
 
 use crate::liars::{Crime, commit_crime};
 use crate::{Dice, Fate, HostId, HostSpec, Packet, Speech, Weather, World, wallets};
@@ -30,7 +31,11 @@ const FAULTS: [Fault; 13] = [
 pub(super) fn blow(world: &mut World, dice: &mut Dice) {
     let kinds = dice.random_range(1..=5);
     let faults: Vec<_> = FAULTS.sample(dice, kinds).collect();
-    let (end, mut crimes) = (dice.random_range(2_000..=4_000), if dice.random_bool(0.08) { 3 } else { 0 });
+    let mut end = dice.random_range(3_000..=8_000);
+    let mut crimes = if dice.random_bool(0.08) { 3 } else { 0 };
+    if dice.random_bool(0.08) {
+        end += long_absence(world, dice);
+    }
     while world.now() < end {
         if dice.random_bool(0.5) {
             submit_some(world, dice);
@@ -88,6 +93,7 @@ fn bad_weather(world: &mut World, dice: &mut Dice) {
         loss: dice.random_range(0.0..0.3),
         duplication: dice.random_range(0.0..0.2),
         jitter: dice.random_range(0..60_000),
+        reorders: true,
         stragglers: dice.random_range(0.0..0.1),
         max_straggle: 1_500_000,
     });
@@ -113,6 +119,13 @@ fn one_way_cut(world: &mut World, dice: &mut Dice) {
 fn reboot(world: &mut World, dice: &mut Dice) {
     let longest = if dice.random() { 30 } else { 2_500 };
     world.reboot(any_host(world, dice), dice.random_range(0..longest));
+}
+
+/// One host is away for several epochs, so that peers which prune can offer it only a snapshot. Returns how long.
+fn long_absence(world: &mut World, dice: &mut Dice) -> Millis {
+    let (host, absence) = (any_host(world, dice), dice.random_range(8_000..14_000));
+    world.after(dice.random_range(0..3_000), move |world| world.reboot(host, absence));
+    absence
 }
 
 fn blackout(world: &mut World, dice: &mut Dice) {

@@ -90,6 +90,7 @@ impl World {
 
     /// Puts a liar between a host's node and the network. It lies in each epoch whose committees can bear it.
     pub fn corrupt(&mut self, host: HostId, liar: Box<dyn Liar>) {
+        tracing::info!("host {host} lies: {liar:?}");
         self.referee.enlist(self.hosts[host].identity);
         self.hosts[host].liar = Some(liar);
     }
@@ -98,6 +99,7 @@ impl World {
     pub fn add_twin(&mut self, host: HostId) -> HostId {
         self.referee.enlist(self.hosts[host].identity);
         let twin = self.add_host_with_keys_of(host, self.hosts[host].spec.clone());
+        tracing::info!("host {host} lies: host {twin} is its twin");
         self.hosts[twin].is_twin = true;
         twin
     }
@@ -110,6 +112,7 @@ impl World {
 
     /// Takes the key of every member of one of this epoch's shards, which can then certify anything.
     pub fn capture_shard(&mut self, shard: u16) -> Vec<Signer> {
+        tracing::info!(ms = self.now(), "shard {shard} is captured");
         let committee = self.ledger().committees().shards[usize::from(shard)].clone();
         self.referee.write_off(committee.id());
         self.members(&committee).into_iter().map(|member| self.steal_key(member)).collect()

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use sherd_core::{Event, Verdict};
-use sherd_primitives::{Hash, PeerId, Signer};
+use sherd_primitives::{FastMap, Hash, PeerId, Signer};
 
 use super::{Happening, Local, World};
 use crate::liars::{Liar, Stage};
@@ -26,8 +26,10 @@ pub struct Weather {
     pub loss: f64,
     /// The share that arrives twice.
     pub duplication: f64,
-    /// Each is late by up to this much, which reorders them.
+    /// Each is late by up to this much.
     pub jitter: Micros,
+    /// Whether a packet can overtake another on its lane. Real lanes allow that only across a reconnection.
+    pub reorders: bool,
     /// The share that is late by up to `max_straggle` instead.
     pub stragglers: f64,
     /// See `stragglers`.
@@ -36,7 +38,7 @@ pub struct Weather {
 
 impl Default for Weather {
     fn default() -> Self {
-        Self { loss: 0.0, duplication: 0.0, jitter: 1_000, stragglers: 0.0, max_straggle: 0 }
+        Self { loss: 0.0, duplication: 0.0, jitter: 1_000, reorders: false, stragglers: 0.0, max_straggle: 0 }
     }
 }
 
@@ -74,6 +76,8 @@ pub(super) struct Links {
     /// Nothing gets from the first host to the second.
     pub(super) cuts: BTreeSet<(HostId, HostId)>,
     pub(super) interceptors: Vec<Interceptor>,
+    /// When the latest packet arrives, by sender, receiver and whether the lane is for bulk.
+    last_arrivals: FastMap<(HostId, HostId, bool), Micros>,
 }
 
 impl World {
@@ -163,7 +167,13 @@ impl World {
         if lost || self.links.cuts.contains(&(from, to)) || parcel.id.is_some_and(has_it) {
             return;
         }
-        let arrives_at = leaves_at + (self.blueprint.latency)(from, to) + weather.lateness(&mut self.dice) + delay;
+        let mut arrives_at = leaves_at + (self.blueprint.latency)(from, to) + weather.lateness(&mut self.dice);
+        if !weather.reorders {
+            let last = self.links.last_arrivals.entry((from, to, parcel.packet.is_bulk())).or_default();
+            *last = arrives_at.max(*last);
+            arrives_at = *last;
+        }
+        arrives_at += delay;
         for time in [arrives_at].into_iter().chain(repeat.map(|after| arrives_at + after)) {
             self.schedule(time, Happening::Arrival(from, to, parcel.clone()));
         }

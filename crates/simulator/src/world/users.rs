@@ -67,20 +67,25 @@ impl World {
         if self.hosts.iter().any(Host::is_answering) {
             return Some("a submission has no answer".into());
         }
-        let Promise { transfer, entry } = self.referee.overdue()?;
+        let Promise { transfer, entry } = self.referee.overdue(|promise| self.is_held(promise))?;
         Some(format!("nonce {} of {}, which host {entry} accepted, is not final", transfer.nonce(), transfer.sender()))
     }
 
-    /// An entry node must locate a final transfer, unless it has pruned or skipped that block.
+    fn is_held(&self, Promise { transfer, entry }: &Promise) -> bool {
+        let found = self.hosts[*entry].node().and_then(|node| node.outbox().find(&transfer.id()));
+        matches!(found, Some((_, Standing::Pending | Standing::Gapped)))
+    }
+
+    /// An entry node must locate a final transfer, unless it has pruned or skipped that block, or dropped it unfunded.
     fn untold(&self) -> Option<String> {
-        self.referee.spent_promises().find_map(|Promise { transfer, entry }| {
+        self.referee.spent_promises().find_map(|promise @ Promise { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
-            let (standing, view) = (host.node()?.outbox().find(&id).map(|(_, standing)| standing), host.view()?);
+            let (is_held, view) = (self.is_held(promise), host.view()?);
             let (told, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
-            let is_forgotten = told.is_none() && truth.is_some_and(|truth| truth.height < view.first_height);
-            let is_pending = matches!(standing, Some(Standing::Pending | Standing::Gapped));
-            (is_pending || (told != truth && !is_forgotten)).then(|| {
-                format!("host {entry} has transfer {id} as {standing:?} at {told:?}, though it is at {truth:?}")
+            let is_gone = truth.is_some_and(|truth| truth.height < view.first_height);
+            let is_forgotten = told.is_none() && (is_gone || self.referee.was_once_unfunded(&id));
+            (is_held || (told != truth && !is_forgotten)).then(|| {
+                format!("host {entry} has transfer {id} at {told:?} (pending: {is_held}), though it is at {truth:?}")
             })
         })
     }

@@ -1,0 +1,79 @@
+//! Real packets, mutated and sent again while they are fresh, so that they reach deep into live nodes.
+
+use std::collections::HashSet;
+use std::mem::discriminant;
+
+use rand::{RngExt, SeedableRng};
+use sherd_core::Message;
+use sherd_simulator::liars::DoubleVoter;
+use sherd_simulator::{Dice, HostSpec, Weather};
+
+use super::*;
+
+fn mutate(dice: &mut Dice, bytes: &mut Vec<u8>) {
+    // Tags, heights, views and lengths are mostly near the start.
+    let reach = if dice.random() { bytes.len().min(64) } else { bytes.len() };
+    let at = dice.random_range(0..reach);
+    match dice.random_range(0..8) {
+        0 | 1 => bytes[at] ^= 1 << dice.random_range(0..8),
+        2 => bytes[at] = bytes[at].wrapping_add(1),
+        3 => bytes[at] = dice.random_range(0..4),
+        4 | 5 => {
+            let (width, fill) = (1 << dice.random_range(0..4), [0, 0xff][dice.random_range(0..2)]);
+            bytes.iter_mut().skip(at).take(width).for_each(|byte| *byte = fill);
+        }
+        6 => bytes.truncate(at + 1),
+        _ => bytes.insert(at, dice.random()),
+    }
+}
+
+#[test]
+fn mutated_packets_decode_canonically_and_panic_no_node() {
+    let (mut kinds, mut survivors) = (HashSet::new(), 0);
+    for seed in 0..4 {
+        let mut blueprint = Blueprint { seed, ..two_shards() };
+        blueprint.hosts[0].permanent = true;
+        let (mut world, mut dice) = (World::new(blueprint), Dice::seed_from_u64(seed));
+        world.corrupt(0, Box::new(DoubleVoter));
+        (0..12).for_each(|host| drop(world.steal_key(host)));
+        // Losses bring out the view changes and the fetches.
+        world.set_weather(Weather { loss: 0.1, ..Weather::default() });
+        let captured = record(&mut world, |from, to, packet| Some((from, to, packet.clone())));
+        for turn in 0..2_500 {
+            if turn % 20 == 0 {
+                world.pay(turn / 20 % 12, turn / 20 % 8, 2);
+            }
+            if turn == 1_800 {
+                let joiner = world.add_host(HostSpec { checkpoint: Some(world.ledger().hash()), ..HostSpec::miner() });
+                world.steal_key(joiner);
+            }
+            world.run_for(4);
+            for (from, to, packet) in captured.take() {
+                let (mut bytes, peer) = (packet.encode(), world.hosts()[to].identity.peer_id);
+                (0..dice.random_range(1..=2)).for_each(|_| mutate(&mut dice, &mut bytes));
+                let Some(mutant) = packet.decode_alike(&bytes) else { continue };
+                assert_eq!(mutant.encode(), bytes, "two encodings decode to {mutant:?}");
+                kinds.insert(match &packet {
+                    Packet::Direct(Message::Reply(reply)) => format!("reply {:?}", discriminant(reply)),
+                    Packet::Direct(message) => format!("message {:?}", discriminant(message)),
+                    Packet::Gossip(gossip) => format!("gossip {:?}", discriminant(gossip)),
+                });
+                // More than f members that talk nonsense would rightly halt a committee, and the run with it.
+                let is_bearable = match &packet {
+                    Packet::Direct(Message::Directory(sender, _) | Message::Shard(sender, _)) => sender.member == 0,
+                    _ => true,
+                };
+                if is_bearable {
+                    survivors += 1;
+                    world.dispatch(from, &[peer], mutant);
+                }
+            }
+            captured.take();
+        }
+        world.heal();
+        world.set_weather(Weather::default());
+        finish(&mut world);
+    }
+    // Eight kinds of message besides replies, seven of reply and four of gossip.
+    assert!(kinds.len() == 19 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
+}

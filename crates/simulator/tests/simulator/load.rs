@@ -1,0 +1,114 @@
+//! Full blocks, floods and bursts.
+
+use std::sync::Arc;
+
+use rand::seq::SliceRandom;
+use sherd_consensus::Message as Consensus;
+use sherd_core::{Gossip, Message};
+use sherd_shard::{MicroHeader, Rejection};
+use sherd_simulator::HostSpec;
+
+use super::*;
+
+/// Scenario 17. Every message goes through the codec, and one too large for its lane fails the run.
+#[test]
+fn full_microblocks_and_their_view_changes_fit_the_transport() {
+    let mut blueprint = lasting(Blueprint { encode: true, wallets: 32, ..two_shards() });
+    // With one worker, batches reach the pool in nonce order, and all can apply at once.
+    blueprint.hosts.iter_mut().for_each(|host| (host.costs.check_transfer, host.costs.workers) = (1, 1));
+    let mut world = seated(blueprint);
+    let entry = members(&world, Group::Directory)[0];
+    let sizes = record(&mut world, |_, _, packet| match packet {
+        Packet::Direct(Message::Shard(_, Consensus::Report(report))) => {
+            report.block.as_ref().map(MicroHeader::transfers)
+        }
+        _ => None,
+    });
+    // Pools fill during view 0. Blocks are prepared in view 1, carried by reports, and committed in view 2.
+    afflict(&mut world, Fate::Drop, |_, _, packet| {
+        packet.committee().is_some_and(|committee| committee.group != Group::Directory)
+            && match packet.speech() {
+                Some(Speech::Proposal(ballot)) => ballot.view == 0,
+                Some(Speech::Vote(ballot)) => ballot.view == 1 && ballot.phase == sherd_consensus::Phase::Commit,
+                _ => false,
+            }
+    });
+    (0..2).flat_map(|shard| wallets_of(shard).take(4)).for_each(|wallet| world.pay(entry, wallet, 4_200));
+    finish(&mut world);
+    assert_eq!(sizes.borrow().iter().max(), Some(&(MicroHeader::MAX_TRANSFERS as u32)));
+
+    let (joiner, height) = (world.add_host(HostSpec::lookup()), world.ledger().height());
+    wait(&mut world, |world| world.hosts()[joiner].view().is_some_and(|view| view.indexed_height >= height));
+    finish(&mut world);
+    let largest = world.hosts().iter().map(|host| host.sent.largest).max().unwrap();
+    assert!((1 << 20..=(2 << 20) + 4_096).contains(&largest), "the largest reply took {largest} bytes");
+}
+
+/// Scenario 18. A member checks 200 transfers a second, and 2,000 are offered.
+#[test]
+fn a_flood_is_refused_while_blocks_keep_coming() {
+    let mut blueprint = lasting(Blueprint::local(4, 1, 4));
+    for host in &mut blueprint.hosts {
+        (host.costs.check_transfer, host.limits.runnable, host.limits.gapped) = (5_000, 100, 0);
+    }
+    let mut world = seated(blueprint);
+    let (directory, shard) = (members(&world, Group::Directory), members(&world, Group::Shard(0)));
+    let (entry, slow_reader, vandal) = (directory[0], directory[1], directory[2]);
+    world.spec_mut(shard[0]).costs.overhead = 20_000;
+    afflict(&mut world, Fate::Delay(500), move |_, to, _| to == slow_reader);
+    world.steal_key(vandal);
+    let is_junk =
+        |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Block(it)) if it.block.header.timestamp == 0);
+    let junk_senders = record(&mut world, move |from, _, packet| is_junk(packet).then_some(from));
+
+    for turn in 0..100 {
+        let mut junk = world.hosts()[vandal].archive().block(world.node(vandal).ledger().height()).unwrap().unwrap();
+        (junk.block.header.height, junk.block.header.timestamp) = (junk.block.header.height + 3, 0);
+        world.dispatch(vandal, &[], Packet::Gossip(Gossip::Block(Arc::new(junk))));
+        world.pay(entry, turn % 8, 100);
+        world.run_for(50);
+        let status = world.node(entry).status();
+        assert!(status.entry_pending <= 100 && status.last_block_age < 1_500, "{status:?}");
+    }
+    assert!(world.referee().refusals().iter().filter(|(_, why)| *why == Rejection::PoolFull).count() > 5_000);
+    assert!(junk_senders.borrow().iter().all(|&host| host == vandal) && world.hosts()[vandal].penalties > 0);
+    assert!(world.ledger().header().total_transfers >= 200);
+    finish(&mut world);
+    let before = nonce(&world, 0);
+    world.pay(entry, 0, 1);
+    assert!(world.run_until(1_000, |world| nonce(world, 0) > before));
+}
+
+#[test]
+fn a_sparse_network_on_slow_links_finds_its_committees() {
+    let mut blueprint = Blueprint { encode: true, discovery: Some(2), ..Blueprint::local(7, 3, 7) };
+    blueprint.hosts.iter_mut().for_each(|host| host.costs.uplink = Some(1_000_000));
+    blueprint.latency = Arc::new(|from, to| 2_000 + 500 * from.abs_diff(to) as u64);
+    let mut world = seated(blueprint);
+    load(&mut world, 5_000);
+    finish(&mut world);
+    assert_eq!((world.ledger().epoch(), world.ledger().committees().shards.len()), (2, 3));
+    assert!((0..28).all(|host| world.node(host).status().peers.len() < 20 && world.hosts()[host].sent.bytes > 0));
+}
+
+/// Scenario 23.
+#[test]
+fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
+    let mut blueprint = two_shards();
+    blueprint.hosts.iter_mut().for_each(|host| (host.limits.runnable, host.limits.gapped) = (50, 60));
+    let mut world = seated(blueprint);
+    let mut nonces: Vec<_> = (0..100).collect();
+    nonces.shuffle(world.dice());
+    for (host, share) in nonces.chunks(34).enumerate() {
+        world.submit(host, share.iter().map(|&nonce| wallets::transfer(0, nonce)).collect());
+    }
+    let rivals = [0, 1].map(|variant| wallets::variant(1, 0, variant));
+    world.submit(3, vec![rivals[0].clone()]);
+    world.submit(4, vec![rivals[1].clone()]);
+    world.submit(5, (1_000..1_100).map(|nonce| wallets::transfer(2, nonce)).collect());
+    world.pay(5, 3, 50);
+    finish(&mut world);
+    assert_eq!([0, 1, 2, 3].map(|wallet| nonce(&world, wallet)), [100, 1, 0, 50]);
+    assert_eq!(rivals.iter().filter_map(|rival| world.referee().location(&rival.id())).count(), 1);
+    assert_eq!(world.referee().refusals().len(), 40);
+}

@@ -1,0 +1,27 @@
+//! A quick fixed share of the seeds that `sherd-simulator` runs.
+
+use sherd_simulator::run_seed;
+
+fn assert_passes(seed: u64) {
+    let failures = run_seed(seed).failures;
+    let replay = format!("cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
+    assert!(failures.is_empty(), "{failures:?}\nreplay: {replay}");
+}
+
+#[test]
+fn random_faults_and_liars_break_no_promise() {
+    (0..200).for_each(assert_passes);
+}
+
+#[test]
+fn real_signatures_change_nothing() {
+    assert_passes(499);
+}
+
+#[test]
+fn one_seed_gives_one_run() {
+    for seed in 0..16 {
+        assert_eq!(run_seed(seed), run_seed(seed), "seed {seed}");
+    }
+    assert_ne!(run_seed(0).fingerprint, run_seed(1).fingerprint);
+}

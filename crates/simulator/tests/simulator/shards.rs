@@ -1,0 +1,66 @@
+//! Shards that go dark, lie or are captured.
+
+use sherd_core::Gossip;
+use sherd_primitives::Amount;
+use sherd_simulator::HostSpec;
+use sherd_simulator::liars::{Censor, Crime, TransferForger, Withholder, commit_crime};
+
+use super::*;
+
+/// Scenario 22. The referee matches every debit with its credit.
+#[test]
+fn other_shards_carry_on_while_one_is_dark() {
+    let mut world = seated(lasting(two_shards()));
+    let entry = members(&world, Group::Directory)[0];
+    let is_microblock = |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_)));
+    afflict(&mut world, Fate::Delay(500), move |from, _, packet| from % 2 == 0 && is_microblock(packet));
+    afflict(&mut world, Fate::Repeat(700), |_, _, packet| matches!(packet, Packet::Direct(_)));
+    for dark in [0, 1] {
+        let [stuck, flowing] = [dark, 1 - dark].map(|shard| wallets_of(shard).next().unwrap());
+        let (before, height) = ([stuck, flowing].map(|wallet| nonce(&world, wallet)), world.ledger().height());
+        members(&world, Group::Shard(dark)).into_iter().for_each(|host| world.cut_power(host));
+        // Twelve transfers pay all twelve payees, in both shards.
+        [stuck, flowing].into_iter().for_each(|wallet| world.pay(entry, wallet, 12));
+        wait(&mut world, |world| nonce(world, flowing) == before[1] + 12 && world.ledger().height() > height + 4);
+        assert_eq!(nonce(&world, stuck), before[0]);
+        members(&world, Group::Shard(dark)).into_iter().for_each(|host| world.start(host));
+        finish(&mut world);
+    }
+    assert_eq!((world.ledger().epoch(), world.ledger().header().total_transfers), (1, 48));
+}
+
+#[test]
+fn a_silent_shard_opens_mining_early_and_is_replaced() {
+    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
+    members(&world, Group::Shard(0)).into_iter().for_each(|host| world.kill(host));
+    let entry = (0..4).map(|_| world.add_host(HostSpec::miner())).last().unwrap();
+    world.run_for(3_000);
+    world.pay(entry, 0, 3);
+    finish(&mut world);
+    assert_eq!((world.ledger().epoch(), nonce(&world, 0)), (2, 3));
+}
+
+#[test]
+fn a_captured_shard_can_neither_mint_nor_debit_another_range() {
+    for crime in Crime::ALL {
+        let mut world = seated(lasting(two_shards()));
+        let forged = commit_crime(&mut world, 0, crime).unwrap();
+        load(&mut world, 1_000);
+        finish(&mut world);
+        let mut merged = world.referee().blocks().iter().flat_map(|block| &block.body.microblocks);
+        assert!(merged.all(|microblock| microblock.hash != forged), "{crime:?}");
+        assert_eq!(world.ledger().account(&Crime::LOOT).balance, Amount::ZERO);
+    }
+}
+
+#[test]
+fn censors_withholders_and_forgers_only_delay() {
+    let mut world = seated(lasting(Blueprint::local(4, 1, 10)));
+    let shard = members(&world, Group::Shard(0));
+    world.corrupt(shard[0], Box::new(Censor));
+    world.corrupt(shard[1], Box::new(Withholder));
+    world.corrupt(shard[2], Box::new(TransferForger));
+    load(&mut world, 4_000);
+    finish(&mut world);
+    assert!(world.ledger().header().total_transfers > 50 && world.hosts()[shard[2]].penalties > 0);
+}

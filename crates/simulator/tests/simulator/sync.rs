@@ -1,0 +1,127 @@
+//! Joining late, and catching up.
+
+use sherd_core::{Message, Reply, Request};
+use sherd_primitives::Hash;
+use sherd_simulator::HostSpec;
+use sherd_simulator::liars::SyncLiar;
+
+use super::*;
+
+const LIARS: [SyncLiar; 3] = [SyncLiar::Boaster, SyncLiar::Deaf, SyncLiar::Forger];
+
+/// Adds a peer for each way of lying. They hold no seats, so every epoch can bear them.
+fn add_liars(world: &mut World) -> [HostId; 3] {
+    LIARS.map(|liar| {
+        let host = world.add_host(HostSpec::default());
+        world.corrupt(host, Box::new(liar));
+        host
+    })
+}
+
+/// Adds a host that at first hears only from `peers`.
+fn join_among(world: &mut World, spec: HostSpec, peers: &[HostId]) -> HostId {
+    let joiner = world.add_host(spec);
+    world.partition(&[peers, &[joiner]].concat());
+    world.run_for(3_000);
+    world.heal();
+    joiner
+}
+
+/// A chain far enough on for a new node to prefer a snapshot, whose state takes four chunks.
+fn large_chain() -> World {
+    let mut world = seated(lasting(Blueprint { idle_accounts: 17_000, ..Blueprint::local(4, 0, 4) }));
+    load(&mut world, 4_000);
+    world
+}
+
+fn used_a_snapshot(world: &World, host: HostId) -> bool {
+    world.hosts()[host].view().unwrap().first_height > 0
+}
+
+/// Scenario 13, by replaying, and by snapshot where honest peers have pruned.
+#[test]
+fn a_late_joiner_gets_past_unhelpful_peers_and_wins_a_seat() {
+    for lookup in [true, false] {
+        let mut blueprint = Blueprint::local(4, 1, 4);
+        blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = (!lookup).then_some(2));
+        let mut world = World::new(blueprint);
+        let liars = add_liars(&mut world);
+        load(&mut world, 18_500);
+        assert_eq!(world.ledger().epoch(), 5);
+        let joiner = join_among(&mut world, HostSpec { lookup, ..HostSpec::miner() }, &liars);
+        assert!(world.node(joiner).ledger().height() == 0 && world.hosts()[liars[2]].penalties > 0);
+        finish(&mut world);
+        assert_eq!(used_a_snapshot(&world, joiner), !lookup);
+        wait(&mut world, |world| !world.node(joiner).status().seats.is_empty());
+    }
+}
+
+#[test]
+fn an_interrupted_snapshot_resumes_where_it_stopped() {
+    let mut world = large_chain();
+    let is_late_chunk = |packet: &Packet| matches!(packet, Packet::Direct(Message::Reply(Reply::Chunk(_, 2.., _))));
+    afflict(&mut world, Fate::Drop, move |_, _, packet| is_late_chunk(packet));
+    let joiner = world.add_host(HostSpec::default());
+    wait(&mut world, |world| world.node(joiner).status().snapshot_progress == Some((2, 4)));
+    world.kill(joiner);
+    world.heal();
+    let asked = record(&mut world, |_, _, packet| match packet {
+        Packet::Direct(Message::Request(Request::Chunk(_, index))) => Some(*index),
+        _ => None,
+    });
+    world.start(joiner);
+    finish(&mut world);
+    asked.borrow_mut().sort_unstable();
+    assert!(used_a_snapshot(&world, joiner) && *asked.borrow() == [2, 3]);
+}
+
+#[test]
+fn forged_chunks_cost_a_snapshot_only_time() {
+    let mut world = large_chain();
+    world.corrupt(1, Box::new(SyncLiar::Forger));
+    // The liar is heard only once the download has begun.
+    afflict(&mut world, Fate::Drop, |_, to, packet| {
+        to == 1 && matches!(packet, Packet::Direct(Message::Request(request)) if !matches!(request, Request::Chunk(..)))
+    });
+    let joiner = world.add_host(HostSpec::default());
+    finish(&mut world);
+    assert!(used_a_snapshot(&world, joiner) && world.hosts()[1].penalties > 0);
+}
+
+#[test]
+fn a_right_checkpoint_leads_to_the_tip() {
+    let mut world = seated(Blueprint::local(4, 1, 4));
+    let liars = add_liars(&mut world);
+    load(&mut world, 5_000);
+    let spec = HostSpec { checkpoint: Some(world.ledger().hash()), ..HostSpec::default() };
+    let joiner = join_among(&mut world, spec.clone(), &liars);
+    finish(&mut world);
+    assert_eq!(world.hosts()[joiner].archive().head().unwrap().unwrap().checkpoint, spec.checkpoint);
+}
+
+#[test]
+fn a_wrong_checkpoint_admits_no_block() {
+    let mut world = seated(Blueprint::local(4, 1, 4));
+    let joiner = world.add_host(HostSpec { checkpoint: Some(Hash([7; 32])), ..HostSpec::default() });
+    load(&mut world, 10_000);
+    let status = world.node(joiner).status();
+    assert!(status.height == 0 && status.syncing && world.referee().failures().is_empty());
+}
+
+#[test]
+fn a_lookup_fills_the_gap_that_an_outage_left() {
+    let mut world = seated(two_shards());
+    let lookup = world.add_host(HostSpec::lookup());
+    load(&mut world, 1_000);
+    finish(&mut world);
+    world.cut_power(lookup);
+    load(&mut world, 9_000);
+    world.start(lookup);
+    finish(&mut world);
+    let height = world.ledger().height();
+    wait(&mut world, |world| world.hosts()[lookup].view().unwrap().indexed_height >= height);
+    let transfers = (0..8).flat_map(|wallet| (0..nonce(&world, wallet)).map(move |at| wallets::transfer(wallet, at)));
+    let located =
+        transfers.map(|it| (world.hosts()[lookup].archive().locate(&it.id()), world.referee().location(&it.id())));
+    assert!(located.inspect(|(found, truth)| assert_eq!(*found, Ok(*truth))).count() > 150);
+}
