@@ -10,8 +10,8 @@ use crate::traffic::Traffic;
 #[test]
 fn transfers_outlive_the_leader_of_every_committee_and_a_full_restart() {
     let sandbox = Sandbox::new();
-    let network = Network::up(&sandbox, "net", "");
-    let manifest = network.manifest();
+    let network = Network::up(&sandbox, "net", "--epoch 2m");
+    let (manifest, epoch) = (network.manifest(), network.status().epoch);
     let director = network.node(&manifest.name_of(network.committees().directory[0].peer_id)).connect().unwrap();
     let leader: PeerId = serde_json::from_value(status(&director)["seats"][0]["leader"].take()).unwrap();
     let leaders = network.status().shards.into_iter().map(|shard| shard.leader).chain([leader]);
@@ -20,7 +20,7 @@ fn transfers_outlive_the_leader_of_every_committee_and_a_full_restart() {
     let traffic = Traffic::start(&network);
     traffic.wait_for_progress();
     traffic.finish();
-    assert_eq!(network.status().epoch, 1, "a reshuffle must not be what saved the transfers");
+    assert_eq!(network.status().epoch, epoch, "a reshuffle must not be what saved the transfers");
 
     // Scenario 16: with another member of each committee gone, a quorum needs the votes of the restarted ones.
     for node in &victims {
@@ -32,7 +32,7 @@ fn transfers_outlive_the_leader_of_every_committee_and_a_full_restart() {
         network.run(&format!("stop {} --kill", manifest.name_of(spared.peer_id)));
     }
     Traffic::start(&network).finish();
-    assert_eq!(network.status().epoch, 1);
+    assert_eq!(network.status().epoch, epoch);
 
     let tip = height(&network.rpc());
     let known = block(&network.rpc(), tip);
