@@ -2,8 +2,10 @@
 
 mod discover;
 mod ethereum;
+mod monitor;
 mod network;
 mod pool;
+mod proofs;
 mod sockets;
 mod strain;
 mod vectors;

@@ -145,7 +145,7 @@ pub(crate) fn halted(limits: OutboxLimits) -> Node {
 pub(crate) struct Node {
     pub(crate) address: std::net::SocketAddr,
     pub(crate) rpc: Rpc,
-    handle: Handle,
+    pub(crate) handle: Handle,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
     _folder: TempDir,
 }
