@@ -31,6 +31,16 @@ impl Rota {
         Self { height, parent: None, seen: committee.bitmap([]), misses, benched: Vec::new() }
     }
 
+    /// Whether this could be a state of `committee`, which must itself have members, each with a seat.
+    pub fn fits(&self, committee: &Committee) -> bool {
+        let (members, benched) = (committee.members().len(), self.benched.iter().map(|bench| bench.0));
+        (1..=Height::MAX / 2).contains(&self.height)
+            && self.seen.fits(members)
+            && self.misses.len() == members
+            && self.misses.iter().all(|&misses| misses <= MAX_DOUBLINGS)
+            && committee.weigh(benched) <= committee.tolerance()
+    }
+
     /// The height of the next block.
     pub fn height(&self) -> Height {
         self.height

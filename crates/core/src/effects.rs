@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use sherd_primitives::{Committee, MemberIndex, Millis, PeerId};
+use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
 
 use crate::{Action, Clock, Counters, Job, Message, Request, Step, Write};
+
+/// More than a node ever asks of one peer at once. Lost requests add up to no more than this.
+const MAX_OWED: u32 = 64;
 
 pub(crate) struct Effects {
     /// Monotonic time.
@@ -14,6 +17,8 @@ pub(crate) struct Effects {
     pub(crate) peers: BTreeSet<PeerId>,
     /// Messages from this node to itself, such as an entry node's transfers for a bucket that it owns.
     pub(crate) loopback: VecDeque<Message>,
+    /// How many replies each peer may still send.
+    owed: FastMap<PeerId, u32>,
     pub(crate) counters: Counters,
     pub(crate) wake_at: Millis,
     pub(crate) step: Step,
@@ -27,6 +32,7 @@ impl Effects {
             me,
             peers: BTreeSet::new(),
             loopback: VecDeque::new(),
+            owed: FastMap::default(),
             counters: Counters::default(),
             wake_at: clock.monotonic,
             step: Step::default(),
@@ -66,7 +72,25 @@ impl Effects {
     }
 
     pub(crate) fn ask(&mut self, peer: PeerId, request: Request) {
+        let owed = self.owed.entry(peer).or_default();
+        *owed = MAX_OWED.min(*owed + 1);
         self.send([peer], Message::Request(request));
+    }
+
+    /// Whether a reply from `peer` answers some request. Replies cost too much to look at otherwise.
+    pub(crate) fn expects_reply(&mut self, peer: &PeerId) -> bool {
+        match self.owed.get_mut(peer) {
+            Some(owed @ 2..) => {
+                *owed -= 1;
+                true
+            }
+            _ => self.owed.remove(peer).is_some(),
+        }
+    }
+
+    pub(crate) fn forget(&mut self, peer: &PeerId) {
+        self.peers.remove(peer);
+        self.owed.remove(peer);
     }
 
     pub(crate) fn penalize(&mut self, peer: PeerId, why: &'static str) {

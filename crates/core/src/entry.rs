@@ -1,11 +1,15 @@
 //! S3: the node as users' way in. It journals what it accepts, and sends it on until the final chain spends it.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use sherd_directory::Ledger;
 use sherd_primitives::{Hash, Millis, Transfer};
-use sherd_shard::{Admission, Batch, Dispatch, Outbox, OutboxLimits, Rejection, Routes, VerifiedMicroblock};
+use sherd_shard::{
+    Admission, Batch, Dispatch, DropReason, Outbox, OutboxLimits, Rejection, Routes, VerifiedMicroblock,
+};
 
-use crate::disk::{Chore, key};
+use crate::disk::key;
 use crate::effects::Effects;
 use crate::{Action, Archive, Message, StoreError, Table, Write};
 
@@ -34,16 +38,24 @@ impl Entry {
         // Long enough for a shard to replace a dead leader, which is no fault of the owner's.
         let mut outbox = Outbox::new(limits, 2 * genesis.timing.view_timeout_ms + 500);
         outbox.reshard(ledger.committees().shards.len());
+        let mut drops = BTreeMap::new();
+        archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {
+            drops.extend(Transfer::read(bytes, &genesis.transfers).map(|transfer| (transfer.id(), (transfer, reason))));
+            true
+        })?;
         let mut next_page = 0;
         archive.each(Table::Journal, &[], |page, encoded: Vec<Bytes>| {
             let page = key::leading_number(page).unwrap_or(next_page);
             outbox.open_page(page);
             for transfer in encoded.into_iter().filter_map(|bytes| Transfer::read(bytes, &genesis.transfers).ok()) {
-                outbox.restore(now, &transfer, ledger.account(&transfer.sender()), page);
+                if !drops.contains_key(&transfer.id()) {
+                    outbox.restore(now, &transfer, ledger.account(&transfer.sender()), page);
+                }
             }
             next_page = page + 1;
             true
         })?;
+        drops.into_values().for_each(|(transfer, reason)| outbox.restore_drop(transfer, reason));
         Ok(Self { outbox, next_page, dispatched_at: 0, review_at: 0 })
     }
 
@@ -78,22 +90,28 @@ impl Entry {
         }
         fx.counters.accepted += fresh.len() as u64;
         fx.counters.refused += answers.iter().filter(|answer| answer.is_err()).count() as u64;
+        self.save_drops(fx);
         fx.act(Action::Answer(ticket, answers));
     }
 
-    /// Settles the transfers whose nonces `merged` spent, and says what must be fetched to learn which of them did it.
-    pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Chore {
-        let mut chore = Chore::default();
-        for microblock in merged.iter().filter(|_| !self.outbox.is_empty()).collect::<Vec<_>>() {
-            let before = chore.spent.len();
-            for debit in &microblock.delta.debits {
-                self.outbox.settle(now, debit.address, debit.new_nonce, &mut chore.spent);
-            }
-            if chore.spent.len() > before && !chore.shards.contains(&microblock.header.shard) {
-                chore.shards.push(microblock.header.shard);
+    fn save_drops(&mut self, fx: &mut Effects) {
+        for (id, drop) in self.outbox.changed_drops() {
+            fx.write_synced(match drop {
+                Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),
+                None => Write::Delete(Table::Drops, id.0.into()),
+            });
+        }
+    }
+
+    /// Settles the transfers whose nonces `merged` spent, and returns their ids. The bodies will show which did it.
+    pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Hash> {
+        let mut spent = Vec::new();
+        if !self.outbox.is_empty() {
+            for debit in merged.iter().flat_map(|microblock| &microblock.delta.debits) {
+                self.outbox.settle(now, debit.address, debit.new_nonce, &mut spent);
             }
         }
-        chore
+        spent
     }
 
     /// After a snapshot there is no block to show which transfer spent a nonce. A lookup node can tell.
@@ -140,6 +158,7 @@ impl Entry {
                 self.dispatched_at = fx.now;
             }
         }
+        self.save_drops(fx);
         fx.write_all(
             self.outbox.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
         );

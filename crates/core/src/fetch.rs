@@ -17,6 +17,7 @@ pub(crate) struct Fetch {
     attempts: u32,
     turn: usize,
     last_asked: Option<PeerId>,
+    followed_hint: bool,
 }
 
 impl Fetch {
@@ -25,6 +26,11 @@ impl Fetch {
         if self.attempts == 0 && self.due.is_none_or(|due| time < due) {
             (self.due, self.hinted) = (Some(time), peer);
         }
+    }
+
+    /// Like [`Fetch::want`], for a peer that only claims to have it. Such peers get every other request at most.
+    pub(crate) fn hint(&mut self, now: Millis, peer: PeerId) {
+        self.want(now + GRACE, Some(peer).filter(|_| !self.followed_hint));
     }
 
     /// Moves on to the next peer at once, because the last one answered that it cannot help.
@@ -55,6 +61,7 @@ impl Fetch {
         if !fx.reached(self.due?) {
             return None;
         }
+        self.followed_hint = self.hinted.is_some();
         let peer = self.hinted.take().or_else(|| {
             let candidates = candidates(fx);
             self.turn += 1;

@@ -8,7 +8,7 @@ use sherd_directory::Chunk;
 use sherd_primitives::{Crypto, PeerId, TransferRules};
 
 use crate::disk::SaveChunk;
-use crate::indexer::{IndexBlock, Indexed};
+use crate::indexer::{Chore, IndexBlock, Indexed};
 use crate::seat::{CheckBatches, CheckedBatches};
 use crate::sync::{CheckChunk, Serve};
 use crate::{Archive, Reply, Store, StoreError, Write};
@@ -30,7 +30,7 @@ enum Task {
 pub(crate) enum Finding {
     Checked(CheckedBatches),
     Served(PeerId, Reply),
-    Indexed(Height, Indexed),
+    Indexed(Chore, Indexed),
     ChunkChecked(CheckChunk, Option<(Chunk, Write)>),
     ChunkEncoded(Height, Write),
 }
@@ -42,7 +42,7 @@ impl Job {
         Outcome(Box::new(match *self.0 {
             Task::CheckBatches(job) => Ok(Finding::Checked(job.run(&**crypto, rules))),
             Task::Serve(job) => job.run(archive).map(|reply| Finding::Served(job.peer, reply)),
-            Task::IndexBlock(job) => job.run(archive, rules).map(|indexed| Finding::Indexed(job.height, indexed)),
+            Task::IndexBlock(job) => job.run(archive, rules).map(|indexed| Finding::Indexed(job.chore, indexed)),
             Task::CheckChunk(mut job) => job.run(archive).map(|chunk| Finding::ChunkChecked(job, chunk)),
             Task::SaveChunk(job) => {
                 let (height, write) = job.run();

@@ -50,7 +50,7 @@ pub enum Message {
     Ahead(CommitteeId, Height),
     /// A fetch.
     Request(Request),
-    /// Its answer. Every reply proves itself, so none is matched to a request.
+    /// Its answer. It proves itself, so it is counted against the requests made but not matched to one.
     Reply(Reply),
 }
 
@@ -124,6 +124,23 @@ pub enum Reply {
     Snapshot(Option<Arc<SnapshotOffer>>),
     /// A chunk, or `None` if the peer lacks that snapshot.
     Chunk(Height, u32, Option<Vec<(Address, Account)>>),
+}
+
+impl Reply {
+    /// The most blocks or microblocks in one reply. The receiver checks a certificate for each, on the thread that votes.
+    pub(crate) const MAX_BLOCKS: usize = 64;
+    /// The most epoch proofs.
+    pub(crate) const MAX_PROOFS: usize = 256;
+
+    pub(crate) fn is_bounded(&self) -> bool {
+        match self {
+            Self::Blocks { blocks, .. } => blocks.len() <= Self::MAX_BLOCKS,
+            Self::Microblocks(microblocks) => microblocks.len() <= Self::MAX_BLOCKS,
+            Self::Batches(batches) => batches.len() <= MicroHeader::MAX_BATCHES,
+            Self::EpochProofs(proofs) => proofs.len() <= Self::MAX_PROOFS,
+            Self::Checkpoint(_) | Self::Snapshot(_) | Self::Chunk(..) => true,
+        }
+    }
 }
 
 /// A final block with everything needed to apply it.

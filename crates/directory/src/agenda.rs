@@ -9,7 +9,7 @@ use sherd_consensus::{Height, Rota};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, BlsKey, Hash, Millis};
 
-use crate::{Committees, Genesis, Profile, Roster, Solution, Solutions, Timing};
+use crate::{Committees, FinalHeader, Genesis, Profile, Roster, Solution, Solutions, Timing};
 
 /// After this many leaders, one was honest but for odds of 3⁻²⁴.
 const ENOUGH_LEADERS: u64 = 24;
@@ -111,6 +111,20 @@ impl Agenda {
         };
         agenda.begin_epoch(0, roster, committees);
         agenda
+    }
+
+    /// Whether this could be the agenda after `header`. `committees` are its roster's.
+    pub(crate) fn follows(&self, header: &FinalHeader, committees: &Committees) -> bool {
+        let mut shards = self.shards.iter().zip(&committees.shards);
+        std::iter::once(&self.roster).chain(&self.next_roster).all(|roster| roster.is_well_formed())
+            && self.next_roster.as_ref().is_none_or(|next| next.epoch.checked_sub(1) == Some(self.epoch()))
+            && self.epoch() == header.next_epoch()
+            && self.epoch() <= header.height
+            && self.phase_height <= header.height
+            && self.directory.fits(&committees.directory)
+            && self.directory.height() - 1 == header.height
+            && self.shards.len() == committees.shards.len()
+            && shards.all(|(tip, committee)| tip.rota.fits(committee) && tip.merged_at <= self.time)
     }
 
     /// The epoch that the next block belongs to.

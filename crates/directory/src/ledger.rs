@@ -121,7 +121,9 @@ impl Ledger {
         Transition { block: FinalBlock { header, body }, microblocks: Vec::new(), ledger, changed, payouts: Vec::new() }
     }
 
-    /// Rebuilds the ledger at a trusted `header`, or returns `None` if the parts are not the ones it commits to.
+    /// Rebuilds the ledger at a certified `header`, from the parts that it commits to.
+    ///
+    /// A captured directory can certify anything, so the parts must also make sense and hold exactly the supply.
     pub fn restore(
         genesis: Arc<Genesis>,
         crypto: Arc<dyn Crypto>,
@@ -129,17 +131,20 @@ impl Ledger {
         agenda: Agenda,
         state: StateTree,
     ) -> Option<Self> {
-        (header.agenda == agenda.hash() && header.state_root == state.root()).then(|| {
-            let committees = Arc::new(Committees::new(genesis.hash(), &agenda.roster, &crypto));
-            Self {
-                genesis,
-                crypto,
-                hash: header.hash(),
-                header: Arc::new(header),
-                state,
-                agenda: Arc::new(agenda),
-                committees,
-            }
+        let committees = Arc::new(Committees::new(genesis.hash(), &agenda.roster, &crypto));
+        let coins = state.iter().try_fold(agenda.pot, |sum, (_, account)| sum.checked_add(account.balance));
+        let sound = header.agenda == agenda.hash()
+            && header.state_root == state.root()
+            && agenda.follows(&header, &committees)
+            && coins == Some(genesis.supply(agenda.epoch()));
+        sound.then(|| Self {
+            genesis,
+            crypto,
+            hash: header.hash(),
+            header: Arc::new(header),
+            state,
+            agenda: Arc::new(agenda),
+            committees,
         })
     }
 

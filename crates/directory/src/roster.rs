@@ -37,6 +37,19 @@ impl Roster {
         Self { epoch: 0, directory: seats.collect(), shards: Vec::new() }
     }
 
+    /// Whether every committee has members and a size that a genesis allows.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let seats = |shard: &Vec<Member>| {
+            shard.iter().try_fold(0, |sum, member| (member.seats > 0).then(|| sum + u64::from(member.seats)))
+        };
+        (1..=Genesis::MAX_DIRECTORY).contains(&(self.directory.len() as u64))
+            && self.shards.len() as u64 <= Genesis::MAX_SHARDS
+            && self
+                .shards
+                .iter()
+                .all(|shard| seats(shard).is_some_and(|seats| (1..=Genesis::MAX_SEATS).contains(&seats)))
+    }
+
     /// The directory as a committee: one member per key.
     pub fn directory_members(&self) -> Vec<Member> {
         group_by_key(self.directory.iter().map(|seat| seat.identity))

@@ -7,9 +7,6 @@ use sherd_primitives::{Account, Address, Amount, FastMap, Transfer};
 
 use crate::{Credit, Debit, Delta};
 
-/// More than any entry node sends of one sender at once.
-const MAX_NONCE_LEAD: u64 = 65_536;
-
 /// A microblock being executed. `accounts` gives the state before it, and `None` for a sender of another shard.
 pub struct Execution<F> {
     accounts: F,
@@ -50,11 +47,10 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
         self.sender(transfer.sender()).is_none_or(|(before, _)| transfer.nonce() < before.nonce)
     }
 
-    /// Whether the transfer is worth a batch: its nonce is unspent and near, and its sender could pay for it.
-    pub fn is_plausible(&mut self, transfer: &Transfer) -> bool {
-        self.sender(transfer.sender()).is_some_and(|(account, _)| {
-            let ahead = transfer.nonce().checked_sub(account.nonce);
-            ahead.is_some_and(|ahead| ahead < MAX_NONCE_LEAD) && transfer.cost() <= account.balance
+    /// Whether the transfer could have applied in place of one that did, as far as its own cost goes.
+    pub(crate) fn could_replace(&mut self, transfer: &Transfer) -> bool {
+        self.sender(transfer.sender()).is_some_and(|(before, now)| {
+            (before.nonce..now.nonce).contains(&transfer.nonce()) && transfer.cost() <= before.balance
         })
     }
 

@@ -102,6 +102,29 @@ impl Pool {
         self.held.values().flat_map(Held::transfers).any(|(_, transfer)| execution.apply(transfer))
     }
 
+    /// Keeps those of `offered` that are worth a batch: new ones that would apply after the pool's, or that outbid one.
+    ///
+    /// Anything else would cost every member a check and disk space, and its sender nothing.
+    pub fn screen(&self, mut offered: Vec<Transfer>, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
+        offered.retain(|transfer| !self.has_transfer(&transfer.id()));
+        let senders: FastSet<_> = offered.iter().map(Transfer::sender).collect();
+        let pooled = self.held.values().flat_map(Held::transfers).map(|(_, transfer)| transfer);
+        let mut line: Vec<_> =
+            pooled.filter(|transfer| senders.contains(&transfer.sender())).map(|transfer| (transfer, false)).collect();
+        line.extend(offered.iter().map(|transfer| (transfer, true)));
+        line.sort_by_key(|(transfer, _)| transfer.nonce());
+
+        let (mut execution, mut best_fees, mut kept) = (Execution::new(accounts), FastMap::default(), Vec::new());
+        for (transfer, is_offered) in line {
+            let outbids = best_fees.get(&transfer.sender()).is_some_and(|&fee| transfer.fee() > fee);
+            if execution.apply(transfer) || (outbids && execution.could_replace(transfer)) {
+                best_fees.insert(transfer.sender(), transfer.fee());
+                kept.extend(is_offered.then(|| transfer.clone()));
+            }
+        }
+        kept
+    }
+
     /// Chooses and executes the transfers of the next microblock.
     pub fn select(&self, accounts: impl Fn(&Address) -> Option<Account>) -> (Vec<Selection>, Delta) {
         let mut order: Vec<_> = self.held.values().collect();

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use sherd_primitives::{MemberIndex, Millis};
+use sherd_primitives::{Hash, MemberIndex, Millis};
 
 use super::{Candidate, Replica, Round};
 use crate::{Block, Message, Prepared, Report, View, ViewProof};
@@ -75,6 +75,22 @@ impl<B: Block> Replica<B> {
             self.open_view(now, proof);
         }
         self.take_up_prepared_block();
+        // A liar can open the view with a proof of a block that only it has. Any other proof serves the leader as well.
+        if self.lacks_required_block()
+            && let Some(proof) = self.prove_view()
+        {
+            (self.record.opening, self.unsaved) = (Some(proof), true);
+            self.take_up_prepared_block();
+        }
+    }
+
+    fn required_block(&self) -> Option<Hash> {
+        Some(self.record.opening.as_ref()?.highest.as_ref()?.block)
+    }
+
+    fn lacks_required_block(&self) -> bool {
+        let idle = self.is_open() && self.record.voted.is_none() && self.round.candidate.is_none();
+        idle && self.required_block().is_some() && self.leader() == self.me
     }
 
     /// The highest view that more than f weight has reached.
@@ -152,16 +168,11 @@ impl<B: Block> Replica<B> {
 
     /// A new leader proposes the highest prepared block again, unchanged, once some report has supplied it.
     fn take_up_prepared_block(&mut self) {
-        let idle = self.is_open() && self.record.voted.is_none() && self.round.candidate.is_none();
-        let Some(Prepared { block: hash, .. }) = self.record.opening.as_ref().and_then(|proof| proof.highest.as_ref())
-        else {
-            return;
-        };
-        if idle && self.leader() == self.me {
+        if let Some(hash) = self.required_block().filter(|_| self.lacks_required_block()) {
             let mut holders =
-                self.reports.iter().filter(|(_, report)| report.lock().is_some_and(|lock| lock.block == *hash));
+                self.reports.iter().filter(|(_, report)| report.lock().is_some_and(|lock| lock.block == hash));
             self.round.candidate = holders.find_map(|(&from, report)| {
-                Some(Candidate { block: report.block.clone()?, hash: *hash, from, repeated: true })
+                Some(Candidate { block: report.block.clone()?, hash, from, repeated: true })
             });
         }
     }

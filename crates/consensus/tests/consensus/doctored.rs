@@ -235,3 +235,17 @@ fn a_proposal_must_come_from_the_leader_and_tell_the_truth_about_its_origin() {
         assert_eq!(voted, (from, &origin) == (leader, &honest), "{origin:?}");
     }
 }
+
+#[test]
+fn a_leader_handed_a_proof_of_a_withheld_block_makes_its_own() {
+    let mut net = Net::of(4);
+    let [liar, leader, second, third] = net.line();
+    let withheld = net.new_block(0);
+    net.stop(liar);
+    let honest_looking = proof(&net.committee, 1, 1, &[(None, &[liar, second, third])]);
+    let opening = Some(ViewProof { highest: Some(prepared(&net, 0, &withheld)), ..honest_looking });
+    net.tell(leader, liar, Message::Report(Box::new(Report { opening, ..net.report(liar, 1, None) })));
+
+    let decided = net.finish();
+    assert_eq!((decided.origin.proposer, decided.origin.view), (leader, 1));
+}

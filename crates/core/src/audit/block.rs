@@ -56,7 +56,7 @@ impl Stored {
         self.check_final_block(archive)?;
         let height = self.before.height() + 1;
         // The index is written in the same step that removes this note.
-        let indexed = archive.0.get(Table::Chores, &key::number(height))?.is_none();
+        let indexed = archive.is_indexed(height)?;
         let (mut signed, mut position) = (Vec::new(), 0);
         for run in self.full.microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
             let (shard, shards) = (run[0].header.shard, &self.before.committees().shards);

@@ -10,7 +10,7 @@ use sherd_primitives::{Account, Address, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
 use super::{EpochRecord, Head, Location, Store, StoreError, Table, key};
-use crate::FullBlock;
+use crate::{FullBlock, Reply};
 
 type Read<T> = Result<Option<T>, StoreError>;
 
@@ -110,6 +110,16 @@ impl Archive<'_> {
         generations.rev().find_map(|generation| self.read(table, &key::hash(generation, hash)).transpose()).transpose()
     }
 
+    /// Whether nothing is left to fetch and index of the block at `height`.
+    pub(crate) fn is_indexed(&self, height: Height) -> Result<bool, StoreError> {
+        let mut next = None;
+        self.0.scan(Table::Chores, &key::number(height), &mut |key, _| {
+            next = key::leading_number(key);
+            false
+        })?;
+        Ok(next != Some(height))
+    }
+
     /// A microblock's header and certificate.
     pub fn micro_header(&self, epoch: u64, id: &MicroblockId) -> Read<Certified<MicroHeader>> {
         self.read(Table::MicroHeaders, &key::microblock(epoch, id))
@@ -185,7 +195,7 @@ impl Archive<'_> {
                 members += proof.directory.len();
                 proofs.push(proof);
             }
-            consecutive && proofs.len() < 256 && members < 4_096
+            consecutive && proofs.len() < Reply::MAX_PROOFS && members < 4_096
         })?;
         Ok(proofs)
     }

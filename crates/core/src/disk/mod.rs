@@ -13,7 +13,7 @@ use bytes::Bytes;
 pub use self::archive::Archive;
 pub(crate) use self::archive::applied;
 pub(crate) use self::rebase::{Rebase, SaveChunk};
-pub(crate) use self::schema::{Chore, key};
+pub(crate) use self::schema::key;
 pub use self::schema::{EpochRecord, Head, Location, Table};
 
 /// The disk failed, or holds what this node never wrote.

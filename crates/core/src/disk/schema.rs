@@ -41,8 +41,10 @@ pub enum Table {
     Votes = 11,
     /// Page number to accepted transfers (S3).
     Journal = 12,
-    /// Height to what is still to be indexed of that block.
+    /// Height and shard, while their bodies are still to be indexed, to this node's transfers whose nonces they spent.
     Chores = 13,
+    /// Id to a transfer that this node gave up, and why.
+    Drops = 14,
 }
 
 pub(crate) mod key {
@@ -179,15 +181,6 @@ pub struct EpochRecord {
     pub difficulty: Difficulty,
     /// What that block paid for the epoch before. Empty if the node skipped the block with a snapshot.
     pub payouts: Vec<Payout>,
-}
-
-/// What is left to index of one final block.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Chore {
-    /// The shards whose bodies are needed.
-    pub(crate) shards: Vec<u16>,
-    /// This node's own transfers whose nonces the block spent.
-    pub(crate) spent: Vec<Hash>,
 }
 
 impl Write {

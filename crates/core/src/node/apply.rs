@@ -36,16 +36,12 @@ impl Node {
         fx.write_all(unstored.flat_map(Write::microblock));
         fx.write_all(head.advance(&block, &ledger));
 
-        let mut chore = self.entry.settle(fx.now, &merged);
-        if head.lookup {
-            chore.shards = merged
-                .iter()
-                .filter(|microblock| microblock.transfers() > 0)
-                .map(|microblock| microblock.header.shard)
-                .collect();
-            chore.shards.dedup();
+        for run in merged.chunk_by(|a, b| a.header.shard == b.header.shard) {
+            let spent = self.entry.settle(fx.now, run);
+            if !spent.is_empty() || (head.lookup && run.iter().any(|microblock| microblock.transfers() > 0)) {
+                self.indexer.add(fx, (header.height, run[0].header.shard), spent);
+            }
         }
-        self.indexer.add(fx, header.height, chore);
         let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
         fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
         self.showcase.push(fx.now, &ledger, changed.len());
@@ -73,12 +69,14 @@ impl Node {
         }
     }
 
-    /// Jumps to a proven snapshot whose chunks are on disk.
+    /// Jumps ahead to a proven snapshot whose chunks are on disk.
     pub(super) fn install(&mut self, offer: &SnapshotOffer, state: StateTree) {
         let (old, header) = (&self.chain.ledger, &offer.block.block.header);
         let restored =
             Ledger::restore(old.genesis().clone(), old.crypto().clone(), header.clone(), offer.agenda.clone(), state);
-        let Some(ledger) = restored.filter(|ledger| ledger.height() > old.height()) else { return };
+        let Some(ledger) = restored else {
+            return tracing::error!(height = header.height, "the directory certified an impossible state");
+        };
         tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
         let (fx, head) = (&mut self.fx, &mut self.chain.head);
         head.first_height = header.height + 1;

@@ -24,6 +24,9 @@ const MIN_SNAPSHOT_GAIN: Height = 8;
 const SNAPSHOT_COOLDOWN: Millis = 5_000;
 /// How long a reply that left more to fetch counts as a sign of being behind.
 const SYNCING_FOR: Millis = 2_000;
+/// A peer is asked again only after a reply this large, so that a slow one cannot keep a node behind.
+const GENEROUS_BLOCKS: Height = 32;
+const GENEROUS_TRANSFERS: u64 = 8_192;
 
 enum Checkpoint {
     /// Only its hash is known, so no block can be trusted yet.
@@ -62,18 +65,19 @@ impl CatchUp {
 
     /// Notes that `peer` seems to have later blocks.
     pub(super) fn hint(&mut self, fx: &Effects, peer: PeerId) {
-        self.fetch.want(fx.now + GRACE, Some(peer).filter(|peer| *peer != fx.me));
+        if peer == fx.me { self.fetch.want(fx.now + GRACE, None) } else { self.fetch.hint(fx.now, peer) }
     }
 
-    pub(super) fn ask_at_once(&mut self, now: Millis, peer: PeerId) {
+    pub(super) fn ask_at_once(&mut self, now: Millis, peer: Option<PeerId>) {
         self.fetch.clear();
-        self.fetch.want(now, Some(peer));
+        self.fetch.want(now, peer);
     }
 
     /// The directory makes blocks even when idle, so silence means that gossip was lost or the chain has halted.
     pub(super) fn on_progress(&mut self, now: Millis, ledger: &Ledger) {
         self.future.retain(|height, _| *height > ledger.height());
         self.pruned.clear();
+        self.fast.take_if(|fast| fast.height().is_some_and(|snapshot| snapshot <= ledger.height()));
         self.fetch.clear();
         self.fetch.want(now + if self.future.is_empty() { ledger.genesis().timing.step_cap_ms() } else { GRACE }, None);
     }
@@ -107,9 +111,10 @@ impl Node {
         let (fx, catch_up) = (&mut self.fx, &mut self.catch_up);
         fx.reached(catch_up.behind_until);
         match catch_up.fast.as_mut().map(|fast| fast.advance(fx)) {
-            Some(Progress::Going) => return,
-            Some(_) => (catch_up.fast, catch_up.fast_allowed_at) = (None, fx.now + SNAPSHOT_COOLDOWN),
-            None => {}
+            Some(Progress::GaveUp) => (catch_up.fast, catch_up.fast_allowed_at) = (None, fx.now + SNAPSHOT_COOLDOWN),
+            // Until a snapshot is proven it may be a liar's, so blocks are still fetched.
+            _ if catch_up.snapshot_progress().is_some() => return,
+            _ => {}
         }
         if let Some(peer) = catch_up.fetch.poll(fx, anyone) {
             let Some(Checkpoint::Unseen(hash)) = catch_up.checkpoint else {
@@ -159,8 +164,11 @@ impl Node {
     }
 
     pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
-        let before = self.chain.ledger.height();
-        if self.catch_up.is_blind() || self.catch_up.fast.is_some() || self.start_fast_sync(peer, first, tip) {
+        let (before, transfers_before) = (self.chain.ledger.height(), self.chain.ledger.header().total_transfers);
+        if self.catch_up.is_blind()
+            || self.catch_up.snapshot_progress().is_some()
+            || self.start_fast_sync(peer, first, tip)
+        {
             return;
         }
         for FullBlock { block, microblocks } in blocks {
@@ -184,7 +192,9 @@ impl Node {
         }
         let (now, height) = (self.fx.now, self.chain.ledger.height());
         if height > before && tip > height {
-            self.catch_up.ask_at_once(now, peer);
+            let transfers = self.chain.ledger.header().total_transfers - transfers_before;
+            let generous = height - before >= GENEROUS_BLOCKS || transfers >= GENEROUS_TRANSFERS;
+            self.catch_up.ask_at_once(now, generous.then_some(peer));
         }
         // The claimed tip is unproven, so it counts only from a peer that has just supplied a good many real blocks.
         if height > before {
@@ -198,6 +208,9 @@ impl Node {
     /// Decides, from what a peer says it has, whether to try for a snapshot.
     fn start_fast_sync(&mut self, peer: PeerId, first: Height, tip: Height) -> bool {
         let (fx, catch_up, ledger) = (&self.fx, &mut self.catch_up, &self.chain.ledger);
+        if catch_up.fast.is_some() || !catch_up.fetch.asked(&peer) {
+            return false;
+        }
         let height = ledger.height();
         let gone = first > height + 1;
         if gone && fx.reaches(&peer) {
@@ -215,7 +228,8 @@ impl Node {
                 Some(Checkpoint::Ahead(_, trust)) => trust.clone(),
                 _ => Trust::of(ledger),
             };
-            let at_least = trust.height().max(height + MIN_SNAPSHOT_GAIN);
+            // Never the checkpoint itself, whose certificate nobody may be known to check.
+            let at_least = (trust.height() + 1).max(height + MIN_SNAPSHOT_GAIN);
             catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
         }
         catch_up.fast.is_some()
@@ -234,13 +248,15 @@ impl Node {
             return;
         };
         self.catch_up.fast = None;
+        if offer.block.block.header.height <= self.chain.ledger.height() {
+            return;
+        }
         if let Some(Checkpoint::Ahead(hash, _)) = self.catch_up.checkpoint.take() {
             self.chain.head.checkpoint = Some(hash);
         }
         self.install(&offer, state);
         self.catch_up.behind_until = self.fx.now + SYNCING_FOR;
-        self.catch_up.fetch.clear();
-        self.catch_up.fetch.want(self.fx.now, job.peer());
+        self.catch_up.ask_at_once(self.fx.now, job.peer());
     }
 
     pub(super) fn on_checkpoint(&mut self, peer: PeerId, proof: Option<Box<EpochProof>>) {
@@ -260,7 +276,7 @@ impl Node {
             return self.fx.act(Action::Stop(format!("the checkpoint {hash} at height {height} {why}")));
         }
         self.catch_up.checkpoint = Some(Checkpoint::Ahead(hash, trust));
-        self.catch_up.ask_at_once(self.fx.now, peer);
+        self.catch_up.ask_at_once(self.fx.now, Some(peer));
     }
 
     /// Stops the node if `next` is at the checkpoint's height and is another block.

@@ -142,6 +142,8 @@ impl Node {
 
     fn on_reply(&mut self, peer: PeerId, reply: Reply) {
         match reply {
+            _ if !self.fx.expects_reply(&peer) => {}
+            _ if !reply.is_bounded() => self.fx.penalize(peer, "sent an oversized reply"),
             Reply::Blocks { first, tip, blocks } => self.on_blocks(peer, first, tip, blocks),
             Reply::Microblocks(microblocks) => {
                 let _ = microblocks.into_iter().find(|microblock| {

@@ -110,10 +110,10 @@ impl Node {
         match event {
             Event::PeerUp(peer) => {
                 if self.fx.peers.insert(peer) && self.fx.peers.len() == 1 {
-                    self.catch_up.ask_at_once(self.fx.now, peer);
+                    self.catch_up.ask_at_once(self.fx.now, Some(peer));
                 }
             }
-            Event::PeerDown(peer) => drop(self.fx.peers.remove(&peer)),
+            Event::PeerDown(peer) => self.fx.forget(&peer),
             Event::Message(peer, message) => self.on_message(peer, message),
             Event::Gossip(id, peer, gossip) => self.on_gossip(id, peer, gossip),
             Event::Submit(ticket, transfers) => {
@@ -139,11 +139,8 @@ impl Node {
                 }
             }
             Finding::Served(peer, reply) => self.server.on_served(fx, peer, reply),
-            Finding::Indexed(height, indexed) => {
-                self.indexer
-                    .on_indexed(fx, height, indexed)
-                    .iter()
-                    .for_each(|(id, lost)| self.entry.resolve(id, *lost));
+            Finding::Indexed(chore, indexed) => {
+                self.indexer.on_indexed(fx, chore, indexed).iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
             }
             Finding::ChunkChecked(job, found) => self.on_chunk_checked(&job, found),
             Finding::ChunkEncoded(height, chunk) => self.chain.rebase.on_chunk(fx, &mut self.chain.head, height, chunk),

@@ -47,18 +47,27 @@ impl CheckBatches {
 struct Line {
     batches: Vec<Unchecked>,
     transfers: usize,
+    by_peer: FastMap<PeerId, usize>,
     oldest: Millis,
 }
 
 impl Line {
     /// Takes the oldest batches, about one job's worth.
     fn take(&mut self) -> Vec<Unchecked> {
-        let (mut count, before) = (0, self.transfers);
-        while count < self.batches.len() && before - self.transfers < FULL_JOB {
-            self.transfers -= self.batches[count].transfers;
-            count += 1;
+        let (mut count, mut taken) = (0, 0);
+        while count < self.batches.len() && taken < FULL_JOB {
+            (count, taken) = (count + 1, taken + self.batches[count].transfers);
         }
-        self.batches.drain(..count).collect()
+        let batches: Vec<_> = self.batches.drain(..count).collect();
+        batches.iter().for_each(|unchecked| self.discount(unchecked));
+        batches
+    }
+
+    fn discount(&mut self, removed: &Unchecked) {
+        self.transfers -= removed.transfers;
+        if *self.by_peer.entry(removed.peer).and_modify(|load| *load -= removed.transfers).or_default() == 0 {
+            self.by_peer.remove(&removed.peer);
+        }
     }
 }
 
@@ -68,6 +77,8 @@ pub(super) struct Intake {
     sealed: Line,
     /// When forwarded transfers last went to be checked.
     gathering_since: Millis,
+    /// Only one such job runs at a time, which keeps each sender's nonces in order.
+    checking_forwarded: bool,
     jobs: usize,
     /// Of the batches queued or being checked.
     digests: FastSet<Hash>,
@@ -91,10 +102,23 @@ impl Intake {
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
         line.transfers += unchecked.transfers;
+        *line.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
         line.batches.push(unchecked);
     }
 
-    /// Starts the checks that are due. The shard began a `rest` at `round_began`; `awaited` means that a vote waits.
+    /// Makes room for `peer` by dropping the newest forward of the peer with most waiting, so that no flood shuts it out.
+    pub(super) fn evict_for(&mut self, peer: PeerId) -> bool {
+        let heaviest = self.forwarded.by_peer.iter().map(|(peer, load)| (*load, *peer)).max();
+        let own = self.forwarded.by_peer.get(&peer).copied().unwrap_or(0);
+        let Some((_, hog)) = heaviest.filter(|(load, _)| *load > own + Batch::MAX_TRANSFERS) else { return false };
+        let Some(at) = self.forwarded.batches.iter().rposition(|unchecked| unchecked.peer == hog) else { return false };
+        let evicted = self.forwarded.batches.remove(at);
+        self.forwarded.discount(&evicted);
+        self.release(&evicted);
+        true
+    }
+
+    /// Starts the checks that are due. The shard began a `rest` at `round_began`; a vote waits for `awaited`.
     ///
     /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
     /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
@@ -104,15 +128,21 @@ impl Intake {
         committee: CommitteeId,
         round_began: Millis,
         rest: Millis,
-        awaited: bool,
+        awaited: &[Selection],
     ) {
-        let check_at = self.sealed.oldest + if awaited { 0 } else { rest / 8 };
+        let check_at = self.sealed.oldest + if awaited.is_empty() { rest / 8 } else { 0 };
         while self.is_due(fx, &self.sealed, check_at) {
+            if self.sealed.transfers > FULL_JOB {
+                let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();
+                self.sealed.batches.sort_by_key(|unchecked| !named.contains(&unchecked.digest));
+            }
             self.jobs += 1;
             fx.run(CheckBatches { committee, batches: self.sealed.take() });
         }
-        while self.is_due(fx, &self.forwarded, round_began.max(self.gathering_since) + rest * 2 / 3) {
-            (self.jobs, self.gathering_since) = (self.jobs + 1, fx.now);
+        if !self.checking_forwarded
+            && self.is_due(fx, &self.forwarded, round_began.max(self.gathering_since) + rest * 2 / 3)
+        {
+            (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
             fx.run(CheckBatches { committee, batches: self.forwarded.take() });
         }
     }
@@ -124,6 +154,7 @@ impl Intake {
 
     pub(super) fn on_checked(&mut self, checked: &CheckedBatches) {
         self.jobs -= 1;
+        self.checking_forwarded &= checked.batches.iter().all(|(unchecked, _)| unchecked.digest.is_some());
         checked.batches.iter().for_each(|(unchecked, _)| self.release(unchecked));
     }
 
@@ -138,7 +169,7 @@ impl Intake {
             unchecked.digest.is_some_and(|digest| applied.get(&digest) == Some(&unchecked.transfers))
         };
         for unchecked in self.sealed.batches.extract_if(.., spent).collect::<Vec<_>>() {
-            self.sealed.transfers -= unchecked.transfers;
+            self.sealed.discount(&unchecked);
             self.release(&unchecked);
         }
     }

@@ -6,7 +6,7 @@ use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, R
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, FastMap, Hash, MemberIndex, Millis, PeerId, Signer, Transfer};
 use sherd_shard::{
-    Batch, CheckedBatch, Delta, Execution, Fault, MicroHeader, Microblock, Pool, ShardChain, VerifiedMicroblock,
+    Batch, CheckedBatch, Delta, Fault, MicroHeader, Microblock, Pool, Selection, ShardChain, VerifiedMicroblock,
 };
 
 use super::intake::{Intake, Unchecked};
@@ -87,15 +87,12 @@ impl ShardSeat {
     pub(crate) fn on_batch(&mut self, fx: &mut Effects, peer: PeerId, source: Option<MemberIndex>, batch: Batch) {
         let digest = source.map(|_| batch.digest());
         let source = source.unwrap_or(self.replica.me());
-        let share = MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len());
-        if self.pool.load(source) + self.intake.load(source) < share {
-            self.enqueue(fx, peer, source, digest, batch);
-        }
+        while digest.is_none() && !self.has_room_for(source) && self.intake.evict_for(peer) {}
+        self.enqueue(fx, peer, source, digest, batch);
     }
 
     pub(crate) fn on_offer(&mut self, fx: &Effects, peer: PeerId, member: MemberIndex, digests: &[Hash]) {
-        let share = MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len());
-        if self.wanted.0.is_empty() && self.pool.load(member) + self.intake.load(member) < share {
+        if self.wanted.0.is_empty() && self.has_room_for(member) {
             self.want(fx, digests.iter().take(MicroHeader::MAX_BATCHES).copied(), member, peer);
         }
     }
@@ -103,11 +100,21 @@ impl ShardSeat {
     pub(crate) fn on_fetched(&mut self, fx: &mut Effects, peer: PeerId, batches: &FastMap<Hash, Batch>) {
         let (digests, source) = std::mem::take(&mut self.wanted);
         let (found, missing): (Vec<_>, Vec<_>) = digests.into_iter().partition(|digest| batches.contains_key(digest));
-        if !found.is_empty() {
+        found.iter().for_each(|digest| self.enqueue(fx, peer, source, Some(*digest), batches[digest].clone()));
+        if found.iter().any(|digest| self.holds(digest)) {
             self.fetch.clear();
         }
-        found.into_iter().for_each(|digest| self.enqueue(fx, peer, source, Some(digest), batches[&digest].clone()));
         self.want(fx, missing, source, peer);
+    }
+
+    fn has_room_for(&self, source: MemberIndex) -> bool {
+        self.pool.load(source) + self.intake.load(source)
+            < MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len())
+    }
+
+    /// The batches of the proposal that waits for this member's vote.
+    fn awaited(replica: &Replica<MicroHeader>) -> &[Selection] {
+        replica.candidate().map_or(&[], |candidate| &candidate.block.selections)
     }
 
     fn holds(&self, digest: &Hash) -> bool {
@@ -120,10 +127,14 @@ impl ShardSeat {
     }
 
     fn enqueue(&mut self, fx: &mut Effects, peer: PeerId, source: MemberIndex, digest: Option<Hash>, batch: Batch) {
-        match batch.unpack() {
-            None => fx.penalize(peer, "sent a malformed batch"),
-            Some(_) if digest.is_some_and(|digest| self.holds(&digest)) => {}
-            Some(parts) => self.intake.push(fx.now, Unchecked { batch, digest, source, peer, transfers: parts.len() }),
+        let Some(transfers) = batch.unpack().map(|parts| parts.len()) else {
+            return fx.penalize(peer, "sent a malformed batch");
+        };
+        // A proposal may go past its leader's share, but no further than the marks that its size limit counts.
+        let names_it = |selection: &Selection| Some(selection.batch) == digest && selection.applied.fits(transfers);
+        let welcome = self.has_room_for(source) || Self::awaited(&self.replica).iter().any(names_it);
+        if welcome && !digest.is_some_and(|digest| self.holds(&digest)) {
+            self.intake.push(fx.now, Unchecked { batch, digest, source, peer, transfers });
         }
     }
 
@@ -141,10 +152,8 @@ impl ShardSeat {
         self.seal(fx, ledger, forwarded);
     }
 
-    fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, mut transfers: Vec<Transfer>) {
-        let mut screen = Execution::new(self.chain.accounts(|address| ledger.account(address)));
-        transfers.retain(|transfer| !self.pool.has_transfer(&transfer.id()) && screen.is_plausible(transfer));
-        drop(screen);
+    fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, forwarded: Vec<Transfer>) {
+        let transfers = self.pool.screen(forwarded, self.chain.accounts(|address| ledger.account(address)));
         for part in transfers.chunks(Batch::MAX_TRANSFERS) {
             let batch = Batch::pack(part);
             self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.replica.me());
@@ -219,8 +228,7 @@ impl ShardSeat {
             self.replica.expect_block(fx.now);
         }
         let ahead = self.judge(fx, ledger);
-        let awaited = self.replica.candidate().is_some();
-        self.intake.advance(fx, self.committee.id(), self.entered_at, rest, awaited);
+        self.intake.advance(fx, self.committee.id(), self.entered_at, rest, Self::awaited(&self.replica));
         self.replica.tick(fx.now);
         if self.replica.must_propose() && self.chain.has_room() {
             let (header, delta) =

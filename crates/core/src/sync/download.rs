@@ -59,7 +59,7 @@ impl Download {
         Self { offer, unexamined: 0, wanted, asked, checking: 0, chunks, unhelpful, turn: 0 }
     }
 
-    fn height(&self) -> Height {
+    pub(super) fn height(&self) -> Height {
         self.offer.block.block.header.height
     }
 

@@ -15,6 +15,8 @@ use crate::{Reply, Request, SnapshotOffer, Write};
 
 /// Fruitless requests in a row before the node goes back to asking for blocks.
 const MAX_ATTEMPTS: u32 = 4;
+/// Offers that no peer could prove, before it does the same.
+const MAX_UNPROVEN: u32 = 4;
 
 enum Stage {
     /// Waiting for an offer.
@@ -35,6 +37,7 @@ pub(crate) struct FastSync {
     at_least: Height,
     stage: Stage,
     fetch: Fetch,
+    unproven: u32,
 }
 
 impl FastSync {
@@ -42,7 +45,12 @@ impl FastSync {
     pub(crate) fn start(fx: &Effects, trust: Trust, at_least: Height, peer: Option<PeerId>) -> Self {
         let mut fetch = Fetch::default();
         fetch.want(fx.now, peer);
-        Self { trust, at_least, stage: Stage::Asking, fetch }
+        Self { trust, at_least, stage: Stage::Asking, fetch, unproven: 0 }
+    }
+
+    /// The height of the snapshot, once it is proven.
+    pub(crate) fn height(&self) -> Option<Height> {
+        if let Stage::Downloading(download) = &self.stage { Some(download.height()) } else { None }
     }
 
     /// Chunks held and chunks in all, once the snapshot is proven.
@@ -62,7 +70,17 @@ impl FastSync {
             Stage::Proving(..) => Request::EpochProofs(self.trust.epoch()),
         };
         match self.fetch.poll(fx, anyone) {
-            Some(_) if self.fetch.attempts() > MAX_ATTEMPTS => return Progress::GaveUp,
+            Some(peer) if self.fetch.attempts() > MAX_ATTEMPTS => {
+                let Stage::Proving(_, offerer) = self.stage else { return Progress::GaveUp };
+                (self.stage, self.unproven) = (Stage::Asking, self.unproven + 1);
+                if self.unproven == MAX_UNPROVEN {
+                    return Progress::GaveUp;
+                }
+                // The offer was of an epoch that nobody can show, so someone else gets to make one.
+                self.fetch.clear();
+                self.fetch.want(fx.now, Some(peer).filter(|peer| *peer != offerer));
+                return self.advance(fx);
+            }
             Some(peer) => fx.ask(peer, request),
             None => {}
         }

@@ -12,10 +12,9 @@ use crate::{Archive, Message, Reply, Request, SnapshotOffer, StoreError};
 
 /// A reply takes no further item once it has this many bytes.
 const REPLY_BYTES: usize = 2 << 20;
-/// The receiver checks a certificate for each, on the thread that also votes.
-const REPLY_BLOCKS: usize = 64;
 const MAX_JOBS_PER_PEER: usize = 8;
-const MAX_JOBS: usize = 128;
+/// With this many under way only seat holders are served, since peer ids are free and seats are not.
+const MAX_JOBS: usize = 32;
 /// All nodes offer the same snapshots, so that a download can use many peers: hand-overs, and every so many blocks.
 const SNAPSHOT_EVERY: Height = 256;
 const MAX_SNAPSHOTS: usize = 3;
@@ -59,7 +58,7 @@ impl Serve {
         Ok(match &self.request {
             Request::Blocks(from) => {
                 let (first, tip) = archive.head()?.map_or((0, 0), |head| (head.first_height, head.height));
-                let stored = (*from..=tip).take(REPLY_BLOCKS).map(|height| archive.full_block(height));
+                let stored = (*from..=tip).take(Reply::MAX_BLOCKS).map(|height| archive.full_block(height));
                 let blocks = gather(stored, |full| {
                     let claims = full.block.block.body.claims.iter().map(|claim| 256 + 8 * claim.nonces.len());
                     full.microblocks.iter().map(microblock_size).chain(claims).sum()
@@ -67,7 +66,7 @@ impl Serve {
                 Reply::Blocks { first, tip, blocks }
             }
             Request::Microblocks { epoch, shard, from } => {
-                let ids = archive.microblock_ids(*epoch, *shard, *from, REPLY_BLOCKS)?;
+                let ids = archive.microblock_ids(*epoch, *shard, *from, Reply::MAX_BLOCKS)?;
                 Reply::Microblocks(gather(ids.iter().map(|id| archive.microblock(*epoch, id)), microblock_size)?)
             }
             Request::Batches(epoch, digests) => {
@@ -116,6 +115,8 @@ impl Server {
             old.asked_at.is_some_and(|at| now < at + SNAPSHOT_IDLE) || (Some(old.height()) == newest && !scheduled)
         });
         if scheduled {
+            // Or whoever keeps asking for old snapshots would keep new ones from being offered.
+            self.snapshots.drain(..(self.snapshots.len() + 1).saturating_sub(MAX_SNAPSHOTS));
             self.pin(ledger, block);
         }
     }
@@ -143,7 +144,10 @@ impl Server {
         if matches!(&request, Request::Batches(_, digests) if digests.len() > MicroHeader::MAX_BATCHES) {
             return fx.penalize(peer, "asked for too many batches");
         }
-        if self.jobs.get(&peer) >= Some(&MAX_JOBS_PER_PEER) || self.jobs.values().sum::<usize>() >= MAX_JOBS {
+        let is_seated = || ledger.committees().all().any(|committee| committee.peers().any(|member| member == peer));
+        if self.jobs.get(&peer) >= Some(&MAX_JOBS_PER_PEER)
+            || (self.jobs.values().sum::<usize>() >= MAX_JOBS && !is_seated())
+        {
             return;
         }
         let snapshot = match request {

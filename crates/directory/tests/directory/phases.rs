@@ -128,3 +128,19 @@ fn a_ledger_restored_from_its_parts_goes_on_alike_and_other_parts_are_refused() 
     assert!(restore(Agenda { pot: FUNDS, ..agenda.clone() }, ledger.state().clone()).is_none());
     assert!(restore(agenda, StateTree::default()).is_none());
 }
+
+#[test]
+fn a_certified_state_that_mints_or_makes_no_sense_is_not_restored() {
+    let ledger = Chain::sharded().ledger;
+    let restores = |agenda: Agenda, state: StateTree| {
+        let header = FinalHeader { agenda: agenda.hash(), state_root: state.root(), ..ledger.header().clone() };
+        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), header, agenda, state).is_some()
+    };
+    let (agenda, state) = (ledger.agenda(), ledger.state());
+    assert!(restores(agenda.clone(), state.clone()));
+    let minted = state.update(&[(Address([9; 20]), ())], |_, _| Account { balance: Amount(1), nonce: 0 });
+    assert!(!restores(agenda.clone(), minted));
+    assert!(!restores(Agenda { shards: Vec::new(), ..agenda.clone() }, state.clone()));
+    let nobody = Roster { epoch: agenda.epoch() + 1, directory: Vec::new(), shards: Vec::new() };
+    assert!(!restores(Agenda { next_roster: Some(nobody.into()), ..agenda.clone() }, state.clone()));
+}

@@ -94,7 +94,7 @@ pub enum Rejection {
 }
 
 /// Why an accepted transfer will not become final.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum DropReason {
     /// A transfer with the same nonce and a higher price took its place.
     #[error("a transfer with the same nonce and a higher price replaced it")]
@@ -132,6 +132,8 @@ pub struct Outbox {
     pages: BTreeMap<u64, usize>,
     dropped: FastMap<Hash, (Transfer, DropReason)>,
     drop_order: VecDeque<Hash>,
+    /// Ids that have entered or left `dropped` since that was last saved.
+    unsaved_drops: Vec<Hash>,
     dispatcher: Dispatcher,
 }
 
@@ -146,6 +148,7 @@ impl Outbox {
             pages: BTreeMap::new(),
             dropped: FastMap::default(),
             drop_order: VecDeque::new(),
+            unsaved_drops: Vec::new(),
             dispatcher: Dispatcher::new(patience),
         }
     }
@@ -183,7 +186,7 @@ impl Outbox {
             self.give_up(loser, DropReason::Outbid);
         }
         *self.pages.entry(page).or_default() += 1;
-        self.dropped.remove(&transfer.id());
+        self.forget_drop(&transfer.id());
         self.by_id.insert(transfer.id(), transfer.clone());
     }
 
@@ -243,7 +246,7 @@ impl Outbox {
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         if !lost {
             // One that was outbid after it had been sent may have won all the same.
-            self.dropped.remove(id);
+            self.forget_drop(id);
         }
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
             self.remember_drop(transfer, DropReason::NonceSpent);
@@ -267,13 +270,32 @@ impl Outbox {
     }
 
     fn remember_drop(&mut self, transfer: Transfer, reason: DropReason) {
+        self.unsaved_drops.push(transfer.id());
         self.drop_order.push_back(transfer.id());
         self.dropped.insert(transfer.id(), (transfer, reason));
         if self.drop_order.len() > REMEMBERED_DROPS
             && let Some(oldest) = self.drop_order.pop_front()
         {
-            self.dropped.remove(&oldest);
+            self.forget_drop(&oldest);
         }
+    }
+
+    fn forget_drop(&mut self, id: &Hash) {
+        self.unsaved_drops.extend(self.dropped.remove(id).map(|_| *id));
+    }
+
+    /// The drops to save, and with `None` those to erase. Saved, they keep the journal from bringing a transfer back.
+    pub fn changed_drops(&mut self) -> impl Iterator<Item = (Hash, Option<&(Transfer, DropReason)>)> {
+        self.unsaved_drops.drain(..).map(|id| (id, self.dropped.get(&id)))
+    }
+
+    /// Takes back a saved drop, after the journal.
+    pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason) {
+        if reason == DropReason::Outbid {
+            self.edit(transfer.sender(), |queue| queue.note_outbid(&transfer));
+        }
+        self.drop_order.push_back(transfer.id());
+        self.dropped.insert(transfer.id(), (transfer, reason));
     }
 
     fn release(&mut self, page: u64) {

@@ -107,6 +107,10 @@ impl Queue {
         loser
     }
 
+    pub(super) fn note_outbid(&mut self, loser: &Transfer) {
+        self.slots.entry(loser.nonce()).and_modify(|slot| slot.outbid.push(loser.id()));
+    }
+
     fn extend_run(&mut self) {
         while let Some(slot) = self.slots.get(&self.run_end) {
             self.reserved = self.reserved.saturating_add(slot.transfer.cost());

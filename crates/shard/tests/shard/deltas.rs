@@ -54,13 +54,24 @@ fn a_sender_can_spend_its_last_unit_and_no_more() {
 }
 
 #[test]
-fn only_a_funded_transfer_of_this_shard_with_a_near_nonce_is_worth_a_batch() {
-    let account = Account { balance: Amount::coins(2), nonce: 5 };
-    let mut execution = Execution::new(|sender: &Address| (*sender == address(0)).then_some(account));
-    assert!(execution.is_plausible(&pay(0, 5)) && execution.is_plausible(&pay(0, 40_000)));
-    for transfer in [pay(0, 4), pay(0, u64::MAX - 1), bid(0, 5, 11), pay(1, 5)] {
-        assert!(!execution.is_plausible(&transfer));
-    }
+fn only_a_transfer_that_would_apply_or_outbid_is_worth_a_batch() {
+    let account = Account { balance: Amount::coins(100), nonce: 5 };
+    let screen = |pool: &sherd_shard::Pool, offered: Vec<_>| {
+        let kept = pool.screen(offered, |sender: &Address| (*sender == address(0)).then_some(account));
+        kept.iter().map(|transfer| transfer.id()).collect::<Vec<_>>()
+    };
+    let mut pool = sherd_shard::Pool::default();
+    let (spent, gapped, foreign) = (pay(0, 4), pay(0, 8), pay(1, 5));
+    let offered = vec![pay(0, 6), spent, gapped, foreign, pay(0, 5), pay(0, 5), pay(0, u64::MAX - 1)];
+    assert_eq!(screen(&pool, offered), [pay(0, 5).id(), pay(0, 6).id()]);
+
+    pool.insert(
+        0,
+        sherd_shard::CheckedBatch { digest: sherd_primitives::Hash::ZERO, transfers: vec![bid(0, 5, 3)] },
+        0,
+    );
+    let offered = vec![bid(0, 5, 3), bid(0, 5, 2), bid(0, 5, 4), bid(0, 5, 10_000), pay(0, 6)];
+    assert_eq!(screen(&pool, offered), [bid(0, 5, 4).id(), pay(0, 6).id()]);
 }
 
 /// Three transfers from two senders to two recipients.
