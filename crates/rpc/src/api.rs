@@ -2,7 +2,6 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use sherd_node::Handle;
 use tokio::sync::Semaphore;
@@ -11,6 +10,7 @@ use crate::chain::Chain;
 use crate::limits::MAX_UNREAD_BYTES;
 use crate::methods::Methods;
 use crate::news::Newsstand;
+use crate::submit::Crowd;
 use crate::threads::Threads;
 
 /// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
@@ -22,8 +22,7 @@ pub(crate) struct Api {
     /// Check signatures.
     pub(crate) checkers: Threads,
     readers: Threads,
-    /// Whether the pool was full a moment ago.
-    pub(crate) crowded: AtomicBool,
+    pub(crate) crowd: Crowd,
     /// A permit for each byte of large replies that may await their readers.
     pub(crate) unread: Arc<Semaphore>,
     pub(crate) newsstand: Newsstand,
@@ -35,7 +34,7 @@ impl Api {
             methods: Methods::new(),
             checkers: Threads::new("rpc-checker", std::thread::available_parallelism().map_or(1, NonZero::get)),
             readers: Threads::new("rpc-reader", READERS),
-            crowded: AtomicBool::new(false),
+            crowd: Crowd::default(),
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
             newsstand: Newsstand::default(),
             node,

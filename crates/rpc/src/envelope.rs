@@ -9,6 +9,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::fault::{Fault, code};
 use crate::limits::MAX_BATCH;
 
+/// Bytes around a result with a short id. Reserving them saves copying the reply as it grows.
+const USUAL_ENVELOPE: usize = 48;
+
 /// Encoded JSON.
 pub(crate) type Json = Box<RawValue>;
 /// What a method gives.
@@ -104,14 +107,18 @@ impl<'a> Request<'a> {
 
     /// The reply, in the order of the calls since zilliqa-js matches by position. Empty if all were notifications.
     pub(crate) fn reply(&self, answers: &[Answer]) -> Vec<u8> {
-        let replies: Vec<_> = (self.calls.iter().zip(answers))
-            .filter_map(|(call, answer)| Some(Reply::new(call.id?, answer.as_deref())))
-            .collect();
-        match &replies[..] {
-            [] => Vec::new(),
-            [only] if !self.is_batch => to_bytes(only),
-            all => to_bytes(all),
-        }
+        let mut replies = Vec::with_capacity(answers.len());
+        let answered = self.calls.iter().zip(answers);
+        replies.extend(answered.filter_map(|(call, answer)| Some(Reply::new(call.id?, answer.as_deref()))));
+        let results: usize = answers.iter().flatten().map(|result| result.get().len()).sum();
+        let mut bytes = Vec::with_capacity(results + USUAL_ENVELOPE * replies.len());
+        let written = match &replies[..] {
+            [] => Ok(()),
+            [only] if !self.is_batch => serde_json::to_writer(&mut bytes, only),
+            all => serde_json::to_writer(&mut bytes, all),
+        };
+        written.expect("replies are plain data");
+        bytes
     }
 }
 

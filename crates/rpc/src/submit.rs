@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use sherd_node::Unavailable;
 use sherd_primitives::{Form, Hash, Refusal, Transfer, TransferRules, ZilliqaTransfer};
@@ -17,6 +18,31 @@ use crate::{ethereum, zilliqa};
 
 /// With this much room in the pool, batches stop asking about it first.
 const AMPLE_ROOM: usize = 8_192;
+
+/// How hard the pool is pressed. It only saves work: the node decides what fits.
+#[derive(Default)]
+pub(crate) struct Crowd {
+    /// Whether the pool was full a moment ago.
+    is_dense: AtomicBool,
+    /// Offers that were let through and that the node has yet to judge.
+    under_way: AtomicUsize,
+}
+
+/// Counts offers as under way until it is dropped, which also happens when their client hangs up.
+struct UnderWay<'a>(&'a Crowd, usize);
+
+impl<'a> UnderWay<'a> {
+    fn new(crowd: &'a Crowd, offers: usize) -> Self {
+        crowd.under_way.fetch_add(offers, Relaxed);
+        Self(crowd, offers)
+    }
+}
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.under_way.fetch_sub(self.1, Relaxed);
+    }
+}
 
 /// A transfer as its sender wrote it.
 pub(crate) enum Offer {
@@ -79,8 +105,13 @@ pub(crate) async fn submit(api: &Arc<Api>, offers: Vec<Offer>) -> Vec<Answer> {
 }
 
 async fn decide(api: &Arc<Api>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
-    let turned_away = if api.crowded.load(Relaxed) { turn_away(api, &mut offers).await? } else { Vec::new() };
+    let turned_away = if api.crowd.is_dense.load(Relaxed) { turn_away(api, &mut offers).await? } else { Vec::new() };
+    let _counted = UnderWay::new(&api.crowd, offers.len());
     let mut outcomes = if offers.is_empty() { Vec::new() } else { admit(api, offers).await? };
+    if turned_away.iter().any(Result::is_ok) {
+        // The first copy may still be on its way to the journal, and success promises that it is there.
+        api.node.flush().await?;
+    }
     outcomes.extend(turned_away);
     Ok(outcomes)
 }
@@ -89,21 +120,17 @@ async fn decide(api: &Arc<Api>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, 
 async fn turn_away(api: &Api, offers: &mut Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
     let ids: Vec<_> = offers.iter().map(Offer::id).collect();
     let look = api.node.inspect(move |node| {
-        let outbox = node.outbox();
-        let outcome = |id: &Hash| match outbox.find(id) {
+        let unchecked = |id: &Hash| match node.outbox().find(id) {
             Some((_, Standing::Pending | Standing::Gapped)) => Ok(*id),
             _ => Err(Denial::Rejected(Rejection::PoolFull)),
         };
-        (outbox.room(), ids.iter().skip(outbox.room()).map(outcome).collect::<Vec<_>>())
+        (node.outbox().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
     });
-    let (room, turned_away) = look.await?;
-    api.crowded.store(room < AMPLE_ROOM, Relaxed);
+    let (room, mut outcomes) = look.await?;
+    let room = room.saturating_sub(api.crowd.under_way.load(Relaxed));
+    api.crowd.is_dense.store(room < AMPLE_ROOM, Relaxed);
     offers.truncate(room);
-    if turned_away.iter().any(Result::is_ok) {
-        // The first copy may still be on its way to the journal, and success promises that it is there.
-        api.node.flush().await?;
-    }
-    Ok(turned_away)
+    Ok(outcomes.split_off(offers.len()))
 }
 
 async fn admit(api: &Arc<Api>, offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
@@ -113,7 +140,7 @@ async fn admit(api: &Arc<Api>, offers: Vec<Offer>) -> Result<Vec<Outcome>, Unava
     let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
     let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers).await? };
     if verdicts.contains(&Err(Rejection::PoolFull)) {
-        api.crowded.store(true, Relaxed);
+        api.crowd.is_dense.store(true, Relaxed);
     }
 
     let (mut verdicts, mut outcomes, mut spent) = (verdicts.into_iter(), Vec::with_capacity(checked.len()), Vec::new());
