@@ -1,4 +1,4 @@
-//! Mining takes only the time that nothing else wants, and nothing ever waits for it.
+//! Open-ended mining takes only the time that nothing else wants, and nothing ever waits for it.
 
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct Work {
     pub difficulty: Difficulty,
     /// A solution is reported only if it is among the best this many found so far.
     pub max_solutions: usize,
-    /// Stop after `max_solutions` reports, rather than look for better ones.
+    /// Stop after `max_solutions` reports, rather than look for better ones. Such work keeps its priority.
     pub stop_when_full: bool,
 }
 
@@ -58,7 +58,10 @@ impl Miner {
         for _ in 0..threads.max(1) {
             let (search, found) = (search.clone(), found.clone());
             let mine = move || {
-                lower_thread_priority(LOWEST_PRIORITY);
+                // A search that ends at its first solutions is brief, and on a busy machine would never get to run.
+                if !search.work.stop_when_full {
+                    lower_thread_priority(LOWEST_PRIORITY);
+                }
                 search.run(&*found);
             };
             thread::Builder::new().name("miner".into()).spawn(mine).expect("the system can start a mining thread");
@@ -178,15 +181,17 @@ mod tests {
 
     #[test]
     #[cfg(target_os = "linux")]
-    fn only_the_mining_threads_lose_priority() {
+    fn only_threads_that_mine_without_end_lose_priority() {
         let niceness = || rustix::process::getpriority_process(None).unwrap();
         let before = niceness();
-        let work = Work { puzzle: puzzle(), difficulty: Difficulty(1), max_solutions: 1, stop_when_full: true };
-        let (sender, seen) = channel();
-        let _miner = Miner::start(work, 1, Arc::default(), move |_| {
-            lower_thread_priority(5);
-            sender.send(niceness()).unwrap();
-        });
-        assert_eq!((seen.recv().unwrap(), niceness()), (LOWEST_PRIORITY, before));
+        for (stop_when_full, expected) in [(false, LOWEST_PRIORITY), (true, before.max(5))] {
+            let (report, seen) = channel();
+            let work = Work { puzzle: puzzle(), difficulty: Difficulty(1), max_solutions: 1, stop_when_full };
+            let _miner = Miner::start(work, 1, Arc::default(), move |_| {
+                lower_thread_priority(5);
+                let _ = report.send(niceness());
+            });
+            assert_eq!((seen.recv().unwrap(), niceness()), (expected, before));
+        }
     }
 }
