@@ -104,10 +104,11 @@ fn status_tells_unknown_from_pending_from_dropped() {
     assert_eq!([nonce("latest"), nonce("pending")], [hex(0), hex(1)]);
 
     assert!(refusal(&node, &bid(1, 0, 1, Amount::ZERO)).message.starts_with("replacement transaction underpriced"));
-    node.accept(&[higher]);
-    assert_eq!(codes(&node, &first), (json!(2), json!(24)));
-    assert!(node.rpc.transfer_status(first.id()).unwrap().unwrap().reason.contains("higher price"));
-    assert_eq!(node.ask("eth_getTransactionByHash", [first.id()]), Value::Null);
+    node.accept(&[higher, bid(1, 5, 2, Amount::ZERO)]);
+    assert_eq!(codes(&node, &first), (json!(0), json!(1)), "its shard has it, so it may still win");
+    assert_eq!(codes(&node, &waiting), (json!(2), json!(24)));
+    assert!(node.rpc.transfer_status(waiting.id()).unwrap().unwrap().reason.contains("higher price"));
+    assert_eq!(node.ask("eth_getTransactionByHash", [waiting.id()]), Value::Null);
 }
 
 #[test]

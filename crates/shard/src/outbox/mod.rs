@@ -7,7 +7,7 @@ mod queue;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use sherd_primitives::{Account, Address, Amount, FastMap, Hash, Millis, Transfer};
+use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
 pub use self::dispatch::{Dispatch, Routes};
@@ -127,6 +127,8 @@ pub struct Outbox {
     queues: FastMap<Address, Queue>,
     /// Also holds those whose nonce is spent, until it is known by which transfer.
     by_id: FastMap<Hash, Transfer>,
+    /// Those of the spent that had been outbid here.
+    outbid: FastSet<Hash>,
     gapped: usize,
     /// How many transfers of each journal page are still held.
     pages: BTreeMap<u64, usize>,
@@ -144,6 +146,7 @@ impl Outbox {
             limits,
             queues: FastMap::default(),
             by_id: FastMap::default(),
+            outbid: FastSet::default(),
             gapped: 0,
             pages: BTreeMap::new(),
             dropped: FastMap::default(),
@@ -166,22 +169,22 @@ impl Outbox {
         }
         let sender = transfer.sender();
         self.admit(transfer, account, self.queues.get(&sender).unwrap_or(&Queue::new(account.nonce)))?;
-        self.hold(now, transfer, account, page);
+        self.hold(now, transfer, account, page, false);
         Ok(Admission::New)
     }
 
     /// Takes a transfer back from the journal. It was promised, so no limit applies; only a spent nonce drops it.
     pub fn restore(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64) {
-        let rival = self.queues.get(&transfer.sender()).and_then(|queue| queue.slot(transfer.nonce()));
-        if transfer.nonce() >= account.nonce && rival.is_none_or(|rival| rival.transfer.id() != transfer.id()) {
-            self.hold(now, transfer, account, page);
+        if transfer.nonce() >= account.nonce && !self.by_id.contains_key(&transfer.id()) {
+            self.hold(now, transfer, account, page, true);
         }
     }
 
-    fn hold(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64) {
+    fn hold(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64, sent: bool) {
         let sender = transfer.sender();
         self.queues.entry(sender).or_insert_with(|| Queue::new(account.nonce));
-        let slot = Slot { transfer: transfer.clone(), page, accepted_at: now, outbid: Vec::new() };
+        let slot =
+            Slot { transfer: transfer.clone(), page, accepted_at: now, sent, replacements: 0, rivals: Vec::new() };
         if let Some(Some(loser)) = self.edit(sender, |queue| queue.insert(slot)) {
             self.give_up(loser, DropReason::Outbid);
         }
@@ -202,7 +205,7 @@ impl Outbox {
             Some(rival) if transfer.fee() <= rival.transfer.fee() => {
                 return Err(Rejection::Underpriced { pending_fee: rival.transfer.fee() });
             }
-            Some(rival) if rival.outbid.len() >= MAX_REPLACEMENTS => return Err(Rejection::ReplacedTooOften),
+            Some(rival) if rival.replacements >= MAX_REPLACEMENTS => return Err(Rejection::ReplacedTooOften),
             Some(_) => return Ok(()),
             None if transfer.nonce() == queue.run_end() => {
                 (queue.runnable(), self.limits.runnable_per_sender, self.len() - self.gapped, self.limits.runnable)
@@ -238,18 +241,19 @@ impl Outbox {
         for slot in slots {
             self.release(slot.page);
             spent.push(slot.transfer.id());
-            spent.extend(slot.outbid);
+            for rival in slot.rivals {
+                self.release(rival.page);
+                self.outbid.insert(rival.transfer.id());
+                spent.push(rival.transfer.id());
+            }
         }
     }
 
     /// Forgets a settled transfer. If it is known to have lost its nonce to another, its sender can still learn that.
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
-        if !lost {
-            // One that was outbid after it had been sent may have won all the same.
-            self.forget_drop(id);
-        }
+        let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
-            self.remember_drop(transfer, DropReason::NonceSpent);
+            self.remember_drop(transfer, reason);
         }
     }
 
@@ -267,6 +271,7 @@ impl Outbox {
         self.release(slot.page);
         self.by_id.remove(&slot.transfer.id());
         self.remember_drop(slot.transfer, reason);
+        slot.rivals.into_iter().for_each(|rival| self.give_up(rival, DropReason::Outbid));
     }
 
     fn remember_drop(&mut self, transfer: Transfer, reason: DropReason) {
@@ -289,11 +294,8 @@ impl Outbox {
         self.unsaved_drops.drain(..).map(|id| (id, self.dropped.get(&id)))
     }
 
-    /// Takes back a saved drop, after the journal.
+    /// Takes back a saved drop.
     pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason) {
-        if reason == DropReason::Outbid {
-            self.edit(transfer.sender(), |queue| queue.note_outbid(&transfer));
-        }
         self.drop_order.push_back(transfer.id());
         self.dropped.insert(transfer.id(), (transfer, reason));
     }

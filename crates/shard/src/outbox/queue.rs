@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use sherd_primitives::{Amount, Hash, MemberIndex, Millis, Transfer};
+use sherd_primitives::{Amount, MemberIndex, Millis, Transfer};
 
 use super::DropReason;
 
@@ -15,8 +15,12 @@ pub(super) struct Slot {
     pub(super) transfer: Transfer,
     pub(super) page: u64,
     pub(super) accepted_at: Millis,
-    /// Earlier transfers with this nonce. One that had been sent may still win.
-    pub(super) outbid: Vec<Hash>,
+    /// Whether a shard may have it.
+    pub(super) sent: bool,
+    /// How many transfers had this nonce before it.
+    pub(super) replacements: usize,
+    /// Those of them that a shard may have. Any can still win, so they stay pending until the nonce is spent.
+    pub(super) rivals: Vec<Slot>,
 }
 
 pub(super) struct Queue {
@@ -91,24 +95,21 @@ impl Queue {
         self.reserved.checked_sub(own).unwrap_or_default()
     }
 
-    /// Adds a transfer, and returns the one it outbids.
+    /// Adds a transfer, and returns the one it outbids if that can no longer win.
     pub(super) fn insert(&mut self, mut slot: Slot) -> Option<Slot> {
         let nonce = slot.transfer.nonce();
         if nonce < self.run_end {
             self.reserved = self.reserved_apart_from(nonce).saturating_add(slot.transfer.cost());
             self.unsent = self.unsent.min(nonce);
         }
-        if let Some(loser) = self.slots.get_mut(&nonce) {
-            slot.outbid = std::mem::take(&mut loser.outbid);
-            slot.outbid.push(loser.transfer.id());
+        let mut loser = self.slots.remove(&nonce);
+        if let Some(loser) = &mut loser {
+            (slot.replacements, slot.rivals) = (loser.replacements + 1, std::mem::take(&mut loser.rivals));
         }
-        let loser = self.slots.insert(nonce, slot);
+        slot.rivals.extend(loser.take_if(|loser| loser.sent));
+        self.slots.insert(nonce, slot);
         self.extend_run();
         loser
-    }
-
-    pub(super) fn note_outbid(&mut self, loser: &Transfer) {
-        self.slots.entry(loser.nonce()).and_modify(|slot| slot.outbid.push(loser.id()));
     }
 
     fn extend_run(&mut self) {
@@ -124,7 +125,10 @@ impl Queue {
             self.waiting_since = now;
         }
         let end = self.run_end.min(self.unsent.saturating_add(limit as u64));
-        into.extend(self.slots.range(self.unsent..end).map(|(_, slot)| slot.transfer.clone()));
+        for (_, slot) in self.slots.range_mut(self.unsent..end) {
+            slot.sent = true;
+            into.push(slot.transfer.clone());
+        }
         self.unsent = end;
     }
 

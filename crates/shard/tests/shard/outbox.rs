@@ -96,7 +96,7 @@ fn scenario_23_far_nonces_and_runnable_ones_fill_separate_room() {
     assert_eq!(sent(&mut outbox).len(), 6);
 
     assert_eq!(offer(&mut outbox, &bid(1, 0, 2)), Ok(Admission::New), "a replacement needs no room");
-    finalise(&mut outbox, 0, address(0), 1, &[]);
+    finalise(&mut outbox, 0, address(1), 1, &[]);
     assert_eq!(offer(&mut outbox, &pay(1, 2)), Ok(Admission::New));
 }
 
@@ -166,7 +166,9 @@ fn a_nonce_goes_to_a_higher_bid_but_only_so_often() {
         assert_eq!(sent(&mut outbox), [higher]);
     }
     assert_eq!(offer(&mut outbox, &bid(0, 0, 99)), Err(Rejection::ReplacedTooOften));
-    assert_eq!((standing(&outbox, &first), outbox.len()), (Some(Standing::Dropped(DropReason::Outbid)), 1));
+    assert_eq!(standing(&outbox, &first), Some(Standing::Pending), "a shard has it, so it may still win");
+    finalise(&mut outbox, 0, address(0), 1, &[bid(0, 0, 18)]);
+    assert_eq!((standing(&outbox, &first), outbox.len()), (Some(Standing::Dropped(DropReason::Outbid)), 0));
 }
 
 #[test]
@@ -195,13 +197,13 @@ fn a_journal_page_is_finished_once_when_its_last_transfer_leaves() {
 }
 
 #[test]
-fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_outbid() {
+fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_repeated() {
     let mut outbox = Outbox::new(SMALL, PATIENCE);
     let run: Vec<_> = (2..12).map(|nonce| bid(0, nonce, 2)).collect();
     for (page, transfers) in (0..).zip([&[pay(0, 0), pay(0, 1)][..], &[pay(0, 2)], &run, &run[..1]]) {
         outbox.open_page(page);
         transfers.iter().for_each(|transfer| outbox.restore(0, transfer, Account { nonce: 2, ..RICH }, page));
     }
-    assert_eq!(outbox.finished_pages(), [0, 1, 3]);
+    assert_eq!(outbox.finished_pages(), [0, 3]);
     assert_eq!(sent(&mut outbox), run);
 }

@@ -25,8 +25,14 @@ struct Model {
 
 impl Model {
     fn run_of(&self, sender: Address) -> Vec<&Transfer> {
-        let at = |nonce| self.journal.values().find(|held| (held.sender(), held.nonce()) == (sender, nonce));
+        let at = |nonce| self.journal.values().rfind(|held| (held.sender(), held.nonce()) == (sender, nonce));
         (self.accounts[&sender].nonce..).map_while(at).collect()
+    }
+
+    /// Nonces behind a gap. An outbid transfer that was sent shares its nonce, and takes the room of a runnable one.
+    fn gapped_of(&self, sender: Address) -> usize {
+        let own = self.journal.values().filter(|held| held.sender() == sender);
+        own.map(Transfer::nonce).collect::<BTreeSet<_>>().len() - self.run_of(sender).len()
     }
 
     /// What the outbox should answer, worked out from nothing but the journal.
@@ -36,14 +42,14 @@ impl Model {
         let own: Vec<_> = self.journal.values().filter(|held| held.sender() == sender).collect();
         let others = run.iter().filter(|held| held.nonce() != nonce);
         let needed = Amount(others.map(|held| held.cost().0).sum::<u128>() + transfer.upfront().0);
-        let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
+        let gapped: usize = self.accounts.keys().map(|&sender| self.gapped_of(sender)).sum();
         let (sender_full, pool_full) = if nonce == next + run.len() as u64 {
-            (run.len() >= SMALL.runnable_per_sender, runnable >= SMALL.runnable)
+            (run.len() >= SMALL.runnable_per_sender, self.journal.len() - gapped >= SMALL.runnable)
         } else {
-            (own.len() - run.len() >= SMALL.gapped_per_sender, self.journal.len() - runnable >= SMALL.gapped)
+            (self.gapped_of(sender) >= SMALL.gapped_per_sender, gapped >= SMALL.gapped)
         };
-        match own.iter().find(|held| held.nonce() == nonce) {
-            Some(held) if held.id() == transfer.id() => Ok(Admission::Known),
+        match own.iter().rfind(|held| held.nonce() == nonce) {
+            _ if own.contains(&transfer) => Ok(Admission::Known),
             _ if nonce < next => Err(Rejection::NonceSpent { next }),
             _ if balance < needed => Err(Rejection::InsufficientFunds { balance, needed }),
             Some(held) if transfer.fee() <= held.fee() => Err(Rejection::Underpriced { pending_fee: held.fee() }),
@@ -102,7 +108,7 @@ impl Model {
         }
         assert_eq!(self.outbox.len(), self.journal.len());
         for held in self.journal.values() {
-            let runnable = self.run_of(held.sender()).contains(&held);
+            let runnable = self.run_of(held.sender()).iter().any(|it| it.nonce() == held.nonce());
             assert_eq!(standing(&self.outbox, held), Some(if runnable { Standing::Pending } else { Standing::Gapped }));
         }
         let senders: BTreeSet<_> = self.journal.values().map(Transfer::sender).collect();
