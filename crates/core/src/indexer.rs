@@ -11,10 +11,13 @@ use sherd_shard::Batch;
 
 use crate::disk::{applied, key};
 use crate::effects::Effects;
+use crate::fetch::anyone;
 use crate::{Archive, Head, Location, Request, StoreError, Table, Write};
 
 /// Chores being read or fetched at once.
 const MAX_ACTIVE: usize = 8;
+/// This many tries go to signers at once. After that the bodies seem rare, and asking is slowed.
+const QUICK_TRIES: u32 = 4;
 const FIRST_RETRY: Millis = 500;
 const MAX_DOUBLINGS: u32 = 6;
 /// After this many failed fetches, a block's transfers stop taking room in the entry node's pool.
@@ -104,6 +107,19 @@ struct Asked {
     until: Millis,
 }
 
+/// Signers prune in time, and other lookup nodes keep everything, so after the quick tries any peer is worth asking.
+/// Signers still get every other request: they may only have been out of reach.
+fn whom_to_ask(fx: &Effects, mut signers: Vec<PeerId>, height: Height, failures: u32) -> Option<PeerId> {
+    signers.retain(|peer| *peer != fx.me);
+    let first = height as usize % signers.len().max(1);
+    signers.rotate_left(first);
+    signers.sort_by_key(|peer| !fx.reaches(peer));
+    let slow_tries = failures.saturating_sub(QUICK_TRIES);
+    let candidates = if slow_tries.is_multiple_of(2) && !signers.is_empty() { signers } else { anyone(fx) };
+    let turn = failures - slow_tries.div_ceil(2);
+    candidates.get((turn as usize).checked_rem(candidates.len())?).copied()
+}
+
 #[derive(Default)]
 pub(crate) struct Indexer {
     tasks: BTreeMap<Chore, Task>,
@@ -165,8 +181,7 @@ impl Indexer {
     fn retry(&mut self, now: Millis, chore: Chore, failed: bool) {
         let Some(task) = self.tasks.get_mut(&chore) else { return };
         task.failures += u32::from(failed);
-        // The first few tries go to other signers at once. After that the bodies are rare, and asking is slowed.
-        match task.failures.checked_sub(4).filter(|_| failed) {
+        match task.failures.checked_sub(QUICK_TRIES).filter(|_| failed) {
             None => self.schedule.insert((now, chore)),
             Some(beyond) => self.forlorn.insert((now + (FIRST_RETRY << (beyond / 4).min(MAX_DOUBLINGS)), chore)),
         };
@@ -183,15 +198,9 @@ impl Indexer {
                 let spent = self.tasks.remove(&chore).map(|task| task.spent).unwrap_or_default();
                 spent.into_iter().map(|id| (id, lost.contains(&id))).collect()
             }
-            Indexed::Missing { epoch, digests, mut signers } => {
+            Indexed::Missing { epoch, digests, signers } => {
                 let given_up = if task.failures >= PATIENCE { std::mem::take(&mut task.spent) } else { Vec::new() };
-                signers.retain(|peer| *peer != fx.me);
-                let turn = chore.0 as usize % signers.len().max(1);
-                signers.rotate_left(turn);
-                signers.sort_by_key(|peer| !fx.reaches(peer));
-                // Signers prune in time, but other lookup nodes keep everything.
-                signers.extend(&fx.peers);
-                match (task.failures as usize).checked_rem(signers.len()).map(|at| signers[at]) {
+                match whom_to_ask(fx, signers, chore.0, task.failures) {
                     Some(peer) => {
                         let until = fx.now + 2 * FIRST_RETRY * Millis::from(1 + task.failures.min(8));
                         self.asked
