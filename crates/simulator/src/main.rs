@@ -76,6 +76,12 @@ fn summarise(reports: &[(u64, Report)]) {
         sum(|report| report.hand_overs),
         sum(|report| report.transfers)
     );
+    println!(
+        "{} of those blocks followed a view change; {} restarts; liars acted in {} seeds",
+        sum(|report| report.view_changes),
+        sum(|report| report.restarts),
+        sum(|report| report.was_lied_to.into())
+    );
     if let Some((recovery, seed)) = reports.iter().map(|(seed, report)| (report.recovery, seed)).max() {
         println!("slowest recovery: {recovery} ms of {LIVENESS_BOUND} allowed (seed {seed})");
     }

@@ -31,6 +31,12 @@ pub struct Report {
     pub hand_overs: u64,
     /// Final transfers.
     pub transfers: u64,
+    /// Final blocks that needed a view change.
+    pub view_changes: u64,
+    /// Starts of a node after its first.
+    pub restarts: u64,
+    /// Whether any liar or twin got to act.
+    pub was_lied_to: bool,
     /// See [`World::fingerprint`].
     pub fingerprint: u64,
 }
@@ -64,6 +70,9 @@ pub fn run_seed(seed: u64) -> Report {
         blocks: ledger.height(),
         hand_overs: ledger.epoch(),
         transfers: ledger.header().total_transfers,
+        view_changes: world.referee().blocks().iter().filter(|block| block.header.origin.view > 0).count() as u64,
+        restarts: world.hosts().iter().map(|host| host.lives - 1).sum(),
+        was_lied_to: world.hosts().iter().any(|host| host.lies > 0),
         fingerprint: world.fingerprint(),
     }
 }

@@ -29,11 +29,13 @@ pub struct Host {
     pub stopped: Option<String>,
     /// How often honest nodes have penalized it.
     pub penalties: u64,
+    /// How many packets it has held back or made up, or sent as a twin.
+    pub lies: u64,
+    /// How often its node has started.
+    pub lives: u64,
     pub(super) secret: BlsSecret,
     pub(super) meter: Arc<Meter>,
     pub(super) process: Option<Box<Process>>,
-    /// How often its node has started.
-    pub(super) lives: u64,
     /// Milliseconds by which its wall clock is ahead.
     pub(super) skew: i64,
     pub(super) disk_is_full: bool,
@@ -54,10 +56,11 @@ impl Host {
             cpu: 0,
             stopped: None,
             penalties: 0,
+            lies: 0,
+            lives: 0,
             secret,
             meter: Arc::new(Meter::new(crypto)),
             process: None,
-            lives: 0,
             skew: 0,
             disk_is_full: false,
             liar: None,

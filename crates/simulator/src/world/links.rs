@@ -87,6 +87,7 @@ impl World {
         if self.hosts[id].is_twin && !may_lie {
             return;
         }
+        self.hosts[id].lies += u64::from(self.hosts[id].is_twin);
         if !may_lie || self.let_lie(id, |liar, stage| liar.say(stage, to, &packet)) {
             self.referee.on_said(id, &self.hosts[id].identity, &packet);
             self.dispatch(id, to, packet);
@@ -100,6 +101,7 @@ impl World {
         let signer = Signer::new(self.crypto.clone(), host.secret.clone());
         let mut stage = Stage { ledger: process.node.ledger(), signer, dice: &mut self.dice, lies: Vec::new() };
         let goes_on = lie(&mut **liar, &mut stage);
+        host.lies += stage.lies.len().max(usize::from(!goes_on)) as u64;
         for (to, packet) in stage.lies {
             self.dispatch(id, &to, packet);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rand::RngExt;
-use sherd_consensus::{Block, Message as Consensus};
+use sherd_consensus::{Block, Message as Consensus, Phase};
 use sherd_core::{Gossip, Message, Reply, Sender};
 use sherd_primitives::{CommitteeId, Hash};
 use sherd_simulator::liars::{BadLeader, DoubleVoter, Flaw, Mute, SilentLeader};
@@ -154,6 +154,24 @@ fn a_member_votes_and_leads_after_a_quick_restart_and_after_a_long_quiet() {
         finish(&mut world);
         assert!(world.referee().blocks()[height + 1..].iter().any(|block| block.header.origin.proposer == 0));
     }
+}
+
+#[test]
+fn a_commit_shown_only_to_a_member_without_the_block_stalls_nothing() {
+    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
+    let ([hoarder, confidant], height) =
+        ([0, 1].map(|view| leader(&world, Group::Directory, view)), world.ledger().height() + 1);
+    afflict(&mut world, Fate::Drop, move |from, to, packet| match packet.speech() {
+        _ if from != hoarder => false,
+        Some(Speech::Proposal(ballot)) if ballot.height == height => to == confidant,
+        Some(Speech::Certificate(ballot)) if ballot.height == height => {
+            ballot.phase == Phase::Commit && to != confidant
+        }
+        _ => true,
+    });
+    wait(&mut world, |world| world.ledger().height() > height);
+    assert_eq!(world.referee().blocks()[height as usize].header.origin.view, 0);
+    finish(&mut world);
 }
 
 #[test]

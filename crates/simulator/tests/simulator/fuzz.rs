@@ -38,6 +38,12 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
         (0..12).for_each(|host| drop(world.steal_key(host)));
         // Losses bring out the view changes and the fetches.
         world.set_weather(Weather { loss: 0.1, ..Weather::default() });
+        // A node takes one reply to each request, so the mutant must sometimes come first.
+        let mut delays = Dice::seed_from_u64(seed);
+        world.intercept(move |_, _, packet| match packet {
+            Packet::Direct(Message::Reply(_)) => Fate::Delay(delays.random_range(0..30)),
+            _ => Fate::Pass,
+        });
         let captured = record(&mut world, |from, to, packet| Some((from, to, packet.clone())));
         for turn in 0..2_500 {
             if turn % 20 == 0 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rand::seq::SliceRandom;
-use sherd_consensus::Message as Consensus;
+use sherd_consensus::{Message as Consensus, Phase};
 use sherd_core::{Gossip, Message};
 use sherd_shard::{MicroHeader, Rejection};
 use sherd_simulator::HostSpec;
@@ -29,7 +29,7 @@ fn full_microblocks_and_their_view_changes_fit_the_transport() {
         packet.committee().is_some_and(|committee| committee.group != Group::Directory)
             && match packet.speech() {
                 Some(Speech::Proposal(ballot)) => ballot.view == 0,
-                Some(Speech::Vote(ballot)) => ballot.view == 1 && ballot.phase == sherd_consensus::Phase::Commit,
+                Some(Speech::Vote(ballot)) => ballot.view == 1 && ballot.phase == Phase::Commit,
                 _ => false,
             }
     });
