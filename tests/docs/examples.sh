@@ -18,7 +18,8 @@ examples() {
 while read -r script; do
   [[ -x $ROOT/$script ]] || fail "the README runs $script, which is missing or not executable"
 done < <(grep -oE "^$SCRIPT" "$README")
-grep -qF "rocksdb=$ROCKSDB_VERSION=" "$README" || fail "the README must name RocksDB $ROCKSDB_VERSION, as Cargo.lock does"
+grep -qF "rocksdb=$ROCKSDB_VERSION=" "$README" ||
+  fail "the README must name RocksDB $ROCKSDB_VERSION, as Cargo.lock does"
 
 ensure_command jq jq
 WORK=$(mktemp -d)
