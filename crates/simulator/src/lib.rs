@@ -10,6 +10,7 @@ mod disk;
 pub mod liars;
 mod packet;
 mod referee;
+pub mod scale;
 mod seeds;
 pub mod wallets;
 mod world;

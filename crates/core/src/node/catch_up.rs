@@ -1,6 +1,6 @@
 //! Getting final blocks that this node did not vote on: by gossip, by fetching, or by jumping to a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height, Phase};
@@ -40,8 +40,8 @@ pub(super) struct CatchUp {
     future: BTreeMap<Height, Arc<Certified<FinalBlock>>>,
     fetch: Fetch,
     behind_until: Millis,
-    /// Peers that no longer have the next block.
-    pruned: BTreeSet<PeerId>,
+    /// Answers that lacked the next block, from the first that said it was pruned.
+    refusals: usize,
     fast: Option<FastSync>,
     fast_allowed_at: Millis,
     checkpoint: Option<Checkpoint>,
@@ -56,7 +56,7 @@ impl CatchUp {
             future: BTreeMap::new(),
             fetch,
             behind_until: 0,
-            pruned: BTreeSet::new(),
+            refusals: 0,
             fast: None,
             fast_allowed_at: 0,
             checkpoint,
@@ -76,7 +76,7 @@ impl CatchUp {
     /// The directory makes blocks even when idle, so silence means that gossip was lost or the chain has halted.
     pub(super) fn on_progress(&mut self, now: Millis, ledger: &Ledger) {
         self.future.retain(|height, _| *height > ledger.height());
-        self.pruned.clear();
+        self.refusals = 0;
         self.fast.take_if(|fast| fast.height().is_some_and(|snapshot| snapshot <= ledger.height()));
         self.fetch.clear();
         self.fetch.want(now + if self.future.is_empty() { ledger.genesis().timing.step_cap_ms() } else { GRACE }, None);
@@ -213,13 +213,14 @@ impl Node {
         }
         let height = ledger.height();
         let gone = first > height + 1;
-        if gone && fx.reaches(&peer) {
-            catch_up.pruned.insert(peer);
+        if gone || (tip <= height && catch_up.refusals > 0) {
+            catch_up.refusals += 1;
             catch_up.fetch.skip(fx.now);
         }
         let wanted = if self.chain.head.lookup {
-            // A lookup wants every block, and settles for less only when nobody has them.
-            gone && catch_up.pruned.is_superset(&fx.peers) && catch_up.fetch.attempts() > 8
+            // A lookup wants every block, and settles for less only after asking every peer twice. It cannot wait for
+            // all to say that they pruned it: some never answer, and some are as far behind.
+            gone && catch_up.refusals > 2 * fx.peers.len() + 4
         } else {
             gone || tip.saturating_sub(height) > if height == 0 { NEW_NODE_SNAPSHOT_GAP } else { SNAPSHOT_GAP }
         };

@@ -43,6 +43,7 @@ impl CheckChunk {
 
 pub(super) struct Download {
     pub(super) offer: Arc<SnapshotOffer>,
+    offerer: PeerId,
     /// Chunks from here on have not been looked for on disk.
     unexamined: u32,
     wanted: BTreeSet<u32>,
@@ -54,9 +55,9 @@ pub(super) struct Download {
 }
 
 impl Download {
-    pub(super) fn new(offer: Arc<SnapshotOffer>) -> Self {
+    pub(super) fn new(offer: Arc<SnapshotOffer>, offerer: PeerId) -> Self {
         let (wanted, asked, chunks, unhelpful) = Default::default();
-        Self { offer, unexamined: 0, wanted, asked, checking: 0, chunks, unhelpful, turn: 0 }
+        Self { offer, offerer, unexamined: 0, wanted, asked, checking: 0, chunks, unhelpful, turn: 0 }
     }
 
     pub(super) fn height(&self) -> Height {
@@ -75,13 +76,15 @@ impl Download {
             self.unhelpful.insert(peer);
             self.wanted.insert(index);
         }
-        let helpers: Vec<_> = fx.peers.difference(&self.unhelpful).copied().collect();
+        let mut helpers: Vec<_> = fx.peers.difference(&self.unhelpful).copied().collect();
+        // The one peer known to answer goes first, or every new download could wait out the same silent one.
+        helpers.sort_by_key(|peer| *peer != self.offerer);
         while self.asked.len() + self.checking < MAX_UNDER_WAY {
             if !helpers.is_empty()
                 && let Some(index) = self.wanted.pop_first()
             {
-                self.turn += 1;
                 let peer = helpers[self.turn % helpers.len()];
+                self.turn += 1;
                 self.asked.insert(index, (peer, fx.now + TIMEOUT));
                 fx.reached(fx.now + TIMEOUT);
                 fx.ask(peer, Request::Chunk(self.height(), index));

@@ -126,7 +126,7 @@ impl FastSync {
             self.stage = Stage::Proving(offer, offerer);
         } else if whole && self.trust.verify(&header).is_ok() {
             tracing::info!(height = block.header.height, accounts = offer.outline.accounts(), "downloading a snapshot");
-            self.stage = Stage::Downloading(Download::new(offer));
+            self.stage = Stage::Downloading(Download::new(offer, offerer));
         } else {
             fx.penalize(offerer, "offered a forged snapshot");
             self.fetch.skip(fx.now);

@@ -210,7 +210,9 @@ fn lose_one_kind(world: &mut World, dice: &mut Dice) {
 
 fn late_joiner(world: &mut World, dice: &mut Dice) {
     if world.ledger().epoch() > 0 && dice.random_bool(0.4) {
-        let checkpoint = dice.random_bool(0.3).then(|| world.ledger().hash());
+        // A checkpoint that every peer has pruned rightly keeps a node out.
+        let is_kept = world.hosts()[0].spec.keep_epochs.is_none();
+        let checkpoint = (dice.random_bool(0.3) && is_kept).then(|| world.ledger().hash());
         let spec = if dice.random_bool(0.3) { HostSpec::lookup() } else { world.hosts()[0].spec.clone() };
         world.add_host(HostSpec { checkpoint, ..spec });
     }

@@ -109,6 +109,17 @@ fn a_wrong_checkpoint_admits_no_block() {
 }
 
 #[test]
+fn lookups_take_a_snapshot_when_nobody_has_the_blocks() {
+    let mut blueprint = Blueprint::local(4, 1, 4);
+    blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
+    let mut world = World::new(blueprint);
+    load(&mut world, 10_000);
+    let lookups = [(); 2].map(|()| world.add_host(HostSpec::lookup()));
+    finish(&mut world);
+    assert!(lookups.iter().all(|&lookup| used_a_snapshot(&world, lookup)));
+}
+
+#[test]
 fn a_lookup_fills_the_gap_that_an_outage_left() {
     let mut world = seated(two_shards());
     let lookup = world.add_host(HostSpec::lookup());

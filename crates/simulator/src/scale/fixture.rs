@@ -1,0 +1,119 @@
+//! A large chain to time the product's code on. Every transfer has its own sender and its own recipient, which is the
+//! worst case for signatures, deltas and the state tree.
+
+use std::sync::Arc;
+
+use sherd_consensus::{Certificate, Origin, Rota};
+use sherd_directory::{Allocation, Committees, DirectorySeat, FinalHeader, Ledger, Roster, ShardTip, StateTree};
+use sherd_primitives::{
+    Account, AccountKey, Address, Amount, Bitmap, BlsKey, BlsSignature, Crypto, Form, Hash, Identity, Member,
+    MultiSignature, PeerId, RealCrypto, Transfer,
+};
+use sherd_shard::{Credit, Debit, Delta, MicroHeader, Microblock, Selection};
+
+use super::{SEATS, SHARDS};
+use crate::Blueprint;
+use crate::wallets::RULES;
+
+/// About what each owner seals at a time, at the rate aimed for.
+pub(super) const BATCH: usize = 16;
+const COINS: u64 = 1_000;
+
+fn draw<const N: usize>(domain: &'static str, index: usize) -> [u8; N] {
+    let hash = Hash::of(domain, &index);
+    std::array::from_fn(|at| hash.0[at % 32])
+}
+
+fn address(index: usize) -> Address {
+    Address(draw("scale/account", index))
+}
+
+pub(super) fn member(key: BlsKey) -> Member {
+    Member {
+        identity: Identity { key, peer_id: PeerId(Hash::of("scale/peer", &key).0), reward_to: address(0) },
+        seats: 1,
+    }
+}
+
+/// A header that applies this many transfers, from small batches.
+pub(super) fn header(shard: u16, transfers: usize) -> MicroHeader {
+    let selection = |index| Selection { batch: Hash(draw("scale/batch", index)), applied: Bitmap::of(BATCH, 0..BATCH) };
+    let (origin, selections) = (Origin::default(), (0..transfers / BATCH).map(selection).collect());
+    MicroHeader { epoch: 0, shard, height: 1, parent: Hash::ZERO, base: 0, origin, selections, delta: Hash::ZERO }
+}
+
+/// Signed transfers of shard 0, half in each form.
+pub(super) fn transfers(count: usize) -> Vec<Transfer> {
+    let mut keys = (0..).filter_map(|index| AccountKey::from_bytes(draw("scale/wallet", index)).ok());
+    let pay = |index: usize| {
+        let form = [Form::Zilliqa, Form::Ethereum][index % 2];
+        let key = keys.find(|key| key.address(form).shard(SHARDS) == 0).expect("keys never run out");
+        key.pay(form, address(index), Amount::coins(1), 0, &RULES).expect("the terms are valid")
+    };
+    (0..count).map(pay).collect()
+}
+
+/// A ledger with full committees, in which `accounts` accounts and the senders of `transfers` have coins.
+///
+/// Its voting keys are only bytes: nothing that is timed on it checks a certificate.
+pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
+    let account = Account { balance: Amount::coins(COINS), nonce: 0 };
+    let holders = (0..accounts).map(address).chain(transfers.iter().map(Transfer::sender));
+    let state = StateTree::from_accounts(holders.map(|address| (address, account)).collect());
+
+    let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
+    let mut genesis = Blueprint::local(1, 0, 4).genesis(&crypto);
+    genesis.accounts = vec![Allocation { address: address(0), balance: Amount::coins(COINS * state.len() as u64) }];
+    let founded = Ledger::found(Arc::new(genesis), crypto.clone()).ledger;
+
+    let seats = |group: usize| (group * SEATS..(group + 1) * SEATS).map(|at| member(BlsKey(draw("scale/key", at))));
+    let roster = Roster {
+        epoch: 0,
+        directory: seats(SHARDS)
+            .map(|seat| DirectorySeat { identity: seat.identity, since: 0, permanent: false })
+            .collect(),
+        shards: (0..SHARDS).map(|shard| seats(shard).collect()).collect(),
+    };
+    let committees = Committees::new(founded.genesis_hash(), &roster, &crypto);
+    let mut agenda = founded.agenda().clone();
+    agenda.roster = Arc::new(roster);
+    agenda.directory = Rota::new(&committees.directory, 1);
+    let tip = |shard: &Arc<_>| ShardTip { rota: Rota::new(shard, 1), merged_at: 0, transfers: 0 };
+    agenda.shards = committees.shards.iter().map(tip).collect();
+    let header = FinalHeader { state_root: state.root(), agenda: agenda.hash(), ..founded.header().clone() };
+    Ledger::restore(founded.genesis().clone(), crypto, header, agenda, state).expect("the parts fit together")
+}
+
+/// Makes microblocks among the accounts of [`ledger`]. It names no account twice.
+pub(super) struct Microblocks {
+    unused: std::ops::Range<usize>,
+}
+
+impl Microblocks {
+    pub(super) fn among(accounts: usize) -> Self {
+        Self { unused: 0..accounts }
+    }
+
+    /// A valid but uncertified next microblock for a shard.
+    pub(super) fn next(&mut self, ledger: &Ledger, shard: u16, transfers: usize) -> Arc<Microblock> {
+        let (mut senders, mut recipients) = (Vec::new(), Vec::new());
+        while senders.len() < transfers || recipients.len() < transfers {
+            let address = address(self.unused.next().expect("there are accounts enough"));
+            let sends = address.shard(SHARDS) == shard && senders.len() < transfers;
+            if sends { &mut senders } else { &mut recipients }.push(address);
+        }
+        recipients.truncate(transfers);
+        senders.sort_unstable();
+        recipients.sort_unstable();
+        let amount = Amount::coins(1);
+        let delta = Delta {
+            debits: senders.into_iter().map(|address| Debit { address, old_nonce: 0, new_nonce: 1, amount }).collect(),
+            credits: recipients.into_iter().map(|address| Credit { address, amount }).collect(),
+            fees: Amount::ZERO,
+        };
+        let (height, parent) = ledger.next_microblock(shard).expect("the shard exists");
+        let header = MicroHeader { height, parent, delta: delta.hash(), ..header(shard, transfers) };
+        let votes = MultiSignature { signers: Bitmap::new(SEATS), signature: BlsSignature([0; 48]) };
+        Arc::new(Microblock { header, certificate: Certificate { view: 0, votes }, delta })
+    }
+}

@@ -1,0 +1,434 @@
+//! The protocol as a pipeline, with no faults and no change of epoch.
+//!
+//! One typical node stands for all the members of a committee, and one for the entry nodes, which are also lookup
+//! nodes. Transfers are counted in lots and not followed singly. Limits and pacing are the product's own.
+
+use std::collections::VecDeque;
+
+use rand::{RngExt, SeedableRng};
+use sherd_core::{AMPLE_BLOCK, FULL_JOB, MAX_CHORES, MAX_LINGER, REPLY_BYTES, pace};
+use sherd_shard::{ENTRY_WINDOW, MicroHeader, OutboxLimits};
+
+use self::Node::{Directory, Entry, Member};
+use self::Resource::{Chores, Link, Thread, Workers};
+use super::timeline::Stage::{Alone, Wait, Work};
+use super::timeline::Timeline;
+use super::{Design, Figures, SEATS, SHARDS, Seconds, UnitCosts};
+use crate::Dice;
+
+// These are assumed. All other costs are measured.
+/// The mean one-way delay. Each is drawn from within a fifth of it.
+pub(super) const DELAY: Seconds = 0.075;
+const LINK_BYTES_PER_SECOND: f64 = 1e9 / 8.0;
+/// Of 8 cores, one runs the protocol thread and two are left to sockets and the disk.
+const WORKERS: usize = 5;
+const ENTRY_NODES: f64 = 16.0;
+const DISK_SYNC: Seconds = 0.002;
+/// The protocol thread's step for one batch, beside the work on its transfers.
+const STEP: Seconds = 50e-6;
+/// TCP, noise and yamux headers, and the message's own.
+const FRAMING_BYTES: f64 = 150.0;
+const FINAL_BLOCK_BYTES: f64 = 1_500.0;
+/// Gossipsub's mesh, as the network crate sets it.
+const MESH: f64 = 4.0;
+
+const OTHERS: f64 = SEATS as f64 - 1.0;
+/// Rates and times are taken from the second half of a run.
+const DURATION: Seconds = 400.0;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Node {
+    Member(usize),
+    Directory,
+    Entry,
+}
+
+fn nodes() -> impl Iterator<Item = Node> {
+    (0..SHARDS).map(Member).chain([Directory, Entry])
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Resource {
+    /// The protocol thread.
+    Thread(Node),
+    Workers(Node),
+    /// The busier direction: a member's sending, an entry node's receiving.
+    Link(Node),
+    /// The indexer's slots.
+    Chores,
+}
+
+type Stage = super::timeline::Stage<Resource>;
+
+/// Transfers that travel together.
+#[derive(Clone, Copy, Default)]
+struct Lot {
+    transfers: f64,
+    batches: f64,
+    /// The sum of the times at which they were accepted.
+    accepted: Seconds,
+}
+
+impl Lot {
+    fn add(&mut self, other: Self) {
+        self.transfers += other.transfers;
+        self.batches += other.batches;
+        self.accepted += other.accepted;
+    }
+
+    fn scaled(self, share: f64) -> Self {
+        Self { transfers: self.transfers * share, batches: self.batches * share, accepted: self.accepted * share }
+    }
+}
+
+enum Event {
+    Dispatch,
+    Forwarded(usize, Lot),
+    Pooled(usize, Lot),
+    /// A shard's leader has the commit certificate of the microblock at this height.
+    Certified(usize, usize, Lot),
+    /// A microblock has crossed the network.
+    Spread(usize, usize, Lot),
+    /// The directory has checked it.
+    Mergeable(usize, usize, Lot),
+    /// The directory's leader has the commit certificate for these runs of microblocks.
+    Finalised(Vec<Vec<Lot>>),
+    BlockSpread(Vec<Vec<Lot>>),
+    /// A committee starts on its next height, after a block of this many transfers.
+    Entered(Node, f64),
+    /// A shard's members have applied this many of its microblocks.
+    Merged(usize, usize),
+    /// The entry nodes have applied one shard's part of a final block.
+    Applied(Lot),
+    Indexed(Lot),
+}
+
+/// A committee's place in its rounds.
+#[derive(Default)]
+struct Rounds {
+    under_way: bool,
+    entered_at: Seconds,
+    rest: Seconds,
+    blocks: usize,
+    transfers: f64,
+}
+
+impl Rounds {
+    /// S7: whether to start a round while this many transfers wait.
+    fn is_due(&self, now: Seconds, waiting: f64) -> bool {
+        !self.under_way && waiting >= 1.0 && (waiting >= AMPLE_BLOCK as f64 || now >= self.entered_at + self.rest)
+    }
+
+    fn begin(&mut self, transfers: f64) {
+        (self.under_way, self.blocks, self.transfers) = (true, self.blocks + 1, self.transfers + transfers);
+    }
+
+    fn mean_block(&self) -> f64 {
+        self.transfers / self.blocks as f64
+    }
+}
+
+#[derive(Default)]
+struct Shard {
+    rounds: Rounds,
+    forwarded: Lot,
+    sealed_at: Seconds,
+    pool: VecDeque<Lot>,
+    /// How many microblocks its members have seen merged.
+    merged: usize,
+    /// Its microblocks from the directory's next on, with gaps for those still on their way.
+    mergeable: VecDeque<Option<Lot>>,
+    chosen: usize,
+}
+
+pub(super) struct Model<'a> {
+    design: Design,
+    costs: &'a UnitCosts,
+    offered: f64,
+    timeline: Timeline<Resource, Event>,
+    dice: Dice,
+    shards: [Shard; SHARDS],
+    directory: Rounds,
+    /// Accepted and not yet shown as final.
+    held: f64,
+    /// Transfers shown as final in the second half, and the sum of their waits.
+    finished: (f64, Seconds),
+    /// The shares of the entry nodes' room and of shard 0's lead in use, at each dispatch.
+    samples: Vec<[f64; 2]>,
+}
+
+fn sending(bytes: f64, copies: f64) -> Seconds {
+    (bytes + FRAMING_BYTES) * copies / LINK_BYTES_PER_SECOND
+}
+
+impl<'a> Model<'a> {
+    pub(super) fn new(design: Design, costs: &'a UnitCosts, offered: f64) -> Self {
+        let resources = nodes().flat_map(|node| [(Thread(node), 1), (Workers(node), WORKERS), (Link(node), 1)]);
+        Self {
+            design,
+            costs,
+            offered,
+            timeline: Timeline::new(resources.chain([(Chores, MAX_CHORES)])),
+            dice: Dice::seed_from_u64(0),
+            shards: Default::default(),
+            directory: Rounds::default(),
+            held: 0.0,
+            finished: (0.0, 0.0),
+            samples: Vec::new(),
+        }
+    }
+
+    pub(super) fn run(mut self) -> Figures {
+        self.dispatch();
+        while let Some(event) = self.timeline.next_event().filter(|_| self.timeline.now < DURATION) {
+            self.handle(event);
+            for shard in 0..SHARDS {
+                self.seal(shard);
+                self.propose_microblock(shard);
+            }
+            self.propose_final_block();
+        }
+        let used = |resource| self.timeline.utilisation(resource);
+        let sampled = |at: usize| self.samples.iter().map(|sample| sample[at]).sum::<f64>() / self.samples.len() as f64;
+        let utilisation = vec![
+            ("final block size", self.directory.mean_block() / f64::from(self.design.final_transfers)),
+            ("microblock size", self.shards[0].rounds.mean_block() / MicroHeader::MAX_TRANSFERS as f64),
+            ("shard's lead", sampled(1)),
+            ("entry node: room", sampled(0)),
+            ("shard member: protocol thread", used(Thread(Member(0)))),
+            ("shard member: checkers", used(Workers(Member(0)))),
+            ("shard member: uplink", used(Link(Member(0)))),
+            ("directory member: protocol thread", used(Thread(Directory))),
+            ("entry node: protocol thread", used(Thread(Entry))),
+            ("entry node: checks and indexing", used(Workers(Entry))),
+            ("entry node: downlink", used(Link(Entry))),
+            ("entry node: fetch slots", used(Chores)),
+        ];
+        let (transfers, waited) = self.finished;
+        Figures { rate: transfers / (DURATION / 2.0), time_to_final: waited / transfers, utilisation }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let now = self.timeline.now;
+        match event {
+            Event::Dispatch => self.dispatch(),
+            Event::Forwarded(shard, lot) => self.shards[shard].forwarded.add(lot),
+            Event::Pooled(shard, lot) => self.shards[shard].pool.push_back(lot),
+            Event::Certified(shard, height, lot) => {
+                self.announce(Member(shard), lot.transfers, 0.0);
+                let stages = self.gossip(Member(shard), self.microblock_bytes(lot), self.receiving(lot));
+                self.timeline.start(stages, Event::Spread(shard, height, lot));
+            }
+            Event::Spread(shard, height, lot) => {
+                for node in nodes() {
+                    self.timeline.start([Work(Link(node), sending(self.microblock_bytes(lot), MESH - 1.0))], None);
+                    let then = (node == Directory).then_some(Event::Mergeable(shard, height, lot));
+                    self.timeline.start([Work(Thread(node), self.receiving(lot))], then);
+                }
+            }
+            Event::Mergeable(shard, height, lot) => {
+                let Shard { mergeable, chosen, .. } = &mut self.shards[shard];
+                mergeable.resize(mergeable.len().max(height - *chosen), None);
+                mergeable[height - *chosen - 1] = Some(lot);
+            }
+            Event::Finalised(runs) => {
+                let transfers = total(runs.iter().flatten()).transfers;
+                self.announce(Directory, transfers, self.costs.commit.at(transfers) / self.design.merge_speedup);
+                let stages = self.gossip(Directory, FINAL_BLOCK_BYTES, self.certificate());
+                self.timeline.start(stages, Event::BlockSpread(runs));
+            }
+            Event::BlockSpread(runs) => self.apply(&runs),
+            Event::Entered(node, transfers) => {
+                let rounds =
+                    if let Member(shard) = node { &mut self.shards[shard].rounds } else { &mut self.directory };
+                (rounds.under_way, rounds.entered_at, rounds.rest) = (false, now, pace(transfers as u32) as f64 / 1e3);
+            }
+            Event::Merged(shard, count) => self.shards[shard].merged += count,
+            Event::Applied(lot) => self.index(lot),
+            Event::Indexed(lot) => {
+                self.held -= lot.transfers;
+                if now >= DURATION / 2.0 {
+                    self.finished.0 += lot.transfers;
+                    self.finished.1 += now * lot.transfers - lot.accepted;
+                }
+            }
+        }
+    }
+
+    fn delay(&mut self) -> Stage {
+        Wait(DELAY * self.dice.random_range(0.8..1.2))
+    }
+
+    /// S3: entry nodes accept what they have room for, and send it to its owners.
+    fn dispatch(&mut self) {
+        let (linger, now) = (MAX_LINGER as f64 / 1e3, self.timeline.now);
+        let room = ENTRY_NODES * OutboxLimits::default().runnable.min(SHARDS * ENTRY_WINDOW) as f64;
+        let accepted = (self.offered * linger).min(room - self.held).max(0.0);
+        self.held += accepted;
+        let lead = self.shards[0].rounds.blocks - self.shards[0].merged;
+        self.samples.push([self.held / room, lead as f64 / self.design.lead as f64]);
+        let each = accepted / ENTRY_NODES;
+        self.timeline.start([Work(Workers(Entry), each * self.costs.check.at(1.0))], None);
+        self.timeline.start([Work(Thread(Entry), each * self.costs.outbox)], None);
+        for shard in 0..SHARDS {
+            let lot = Lot { transfers: accepted, batches: 0.0, accepted: accepted * (now - linger / 2.0) };
+            let stages = [Alone(Thread(Entry), DISK_SYNC), self.delay()];
+            self.timeline.start(stages, Event::Forwarded(shard, lot.scaled(1.0 / SHARDS as f64)));
+        }
+        self.timeline.start([Wait(linger)], Event::Dispatch);
+    }
+
+    /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
+    fn seal(&mut self, shard: usize) {
+        let (Shard { rounds, forwarded, sealed_at, .. }, now) = (&mut self.shards[shard], self.timeline.now);
+        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + rounds.rest * 2.0 / 3.0 {
+            return;
+        }
+        let (node, costs, gathering) = (Member(shard), self.costs, rounds.rest / 8.0);
+        let mut lot = std::mem::take(forwarded);
+        *sealed_at = now;
+        lot.batches = SEATS as f64 * (1.0 - (-lot.transfers / SEATS as f64).exp());
+        let batch = lot.transfers / lot.batches;
+        let jobs = (lot.transfers / FULL_JOB as f64).ceil();
+        let job = Work(Workers(node), costs.check.at(lot.transfers / jobs));
+        (1..jobs as usize).for_each(|_| self.timeline.start([job], None));
+        let stages = [
+            Alone(Thread(node), 0.0),
+            Work(Workers(node), costs.check.at(batch)),
+            Work(Link(node), sending(batch * costs.body_bytes, OTHERS) * lot.batches / SEATS as f64),
+            self.delay(),
+            Work(Thread(node), lot.batches * STEP),
+            Wait(gathering),
+            job,
+            Work(Thread(node), lot.transfers * costs.pool),
+        ];
+        self.timeline.start(stages, Event::Pooled(shard, lot));
+    }
+
+    /// S6, S7: the oldest transfers that fit, if the lead has room.
+    fn propose_microblock(&mut self, index: usize) {
+        let shard = &mut self.shards[index];
+        let waiting = total(&shard.pool).transfers;
+        if shard.rounds.blocks - shard.merged >= self.design.lead || !shard.rounds.is_due(self.timeline.now, waiting) {
+            return;
+        }
+        let mut block = Lot::default();
+        while let Some(lot) = shard.pool.pop_front() {
+            let fits = ((MicroHeader::MAX_TRANSFERS as f64 - block.transfers) / lot.transfers)
+                .min((MicroHeader::MAX_BATCHES as f64 - block.batches) / lot.batches);
+            block.add(lot.scaled(fits.min(1.0)));
+            if fits < 1.0 {
+                shard.pool.push_front(lot.scaled(1.0 - fits));
+                break;
+            }
+        }
+        shard.rounds.begin(block.transfers);
+        let (height, bytes) = (shard.rounds.blocks, block.batches * self.costs.selection_bytes);
+        let [build, judge] = [self.costs.build, self.costs.judge].map(|cost| cost * block.transfers);
+        let stages = self.round(Member(index), build, bytes, judge);
+        self.timeline.start(stages, Event::Certified(index, height, block));
+    }
+
+    /// F1: shards take turns until the block is full. The leader executes it, and only then can the members.
+    fn propose_final_block(&mut self) {
+        let ready = self.shards.iter().flat_map(|shard| shard.mergeable.iter().map_while(Option::as_ref));
+        if !self.directory.is_due(self.timeline.now, total(ready).transfers) {
+            return;
+        }
+        let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);
+        for turn in 0..SHARDS * self.design.lead {
+            let index = (turn + self.directory.blocks) % SHARDS;
+            let (shard, room) = (&mut self.shards[index], f64::from(self.design.final_transfers) + 0.5 - transfers);
+            if let Some(Some(lot)) = shard.mergeable.pop_front_if(|next| next.is_some_and(|lot| lot.transfers <= room))
+            {
+                shard.chosen += 1;
+                transfers += lot.transfers;
+                runs[index].push(lot);
+            }
+        }
+        self.directory.begin(transfers);
+        let [choose, extend] =
+            [&self.costs.choose, &self.costs.extend].map(|cost| cost.at(transfers) / self.design.merge_speedup);
+        // The beacon's reveal is one more signature to check.
+        let stages = self.round(Directory, choose + extend, FINAL_BLOCK_BYTES, extend + self.certificate());
+        self.timeline.start(stages, Event::Finalised(runs));
+    }
+
+    /// C2, from making a block to the leader's commit certificate.
+    fn round(&mut self, node: Node, make: Seconds, bytes: f64, judge: Seconds) -> Vec<Stage> {
+        let count_votes = Alone(Thread(node), self.costs.consensus.leader / 2.0);
+        vec![
+            Alone(Thread(node), make + DISK_SYNC),
+            Alone(Link(node), sending(bytes, OTHERS)),
+            self.delay(),
+            Work(Thread(node), judge),
+            Wait(DISK_SYNC),
+            self.delay(),
+            count_votes,
+            Wait(DISK_SYNC),
+            self.delay(),
+            Work(Thread(node), self.certificate()),
+            Wait(DISK_SYNC),
+            self.delay(),
+            count_votes,
+        ]
+    }
+
+    /// The commit certificate reaches the members.
+    fn announce(&mut self, node: Node, transfers: f64, commit: Seconds) {
+        let stages = [self.delay(), Work(Thread(node), self.certificate() + commit)];
+        self.timeline.start(stages, Event::Entered(node, transfers));
+    }
+
+    /// A publisher's copies share its link. Each relay then checks the message on its protocol thread before sending.
+    fn gossip(&mut self, publisher: Node, bytes: f64, check: Seconds) -> Vec<Stage> {
+        let copies = if self.design.flood { OTHERS } else { MESH };
+        let mut stages = vec![Alone(Link(publisher), sending(bytes, copies)), self.delay()];
+        for _ in 0..(((SHARDS + 1) * SEATS) as f64 / copies).log(MESH - 1.0).ceil() as usize {
+            let relay = Member(self.dice.random_range(0..SHARDS));
+            stages.extend([Alone(Thread(relay), check), Alone(Link(relay), sending(bytes, MESH - 1.0)), self.delay()]);
+        }
+        stages
+    }
+
+    /// F2: every node outside the directory replays the final block.
+    fn apply(&mut self, runs: &[Vec<Lot>]) {
+        let transfers = total(runs.iter().flatten()).transfers;
+        let merge = (self.costs.extend.at(transfers) + self.costs.commit.at(transfers)) / self.design.merge_speedup;
+        let replay = self.certificate() + merge;
+        self.timeline.start([Work(Thread(Entry), replay)], None);
+        for (shard, run) in runs.iter().enumerate() {
+            self.timeline.start([Work(Thread(Member(shard)), replay)], Event::Merged(shard, run.len()));
+            self.timeline.start([Alone(Thread(Entry), 0.0)], (!run.is_empty()).then(|| Event::Applied(total(run))));
+        }
+    }
+
+    /// S8: an entry node fetches one shard's bodies, a reply at a time, and indexes them.
+    fn index(&mut self, lot: Lot) {
+        let (bytes, reading) = (lot.transfers * self.costs.body_bytes, lot.transfers * self.costs.index);
+        let round_trips = (bytes / REPLY_BYTES as f64).ceil() * 2.0 * DELAY;
+        let (download, read) = (Work(Link(Entry), sending(bytes, 1.0)), Work(Workers(Entry), reading));
+        self.timeline.start([download, read], None);
+        let stages = [Work(Chores, round_trips + sending(bytes, 1.0) + reading), Alone(Link(Entry), 0.0)];
+        self.timeline.start(stages, Event::Indexed(lot));
+    }
+
+    /// Half of a member's block is a vote and a certificate, which bounds the check of a certificate alone.
+    fn certificate(&self) -> Seconds {
+        self.costs.consensus.member / 2.0
+    }
+
+    fn receiving(&self, microblock: Lot) -> Seconds {
+        self.certificate() + microblock.transfers * self.costs.receive
+    }
+
+    fn microblock_bytes(&self, microblock: Lot) -> f64 {
+        microblock.transfers * self.costs.delta_bytes + microblock.batches * self.costs.selection_bytes
+    }
+}
+
+fn total<'a>(lots: impl IntoIterator<Item = &'a Lot>) -> Lot {
+    let mut sum = Lot::default();
+    lots.into_iter().for_each(|lot| sum.add(*lot));
+    sum
+}
