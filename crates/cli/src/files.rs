@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use sherd_directory::Genesis;
 use sherd_primitives::RealCrypto;
+use sherd_testnet::Manifest;
 use tempfile::NamedTempFile;
 
 /// Several times a genesis with the most accounts and founders.
@@ -25,8 +26,10 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
 
 /// Reads and checks a genesis file.
 pub(crate) fn read_genesis(path: &Path) -> anyhow::Result<Genesis> {
-    let genesis = Genesis::parse(&read(path)?, &RealCrypto::default());
-    genesis.with_context(|| format!("{} is not a usable genesis", path.display()))
+    let (text, shown) = (read(path)?, path.display());
+    let is_manifest = serde_json::from_str::<Manifest>(&text).is_ok();
+    ensure!(!is_manifest, "{shown} is a testnet's manifest, not its genesis; give the genesis.json beside it");
+    Genesis::parse(&text, &RealCrypto::default()).with_context(|| format!("{shown} is not a usable genesis"))
 }
 
 /// Writes a public file that must not exist yet.

@@ -46,11 +46,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 /// Reads what [`run`] printed, as a founder with one seat.
 pub(crate) fn read(path: &Path) -> anyhow::Result<Founder> {
+    let shown = path.display();
+    ensure!(!path.is_dir(), "{shown} is a folder; give a file with the output of `sherd identity --data {shown}`");
     // The parser's words are left out, since a slip may have named a file of secrets.
     let Ok(PublicPart { version, peer_id, key, reward_to, possession }) = serde_json::from_str(&files::read(path)?)
     else {
-        bail!("{} is not what `sherd identity` prints; save that output unchanged", path.display());
+        bail!("{shown} is not what `sherd identity` prints; save that output unchanged");
     };
-    ensure!(version == VERSION, "{} has format {version}, and this release reads {VERSION}", path.display());
+    ensure!(version == VERSION, "{shown} has format {version}, and this release reads {VERSION}");
     Ok(Founder { identity: Identity { key, peer_id, reward_to }, possession, seats: 1, permanent: false })
 }

@@ -17,6 +17,6 @@ pub(crate) struct RpcOption {
 
 impl RpcOption {
     pub(crate) fn connect(&self) -> Rpc {
-        Rpc::new(self.rpc.clone())
+        Rpc::new(self.rpc.clone()).with_advice("start a network with `sherd testnet up`, or name a node with --rpc")
     }
 }

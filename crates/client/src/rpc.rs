@@ -2,6 +2,7 @@
 //! cleaned before anyone sees them.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -17,6 +18,8 @@ const MAX_REPLY_BYTES: u64 = 64 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS: usize = 256;
+const DEFAULT_ADVICE: &str = "check that it is running and that the URL is right";
+const TLS_ADVICE: &str = "a node serves plain HTTP, so use http://, or check the TLS proxy in front of it";
 
 /// A connection to one node. Clones share a pool of kept-alive sockets.
 #[derive(Debug, Clone)]
@@ -24,6 +27,7 @@ pub struct Rpc {
     url: RpcUrl,
     agent: Agent,
     timeout: Duration,
+    advice: &'static str,
 }
 
 /// A node's refusal of one call.
@@ -50,8 +54,13 @@ pub struct RpcError {
 #[derive(Debug, thiserror::Error)]
 pub enum RpcFailure {
     /// No reply arrived, though the request may have.
-    #[error("cannot be reached ({0}): check that it is running and that the URL is right")]
-    Unreachable(String),
+    #[error("cannot be reached ({cause}): {advice}")]
+    Unreachable {
+        /// What the system said.
+        cause: String,
+        /// What the user can do about it.
+        advice: &'static str,
+    },
     /// No whole reply arrived in time, though the request may have.
     #[error("did not answer in time")]
     Timeout,
@@ -98,12 +107,17 @@ impl Rpc {
             .max_idle_connections(IDLE_CONNECTIONS)
             .max_idle_connections_per_host(IDLE_CONNECTIONS);
         let agent = Agent::with_parts(config.build(), DefaultConnector::default(), QuickResolver);
-        Self { url, agent, timeout: DEFAULT_TIMEOUT }
+        Self { url, agent, timeout: DEFAULT_TIMEOUT, advice: DEFAULT_ADVICE }
     }
 
     /// The same connection, with another limit than 30 s on each request.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    /// The same connection, with what to tell the user if the node cannot be reached.
+    pub fn with_advice(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
     }
 
     /// Whom it talks to.
@@ -143,8 +157,12 @@ impl Rpc {
         let failed = |error| match error {
             ureq::Error::Timeout(_) => self.error(RpcFailure::Timeout),
             ureq::Error::BodyExceedsLimit(_) | ureq::Error::Protocol(_) => self.unreadable(error),
-            ureq::Error::Io(error) => self.error(RpcFailure::Unreachable(printable(&error.to_string()))),
-            _ => self.error(RpcFailure::Unreachable(printable(&error.to_string()))),
+            // A failed TLS handshake arrives as invalid data.
+            ureq::Error::Io(error) if error.kind() == ErrorKind::InvalidData && self.url.is_https() => {
+                self.unreachable(error, TLS_ADVICE)
+            }
+            ureq::Error::Io(error) => self.unreachable(error, self.advice),
+            _ => self.unreachable(error, self.advice),
         };
         let request = self.agent.post(&self.url.0).config().timeout_global(Some(self.timeout)).build();
         let mut response = request.content_type("application/json").send(body).map_err(failed)?;
@@ -170,6 +188,10 @@ impl Rpc {
 
     pub(crate) fn unreadable(&self, cause: impl Display) -> RpcError {
         self.error(RpcFailure::Unreadable(printable(&cause.to_string())))
+    }
+
+    fn unreachable(&self, cause: impl Display, advice: &'static str) -> RpcError {
+        self.error(RpcFailure::Unreachable { cause: printable(&cause.to_string()), advice })
     }
 
     fn error(&self, failure: RpcFailure) -> RpcError {

@@ -24,6 +24,10 @@ impl RpcUrl {
         let ip = ip_of(&self.0).map(|ip| ip.to_canonical());
         host.eq_ignore_ascii_case("localhost") || ip.is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
+
+    pub(crate) fn is_https(&self) -> bool {
+        self.0.scheme_str() == Some("https")
+    }
 }
 
 /// The host, if it is an address and not a name.

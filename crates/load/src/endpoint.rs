@@ -80,8 +80,8 @@ impl Endpoint {
         loop {
             let outcome = request(&self.rpc);
             let failure = outcome.as_ref().err();
-            let away =
-                failure.is_some_and(|error| matches!(error.failure, RpcFailure::Unreachable(_) | RpcFailure::Timeout));
+            let away = failure
+                .is_some_and(|error| matches!(error.failure, RpcFailure::Unreachable { .. } | RpcFailure::Timeout));
             if self.away.swap(away, Relaxed) != away && away {
                 self.outages.fetch_add(1, Relaxed);
             }

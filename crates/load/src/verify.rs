@@ -145,7 +145,7 @@ fn check_agreement(endpoint: &Endpoint, nodes: &[Node], height: u64) -> anyhow::
         let theirs = loop {
             match rpc.call::<Block>("sherd_getBlock", [height]) {
                 Ok(block) => break block,
-                Err(RpcError { failure: RpcFailure::Unreachable(_), .. }) => continue 'nodes,
+                Err(RpcError { failure: RpcFailure::Unreachable { .. }, .. }) => continue 'nodes,
                 _ if start.elapsed() < endpoint.patience => thread::sleep(POLL_EVERY),
                 Err(error) => bail!("{name} does not give block {height}: {error}"),
             }

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use sherd_client::{Call, Rpc, RpcError, Stage, WaitError, Wallets};
+use sherd_client::{Call, Fault, Rpc, RpcError, Stage, WaitError, Wallets};
 use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Transfer, TransferRules};
 
 use super::password::{PasswordOption, Secret};
@@ -72,6 +72,8 @@ pub(crate) fn key_from_environment() -> anyhow::Result<Option<AccountKey>> {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let swapped = args.to.parse::<Address>().is_err() && args.amount.parse::<Address>().is_ok();
+    ensure!(!swapped, "the recipient comes before the amount: `sherd send TO AMOUNT`");
     let (to, amount): (Address, Amount) = (args.to.parse()?, args.amount.parse()?);
     let (key, rpc) = (args.key()?, args.rpc.connect());
     let transfer = args.sign(&rpc, &key, to, amount)?;
@@ -137,16 +139,31 @@ impl Args {
     }
 }
 
-/// Adds to a failed submission what the sender needs to know next.
+/// Puts a failed submission in the sender's terms. The node's own words are made for wallets, which match on them.
 fn explain(error: RpcError, rpc: &Rpc, key: &AccountKey, transfer: &Transfer) -> anyhow::Error {
-    if error.fault().is_none() {
-        return anyhow!(
-            "{error}; it may have taken the transfer, so check `sherd tx {}` before you send again",
-            transfer.id()
-        );
-    }
+    let Some(fault) = error.fault() else {
+        let id = transfer.id();
+        return anyhow!("{error}; it may have taken the transfer, so check `sherd tx {id}` before you send again");
+    };
+    let explanation = low_fee(rpc, transfer).or_else(|| low_balance(fault, rpc, key, transfer));
+    explanation.unwrap_or_else(|| error.into())
+}
+
+fn low_fee(rpc: &Rpc, transfer: &Transfer) -> Option<anyhow::Error> {
+    let (form, fee) = (transfer.form(), transfer.fee());
+    let least = rpc.min_price(form).ok()?.checked_mul(form.gas())?;
+    (fee < least).then(|| anyhow!("the fee is below the minimum of {least} coins: raise --fee, or leave it out"))
+}
+
+fn low_balance(fault: &Fault, rpc: &Rpc, key: &AccountKey, transfer: &Transfer) -> Option<anyhow::Error> {
     let (sender, needed) = (transfer.sender(), transfer.upfront());
-    let Some(held) = rpc.balance(sender).ok().filter(|held| *held < needed) else { return error.into() };
+    let held = rpc.balance(sender).ok()?;
+    if held >= needed {
+        // Only the node knows what the sender's pending transfers cost.
+        return fault.message.contains("insufficient funds").then(|| {
+            anyhow!("{sender} holds {held} coins, too few for this and its pending transfers: fund it or send less")
+        });
+    }
     let (other, flag) = match transfer.form() {
         Form::Zilliqa => (key.ethereum_address(), "--form ethereum"),
         Form::Ethereum => (key.zilliqa_address(), "--form zilliqa"),
@@ -155,5 +172,5 @@ fn explain(error: RpcError, rpc: &Rpc, key: &AccountKey, transfer: &Transfer) ->
         Ok(elsewhere) if elsewhere >= needed => format!("the key's other address holds {elsewhere}, so add {flag}"),
         _ => "fund it or send less".to_owned(),
     };
-    anyhow!("{error}; {sender} holds {held} coins and needs {needed} with the fee: {advice}")
+    Some(anyhow!("{sender} holds {held} coins and needs {needed} with the fee: {advice}"))
 }

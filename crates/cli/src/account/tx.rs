@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde_json::json;
-use sherd_client::Stage;
+use sherd_client::{Rpc, Stage};
 use sherd_primitives::Hash;
 
 use crate::output::Format;
@@ -21,9 +21,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let id: Hash = args.id.parse().context("this is not a transfer's id")?;
     let rpc = args.rpc.connect();
-    let status = rpc.transfer_status(id)?.with_context(|| {
-        format!("the node at {} does not know this transfer: ask a lookup node, or the node it was sent to", rpc.url())
-    })?;
+    let status = rpc.transfer_status(id)?.with_context(|| unknown(&rpc))?;
     let headline = match (status.height, status.stage) {
         (Some(height), _) => format!("Final in block {height}"),
         (None, Stage::Dropped) => format!("Dropped: {}", status.reason),
@@ -38,4 +36,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         "to": status.recipient,
     });
     args.format.report(&json, format_args!("{headline}\n  from  {}\n  to    {}", status.sender, status.recipient))
+}
+
+/// A lookup node knows every final transfer, and any node knows those that were sent to it.
+fn unknown(rpc: &Rpc) -> String {
+    let advice = match rpc.call::<String>("GetNodeType", ()).as_deref() {
+        Ok("Lookup") => "check the id, or ask the node it was sent to, in case it is not final yet",
+        _ => "ask a lookup node, or the node it was sent to",
+    };
+    format!("the node at {} does not know this transfer: {advice}", rpc.url())
 }

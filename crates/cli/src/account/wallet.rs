@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Subcommand, ValueEnum};
@@ -73,7 +73,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Action::New(destination) => {
             destination.add(&wallets, |password| Ok((AccountKey::random(), password.choose()?)))
         }
-        Action::Import { destination, source } => destination.add(&wallets, |password| source.import(password)),
+        Action::Import { destination, source } => {
+            let names_a_file = destination.name.parse::<WalletName>().is_err() && Path::new(&destination.name).exists();
+            ensure!(!names_a_file, "a name for the wallet comes before the file: `sherd wallet import NAME FILE`");
+            destination.add(&wallets, |password| source.import(password))
+        }
         Action::List(format) => list(&wallets, &format),
     }
 }

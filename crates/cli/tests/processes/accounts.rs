@@ -29,6 +29,12 @@ fn coins_move_within_and_across_shards() {
     }
     assert_eq!(rpc.balance(sender.zilliqa_address()).unwrap(), "6.8".parse::<Amount>().unwrap());
     sandbox.refuse(&sherd(format!("send {far} 7")), &["holds 6.8 coins"]);
+    sandbox.refuse(&sherd(format!("send {far} 1 --fee 0.0001")), &["minimum of 0.1 coins", "--fee"]);
+    sandbox.refuse(&sherd(format!("send 1.5 {far}")), &["TO AMOUNT"]);
+    sandbox.refuse(&sherd(format!("tx {}", Hash::ZERO)), &["check the id"]);
+    sandbox.refuse(&sherd(format!("balance {far} --verify --genesis net/network.json")), &["genesis.json"]);
+    sandbox.refuse("sherd wallet import net/nodes/lookup/reward.key", &["import NAME FILE"]);
+    sandbox.refuse("sherd genesis --chain-id 77 --founder net/nodes/lookup", &["sherd identity"]);
     sandbox.refuse(&format!("sherd testnet fund {far} 200000000 --dir net"), &["ask for less"]);
     network.assert_agreement();
     network.audit();
