@@ -137,6 +137,11 @@ impl Agenda {
         Hash::of("sherd/agenda", self)
     }
 
+    /// The directory's rota, then each shard's, as [`Committees::all`] orders the committees.
+    pub fn rotas(&self) -> impl Iterator<Item = &Rota> {
+        std::iter::once(&self.directory).chain(self.shards.iter().map(|shard| &shard.rota))
+    }
+
     /// The least chain time until the next phase.
     pub fn phase_time_left(&self, timing: &Timing) -> Millis {
         (self.phase_time + self.phase.duration(timing)).saturating_sub(self.time)

@@ -7,6 +7,7 @@
 mod agenda;
 mod block;
 mod claim;
+mod committees;
 mod genesis;
 mod ledger;
 mod merge;
@@ -19,8 +20,9 @@ mod trust;
 pub use agenda::{Agenda, EpochPhase, ShardTip};
 pub use block::{FinalBlock, FinalBody, FinalHeader};
 pub use claim::{Challenge, Claim, ClaimError, Solution, Solutions};
+pub use committees::Committees;
 pub use genesis::{Allocation, Founder, Genesis, GenesisError, Profile, Seating};
-pub use ledger::{BlockError, Committees, Ledger, Transition};
+pub use ledger::{BlockError, Ledger, Transition};
 pub use merge::MergeError;
 pub use rewards::Payout;
 pub use roster::{DirectorySeat, Roster};

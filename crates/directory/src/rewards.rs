@@ -18,9 +18,8 @@ pub struct Payout {
 
 /// Adds `minted` to the pot and pays it out. What does not divide, and the shares of double voters, carry over.
 pub(crate) fn pay(agenda: &mut Agenda, committees: &Committees, minted: Amount) -> Vec<Payout> {
-    let rotas = std::iter::once(&agenda.directory).chain(agenda.shards.iter().map(|shard| &shard.rota));
     let mut present: Vec<&Member> = Vec::new();
-    for (committee, rota) in committees.all().zip(rotas) {
+    for (committee, rota) in committees.all().zip(agenda.rotas()) {
         present.extend(committee.indices().filter(|&at| rota.has_seen(at)).filter_map(|at| committee.member(at)));
     }
     let pot = agenda.pot.saturating_add(minted).0;

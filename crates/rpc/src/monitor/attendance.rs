@@ -38,9 +38,7 @@ impl Attendance {
     /// The directory, then each shard.
     pub(crate) fn of_all(ledger: &Ledger, status: &Status) -> Vec<Self> {
         let reached = status.peers.iter().copied().chain([status.identity.peer_id]).collect();
-        let agenda = ledger.agenda();
-        let rotas = std::iter::once(&agenda.directory).chain(agenda.shards.iter().map(|tip| &tip.rota));
-        let committees = ledger.committees().all().zip(rotas);
+        let committees = ledger.committees().all().zip(ledger.agenda().rotas());
         let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
         committees.map(|(committee, rota)| Self::of(committee, rota, status, &reached, reaches_network)).collect()
     }

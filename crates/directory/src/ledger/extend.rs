@@ -1,45 +1,13 @@
-//! The whole state after one final block, and the step to the next.
+//! The step from one ledger to the next, with every rule that a final block must keep.
 
 use std::sync::Arc;
 
-use sherd_consensus::{Evidence, Height, Origin};
-use sherd_primitives::{Account, Address, BlsKey, BlsSignature, Committee, CommitteeId, Crypto, Group, Hash, Millis};
+use sherd_consensus::{Evidence, Origin};
+use sherd_primitives::{BlsKey, Hash, Millis};
 use sherd_shard::VerifiedMicroblock;
 
-use crate::{
-    Agenda, Challenge, Claim, ClaimError, EpochPhase, FinalBlock, FinalBody, FinalHeader, Genesis, MergeError, Payout,
-    Roster, StateTree, merge, rewards,
-};
-
-/// The committees of one roster, ready to check signatures.
-pub struct Committees {
-    /// Certifies final blocks.
-    pub directory: Arc<Committee>,
-    /// Certify microblocks. There is at least one.
-    pub shards: Vec<Arc<Committee>>,
-}
-
-impl Committees {
-    /// Seats a roster.
-    pub fn new(genesis: Hash, roster: &Roster, crypto: &Arc<dyn Crypto>) -> Self {
-        let seat = |group, members| {
-            Arc::new(Committee::new(genesis, CommitteeId { epoch: roster.epoch, group }, members, crypto.clone()))
-        };
-        let shards =
-            (0..).zip(roster.serving_shards()).map(|(index, members)| seat(Group::Shard(index), members)).collect();
-        Self { directory: seat(Group::Directory, roster.directory_members()), shards }
-    }
-
-    /// The directory, then the shards.
-    pub fn all(&self) -> impl Iterator<Item = &Arc<Committee>> {
-        std::iter::once(&self.directory).chain(&self.shards)
-    }
-
-    /// The committee with this id, if it is of this epoch.
-    pub fn get(&self, id: CommitteeId) -> Option<&Arc<Committee>> {
-        self.all().find(|committee| committee.id() == id)
-    }
-}
+use super::{Ledger, Transition};
+use crate::{Agenda, Claim, ClaimError, Committees, FinalBlock, FinalBody, FinalHeader, MergeError, merge, rewards};
 
 /// Why a final block is invalid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -59,95 +27,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
     if holds { Ok(()) } else { Err(BlockError::Broken(otherwise)) }
 }
 
-/// A final block and all that follows from it.
-pub struct Transition {
-    /// The block.
-    pub block: FinalBlock,
-    /// The microblocks it merges, in its order.
-    pub microblocks: Vec<VerifiedMicroblock>,
-    /// The state after it.
-    pub ledger: Ledger,
-    /// The accounts it changed, sorted by address.
-    pub changed: Vec<(Address, Account)>,
-    /// The rewards it paid, if it hands over.
-    pub payouts: Vec<Payout>,
-}
-
-/// An immutable view of the chain at one height. Clones share everything.
-#[derive(Clone)]
-pub struct Ledger {
-    genesis: Arc<Genesis>,
-    crypto: Arc<dyn Crypto>,
-    header: Arc<FinalHeader>,
-    hash: Hash,
-    state: StateTree,
-    agenda: Arc<Agenda>,
-    committees: Arc<Committees>,
-}
-
 impl Ledger {
-    /// Makes block 0 of a validated genesis.
-    pub fn found(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Transition {
-        let (genesis_hash, roster) = (genesis.hash(), Arc::new(Roster::founding(&genesis)));
-        let committees = Arc::new(Committees::new(genesis_hash, &roster, &crypto));
-        let agenda = Arc::new(Agenda::founding(&genesis, roster, &committees));
-        let funded =
-            genesis.accounts.iter().map(|funded| (funded.address, Account { balance: funded.balance, nonce: 0 }));
-        let mut changed: Vec<_> = funded.collect();
-        changed.sort_by_key(|(address, _)| *address);
-        let state = StateTree::from_accounts(changed.clone());
-        let body = FinalBody {
-            reveal: BlsSignature([0; 48]),
-            microblocks: Vec::new(),
-            claims: Vec::new(),
-            evidence: Vec::new(),
-        };
-        let header = FinalHeader {
-            height: 0,
-            epoch: 0,
-            parent: genesis_hash,
-            timestamp: genesis.created_ms,
-            origin: Origin::default(),
-            body: body.hash(),
-            transfers: 0,
-            total_transfers: 0,
-            state_root: state.root(),
-            agenda: agenda.hash(),
-            hands_over: false,
-            next_directory: FinalHeader::directory_hash(committees.directory.members()),
-        };
-        let ledger =
-            Self { genesis, crypto, hash: header.hash(), header: Arc::new(header.clone()), state, agenda, committees };
-        Transition { block: FinalBlock { header, body }, microblocks: Vec::new(), ledger, changed, payouts: Vec::new() }
-    }
-
-    /// Rebuilds the ledger at a certified `header`, from the parts that it commits to.
-    ///
-    /// A captured directory can certify anything, so the parts must also make sense and hold exactly the supply.
-    pub fn restore(
-        genesis: Arc<Genesis>,
-        crypto: Arc<dyn Crypto>,
-        header: FinalHeader,
-        agenda: Agenda,
-        state: StateTree,
-    ) -> Option<Self> {
-        let committees = Arc::new(Committees::new(genesis.hash(), &agenda.roster, &crypto));
-        let coins = state.iter().try_fold(agenda.pot, |sum, (_, account)| sum.checked_add(account.balance));
-        let sound = header.agenda == agenda.hash()
-            && header.state_root == state.root()
-            && agenda.follows(&header, &committees)
-            && coins == Some(genesis.supply(agenda.epoch()));
-        sound.then(|| Self {
-            genesis,
-            crypto,
-            hash: header.hash(),
-            header: Arc::new(header),
-            state,
-            agenda: Arc::new(agenda),
-            committees,
-        })
-    }
-
     /// Makes the next block from what its proposer chose. [`Ledger::check_signatures`] checks the rest.
     pub fn extend(
         &self,
@@ -283,87 +163,5 @@ impl Ledger {
     pub fn accused(&self, evidence: &Evidence) -> Option<BlsKey> {
         let key = self.committees.get(evidence.committee)?.member(evidence.member)?.identity.key;
         (!self.agenda.forfeited.contains(&key)).then_some(key)
-    }
-
-    /// What the next block's proposer signs for the beacon (E4).
-    pub fn reveal_digest(&self) -> Hash {
-        Hash::of("sherd/reveal", &(self.genesis_hash(), self.height() + 1, self.agenda.beacon))
-    }
-
-    /// The puzzle's terms, while the next block may still record solutions. Miners and the directory share this deadline.
-    pub fn challenge(&self) -> Option<Challenge> {
-        let Agenda { phase, seed, difficulty, .. } = *self.agenda;
-        (phase == EpochPhase::Mining).then(|| Challenge {
-            genesis: self.genesis_hash(),
-            epoch: self.epoch(),
-            seed,
-            difficulty,
-        })
-    }
-
-    /// The directory's state of consensus for the next block.
-    pub fn rota(&self) -> sherd_consensus::Rota {
-        self.agenda.directory.clone().with_parent(self.hash)
-    }
-
-    /// The height and parent of the next microblock to merge from a shard.
-    pub fn next_microblock(&self, shard: u16) -> Option<(Height, Hash)> {
-        let rota = &self.agenda.shards.get(usize::from(shard))?.rota;
-        Some((rota.height(), rota.parent().or(self.agenda.epoch_parent).unwrap_or(self.hash)))
-    }
-
-    /// An account, or a blank one if it has never received anything.
-    pub fn account(&self, address: &Address) -> Account {
-        self.state.get(address).unwrap_or_default()
-    }
-
-    /// The network's genesis.
-    pub fn genesis(&self) -> &Arc<Genesis> {
-        &self.genesis
-    }
-
-    /// Its hash.
-    pub fn genesis_hash(&self) -> Hash {
-        self.committees.directory.genesis()
-    }
-
-    /// The cryptography that the chain is checked with.
-    pub fn crypto(&self) -> &Arc<dyn Crypto> {
-        &self.crypto
-    }
-
-    /// The last block's header.
-    pub fn header(&self) -> &FinalHeader {
-        &self.header
-    }
-
-    /// The last block's hash.
-    pub fn hash(&self) -> Hash {
-        self.hash
-    }
-
-    /// The last block's height.
-    pub fn height(&self) -> Height {
-        self.header.height
-    }
-
-    /// The epoch of the next block.
-    pub fn epoch(&self) -> u64 {
-        self.agenda.epoch()
-    }
-
-    /// All accounts.
-    pub fn state(&self) -> &StateTree {
-        &self.state
-    }
-
-    /// All other state.
-    pub fn agenda(&self) -> &Agenda {
-        &self.agenda
-    }
-
-    /// The committees of [`Ledger::epoch`].
-    pub fn committees(&self) -> &Committees {
-        &self.committees
     }
 }
