@@ -20,12 +20,12 @@ pub(super) struct Stored {
 
 /// Transfers that the node had not got to when it stopped.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pending {
+pub(super) struct Backlog {
     pub(super) to_fetch: u64,
     pub(super) to_index: u64,
 }
 
-impl AddAssign for Pending {
+impl AddAssign for Backlog {
     fn add_assign(&mut self, other: Self) {
         self.to_fetch += other.to_fetch;
         self.to_index += other.to_index;
@@ -33,26 +33,26 @@ impl AddAssign for Pending {
 }
 
 /// Checks consecutive blocks, with the signatures of all their transfers in one multiplication.
-pub(super) fn check_run(archive: Archive, run: &[Stored]) -> Result<Pending, AuditError> {
-    let (mut pending, mut signed) = (Pending::default(), Vec::new());
+pub(super) fn check_run(archive: Archive, run: &[Stored]) -> Result<Backlog, AuditError> {
+    let (mut backlog, mut signed) = (Backlog::default(), Vec::new());
     let checked = run.iter().try_for_each(|stored| {
-        let transfers = stored.check(archive, &mut pending).map_err(|flaw| flaw.at(stored.before.height() + 1))?;
+        let transfers = stored.check(archive, &mut backlog).map_err(|flaw| flaw.at(stored.before.height() + 1))?;
         signed.push(transfers);
         Ok(())
     });
-    let Some(Stored { before: ledger, .. }) = run.first() else { return Ok(pending) };
+    let Some(Stored { before: ledger, .. }) = run.first() else { return Ok(backlog) };
     let verify = |transfers: &[Bytes]| ledger.crypto().check_transfers(transfers, &ledger.genesis().transfers);
     if verify(&signed.concat()).is_err() {
         for (height, transfers) in (ledger.height() + 1..).zip(&signed) {
             verify(transfers).map_err(|refusal| Flaw(format!("a transfer is forged: {refusal}")).at(height))?;
         }
     }
-    checked.map(|()| pending)
+    checked.map(|()| backlog)
 }
 
 impl Stored {
     /// Checks all but the signatures of the transfers, which it returns.
-    fn check(&self, archive: Archive, pending: &mut Pending) -> Result<Vec<Bytes>, Flaw> {
+    fn check(&self, archive: Archive, backlog: &mut Backlog) -> Result<Vec<Bytes>, Flaw> {
         self.check_final_block(archive)?;
         let height = self.before.height() + 1;
         // The index is written in the same step that removes this note.
@@ -60,10 +60,8 @@ impl Stored {
         let (mut signed, mut position) = (Vec::new(), 0);
         for run in self.full.microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
             let (shard, shards) = (run[0].header.shard, &self.before.committees().shards);
-            let (_, tip) = self.before.next_microblock(shard).ok_or(Flaw("it names an unknown shard".into()))?;
-            let (committee, rota) =
-                (&shards[usize::from(shard)], &self.before.agenda().shards[usize::from(shard)].rota);
-            let mut chain = ShardChain::new(committee.clone(), shard, shards.len(), rota.clone(), tip);
+            let mut chain = self.before.shard_chain(shard).ok_or(Flaw("it names an unknown shard".into()))?;
+            let committee = &shards[usize::from(shard)];
             for microblock in run {
                 let header = &microblock.header;
                 let mut check = || {
@@ -77,7 +75,7 @@ impl Stored {
                 };
                 let name = |Flaw(what)| Flaw(format!("microblock {} of shard {shard}: {what}", header.height));
                 let transfers = check().map_err(name)?;
-                pending.to_fetch += u64::from(if transfers.is_none() { header.transfers() } else { 0 });
+                backlog.to_fetch += u64::from(if transfers.is_none() { header.transfers() } else { 0 });
                 for (position, transfer) in (position..).zip(transfers.unwrap_or_default()) {
                     let location = archive.read(Table::Locations, &key::hash(0, &transfer.id()))?;
                     if location != indexed.then_some(Location { height, position }) {
@@ -88,7 +86,7 @@ impl Stored {
                 position += header.transfers();
             }
         }
-        pending.to_index += u64::from(if indexed { 0 } else { position });
+        backlog.to_index += u64::from(if indexed { 0 } else { position });
         Ok(signed)
     }
 

@@ -14,7 +14,7 @@ use sherd_directory::{Genesis, Ledger, Transition};
 use sherd_primitives::{Account, Address, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
-use self::block::{Pending, Stored};
+use self::block::{Backlog, Stored};
 use crate::disk::key;
 use crate::{Archive, Head, StoreError, Table, Write};
 
@@ -104,7 +104,7 @@ pub fn audit(
         return Err(AuditError::Pruned);
     }
     let mut replay = Replay::found(archive, &head, Ledger::found(genesis, crypto)).map_err(|flaw| flaw.at(0))?;
-    let mut pending = Pending::default();
+    let mut backlog = Backlog::default();
     while replay.ledger.height() < head.height {
         let mut runs = Vec::new();
         let replayed = replay.fill(&mut runs);
@@ -116,13 +116,13 @@ pub fn audit(
             }
         });
         for outcome in outcomes {
-            pending += outcome.into_inner().expect("`spread` uses at least one thread")?;
+            backlog += outcome.into_inner().expect("`spread` uses at least one thread")?;
         }
         // The runs end with the block that did not replay, so what they found comes first.
         replayed?;
         progress(replay.ledger.height(), head.height);
     }
-    replay.finish(pending).map_err(|flaw| flaw.at(head.height))
+    replay.finish(backlog).map_err(|flaw| flaw.at(head.height))
 }
 
 struct Replay<'a> {
@@ -209,7 +209,7 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn finish(self, pending: Pending) -> Result<Audit, Flaw> {
+    fn finish(self, backlog: Backlog) -> Result<Audit, Flaw> {
         let Self { archive, head, ledger } = self;
         let (header, supply) = (ledger.header(), ledger.genesis().supply(ledger.epoch()));
         let balances = ledger.state().iter().map(|(_, account)| account.balance);
@@ -223,7 +223,7 @@ impl<'a> Replay<'a> {
             (Table::Heights, head.height + 1),
             (Table::Epochs, head.epoch + 1),
             (Table::Proofs, head.epoch),
-            (Table::Locations, header.total_transfers - pending.to_index),
+            (Table::Locations, header.total_transfers - backlog.to_index),
         ] {
             let mut found = 0;
             archive.0.scan(table, &[], &mut |_, _| {
@@ -243,8 +243,8 @@ impl<'a> Replay<'a> {
             transfers: header.total_transfers,
             accounts: ledger.state().len(),
             supply,
-            transfers_to_fetch: pending.to_fetch,
-            transfers_to_index: pending.to_index,
+            transfers_to_fetch: backlog.to_fetch,
+            transfers_to_index: backlog.to_index,
         })
     }
 }
