@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sherd_consensus::Certified;
 use sherd_directory::{EpochProof, FinalBlock, Ledger, StateTree, Transition};
-use sherd_primitives::{Committee, Millis};
+use sherd_primitives::Committee;
 
 use super::Node;
 use crate::disk::{Rebase, key};
@@ -13,10 +13,6 @@ use crate::pending::Pending;
 use crate::seat::{DirectorySeat, ShardSeat};
 use crate::view::Showcase;
 use crate::{Action, Archive, SnapshotOffer, StoreError, Table, Write};
-
-/// A fresh block's timestamp is further than this from the local clock only if one of the two is wrong.
-const MAX_SKEW: Millis = 10_000;
-const SKEWED_BLOCKS: u32 = 3;
 
 impl Node {
     /// Applies the next block, which `transition` executed and `block` certifies.
@@ -183,22 +179,5 @@ impl Node {
         peers.sort_unstable();
         peers.dedup();
         self.fx.act(Action::Want(peers));
-    }
-
-    /// Compares the local clock with the block that has just been made.
-    pub(super) fn watch_clock(&mut self) {
-        let stamped = self.chain.ledger.header().timestamp;
-        let skew =
-            (self.fx.unix.abs_diff(stamped) > MAX_SKEW).then(|| (self.fx.unix as i64).saturating_sub_unsigned(stamped));
-        // One block can be old: it may have waited out a halt. Several in a row are not.
-        self.skewed_blocks = if skew.is_some() { self.skewed_blocks + 1 } else { 0 };
-        if let Some(skew) = skew.filter(|_| self.skewed_blocks == SKEWED_BLOCKS) {
-            let way = if skew > 0 { "ahead of" } else { "behind" };
-            tracing::warn!(
-                "this machine's clock is {} s {way} the network's; correct it, or its seats cannot take part",
-                skew.abs() / 1_000
-            );
-        }
-        self.clock_skew = skew.filter(|_| self.skewed_blocks >= SKEWED_BLOCKS);
     }
 }

@@ -9,7 +9,7 @@ use sherd_primitives::{
 };
 use sherd_shard::OutboxLimits;
 
-use super::{CatchUp, Chain, Node};
+use super::{CatchUp, Chain, Node, Skew};
 use crate::disk::{Rebase, key};
 use crate::effects::Effects;
 use crate::entry::Entry;
@@ -106,8 +106,7 @@ impl Node {
             catch_up: CatchUp::new(fx.now, checkpoint),
             server: Server::default(),
             holding: Holding::default(),
-            clock_skew: None,
-            skewed_blocks: 0,
+            skew: Skew::default(),
             config,
             identity,
             signer,

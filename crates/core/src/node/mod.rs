@@ -4,6 +4,7 @@ mod apply;
 mod boot;
 mod catch_up;
 mod inbox;
+mod skew;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use sherd_shard::Outbox;
 
 pub use self::boot::{BootError, Config};
 use self::catch_up::CatchUp;
+use self::skew::Skew;
 use crate::disk::Rebase;
 use crate::effects::Effects;
 use crate::entry::Entry;
@@ -63,8 +65,7 @@ pub struct Node {
     catch_up: CatchUp,
     server: Server,
     holding: Holding,
-    clock_skew: Option<i64>,
-    skewed_blocks: u32,
+    skew: Skew,
 }
 
 impl Node {
@@ -187,7 +188,7 @@ impl Node {
                     fx.act(Action::Publish(Gossip::Block(block.clone())));
                 }
                 self.apply(*transition, block);
-                self.watch_clock();
+                self.skew.observe(self.fx.unix, self.chain.ledger.header().timestamp);
             }
             Some(Decided::Unknown(peer)) => self.catch_up.hint(fx, peer),
             None => {}
@@ -220,7 +221,7 @@ impl Node {
             entry_pending: self.outbox().len(),
             shard_pending: self.shard_seats.iter().map(ShardSeat::pending).sum(),
             held_bytes: self.holding.bytes(),
-            clock_skew: self.clock_skew,
+            clock_skew: self.skew.confirmed(),
             counters: self.fx.counters,
         }
     }

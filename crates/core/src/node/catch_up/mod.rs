@@ -1,39 +1,32 @@
 //! Getting final blocks that this node did not vote on: by gossip, by fetching, or by jumping to a snapshot.
 
+mod checkpoint;
+mod snapshot;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height, Phase};
-use sherd_directory::{Chunk, EpochProof, FinalBlock, Ledger, Trust};
+use sherd_directory::{FinalBlock, Ledger};
 use sherd_primitives::{Hash, Millis, PeerId};
 use sherd_shard::VerifiedMicroblock;
 
+use self::checkpoint::Checkpoint;
 use super::Node;
 use crate::effects::Effects;
 use crate::fetch::{Fetch, GRACE, anyone};
-use crate::sync::{CheckChunk, FastSync, Progress};
-use crate::{Action, FullBlock, Reply, Request, Verdict, Write};
+use crate::sync::{FastSync, Progress};
+use crate::{FullBlock, Request, Verdict};
 
 /// How many blocks ahead of the chain gossip is kept.
 const WINDOW: Height = 32;
-/// A node this far behind prefers a snapshot. A new one has no state to lose, and prefers it sooner.
-const SNAPSHOT_GAP: Height = 1_024;
-const NEW_NODE_SNAPSHOT_GAP: Height = 32;
-/// A snapshot must gain this many blocks, so that a false claim cannot make a healthy node download one.
-const MIN_SNAPSHOT_GAIN: Height = 8;
+/// How long after a failed snapshot the node sticks to blocks.
 const SNAPSHOT_COOLDOWN: Millis = 5_000;
 /// How long a reply that left more to fetch counts as a sign of being behind.
 const SYNCING_FOR: Millis = 2_000;
 /// A peer is asked again only after a reply this large, so that a slow one cannot keep a node behind.
 const GENEROUS_BLOCKS: Height = 32;
 const GENEROUS_TRANSFERS: u64 = 8_192;
-
-enum Checkpoint {
-    /// Only its hash is known, so no block can be trusted yet.
-    Unseen(Hash),
-    /// The chain has yet to reach it.
-    Ahead(Hash, Trust),
-}
 
 pub(super) struct CatchUp {
     /// Certified blocks that wait for their parents or microblocks.
@@ -106,7 +99,7 @@ impl Node {
         {
             self.catch_up.future.remove(&block.block.header.height);
             self.execute(block, merged);
-            self.watch_clock();
+            self.skew.observe(self.fx.unix, self.chain.ledger.header().timestamp);
         }
         let (fx, catch_up) = (&mut self.fx, &mut self.catch_up);
         fx.reached(catch_up.behind_until);
@@ -203,97 +196,5 @@ impl Node {
                 tracing::info!("catching up: block {height} of {tip}");
             }
         }
-    }
-
-    /// Decides, from what a peer says it has, whether to try for a snapshot.
-    fn start_fast_sync(&mut self, peer: PeerId, first: Height, tip: Height) -> bool {
-        let (fx, catch_up, ledger) = (&self.fx, &mut self.catch_up, &self.chain.ledger);
-        if catch_up.fast.is_some() || !catch_up.fetch.asked(&peer) {
-            return false;
-        }
-        let height = ledger.height();
-        let gone = first > height + 1;
-        if gone || (tip <= height && catch_up.refusals > 0) {
-            catch_up.refusals += 1;
-            catch_up.fetch.skip(fx.now);
-        }
-        let wanted = if self.chain.head.lookup {
-            // A lookup wants every block, and settles for less only after asking every peer twice. It cannot wait for
-            // all to say that they pruned it: some never answer, and some are as far behind.
-            gone && catch_up.refusals > 2 * fx.peers.len() + 4
-        } else {
-            gone || tip.saturating_sub(height) > if height == 0 { NEW_NODE_SNAPSHOT_GAP } else { SNAPSHOT_GAP }
-        };
-        if wanted && fx.now >= catch_up.fast_allowed_at {
-            let trust = match &catch_up.checkpoint {
-                Some(Checkpoint::Ahead(_, trust)) => trust.clone(),
-                _ => Trust::of(ledger),
-            };
-            // Never the checkpoint itself, whose certificate nobody may be known to check.
-            let at_least = (trust.height() + 1).max(height + MIN_SNAPSHOT_GAIN);
-            catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
-        }
-        catch_up.fast.is_some()
-    }
-
-    pub(super) fn on_snapshot_reply(&mut self, peer: PeerId, reply: Reply) {
-        if let Some(fast) = &mut self.catch_up.fast {
-            fast.on_reply(&mut self.fx, peer, reply);
-        }
-    }
-
-    pub(super) fn on_chunk_checked(&mut self, job: &CheckChunk, found: Option<(Chunk, Write)>) {
-        let Some(Progress::Done(offer, state)) =
-            self.catch_up.fast.as_mut().map(|fast| fast.on_checked(&mut self.fx, job, found))
-        else {
-            return;
-        };
-        self.catch_up.fast = None;
-        if offer.block.block.header.height <= self.chain.ledger.height() {
-            return;
-        }
-        if let Some(Checkpoint::Ahead(hash, _)) = self.catch_up.checkpoint.take() {
-            self.chain.head.checkpoint = Some(hash);
-        }
-        self.install(&offer, state);
-        self.catch_up.behind_until = self.fx.now + SYNCING_FOR;
-        self.catch_up.ask_at_once(self.fx.now, job.peer());
-    }
-
-    pub(super) fn on_checkpoint(&mut self, peer: PeerId, proof: Option<Box<EpochProof>>) {
-        let Some(Checkpoint::Unseen(hash)) = self.catch_up.checkpoint else { return };
-        let Some(proof) = proof else { return self.catch_up.fetch.skip(self.fx.now) };
-        let mut trust = Trust::of(&self.chain.ledger);
-        if trust.jump(hash, &proof).is_err() {
-            return self.fx.penalize(peer, "sent a forged checkpoint");
-        }
-        let (height, head) = (trust.height(), &self.chain.head);
-        if height <= head.height {
-            let why = if height >= head.first_height {
-                "is not on the stored chain; sync into a new data directory"
-            } else {
-                "is older than the stored chain; use a more recent one"
-            };
-            return self.fx.act(Action::Stop(format!("the checkpoint {hash} at height {height} {why}")));
-        }
-        self.catch_up.checkpoint = Some(Checkpoint::Ahead(hash, trust));
-        self.catch_up.ask_at_once(self.fx.now, Some(peer));
-    }
-
-    /// Stops the node if `next` is at the checkpoint's height and is another block.
-    pub(super) fn passes_checkpoint(&mut self, next: &Ledger) -> bool {
-        let hash = match &self.catch_up.checkpoint {
-            Some(Checkpoint::Ahead(hash, trust)) if trust.height() == next.height() => *hash,
-            Some(Checkpoint::Unseen(hash)) if *hash == next.hash() => *hash,
-            _ => return true,
-        };
-        if hash == next.hash() {
-            (self.chain.head.checkpoint, self.catch_up.checkpoint) = (Some(hash), None);
-        } else {
-            self.fx.act(Action::Stop(format!(
-                "peers served a chain without the checkpoint {hash}; sync into a new data directory from other peers"
-            )));
-        }
-        hash == next.hash()
     }
 }
