@@ -5,6 +5,7 @@ mod deploy;
 mod folder;
 mod layout;
 mod manifest;
+mod odds;
 mod open;
 mod process;
 mod ready;
@@ -16,10 +17,11 @@ pub use deploy::{Deployment, Engine};
 pub use folder::Folder;
 pub use layout::{Layout, Wishes};
 pub use manifest::{Manifest, NodeEntry};
-pub use open::{OpenNetwork, Permanent, capture_odds};
+pub use odds::capture_odds;
+pub use open::{OpenNetwork, Permanent};
 pub use process::{Launcher, Stop};
 pub use ready::await_ready;
-pub use status::{ChainStatus, Committees, Holder, ShardStatus};
+pub use status::{ChainStatus, Holder, RosterStatus, ShardStatus};
 pub use testnet::Testnet;
 
 /// Where a node serves JSON-RPC unless it is told otherwise.

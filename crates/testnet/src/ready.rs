@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 use sherd_client::Rpc;
 
-use crate::{ChainStatus, Committees, Folder, Launcher, Layout};
+use crate::{ChainStatus, Folder, Launcher, Layout, RosterStatus};
 
 const POLL: Duration = Duration::from_millis(100);
 /// On top of the wait for one more mining window.
@@ -41,6 +41,6 @@ pub fn await_ready(folder: &Folder, launcher: &Launcher, tell: impl Fn(&str)) ->
 
 fn look(rpc: &Rpc) -> Option<(ChainStatus, usize)> {
     let status = ChainStatus::read(rpc).ok()?;
-    let shards = Committees::read(rpc, status.epoch).ok()?.miner_shards().len();
+    let shards = RosterStatus::read(rpc, status.epoch).ok()?.miner_shards().len();
     Some((status, shards))
 }

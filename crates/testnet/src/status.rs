@@ -44,7 +44,7 @@ pub struct ShardStatus {
 
 /// The result of `sherd_getRoster`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Committees {
+pub struct RosterStatus {
     /// The epoch.
     pub epoch: u64,
     /// The directory's members.
@@ -71,7 +71,7 @@ impl ChainStatus {
     }
 }
 
-impl Committees {
+impl RosterStatus {
     /// Asks a node for those of an epoch.
     pub fn read(rpc: &Rpc, epoch: u64) -> Result<Self, RpcError> {
         rpc.call("sherd_getRoster", [epoch])

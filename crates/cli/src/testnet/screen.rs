@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use sherd_testnet::{ChainStatus, Committees, Folder, FundedAccount, Holder, Manifest, NodeEntry};
+use sherd_testnet::{ChainStatus, Folder, FundedAccount, Holder, Manifest, NodeEntry, RosterStatus};
 
 use super::shell_word;
 use crate::output::Format;
@@ -17,7 +17,7 @@ const STALLED_MS: u64 = 10_000;
 /// The first screen: who sits where, the accounts, where to connect, and a transfer to paste.
 pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> anyhow::Result<String> {
     let rpc = manifest.connect()?;
-    let committees = Committees::read(&rpc, ChainStatus::read(&rpc)?.epoch)?;
+    let committees = RosterStatus::read(&rpc, ChainStatus::read(&rpc)?.epoch)?;
     let names = |members: &[Holder]| members.iter().map(|member| manifest.name_of(member.peer_id)).collect::<Vec<_>>();
     let (mut text, nodes, url) = (String::new(), manifest.nodes.len(), rpc.url());
     writeln!(
@@ -89,7 +89,7 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
     let answers: Vec<_> = manifest.nodes.iter().map(|node| (node, ask(node))).collect();
     let answered = answers.iter().filter_map(|(node, status)| Some((node, status.as_ref()?)));
     let best = answered.max_by_key(|(node, status)| (node.lookup, status.height));
-    let committees = best.and_then(|(node, status)| Committees::read(&node.connect().ok()?, status.epoch).ok());
+    let committees = best.and_then(|(node, status)| RosterStatus::read(&node.connect().ok()?, status.epoch).ok());
 
     let mut lines = best.map_or_else(|| vec!["No node answers.".into()], |(_, status)| chain_lines(manifest, status));
     lines.push(format!("\n{:<10} {:<11} {:<8} {:<8} {:<23} seats", "node", "state", "pid", "block", "rpc"));
@@ -117,7 +117,7 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
     format.report(&json, lines.join("\n"))
 }
 
-fn seats_of(node: &NodeEntry, committees: &Committees) -> Vec<String> {
+fn seats_of(node: &NodeEntry, committees: &RosterStatus) -> Vec<String> {
     let shards =
         committees.miner_shards().iter().enumerate().map(|(shard, members)| (format!("shard {shard}"), members));
     let all = [("directory".to_owned(), &committees.directory)].into_iter().chain(shards);

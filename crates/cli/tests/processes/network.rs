@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 use sherd_client::Rpc;
 use sherd_primitives::{AccountKey, Amount};
-use sherd_testnet::{ChainStatus, Committees, Manifest, NodeEntry};
+use sherd_testnet::{ChainStatus, Manifest, NodeEntry, RosterStatus};
 
 use crate::sandbox::{Sandbox, wait_for};
 
@@ -54,12 +54,12 @@ impl<'a> Network<'a> {
         ChainStatus::read(&self.rpc()).unwrap()
     }
 
-    pub(crate) fn committees(&self) -> Committees {
-        Committees::read(&self.rpc(), self.status().epoch).unwrap()
+    pub(crate) fn committees(&self) -> RosterStatus {
+        RosterStatus::read(&self.rpc(), self.status().epoch).unwrap()
     }
 
     #[track_caller]
-    pub(crate) fn wait_for_shards(&self, count: usize) -> Committees {
+    pub(crate) fn wait_for_shards(&self, count: usize) -> RosterStatus {
         wait_for("the shard count", || Some(self.committees()).filter(|now| now.miner_shards().len() == count))
     }
 
