@@ -51,7 +51,7 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
 
     let lanes = Lanes::new(outbox.clone(), to_urgent.clone(), to_bulk);
     let swarm = behaviour::swarm(config.secret, Hello { version, genesis: config.genesis }, lanes, counters.clone());
-    let shared = Arc::new(Shared { outbox, counters, addresses: Default::default() });
+    let shared = Arc::new(Shared { outbox, counters, addresses: Default::default(), contacts: Default::default() });
     let mut service = Service::new(swarm, &config, shared.clone());
     service.listen(&config).await?;
     tokio::spawn(service.run(command_queue, wanted_updates, to_urgent));
@@ -101,6 +101,11 @@ impl Network {
     /// Where others can dial this node, each address ending in `/p2p/ID`. External ones come first.
     pub fn addresses(&self) -> Vec<Multiaddr> {
         self.shared.addresses.lock().clone()
+    }
+
+    /// Where some recent peers listen, each address ending in `/p2p/ID`. They can serve as a later run's bootnodes.
+    pub fn contacts(&self) -> Vec<Multiaddr> {
+        self.shared.contacts.lock().addresses()
     }
 
     /// The network's figures now.

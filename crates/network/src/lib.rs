@@ -5,6 +5,8 @@
 
 mod address;
 mod behaviour;
+mod closing;
+mod contacts;
 mod dialer;
 mod frames;
 mod gossip;
@@ -38,6 +40,8 @@ pub const MAX_URGENT_BYTES: usize = 1 << 20;
 pub const MAX_BULK_BYTES: usize = 16 << 20;
 /// The largest message on any [`Topic`].
 pub const MAX_GOSSIP_BYTES: usize = 2 << 20;
+/// The most [`Network::contacts`]. As bootnodes, dead ones take at most half of the handshakes that may be under way.
+pub const MAX_CONTACTS: usize = 16;
 
 /// Who a node is and where it meets others.
 #[derive(Clone)]

@@ -14,9 +14,10 @@ use libp2p::{Multiaddr, identify, ping, relay};
 use parking_lot::Mutex;
 use sherd_primitives::{FastSet, PeerId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::behaviour::{BehaviourEvent, Swarm};
+use crate::contacts::Contacts;
 use crate::dialer::Dialer;
 use crate::frames::End;
 use crate::gossip::Verdicts;
@@ -32,12 +33,15 @@ const UPKEEP: Duration = Duration::from_secs(1);
 /// Peers beyond this many, the wanted ones aside, are closed once they have been idle for a whole period.
 const MAX_SPARE_PEERS: usize = 64;
 const IDLE_PERIOD: Duration = Duration::from_secs(10);
+/// A listener on every interface reports them one by one, loopback first, and never says that it is done.
+const OTHER_INTERFACES: Duration = Duration::from_millis(10);
 
 /// What the service shares with every [`crate::Network`].
 pub(crate) struct Shared {
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) addresses: Mutex<Vec<Multiaddr>>,
+    pub(crate) contacts: Mutex<Contacts>,
 }
 
 pub(crate) enum Command {
@@ -104,6 +108,12 @@ impl Service {
             };
             let no_interface = |_| failed(io::Error::other("no network interface of that kind is up"));
             tokio::time::timeout(Duration::from_secs(5), listening).await.map_err(no_interface)?;
+        }
+        let other_interfaces = Instant::now() + OTHER_INTERFACES;
+        while Instant::now() < other_interfaces
+            && let Ok(event) = timeout_at(other_interfaces, self.swarm.select_next_some()).await
+        {
+            self.on_swarm_event(event);
         }
         for address in &config.external {
             self.swarm.add_external_address(address.clone());
@@ -245,9 +255,11 @@ impl Service {
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
                 self.dialer.on_connected(connection_id, peer_id);
                 self.relays.on_connected(&mut self.swarm, connection_id, peer_id, &endpoint);
+                self.shared.contacts.lock().on_connected(connection_id, endpoint);
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, .. } => {
                 self.relays.on_closed(connection_id);
+                self.shared.contacts.lock().on_closed(connection_id);
                 if num_established == 0 {
                     self.relays.on_disconnected(&peer_id);
                     self.peer_down(peer_id);
@@ -297,6 +309,8 @@ impl Service {
             BehaviourEvent::Routing(heard) => self.dialer.on_heard(heard),
             BehaviourEvent::Identify(identify::Event::Received { peer_id, connection_id, info }) => {
                 self.relays.on_identified(&mut self.swarm, connection_id, peer_id, &info.listen_addrs);
+                let is_connected = |peer: &_| self.swarm.is_connected(peer);
+                self.shared.contacts.lock().on_identified(connection_id, peer_id, &info.listen_addrs, is_connected);
                 self.swarm.behaviour_mut().routing.set_addresses(peer_id, connection_id, info.listen_addrs);
             }
             BehaviourEvent::Ping(ping::Event { connection, result: Err(_), .. }) => {

@@ -2,6 +2,7 @@
 
 mod join;
 mod options;
+mod peers;
 mod process;
 
 use std::fs::DirBuilder;
@@ -21,6 +22,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use self::join::Joined;
 use self::options::{LogFormat, Options};
+use self::peers::Peers;
 use crate::{files, signals};
 
 /// How long calls that are under way may hold up the exit.
@@ -70,10 +72,13 @@ async fn serve(
     let listener = users.spawn(sherd_rpc::bind(SocketAddr::new(host, port))).await??;
 
     let key_folder = options.keys.clone().unwrap_or_else(|| data.to_owned());
-    let settings = settings(options, data, &joined, Keys::load_or_create(&key_folder)?)?;
+    let mut settings = settings(options, data, &joined, Keys::load_or_create(&key_folder)?)?;
+    let peers = Peers::load(data);
+    settings.bootnodes.extend_from_slice(&peers.addresses);
     greet(&settings, &key_folder);
     let node = sherd_node::start(settings).await?;
     joined.remember(data)?;
+    users.spawn(peers.follow(node.handle().network().clone()));
     let addresses: Vec<_> = node.handle().network().addresses().iter().map(Multiaddr::to_string).collect();
     let rpc = listener.address();
     users.spawn(listener.serve(node.handle().clone()));

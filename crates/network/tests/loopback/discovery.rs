@@ -69,6 +69,20 @@ async fn a_node_restarted_while_its_old_connection_looks_alive_can_publish_and_r
 }
 
 #[tokio::test]
+async fn a_node_whose_bootnode_is_gone_returns_through_a_peer_that_once_dialled_it() {
+    let [bootnode, first_run] = connected().await;
+    let survivor = Node::start(config(2, &first_run.network.addresses())).await;
+    until(|| first_run.network.contacts().len() == 2).await;
+    let contacts = first_run.network.contacts();
+    drop((bootnode, first_run));
+    until(|| survivor.peers() == 0).await;
+
+    // It does not listen, so only its own dial can bring it back.
+    let mut restarted = Node::start(Config { listen: Vec::new(), ..config(1, &contacts) }).await;
+    restarted.sees(Event::PeerUp(survivor.id)).await;
+}
+
+#[tokio::test]
 async fn a_message_for_an_unknown_peer_finds_it() {
     let [bootnode, mut stranger] = connected().await;
     Node::start(config(9, &bootnode.network.addresses())).await.reaches(&mut stranger).await;
