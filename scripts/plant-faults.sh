@@ -33,7 +33,7 @@ plant() {
   none) ;;
   small_quorum) edit primitives/src/committee.rs 'self.weight - self.tolerance()' 'self.weight - self.tolerance() - 1' ;;
   ignored_lock)
-    edit consensus/src/replica/view_change.rs 'if idle && ' 'if false && idle && '
+    edit consensus/src/replica/view_change.rs 'idle && self.required_block()' 'false && self.required_block()'
     edit consensus/src/replica/normal.rs 'due && free_choice' 'due && (true || free_choice)'
     edit consensus/src/replica/normal.rs 'match required {' 'match required.filter(|_| false) {'
     ;;
@@ -61,7 +61,7 @@ export CARGO_TARGET_DIR=$SCRATCH/target CARGO_INCREMENTAL=1 RUSTFLAGS=--cap-lint
 missed=0
 for fault in "${FAULTS[@]}"; do
   plant "$fault"
-  cargo build --quiet --release -p sherd-simulator
+  cargo build --quiet --release -p sherd-simulator --bin sherd-simulator
   passed=yes
   target/release/sherd-simulator --seeds "$SEEDS" >"$fault.log" 2>&1 || passed=no
   printf '%-16s %s\n' "$fault" "$(grep 'seeds failed' "$fault.log")"
