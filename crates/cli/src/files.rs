@@ -59,6 +59,5 @@ fn draft(path: &Path, text: &str) -> anyhow::Result<NamedTempFile> {
 
 /// The data directory of a node that was given none.
 pub(crate) fn default_data() -> anyhow::Result<PathBuf> {
-    let wallets = sherd_client::Wallets::of_user().context("give --data")?;
-    Ok(wallets.folder().with_file_name("node"))
+    Ok(sherd_client::home().context("give --data")?.join("node"))
 }

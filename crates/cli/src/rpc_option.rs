@@ -5,13 +5,7 @@ use sherd_client::{Rpc, RpcUrl};
 #[derive(clap::Args)]
 pub(crate) struct RpcOption {
     /// The node to ask
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "SHERD_RPC",
-        hide_env_values = true,
-        default_value = "http://127.0.0.1:4201"
-    )]
+    #[arg(long, value_name = "URL", env = "SHERD_RPC", hide_env_values = true, default_value_t)]
     rpc: RpcUrl,
 }
 

@@ -37,12 +37,15 @@ impl Rpc {
     }
 
     fn quantity<T: TryFrom<u128>>(&self, method: &'static str, params: impl Serialize) -> Result<T, RpcError> {
-        let text: String = self.call(method, params)?;
-        let number = text.strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
-        number.and_then(|number| number.try_into().ok()).ok_or_else(|| self.not_a_number(method))
+        parse_quantity(&self.call::<String>(method, params)?).ok_or_else(|| self.not_a_number(method))
     }
 
     fn not_a_number(&self, method: &str) -> RpcError {
         self.unreadable(format_args!("the result of {method} is not a number in range"))
     }
+}
+
+/// Reads a number as Ethereum's API writes it, in `0x` hex, if it fits `T`.
+pub fn parse_quantity<T: TryFrom<u128>>(text: &str) -> Option<T> {
+    u128::from_str_radix(text.strip_prefix("0x")?, 16).ok()?.try_into().ok()
 }

@@ -10,12 +10,14 @@ mod text;
 mod url;
 mod wallet;
 
+pub use account::parse_quantity;
 pub use call::{Batch, Call};
 pub use light::{LightClient, ProvenAccount, VerifyError};
 pub use rpc::{Fault, Rpc, RpcError, RpcFailure};
 pub use status::{Stage, TransferStatus, WaitError};
 pub use text::{printable, read_text};
-pub use url::{RpcUrl, UrlError};
+pub use url::{DEFAULT_RPC_PORT, RpcUrl, UrlError};
 pub use wallet::{
-    Derivation, Keystore, KeystoreError, MnemonicError, Wallet, WalletError, WalletName, Wallets, key_from_mnemonic,
+    Derivation, Keystore, KeystoreError, MnemonicError, Wallet, WalletError, WalletName, Wallets, home,
+    key_from_mnemonic,
 };

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use ureq::http::Uri;
 
-const DEFAULT_PORT: u16 = 4201;
+/// Where a node serves JSON-RPC unless it is told otherwise.
+pub const DEFAULT_RPC_PORT: u16 = 4201;
 
 /// Where a node serves JSON-RPC. It is shown without any user name or password in it.
 #[derive(Clone, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub struct RpcUrl(pub(crate) Uri);
 
 /// Text that is not the URL of a node.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("expected the URL of a node, such as http://127.0.0.1:{DEFAULT_PORT}")]
+#[error("expected the URL of a node, such as http://127.0.0.1:{DEFAULT_RPC_PORT}")]
 pub struct UrlError;
 
 impl RpcUrl {
@@ -33,6 +34,13 @@ impl RpcUrl {
 /// The host, if it is an address and not a name.
 pub(crate) fn ip_of(uri: &Uri) -> Option<IpAddr> {
     uri.host()?.trim_matches(['[', ']']).parse().ok()
+}
+
+impl Default for RpcUrl {
+    /// A node on this machine, at the usual port.
+    fn default() -> Self {
+        DEFAULT_RPC_PORT.to_string().parse().expect("a lone port is a node's URL")
+    }
 }
 
 impl FromStr for RpcUrl {
@@ -56,7 +64,7 @@ impl FromStr for RpcUrl {
         match authority.port_u16() {
             // What follows the host is not a port.
             None if !authority.as_str().ends_with(authority.host()) => Err(UrlError),
-            None if scheme.is_empty() => format!("http://{authority}:{DEFAULT_PORT}{}", uri.path()).parse(),
+            None if scheme.is_empty() => format!("http://{authority}:{DEFAULT_RPC_PORT}{}", uri.path()).parse(),
             _ => Ok(Self(uri)),
         }
     }

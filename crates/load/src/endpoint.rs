@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
-use sherd_client::{Batch, Call, Fault, Rpc, RpcError, RpcFailure};
+use sherd_client::{Batch, Call, Fault, Rpc, RpcError, RpcFailure, parse_quantity};
 use sherd_primitives::{Address, Amount, PeerId};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -38,9 +38,7 @@ pub(crate) struct Quantity<T>(pub(crate) T);
 
 impl<'de, T: TryFrom<u128>> Deserialize<'de> for Quantity<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let number = text.strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
-        number.and_then(|number| number.try_into().ok()).map(Self).ok_or(de::Error::custom("expected a hex number"))
+        parse_quantity(&String::deserialize(deserializer)?).map(Self).ok_or(de::Error::custom("expected a hex number"))
     }
 }
 

@@ -32,6 +32,11 @@ impl Folder {
         &self.0
     }
 
+    /// Where the [`Manifest`] is.
+    pub fn manifest(&self) -> PathBuf {
+        self.0.join(MANIFEST)
+    }
+
     /// Where the logs are.
     pub fn logs(&self) -> PathBuf {
         self.0.join(LOGS)
@@ -56,7 +61,7 @@ impl Folder {
 
     /// Whether a network was made here, even if its manifest is lost.
     pub(crate) fn has_network(&self) -> bool {
-        self.0.join(MANIFEST).exists() || self.genesis().exists()
+        self.manifest().exists() || self.genesis().exists()
     }
 
     /// Every node's data directory, found without the manifest.
@@ -92,7 +97,7 @@ impl Folder {
     /// Reads the manifest, with today's paths and pids: the directory may have moved, and nodes may have died.
     pub fn load(&self) -> anyhow::Result<Manifest> {
         ensure!(self.is_testnet() && self.has_network(), self.no_testnet());
-        let path = self.0.join(MANIFEST);
+        let path = self.manifest();
         let read = || anyhow::Ok(serde_json::from_slice::<Manifest>(&fs::read(&path)?)?);
         let advice =
             || format!("cannot read {} (restore it, or start over with `sherd testnet reset`)", path.display());

@@ -21,11 +21,10 @@ pub use odds::capture_odds;
 pub use open::{OpenNetwork, Permanent};
 pub use process::{Launcher, Stop};
 pub use ready::await_ready;
+pub use sherd_client::DEFAULT_RPC_PORT;
 pub use status::{ChainStatus, Holder, RosterStatus, ShardStatus};
 pub use testnet::Testnet;
 
-/// Where a node serves JSON-RPC unless it is told otherwise.
-pub const DEFAULT_RPC_PORT: u16 = 4201;
 /// Where a node listens for peers unless it is told otherwise.
 pub const DEFAULT_PEER_PORT: u16 = 4301;
 

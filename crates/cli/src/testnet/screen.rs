@@ -42,7 +42,7 @@ pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> a
         "  Chain id   {} for Zilliqa's clients, {} for Ethereum's",
         manifest.chain_id, manifest.eth_chain_id
     )?;
-    writeln!(text, "  Manifest   {}", folder.path().join("network.json").display())?;
+    writeln!(text, "  Manifest   {}", folder.manifest().display())?;
     writeln!(text, "  Logs       {}", folder.logs().display())?;
     if let [from, to, ..] = &manifest.accounts[..] {
         let (key, sherd) =

@@ -21,6 +21,12 @@ pub use mnemonic::{Derivation, MnemonicError, key_from_mnemonic};
 /// Shorter than a private key, so that one pasted in the wrong place never becomes a file name.
 const MAX_NAME_BYTES: usize = 48;
 
+/// Where sherd keeps a user's files: `$SHERD_HOME`, or else `~/.sherd`.
+pub fn home() -> Result<PathBuf, WalletError> {
+    let chosen = env::var_os("SHERD_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    chosen.or_else(|| Some(env::home_dir()?.join(".sherd"))).ok_or(WalletError::NoHome)
+}
+
 /// A name that stays inside the folder. It is kept in lower case, as some file systems would.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WalletName(String);
@@ -103,9 +109,7 @@ impl Wallets {
 
     /// The wallets in `$SHERD_HOME/wallets`, or else in `~/.sherd/wallets`.
     pub fn of_user() -> Result<Self, WalletError> {
-        let chosen = env::var_os("SHERD_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        let home = chosen.or_else(|| Some(env::home_dir()?.join(".sherd"))).ok_or(WalletError::NoHome)?;
-        Ok(Self::new(home.join("wallets")))
+        Ok(Self::new(home()?.join("wallets")))
     }
 
     /// Where the files are.
