@@ -98,14 +98,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         "to": to,
         "amount": amount.to_string(),
         "fee": fee.to_string(),
-        "nonce": transfer.nonce() + first_nonce(transfer.form()),
+        "nonce": transfer.nonce() + transfer.form().first_nonce(),
     });
     let text = format!("Sent {amount} coins to {} for a fee of {fee}\nTransfer {id}\n{outcome}", args.to.trim());
     args.format.report(&json, text)
-}
-
-fn first_nonce(form: Form) -> u64 {
-    (form == Form::Zilliqa).into()
 }
 
 impl Args {
@@ -124,7 +120,7 @@ impl Args {
             None => rpc.min_price(form)?,
         };
         let nonce = match self.nonce {
-            Some(nonce) => nonce.checked_sub(first_nonce(form)).ok_or(Refusal::ZeroNonce)?,
+            Some(nonce) => nonce.checked_sub(form.first_nonce()).ok_or(Refusal::ZeroNonce)?,
             None => rpc.next_nonce(key.address(form))?,
         };
         // A key pays the least that the rules ask, so these ask for our price.

@@ -22,6 +22,14 @@ impl Form {
             Self::Ethereum => 21_000,
         }
     }
+
+    /// The nonce that a sender writes in its first transfer. The ledger counts from 0 for both.
+    pub const fn first_nonce(self) -> u64 {
+        match self {
+            Self::Zilliqa => 1,
+            Self::Ethereum => 0,
+        }
+    }
 }
 
 /// A chain's settings for transfers.

@@ -80,8 +80,7 @@ fn show(transfer: &Transfer) -> Value {
         "to": spell(&transfer.recipient()),
         "amount": transfer.amount(),
         "fee": transfer.fee(),
-        // As its sender wrote it: Zilliqa's form counts from 1.
-        "nonce": transfer.nonce().saturating_add((transfer.form() == Form::Zilliqa).into()),
+        "nonce": transfer.nonce().saturating_add(transfer.form().first_nonce()),
     })
 }
 
