@@ -67,7 +67,9 @@ impl Executor {
             Action::Mine(work) => self.mine(work),
             // A user who has hung up needs no answer.
             Action::Answer(ticket, answers) => {
-                drop(self.shared.waiting.lock().remove(&ticket).map(|user| user.send(answers)))
+                if let Some(user) = self.shared.waiting.lock().remove(&ticket) {
+                    drop(user.send(answers));
+                }
             }
             Action::Show(view) => drop(self.views.send_replace(view)),
             Action::Stop(why) => return Err(why),

@@ -118,8 +118,9 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         bootnodes,
         limits,
     } = settings;
-    let (genesis, crypto, stopwatch) =
-        (Arc::new(genesis), Arc::new(RealCrypto::default()) as Arc<dyn Crypto>, Stopwatch(Instant::now()));
+    let genesis = Arc::new(genesis);
+    let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
+    let stopwatch = Stopwatch(Instant::now());
     let database = Database::open(&database_path(&data))?;
     let config = Config {
         secret: keys.voting.clone(),
@@ -145,7 +146,8 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     let (command_sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
     let (result_sender, results) = mpsc::unbounded_channel();
     let (steps, step_receiver) = std::sync::mpsc::sync_channel(MAX_QUEUED_STEPS);
-    let ((stop, stop_watcher), (end, ended)) = (watch::channel(false), oneshot::channel());
+    let (stop, stop_watcher) = watch::channel(false);
+    let (end, ended) = oneshot::channel();
 
     let (workers, mut threads) = Workers::start(&shared, &crypto, &result_sender)?;
     let mut executor =
@@ -168,6 +170,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         let outcome = executor.perform_all(first_actions).and_then(|()| executor.run(&step_receiver));
         drop(step_receiver);
         halt.send_replace(true);
+        // Unlike `any`, counting waits for every thread.
         let panicked = threads.into_iter().filter_map(|thread| thread.join().err()).count() > 0;
         users.waiting.lock().clear();
         drop(users);

@@ -49,6 +49,7 @@ impl Workers {
     }
 
     pub(crate) fn run(&self, job: Job) {
-        drop(if job.is_urgent() { &self.checks } else { &self.reads }.send(job));
+        let queue = if job.is_urgent() { &self.checks } else { &self.reads };
+        drop(queue.send(job));
     }
 }

@@ -133,7 +133,10 @@ fn block(chain: &Chain, params: &Params) -> Answer {
     let height = params.optional(0)?.map_or(chain.height(), |Number(height)| height);
     let future = || Fault::params(format!("block {height} does not exist yet; the latest is {}", chain.height()));
     let block = chain.block(height)?.ok_or_else(future)?.block;
-    let microblock = |Certified { block, .. }: &Certified<MicroHeader>| json!({ "shard": block.shard, "height": block.height, "transfers": block.transfers() });
+    let microblock = |Certified { block, .. }: &Certified<MicroHeader>| {
+        let MicroHeader { shard, height, .. } = block;
+        json!({ "shard": shard, "height": height, "transfers": block.transfers() })
+    };
     reply(json!({
         "height": height,
         "hash": block.header.hash(),

@@ -146,9 +146,11 @@ impl Node {
             _ if !reply.is_bounded() => self.fx.penalize(peer, "sent an oversized reply"),
             Reply::Blocks { first, tip, blocks } => self.on_blocks(peer, first, tip, blocks),
             Reply::Microblocks(microblocks) => {
-                let _ = microblocks.into_iter().find(|microblock| {
-                    self.check_or_blame(peer, &Gossip::Microblock(microblock.clone())) == Some(Verdict::Reject)
-                });
+                for microblock in microblocks {
+                    if self.check_or_blame(peer, &Gossip::Microblock(microblock)) == Some(Verdict::Reject) {
+                        break;
+                    }
+                }
             }
             Reply::Batches(batches) => {
                 let batches: FastMap<_, _> = batches.into_iter().map(|batch| (batch.digest(), batch)).collect();
