@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 
 use crate::submit::{REFUSAL_PAUSE, Submitter, sleep_until};
 use crate::workload::Request;
-use crate::{Latency, Options, Progress, Timing};
+use crate::{Latency, Measurement, Options, Progress};
 
 /// A sample is too long by half of this on average.
 const POLL_EVERY: Duration = Duration::from_millis(4);
 const REPORT_EVERY: usize = 20;
 
-pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progress) -> anyhow::Result<Timing> {
+pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progress) -> anyhow::Result<Measurement> {
     let rate = f64::from(options.rate.context("timing single transfers needs a rate")?);
     let (start, total, samples) = (Instant::now(), submitter.signed.requests.len(), Mutex::new(Vec::new()));
     let time = |request: &Request| {
@@ -34,7 +34,7 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
     thread::scope(|scope| (0..options.connections).for_each(|_| drop(scope.spawn(|| submitter.take_requests(time)))));
     submitter.check()?;
     let (seconds, latency) = (start.elapsed().as_secs_f64(), Some(percentiles(samples.into_inner())));
-    Ok(Timing { seconds, sending_seconds: seconds, tenths_tps: Vec::new(), latency })
+    Ok(Measurement { seconds, sending_seconds: seconds, tenths_tps: Vec::new(), latency })
 }
 
 fn wait_until_final(submitter: &Submitter, request: &Request) -> anyhow::Result<()> {

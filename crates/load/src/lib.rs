@@ -17,7 +17,7 @@ use anyhow::Context;
 
 use crate::endpoint::Endpoint;
 pub use crate::options::{Node, Options, Recipients, Target};
-pub use crate::report::{Checks, Conservation, Latency, NodeUsage, Report, Timing, Usage};
+pub use crate::report::{Checks, Conservation, Latency, Measurement, NodeUsage, Report, Usage};
 use crate::submit::Submitter;
 use crate::usage::Meters;
 use crate::verify::Baseline;

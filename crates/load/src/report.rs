@@ -22,7 +22,7 @@ pub struct Report {
     pub tps: f64,
     /// What the clock showed.
     #[serde(flatten)]
-    pub timing: Timing,
+    pub timing: Measurement,
     /// Transfers offered each second while any were left to send, retries included.
     pub offered_tps: f64,
     /// How often a transfer was refused for lack of room, and sent again.
@@ -43,7 +43,7 @@ pub struct Report {
 
 /// What the clock showed.
 #[derive(Debug, Serialize)]
-pub struct Timing {
+pub struct Measurement {
     /// From the first request until the last transfer was final.
     pub seconds: f64,
     /// From the first request until the last transfer was taken.
@@ -125,7 +125,7 @@ pub struct NodeUsage {
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let Self { transfers, senders, tps, offered_tps, refusals, outages, checks, .. } = self;
-        let Timing { seconds, tenths_tps, latency, .. } = &self.timing;
+        let Measurement { seconds, tenths_tps, latency, .. } = &self.timing;
         write!(out, "{transfers} transfers from {senders} senders were final in {seconds:.2} s: {tps:.0} a second")?;
         if let Some(Latency { p50_ms, p90_ms, p99_ms, max_ms }) = latency {
             write!(

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::endpoint::{Endpoint, Quantity};
 use crate::submit::{REFUSAL_PAUSE, Submitter, sleep_until};
 use crate::workload::Request;
-use crate::{Options, Progress, Timing};
+use crate::{Measurement, Options, Progress};
 
 const POLL_EVERY: Duration = Duration::from_millis(20);
 const RECOUNT_AFTER: Duration = Duration::from_secs(3);
@@ -21,7 +21,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// A fixed rate makes up for a delay this long at most, so that an outage is not followed by a flood.
 const MAX_CATCH_UP: Duration = Duration::from_millis(250);
 
-pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progress) -> anyhow::Result<Timing> {
+pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progress) -> anyhow::Result<Measurement> {
     let mut counter = Counter::start(submitter.endpoint)?;
     let start = Instant::now();
     let run = Run { submitter, options, start, finals: 0.into(), next_offer: Mutex::new(start) };
@@ -36,7 +36,7 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
     });
     submitter.check()?;
     let history = history.expect("a failure to watch fails the run");
-    Ok(Timing {
+    Ok(Measurement {
         seconds: history.last().map_or(0.0, |(seconds, _)| *seconds),
         sending_seconds: sending.unwrap_or_default().as_secs_f64(),
         tenths_tps: tenths(&history),
