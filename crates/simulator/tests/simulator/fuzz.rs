@@ -49,8 +49,10 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
             if turn % 20 == 0 {
                 world.pay(turn / 20 % 12, turn / 20 % 8, 2);
             }
-            if turn == 1_800 {
-                let joiner = world.add_host(HostSpec { checkpoint: Some(world.ledger().hash()), ..HostSpec::miner() });
+            // Joiners fetch snapshots, proven from a checkpoint or by every hand-over since genesis.
+            if turn >= 1_800 && turn % 200 == 0 {
+                let checkpoint = (turn == 1_800).then(|| world.ledger().hash());
+                let joiner = world.add_host(HostSpec { checkpoint, ..HostSpec::default() });
                 world.steal_key(joiner);
             }
             world.run_for(4);
