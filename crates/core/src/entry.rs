@@ -17,7 +17,7 @@ const REVIEW_EVERY: Millis = 250;
 /// How long each sender's preferred owner lasts, in chain time.
 const OWNER_TERM: Millis = 30_000;
 /// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.
-const MAX_LINGER: Millis = 40;
+pub const MAX_LINGER: Millis = 40;
 
 pub(crate) struct Entry {
     outbox: Outbox,
@@ -35,8 +35,8 @@ impl Entry {
         limits: OutboxLimits,
     ) -> Result<Self, StoreError> {
         let genesis = ledger.genesis();
-        // Long enough for a shard to replace a dead leader, which is no fault of the owner's.
-        let mut outbox = Outbox::new(limits, 2 * genesis.timing.view_timeout_ms + 500);
+        // Long enough for a shard to rest and to replace a dead leader, which is no fault of the owner's.
+        let mut outbox = Outbox::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
         outbox.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
         archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {

@@ -15,7 +15,7 @@ use crate::fetch::anyone;
 use crate::{Archive, Head, Location, Request, StoreError, Table, Write};
 
 /// Chores being read or fetched at once.
-const MAX_ACTIVE: usize = 8;
+pub const MAX_CHORES: usize = 8;
 /// This many tries go to signers at once. After that the bodies seem rare, and asking is slowed.
 const QUICK_TRIES: u32 = 4;
 const FIRST_RETRY: Millis = 500;
@@ -166,7 +166,7 @@ impl Indexer {
         let overdue: Vec<_> =
             self.asked.extract_if(.., |_, asked| fx.reached(asked.until)).map(|(chore, _)| chore).collect();
         overdue.into_iter().for_each(|chore| self.retry(fx.now, chore, true));
-        for (line, room) in [(&mut self.schedule, MAX_ACTIVE), (&mut self.forlorn, MAX_ACTIVE / 4)] {
+        for (line, room) in [(&mut self.schedule, MAX_CHORES), (&mut self.forlorn, MAX_CHORES / 4)] {
             while self.running + self.asked.len() < room
                 && let Some(&(time, chore)) = line.first()
                 && fx.reached(time)

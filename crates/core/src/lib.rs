@@ -24,10 +24,14 @@ mod wire;
 
 pub use audit::{Audit, AuditError, audit};
 pub use disk::{Archive, EpochRecord, Head, Location, Store, StoreError, Table, Write};
+pub use entry::MAX_LINGER;
 pub use event::{Action, Clock, Event, Step, Verdict};
+pub use indexer::MAX_CHORES;
 pub use job::{Job, Outcome};
 pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
+pub use seat::{AMPLE_BLOCK, FULL_JOB, pace};
 pub use status::{Counters, SeatStatus, Status};
+pub use sync::REPLY_BYTES;
 pub use view::View;
 pub use wire::{FullBlock, Gossip, Message, Reply, Request, Sender, SnapshotOffer};

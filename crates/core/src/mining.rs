@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use sherd_consensus::Height;
 use sherd_directory::{Challenge, Claim, EpochPhase, Ledger, Profile, Solution};
 use sherd_pow::Work;
 use sherd_primitives::{Identity, Millis, Signer};
@@ -66,6 +67,8 @@ struct Window {
     claims: Vec<(Claim, Vec<Solution>)>,
     claim_at: Millis,
     resend_at: Millis,
+    /// The height at the last resending. A halted directory can record nothing, so it is not sent more.
+    resent_on: Height,
 }
 
 pub(crate) struct Mining {
@@ -134,7 +137,14 @@ impl Mining {
             max_solutions,
             stop_when_full: local,
         })));
-        self.window = Some(Window { challenge, unclaimed: Vec::new(), claims: Vec::new(), claim_at: 0, resend_at: 0 });
+        self.window = Some(Window {
+            challenge,
+            unclaimed: Vec::new(),
+            claims: Vec::new(),
+            claim_at: 0,
+            resend_at: 0,
+            resent_on: 0,
+        });
         self.report(MinerState::Mining);
     }
 
@@ -165,13 +175,13 @@ impl Mining {
 
     /// Gossip will not carry the same bytes twice, so claims that are still unrecorded go straight to the next leaders.
     fn resend(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        let Some(window) =
-            self.window.as_mut().filter(|window| !window.claims.is_empty() && fx.reached(window.resend_at))
-        else {
+        let Some(window) = self.window.as_mut().filter(|window| {
+            !window.claims.is_empty() && window.resent_on < ledger.height() && fx.reached(window.resend_at)
+        }) else {
             return;
         };
         window.resend_at = fx.now + ledger.genesis().timing.idle_block_ms / 2;
-        fx.reached(window.resend_at);
+        window.resent_on = ledger.height();
         let (agenda, directory) = (ledger.agenda(), &ledger.committees().directory);
         let views = 0..LEADERS_TO_TRY.min(directory.members().len() as u32);
         let leaders: Vec<_> =

@@ -5,7 +5,8 @@ use sherd_directory::{EpochPhase, FinalBlock, FinalBody, Ledger, Transition};
 use sherd_primitives::{Hash, Millis, PeerId, Signer};
 use sherd_shard::VerifiedMicroblock;
 
-use super::{AMPLE_BLOCK, Decision, Timing, deliver, drain, pace};
+use super::pacing::Pacer;
+use super::{Decision, Timing, deliver, drain};
 use crate::effects::Effects;
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
@@ -27,7 +28,7 @@ pub(crate) struct DirectorySeat {
     signer: Signer,
     /// The blocks approved at this height.
     executed: Vec<Transition>,
-    entered_at: Millis,
+    pacer: Pacer,
     /// Certified microblocks whose deltas do not fit the ledger. Waiting for them would never end.
     unmergeable: Vec<Hash>,
 }
@@ -36,14 +37,20 @@ impl DirectorySeat {
     pub(crate) fn new(ledger: &Ledger, signer: &Signer, saved: Option<Record<FinalBlock>>) -> Option<Self> {
         let timeout = ledger.genesis().timing.view_timeout_ms;
         let replica = Replica::new(ledger.committees().directory.clone(), signer.clone(), timeout, saved)?;
-        Some(Self { replica, signer: signer.clone(), executed: Vec::new(), entered_at: 0, unmergeable: Vec::new() })
+        Some(Self {
+            replica,
+            signer: signer.clone(),
+            executed: Vec::new(),
+            pacer: Pacer::default(),
+            unmergeable: Vec::new(),
+        })
     }
 
     /// Starts on the block after `ledger`'s, whose certificate is `certificate`.
     pub(crate) fn enter(&mut self, now: Millis, ledger: &Ledger, certificate: &Certificate, microblocks: &Microblocks) {
         self.replica.enter(now, ledger.rota(), Some(certificate.clone()));
         self.executed.clear();
-        self.entered_at = now;
+        self.pacer.enter(now, ledger.header().transfers);
         self.unmergeable.clear();
         for (shard, _) in (0..).zip(&ledger.agenda().shards).filter(|(_, tip)| tip.merged_at < ledger.agenda().time) {
             let passed_over = microblocks.chain(ledger, shard).next();
@@ -73,6 +80,7 @@ impl DirectorySeat {
         if self.is_due(fx, ledger, microblocks) && fx.reaches_quorum(self.replica.committee()) {
             self.replica.expect_block(fx.now);
         }
+        self.pacer.watch(fx.now, &self.replica);
         self.judge(fx, ledger, microblocks, pending);
         self.replica.tick(fx.now);
         if self.replica.must_propose() {
@@ -99,12 +107,11 @@ impl DirectorySeat {
         let mergeable = |next: &&VerifiedMicroblock| !self.unmergeable.contains(&next.id().hash);
         let waiting =
             (0..agenda.shards.len() as u16).flat_map(|shard| microblocks.chain(ledger, shard).take_while(mergeable));
-        let rest = match waiting.map(|next| next.transfers() as usize).reduce(|sum, more| sum + more) {
-            None => idle,
-            Some(..AMPLE_BLOCK) => pace(ledger.header().transfers).min(idle),
-            Some(_) => 0,
-        };
-        fx.reached(self.entered_at + rest)
+        let transfers = waiting.map(|next| next.transfers() as usize).reduce(|sum, more| sum + more);
+        fx.reached(
+            self.pacer.entered_at()
+                + transfers.map_or(idle, |waiting| self.pacer.wait(&self.replica, waiting).min(idle)),
+        )
     }
 
     fn propose(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks, pending: &Pending) {

@@ -5,10 +5,11 @@ use sherd_primitives::{
 };
 use sherd_shard::{Batch, Selection};
 
+use super::pacing::{AMPLE_BLOCK, Pacer};
 use crate::effects::Effects;
 
 /// A multiplication gains little from being larger than this, so a queue this long does not wait.
-const FULL_JOB: usize = 6_144;
+pub const FULL_JOB: usize = 6_144;
 const MAX_JOBS: usize = 8;
 
 pub(crate) struct Unchecked {
@@ -118,19 +119,13 @@ impl Intake {
         true
     }
 
-    /// Starts the checks that are due. The shard began a `rest` at `round_began`; a vote waits for `awaited`.
+    /// Starts the checks that are due. A vote waits for `awaited`.
     ///
     /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
     /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
-    pub(super) fn advance(
-        &mut self,
-        fx: &mut Effects,
-        committee: CommitteeId,
-        round_began: Millis,
-        rest: Millis,
-        awaited: &[Selection],
-    ) {
-        let check_at = self.sealed.oldest + if awaited.is_empty() { rest / 8 } else { 0 };
+    pub(super) fn advance(&mut self, fx: &mut Effects, committee: CommitteeId, pacer: &Pacer, awaited: &[Selection]) {
+        let rest = pacer.rest();
+        let check_at = self.sealed.oldest + if awaited.is_empty() { rest / 16 } else { 0 };
         while self.is_due(fx, &self.sealed, check_at) {
             if self.sealed.transfers > FULL_JOB {
                 let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();
@@ -139,9 +134,9 @@ impl Intake {
             self.jobs += 1;
             fx.run(CheckBatches { committee, batches: self.sealed.take() });
         }
-        if !self.checking_forwarded
-            && self.is_due(fx, &self.forwarded, round_began.max(self.gathering_since) + rest * 2 / 3)
-        {
+        let gathered = self.forwarded.transfers >= AMPLE_BLOCK / 2;
+        let seal_at = if gathered { 0 } else { pacer.entered_at().max(self.gathering_since) + rest * 3 / 4 };
+        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at) {
             (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
             fx.run(CheckBatches { committee, batches: self.forwarded.take() });
         }

@@ -2,31 +2,21 @@
 
 mod directory;
 mod intake;
+mod pacing;
 mod shard;
 
 use serde::Serialize;
 use sherd_consensus::{Block, Certificate, Evidence, Output, Replica};
-use sherd_primitives::{Hash, Millis, PeerId};
+use sherd_primitives::{Hash, PeerId};
 
 pub(crate) use self::directory::{Decided, DirectorySeat};
+pub use self::intake::FULL_JOB;
 pub(crate) use self::intake::{CheckBatches, CheckedBatches};
+pub use self::pacing::{AMPLE_BLOCK, pace};
 pub(crate) use self::shard::ShardSeat;
 use crate::disk::key;
 use crate::effects::Effects;
 use crate::{Message, SeatStatus, Sender, Table, Write};
-
-/// The longest that a busy committee rests between blocks.
-const MAX_PACE: Millis = 400;
-/// A block of this many transfers is worth its round, so nobody rests while that many wait.
-const AMPLE_BLOCK: usize = 4_096;
-
-/// How long to rest after a block of this many transfers (S7).
-///
-/// A round costs each member several pairings whatever it holds. So a round starts at once under light load, and under
-/// heavy load rounds are spaced and blocks grow. With a square root, the rest settles in proportion to the load.
-fn pace(transfers: u32) -> Millis {
-    MAX_PACE.min(Millis::from(100 * transfers.saturating_sub(8)).isqrt())
-}
 
 /// A verified commit certificate, and the peer that it came from.
 struct Decision {

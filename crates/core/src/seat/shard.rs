@@ -10,7 +10,8 @@ use sherd_shard::{
 };
 
 use super::intake::{Intake, Unchecked};
-use super::{AMPLE_BLOCK, CheckedBatches, Decision, Timing, deliver, drain, pace, sender};
+use super::pacing::Pacer;
+use super::{CheckedBatches, Decision, Timing, deliver, drain, sender};
 use crate::effects::Effects;
 use crate::fetch::{Fetch, GRACE};
 use crate::microblocks::Microblocks;
@@ -31,7 +32,7 @@ pub(crate) struct ShardSeat {
     runnable: Option<bool>,
     /// The microblocks approved at this height.
     executed: Vec<(MicroHeader, Delta)>,
-    entered_at: Millis,
+    pacer: Pacer,
     /// The last microblock's height, size and certificate.
     parent: Option<(Height, u32, Certificate)>,
     /// Batches to fetch, and the member that named them.
@@ -60,7 +61,7 @@ impl ShardSeat {
             intake: Intake::default(),
             runnable: None,
             executed: Vec::new(),
-            entered_at: now,
+            pacer: Pacer::default(),
             parent: None,
             wanted: (Vec::new(), 0),
             fetch: Fetch::default(),
@@ -205,7 +206,8 @@ impl ShardSeat {
             if self.chain.unmerged().len() <= 1 {
                 self.merged_at = now;
             }
-            (self.entered_at, self.runnable) = (now, None);
+            self.pacer.enter(now, self.parent.as_ref().map_or(0, |(_, transfers, _)| *transfers));
+            self.runnable = None;
             self.executed.clear();
             self.wanted.0.clear();
             self.fetch.clear();
@@ -221,14 +223,12 @@ impl ShardSeat {
         evidence: &mut Vec<Evidence>,
     ) -> Option<PeerId> {
         self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
-        let rest = pace(self.parent.as_ref().map_or(0, |(_, transfers, _)| *transfers));
-        if self.is_due(fx, ledger, if self.pool.pending() < AMPLE_BLOCK { rest } else { 0 })
-            && fx.reaches_quorum(&self.committee)
-        {
+        if self.is_due(fx, ledger) && fx.reaches_quorum(&self.committee) {
             self.replica.expect_block(fx.now);
         }
+        self.pacer.watch(fx.now, &self.replica);
         let ahead = self.judge(fx, ledger);
-        self.intake.advance(fx, self.committee.id(), self.entered_at, rest, Self::awaited(&self.replica));
+        self.intake.advance(fx, self.committee.id(), &self.pacer, Self::awaited(&self.replica));
         self.replica.tick(fx.now);
         if self.replica.must_propose() && self.chain.has_room() {
             let (header, delta) =
@@ -236,7 +236,7 @@ impl ShardSeat {
             self.executed.push((header.clone(), delta));
             self.replica.propose(fx.now, header);
         }
-        self.repair(fx, ledger, rest);
+        self.repair(fx, ledger);
         if let Some(decision) = drain(fx, &mut self.replica, Message::Shard, evidence) {
             self.conclude(fx, microblocks, decision);
         }
@@ -249,11 +249,12 @@ impl ShardSeat {
             .get_or_insert_with(|| self.pool.has_runnable(self.chain.accounts(|address| ledger.account(address))))
     }
 
-    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger, rest: Millis) -> bool {
+    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger) -> bool {
         // An epoch's first microblock comes at once, to show that the shard works.
         let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
-        self.chain.has_room()
-            && fx.reached(self.entered_at + if self.is_runnable(ledger) { rest.min(idle) } else { idle })
+        let wait =
+            if self.is_runnable(ledger) { self.pacer.wait(&self.replica, self.pool.pending()).min(idle) } else { idle };
+        self.chain.has_room() && fx.reached(self.pacer.entered_at() + wait)
     }
 
     fn judge(&mut self, fx: &mut Effects, ledger: &Ledger) -> Option<PeerId> {
@@ -296,7 +297,7 @@ impl ShardSeat {
     }
 
     /// Makes up for lost messages. In a healthy shard none of these waits runs out.
-    fn repair(&mut self, fx: &mut Effects, ledger: &Ledger, rest: Millis) {
+    fn repair(&mut self, fx: &mut Effects, ledger: &Ledger) {
         let epoch = self.committee.id().epoch;
         // This node is among the members asked, since its disk has batches from before a restart.
         if let Some(peer) = self.fetch.poll(fx, |_| self.committee.peers().collect()) {
@@ -307,7 +308,7 @@ impl ShardSeat {
         }
         let patience = ledger.genesis().timing.view_timeout_ms / 2;
         let unproposed = self.chain.has_room() && self.executed.is_empty() && self.is_runnable(ledger);
-        let stuck_since = self.entered_at.max(self.pool.oldest_arrival()) + rest;
+        let stuck_since = self.pacer.entered_at().max(self.pool.oldest_arrival()) + self.pacer.longest_rest();
         let offer = unproposed && fx.reached(self.remind_at.max(stuck_since + patience));
         let announce =
             !self.chain.unmerged().is_empty() && fx.reached(self.remind_at.max(self.merged_at + 2 * patience));

@@ -6,4 +6,5 @@ mod serve;
 
 pub(crate) use self::download::CheckChunk;
 pub(crate) use self::fast::{FastSync, Progress};
+pub use self::serve::REPLY_BYTES;
 pub(crate) use self::serve::{Serve, Server};

@@ -11,7 +11,7 @@ use crate::effects::Effects;
 use crate::{Archive, Message, Reply, Request, SnapshotOffer, StoreError};
 
 /// A reply takes no further item once it has this many bytes.
-const REPLY_BYTES: usize = 2 << 20;
+pub const REPLY_BYTES: usize = 2 << 20;
 const MAX_JOBS_PER_PEER: usize = 8;
 /// With this many under way only seat holders are served, since peer ids are free and seats are not.
 const MAX_JOBS: usize = 32;
