@@ -4,7 +4,7 @@ use sherd_primitives::{CommitteeId, FastMap, Group, PeerId};
 
 use super::Node;
 use crate::holding::{Early, Held};
-use crate::seat::Timing;
+use crate::seat::Arrival;
 use crate::{Action, Gossip, Message, Reply, Verdict};
 
 impl Node {
@@ -59,18 +59,18 @@ impl Node {
 
     /// Gives the message back if it is early.
     fn route(&mut self, peer: PeerId, message: Message) -> Option<Message> {
-        let timing = match message {
+        let arrival = match message {
             Message::Directory(sender, _)
             | Message::Shard(sender, _)
             | Message::Batch(sender, _)
             | Message::Offer(sender, _) => self.route_to_seat(peer, sender.committee, &message),
             Message::Forward { committee, .. } => self.route_to_seat(peer, committee, &message),
             Message::Claim(ref claim) => {
-                self.check_or_blame(peer, &Gossip::Claim(claim.clone())).map_or(Timing::Early, |_| Timing::Handled)
+                self.check_or_blame(peer, &Gossip::Claim(claim.clone())).map_or(Arrival::Early, |_| Arrival::Handled)
             }
             Message::Ahead(committee, height) => {
                 self.on_ahead(peer, committee, height);
-                Timing::Handled
+                Arrival::Handled
             }
             Message::Request(request) => {
                 self.server.on_request(&mut self.fx, &self.chain.ledger, &self.chain.tip, peer, request);
@@ -81,37 +81,37 @@ impl Node {
                 return None;
             }
         };
-        matches!(timing, Timing::Early).then_some(message)
+        matches!(arrival, Arrival::Early).then_some(message)
     }
 
-    fn route_to_seat(&mut self, peer: PeerId, committee: CommitteeId, message: &Message) -> Timing {
+    fn route_to_seat(&mut self, peer: PeerId, committee: CommitteeId, message: &Message) -> Arrival {
         let (fx, ledger) = (&mut self.fx, &self.chain.ledger);
         if committee.epoch < ledger.epoch() {
             fx.send([peer], Message::Ahead(ledger.committees().directory.id(), ledger.height() + 1));
-            return Timing::Handled;
+            return Arrival::Handled;
         }
         if committee.epoch > ledger.epoch()
             || matches!(message, Message::Forward { base, .. } if *base > ledger.height())
         {
             self.catch_up.hint(fx, peer);
-            return Timing::Early;
+            return Arrival::Early;
         }
         let mut seat = self.shard_seats.iter_mut().find(|seat| seat.committee().id() == committee);
         seat.iter_mut().for_each(|seat| seat.follow(fx.now, &self.microblocks));
         match (message, seat, &mut self.directory_seat) {
             (Message::Directory(sender, message), _, Some(seat)) => {
-                let timing = seat.receive(fx, peer, *sender, message);
-                if matches!(timing, Timing::Early) {
+                let arrival = seat.receive(fx, peer, *sender, message);
+                if matches!(arrival, Arrival::Early) {
                     self.catch_up.hint(fx, peer);
                 }
-                return timing;
+                return arrival;
             }
             (Message::Shard(sender, message), Some(seat), _) => {
-                let timing = seat.receive(fx, peer, *sender, message);
-                if let (Timing::Early, Group::Shard(shard)) = (&timing, committee.group) {
+                let arrival = seat.receive(fx, peer, *sender, message);
+                if let (Arrival::Early, Group::Shard(shard)) = (&arrival, committee.group) {
                     self.microblocks.want(fx, shard, peer);
                 }
-                return timing;
+                return arrival;
             }
             (Message::Batch(sender, batch), Some(seat), _) if sender.is(peer, seat.committee()) => {
                 seat.on_batch(fx, peer, Some(sender.member), batch.clone());
@@ -123,7 +123,7 @@ impl Node {
             // Anyone can put this node's peer id in a claim, so honest peers may write to seats that it does not hold.
             _ => {}
         }
-        Timing::Handled
+        Arrival::Handled
     }
 
     fn on_ahead(&mut self, peer: PeerId, committee: CommitteeId, height: u64) {

@@ -6,7 +6,7 @@ use sherd_primitives::{Hash, Millis, PeerId, Signer};
 use sherd_shard::VerifiedMicroblock;
 
 use super::pacing::Pacer;
-use super::{Decision, Timing, deliver, drain};
+use super::{Arrival, Decision, deliver, drain};
 use crate::effects::Effects;
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
@@ -65,7 +65,7 @@ impl DirectorySeat {
         peer: PeerId,
         sender: Sender,
         message: &sherd_consensus::Message<FinalBlock>,
-    ) -> Timing {
+    ) -> Arrival {
         deliver(fx, &mut self.replica, peer, sender, message)
     }
 

@@ -67,7 +67,7 @@ fn status<B: Block>(replica: &Replica<B>) -> SeatStatus {
 }
 
 /// Whether a message could be used at another time, and if so when.
-pub(crate) enum Timing {
+pub(crate) enum Arrival {
     /// It was used, or never can be.
     Handled,
     /// It is for a later height.
@@ -81,17 +81,17 @@ fn deliver<B: Block>(
     peer: PeerId,
     sender: Sender,
     message: &sherd_consensus::Message<B>,
-) -> Timing {
+) -> Arrival {
     use sherd_consensus::Message::{Proposal, Report};
     if !sender.is(peer, replica.committee()) {
         fx.penalize(peer, "spoke for a seat that is not its own");
     } else if message.height() > replica.height() {
-        return Timing::Early;
+        return Arrival::Early;
     } else if message.height() == replica.height() {
         replica.receive(fx.now, sender.member, message.clone());
     } else if matches!(message, Proposal(_) | Report(_)) {
         // Votes that merely missed their quorum are normal, and need no answer.
         fx.send([peer], Message::Ahead(sender.committee, replica.height()));
     }
-    Timing::Handled
+    Arrival::Handled
 }

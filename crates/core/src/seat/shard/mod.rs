@@ -1,25 +1,21 @@
-//! A shard seat: sealing and spreading batches (S4), and proposing and judging microblocks (S6, S7).
+//! A shard seat: proposing and judging microblocks (S6, S7), from the pool that `batches.rs` fills.
+
+mod batches;
 
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, Replica};
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, FastMap, Hash, MemberIndex, Millis, PeerId, Signer, Transfer};
-use sherd_shard::{
-    Batch, CheckedBatch, Delta, Fault, MicroHeader, Microblock, Pool, Selection, ShardChain, VerifiedMicroblock,
-};
+use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, Signer};
+use sherd_shard::{Delta, Fault, MicroHeader, Microblock, Pool, ShardChain, VerifiedMicroblock};
 
-use super::intake::{Intake, Unchecked};
+use super::intake::Intake;
 use super::pacing::Pacer;
-use super::{CheckedBatches, Decision, Timing, deliver, drain, sender};
+use super::{Arrival, Decision, deliver, drain, sender};
 use crate::effects::Effects;
-use crate::fetch::{Fetch, GRACE};
+use crate::fetch::Fetch;
 use crate::microblocks::Microblocks;
-use crate::{Action, Gossip, Message, Request, SeatStatus, Sender, Write};
-
-/// The most transfers that a member holds, checked or not. Members get equal shares of it.
-const POOL_TRANSFERS: usize = 262_144;
-const MIN_SHARE: usize = 2_048;
+use crate::{Action, Gossip, Message, Request, SeatStatus, Sender};
 
 pub(crate) struct ShardSeat {
     shard: u16,
@@ -56,7 +52,7 @@ impl ShardSeat {
             shard,
             replica: Replica::new(committee.clone(), signer.clone(), ledger.genesis().timing.view_timeout_ms, saved)?,
             committee,
-            chain: merged_chain(ledger, shard)?,
+            chain: ledger.shard_chain(shard)?,
             pool: Pool::default(),
             intake: Intake::default(),
             runnable: None,
@@ -80,106 +76,18 @@ impl ShardSeat {
         peer: PeerId,
         sender: Sender,
         message: &sherd_consensus::Message<MicroHeader>,
-    ) -> Timing {
+    ) -> Arrival {
         deliver(fx, &mut self.replica, peer, sender, message)
-    }
-
-    /// Takes a batch that member `source` sealed or, with no source, transfers that an entry node wants sealed.
-    pub(crate) fn on_batch(&mut self, fx: &mut Effects, peer: PeerId, source: Option<MemberIndex>, batch: Batch) {
-        let digest = source.map(|_| batch.digest());
-        let source = source.unwrap_or(self.replica.me());
-        while digest.is_none() && !self.has_room_for(source) && self.intake.evict_for(peer) {}
-        self.enqueue(fx, peer, source, digest, batch);
-    }
-
-    pub(crate) fn on_offer(&mut self, fx: &Effects, peer: PeerId, member: MemberIndex, digests: &[Hash]) {
-        if self.wanted.0.is_empty() && self.has_room_for(member) {
-            self.want(fx, digests.iter().take(MicroHeader::MAX_BATCHES).copied(), member, peer);
-        }
-    }
-
-    pub(crate) fn on_fetched(&mut self, fx: &mut Effects, peer: PeerId, batches: &FastMap<Hash, Batch>) {
-        let (digests, source) = std::mem::take(&mut self.wanted);
-        let (found, missing): (Vec<_>, Vec<_>) = digests.into_iter().partition(|digest| batches.contains_key(digest));
-        found.iter().for_each(|digest| self.enqueue(fx, peer, source, Some(*digest), batches[digest].clone()));
-        if found.iter().any(|digest| self.holds(digest)) {
-            self.fetch.clear();
-        }
-        self.want(fx, missing, source, peer);
-    }
-
-    fn has_room_for(&self, source: MemberIndex) -> bool {
-        self.pool.load(source) + self.intake.load(source)
-            < MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len())
-    }
-
-    /// The batches of the proposal that waits for this member's vote.
-    fn awaited(replica: &Replica<MicroHeader>) -> &[Selection] {
-        replica.candidate().map_or(&[], |candidate| &candidate.block.selections)
-    }
-
-    fn holds(&self, digest: &Hash) -> bool {
-        self.pool.get(digest).is_some() || self.intake.has(digest)
-    }
-
-    fn want(&mut self, fx: &Effects, digests: impl IntoIterator<Item = Hash>, member: MemberIndex, peer: PeerId) {
-        self.wanted = (digests.into_iter().filter(|digest| !self.holds(digest)).collect(), member);
-        if self.wanted.0.is_empty() { self.fetch.clear() } else { self.fetch.want(fx.now + GRACE, Some(peer)) }
-    }
-
-    fn enqueue(&mut self, fx: &mut Effects, peer: PeerId, source: MemberIndex, digest: Option<Hash>, batch: Batch) {
-        let Some(transfers) = batch.unpack().map(|parts| parts.len()) else {
-            return fx.penalize(peer, "sent a malformed batch");
-        };
-        // A proposal may go past its leader's share, but no further than the marks that its size limit counts.
-        let names_it = |selection: &Selection| Some(selection.batch) == digest && selection.applied.fits(transfers);
-        let welcome = self.has_room_for(source) || Self::awaited(&self.replica).iter().any(names_it);
-        if welcome && !digest.is_some_and(|digest| self.holds(&digest)) {
-            self.intake.push(fx.now, Unchecked { batch, digest, source, peer, transfers });
-        }
-    }
-
-    pub(crate) fn on_checked(&mut self, fx: &mut Effects, ledger: &Ledger, checked: CheckedBatches) {
-        self.intake.on_checked(&checked);
-        let mut forwarded = Vec::new();
-        for (Unchecked { batch, digest, source, peer, transfers: count }, transfers) in checked.batches {
-            fx.counters.checked += count as u64;
-            match (transfers, digest) {
-                (None, _) => fx.penalize(peer, "sent a forged transfer"),
-                (Some(transfers), Some(digest)) => self.keep(fx, &batch, CheckedBatch { digest, transfers }, source),
-                (Some(transfers), None) => forwarded.extend(transfers),
-            }
-        }
-        self.seal(fx, ledger, forwarded);
-    }
-
-    fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, forwarded: Vec<Transfer>) {
-        let transfers = self.pool.screen(forwarded, self.chain.accounts(|address| ledger.account(address)));
-        for part in transfers.chunks(Batch::MAX_TRANSFERS) {
-            let batch = Batch::pack(part);
-            self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.replica.me());
-            fx.send(self.others(fx), Message::Batch(sender(&self.replica), batch));
-        }
-    }
-
-    /// The batch is written before any vote that names it, so the vote's sync covers it too (C6).
-    fn keep(&mut self, fx: &mut Effects, batch: &Batch, checked: CheckedBatch, source: MemberIndex) {
-        fx.write(Write::batch(self.committee.id().epoch, &checked.digest, batch));
-        self.pool.insert(fx.now, checked, source);
-        self.runnable = self.runnable.filter(|&runnable| runnable);
-    }
-
-    fn others(&self, fx: &Effects) -> Vec<PeerId> {
-        self.committee.peers().filter(|peer| *peer != fx.me).collect()
     }
 
     /// Moves onto the state after a final block of the same epoch, which merged `merged`.
     pub(crate) fn on_final_block(&mut self, now: Millis, ledger: &Ledger, merged: &[VerifiedMicroblock]) {
-        for microblock in merged.iter().filter(|microblock| microblock.header.shard == self.shard).collect::<Vec<_>>() {
+        let shard = self.shard;
+        for microblock in merged.iter().filter(|microblock| microblock.header.shard == shard) {
             self.merged_at = now;
             self.note_certified(microblock);
         }
-        if let Some(chain) = merged_chain(ledger, self.shard) {
+        if let Some(chain) = ledger.shard_chain(self.shard) {
             self.chain = chain;
         }
         self.runnable = None;
@@ -343,11 +251,4 @@ impl ShardSeat {
     pub(crate) fn status(&self) -> SeatStatus {
         super::status(&self.replica)
     }
-}
-
-/// A shard's chain as far as the final chain has merged it.
-fn merged_chain(ledger: &Ledger, shard: u16) -> Option<ShardChain> {
-    let (shards, (_, tip)) = (&ledger.committees().shards, ledger.next_microblock(shard)?);
-    let at = usize::from(shard);
-    Some(ShardChain::new(shards[at].clone(), shard, shards.len(), ledger.agenda().shards[at].rota.clone(), tip))
 }
