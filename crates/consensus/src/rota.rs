@@ -74,7 +74,7 @@ impl Rota {
     }
 
     /// Every member once, in the order of the views they lead. The benched come last.
-    fn succession(&self, committee: &Committee) -> Vec<MemberIndex> {
+    pub(crate) fn succession(&self, committee: &Committee) -> Vec<MemberIndex> {
         let (benched, mut line): (Vec<_>, Vec<_>) = committee.indices().partition(|&member| self.is_benched(member));
         let seats = committee.weigh(line.iter().copied());
         let (turn, mut passed) = (self.height % seats * stride(seats) % seats, 0);

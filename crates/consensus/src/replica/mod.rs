@@ -78,6 +78,8 @@ struct Round<B> {
     approved: Option<Hash>,
     /// The first vote of each member that reached us: everyone's if we lead, else the leader's and our own.
     votes: BTreeMap<(Phase, MemberIndex), Vote>,
+    /// The weight of the others that have voted in each phase, for whatever block. Short of a quorum, nothing is counted.
+    heard: [u64; 2],
     /// A prepare certificate that came before we had approved its block.
     early: Option<(Hash, Certificate)>,
     /// Whether the owner has been given a commit certificate, so that checking more would only cost pairings.
@@ -92,6 +94,7 @@ impl<B> Round<B> {
             candidate: None,
             approved: None,
             votes: BTreeMap::new(),
+            heard: [0; 2],
             early: None,
             heard_commit: false,
             deadline: None,
@@ -107,11 +110,15 @@ pub struct Replica<B> {
     signer: Signer,
     timeout: Millis,
     rota: Rota,
+    /// The leaders of this height's views, in order.
+    leaders: Vec<MemberIndex>,
     record: Record<B>,
     unsaved: bool,
     round: Round<B>,
     /// Each member's highest report at this height.
     reports: BTreeMap<MemberIndex, Report<B>>,
+    /// The weight of those reports, by view.
+    asking: BTreeMap<View, u64>,
     /// Members caught lying at this height. Hearing them again would only cost more pairings.
     liars: BTreeSet<MemberIndex>,
     parent_certificate: Option<Certificate>,
@@ -125,9 +132,11 @@ impl<B: Block> Replica<B> {
     ///
     /// The replica does nothing until [`Replica::enter`] gives it a height.
     pub fn new(committee: Arc<Committee>, signer: Signer, timeout: Millis, saved: Option<Record<B>>) -> Option<Self> {
+        let rota = Rota::new(&committee, 0);
         Some(Self {
             me: committee.index_of(&signer.key())?,
-            rota: Rota::new(&committee, 0),
+            leaders: rota.succession(&committee),
+            rota,
             committee,
             signer,
             timeout,
@@ -135,6 +144,7 @@ impl<B: Block> Replica<B> {
             unsaved: false,
             round: Round::new(),
             reports: BTreeMap::new(),
+            asking: BTreeMap::new(),
             liars: BTreeSet::new(),
             parent_certificate: None,
             late_votes: BTreeMap::new(),
@@ -151,9 +161,11 @@ impl<B: Block> Replica<B> {
         // A record from a later height means that this one is long decided, and our promises in it are forgotten.
         self.decided = self.record.height > rota.height();
         self.parent_certificate = parent_certificate.filter(|_| rota.parent().is_some());
+        self.leaders = rota.succession(&self.committee);
         self.rota = rota;
         self.round = Round::new();
         self.reports.clear();
+        self.asking.clear();
         self.liars.clear();
         self.late_votes.clear();
         if self.decided {
@@ -242,7 +254,11 @@ impl<B: Block> Replica<B> {
 
     /// Who leads that view.
     pub fn leader(&self) -> MemberIndex {
-        self.rota.leader(&self.committee, self.record.view)
+        self.leader_of(self.record.view)
+    }
+
+    fn leader_of(&self, view: View) -> MemberIndex {
+        self.leaders[view as usize % self.leaders.len()]
     }
 
     fn is_open(&self) -> bool {
@@ -288,7 +304,7 @@ impl<B: Block> Replica<B> {
 
     fn disregard(&mut self, member: MemberIndex) {
         self.liars.insert(member);
-        self.reports.remove(&member);
+        self.drop_report(member);
         self.late_votes.remove(&member);
         self.round.votes.retain(|(_, voter), _| *voter != member);
     }

@@ -54,7 +54,7 @@ impl<B: Block> Replica<B> {
         if view < self.record.view {
             return;
         }
-        if from != self.rota.leader(&self.committee, view) || view != opening.as_ref().map_or(0, |proof| proof.view) {
+        if from != self.leader_of(view) || view != opening.as_ref().map_or(0, |proof| proof.view) {
             return self.blame(from, "proposed out of turn");
         }
         let hash = block.hash();
@@ -131,7 +131,10 @@ impl<B: Block> Replica<B> {
 
     /// Keeps a member's first vote of a phase. A different second one is evidence (C7).
     fn note_vote(&mut self, member: MemberIndex, vote: Vote) {
-        let first = *self.round.votes.entry((vote.ballot.phase, member)).or_insert(vote);
+        let first = *self.round.votes.entry((vote.ballot.phase, member)).or_insert_with(|| {
+            self.round.heard[vote.ballot.phase as usize] += self.committee.weigh([member]);
+            vote
+        });
         if first.ballot == vote.ballot {
             return;
         }
@@ -163,6 +166,9 @@ impl<B: Block> Replica<B> {
     }
 
     fn certify(&mut self, phase: Phase, block: Hash) -> Option<Certificate> {
+        if self.round.heard[phase as usize] + self.committee.weigh([self.me]) < self.committee.quorum() {
+            return None;
+        }
         let ballot = self.ballot(phase, block);
         loop {
             let matching = self.round.votes.iter().filter(|(_, vote)| vote.ballot == ballot);

@@ -41,12 +41,12 @@ impl<B: Block> Replica<B> {
             self.send(self.others().filter(|&member| member != leader), Message::Report(Box::new(bare)));
         }
         self.send([leader], Message::Report(Box::new(full.clone())));
-        self.reports.insert(self.me, full);
+        self.keep_report(self.me, full);
         self.weigh_reports(now);
     }
 
     pub(super) fn on_report(&mut self, now: Millis, from: MemberIndex, mut report: Report<B>) {
-        let for_leader = self.rota.leader(&self.committee, report.view) == self.me;
+        let for_leader = self.leader_of(report.view) == self.me;
         let supplied = report.block.as_ref().map(Block::hash) == report.lock().map(|lock| lock.block);
         if report.lock().is_some_and(|lock| lock.view >= report.view) || (for_leader && !supplied) {
             return self.blame(from, "sent a malformed report");
@@ -60,9 +60,21 @@ impl<B: Block> Replica<B> {
         }
         if self.reports.get(&from).is_none_or(|known| known.view < report.view) {
             report.block = report.block.filter(|_| for_leader);
-            self.reports.insert(from, report);
+            self.keep_report(from, report);
             self.weigh_reports(now);
         }
+    }
+
+    fn keep_report(&mut self, member: MemberIndex, report: Report<B>) {
+        self.drop_report(member);
+        *self.asking.entry(report.view).or_default() += self.committee.weigh([member]);
+        self.reports.insert(member, report);
+    }
+
+    pub(super) fn drop_report(&mut self, member: MemberIndex) {
+        let Some(report) = self.reports.remove(&member) else { return };
+        let rest = self.asking.remove(&report.view).unwrap_or(0) - self.committee.weigh([member]);
+        self.asking.extend((rest > 0).then_some((report.view, rest)));
     }
 
     fn weigh_reports(&mut self, now: Millis) {
@@ -95,12 +107,9 @@ impl<B: Block> Replica<B> {
 
     /// The highest view that more than f weight has reached.
     fn view_that_an_honest_member_asks_for(&self) -> Option<View> {
-        let mut asked: Vec<_> = self.reports.iter().map(|(member, report)| (report.view, *member)).collect();
-        asked.retain(|(view, _)| *view > self.record.view);
-        asked.sort_unstable();
         let mut weight = 0;
-        asked.into_iter().rev().find_map(|(view, member)| {
-            weight += self.committee.weigh([member]);
+        self.asking.iter().rev().find_map(|(&view, asking)| {
+            weight += asking;
             (weight > self.committee.tolerance()).then_some(view)
         })
     }
@@ -109,10 +118,10 @@ impl<B: Block> Replica<B> {
     fn prove_view(&mut self) -> Option<ViewProof> {
         let (committee, height, view) = (self.committee.clone(), self.height(), self.record.view);
         loop {
-            let reports: Vec<_> = self.reports.iter().filter(|(_, report)| report.view == view).collect();
-            if committee.weigh(reports.iter().map(|(member, _)| **member)) < committee.quorum() {
+            if *self.asking.get(&view)? < committee.quorum() {
                 return None;
             }
+            let reports: Vec<_> = self.reports.iter().filter(|(_, report)| report.view == view).collect();
             let (&claimant, top) = *reports.iter().max_by_key(|(_, report)| report.lock())?;
             let highest = top.prepared.clone();
             if highest.as_ref().is_some_and(|prepared| prepared.verify(&committee, height).is_err()) {
