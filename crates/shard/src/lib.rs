@@ -17,5 +17,5 @@ pub use chain::{Fault, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
 pub use execution::Execution;
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use outbox::{Admission, Dispatch, DropReason, Outbox, OutboxLimits, Rejection, Routes, Standing};
+pub use outbox::{Admission, Dispatch, DropReason, ENTRY_WINDOW, Outbox, OutboxLimits, Rejection, Routes, Standing};
 pub use pool::Pool;

@@ -11,7 +11,7 @@ use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, T
 use super::{Outbox, Queue};
 
 /// Transfers in flight to one shard: a microblock and a half.
-const WINDOW: usize = 24_576;
+pub const ENTRY_WINDOW: usize = 24_576;
 /// The most that one sender sends before others with the same fee get a turn.
 const TURN: usize = 256;
 /// How long an owner that let transfers time out is avoided.
@@ -47,7 +47,7 @@ struct Lane {
 
 impl Lane {
     fn can_send(&self) -> bool {
-        self.in_flight < WINDOW && !self.line.is_empty()
+        self.in_flight < ENTRY_WINDOW && !self.line.is_empty()
     }
 
     /// The first member from `start` on that is reachable and not silent, or failing that `start` itself.

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::{Dispatch, Routes};
+pub use self::dispatch::{Dispatch, ENTRY_WINDOW, Routes};
 use self::queue::{Queue, Slot};
 
 /// How often one nonce may be outbid.

@@ -1,7 +1,7 @@
 //! Prints the figures of `docs/scale.md`.
 
 use clap::Parser;
-use sherd_simulator::scale::{Bill, Chamber, Curve, Design, SEATS, SHARDS, UnitCosts};
+use sherd_simulator::scale::{Bill, Chamber, Curve, Design, Figures, SEATS, SHARDS, UnitCosts};
 
 /// The node's allocator, since the costs measured here stand for the node's.
 #[global_allocator]
@@ -51,32 +51,40 @@ fn print_costs(costs: &UnitCosts) {
 }
 
 fn model(costs: &UnitCosts) {
+    println!(
+        "\nSimulated: {SHARDS} shards and a directory of {SEATS} seats each. The first line is the product as built\n"
+    );
+    println!("publish to  final block  lead  merge  transfers/s   at rate  to final  fullest");
     let built = Design::AS_BUILT;
-    let mesh = Design { flood: false, ..built };
-    let designs = [
-        ("as built", built),
-        ("final block x2", Design { final_transfers: 2 * built.final_transfers, ..built }),
-        ("lead x2", Design { lead: 2 * built.lead, ..built }),
-        ("merge 4x faster", Design { merge_speedup: 4.0, ..built }),
-        ("mesh", mesh),
-        ("mesh, lead x2", Design { lead: 2 * built.lead, ..mesh }),
-        ("mesh, final block x2", Design { final_transfers: 2 * built.final_transfers, ..mesh }),
-        ("mesh, merge 2x faster", Design { merge_speedup: 2.0, ..mesh }),
-        ("mesh, merge 4x faster", Design { merge_speedup: 4.0, ..mesh }),
-        ("mesh, merge 2x, final x2", Design { merge_speedup: 2.0, final_transfers: 2 * built.final_transfers, ..mesh }),
-        ("mesh, merge 4x, lead x2", Design { merge_speedup: 4.0, lead: 16, ..mesh }),
-        ("merge 4x, lead x2", Design { merge_speedup: 4.0, lead: 16, ..built }),
-    ];
-    println!("\nSimulated: {SHARDS} shards and a directory of {SEATS} seats each");
-    for (name, design) in designs {
-        let capacity = design.capacity(costs);
-        // At capacity itself queues are about to grow without end, which says little about time to final.
-        let offered = AIM.min(0.95 * capacity);
-        let figures = design.run(costs, offered);
-        println!(
-            "\n{name}: {capacity:.0} transfers a second; at {offered:.0}, final in {:.1} s",
-            figures.time_to_final
-        );
-        figures.utilisation.iter().for_each(|(what, share)| println!("  {:>3.0}%  {what}", share * 100.0));
-    }
+    let mut designs = vec![built];
+    let mut vary = |change: fn(Design) -> Design, from: usize| {
+        designs.extend(designs[..from].iter().copied().map(change).collect::<Vec<_>>());
+    };
+    vary(|design| Design { flood: !design.flood, ..design }, 1);
+    vary(|design| Design { final_transfers: 2 * design.final_transfers, ..design }, 2);
+    vary(|design| Design { lead: 2 * design.lead, ..design }, 4);
+    vary(|design| Design { merge_speedup: 2.0, ..design }, 8);
+    vary(|design| Design { merge_speedup: 4.0, ..design }, 8);
+    let results: Vec<_> = designs.into_iter().map(|design| print_design(costs, design)).collect();
+    println!("\nSimulated: in use, as built\n");
+    results[0].utilisation.iter().for_each(|(what, share)| println!("{:>3.0}%  {what}", share * 100.0));
+}
+
+fn print_design(costs: &UnitCosts, design: Design) -> Figures {
+    let capacity = design.capacity(costs);
+    // At capacity itself queues are about to grow without end, which says little about time to final.
+    let offered = AIM.min(0.95 * capacity);
+    let mut figures = design.run(costs, offered);
+    figures.utilisation.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let fullest = figures.utilisation.iter().take(3).map(|(what, share)| format!("{what} {:.0}%", share * 100.0));
+    println!(
+        "{:<10} {:>12} {:>5} {:>5}x {capacity:>12.0} {offered:>9.0} {:>7.1} s  {}",
+        if design.flood { "all peers" } else { "mesh" },
+        design.final_transfers,
+        design.lead,
+        design.merge_speedup,
+        figures.time_to_final,
+        fullest.collect::<Vec<_>>().join(", ")
+    );
+    figures
 }

@@ -1,6 +1,7 @@
 //! A large chain to time the product's code on. Every transfer has its own sender and its own recipient, which is the
 //! worst case for signatures, deltas and the state tree.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sherd_consensus::{Certificate, Origin, Rota};
@@ -84,25 +85,24 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
     Ledger::restore(founded.genesis().clone(), crypto, header, agenda, state).expect("the parts fit together")
 }
 
-/// Makes microblocks among the accounts of [`ledger`]. It names no account twice.
+/// Makes microblocks among the accounts of [`ledger`]. No account sends twice.
 pub(super) struct Microblocks {
-    unused: std::ops::Range<usize>,
+    /// For each shard, the accounts yet to be tried as senders.
+    senders: [Range<usize>; SHARDS],
+    recipients: Range<usize>,
 }
 
 impl Microblocks {
     pub(super) fn among(accounts: usize) -> Self {
-        Self { unused: 0..accounts }
+        Self { senders: std::array::from_fn(|_| 0..accounts / 2), recipients: accounts / 2..accounts }
     }
 
     /// A valid but uncertified next microblock for a shard.
     pub(super) fn next(&mut self, ledger: &Ledger, shard: u16, transfers: usize) -> Arc<Microblock> {
-        let (mut senders, mut recipients) = (Vec::new(), Vec::new());
-        while senders.len() < transfers || recipients.len() < transfers {
-            let address = address(self.unused.next().expect("there are accounts enough"));
-            let sends = address.shard(SHARDS) == shard && senders.len() < transfers;
-            if sends { &mut senders } else { &mut recipients }.push(address);
-        }
-        recipients.truncate(transfers);
+        let untried = self.senders[usize::from(shard)].by_ref().map(address);
+        let mut senders: Vec<_> = untried.filter(|sender| sender.shard(SHARDS) == shard).take(transfers).collect();
+        let mut recipients: Vec<_> = self.recipients.by_ref().map(address).take(transfers).collect();
+        assert_eq!([senders.len(), recipients.len()], [transfers; 2], "the ledger has too few accounts");
         senders.sort_unstable();
         recipients.sort_unstable();
         let amount = Amount::coins(1);

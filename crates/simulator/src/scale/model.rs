@@ -29,8 +29,13 @@ const STEP: Seconds = 50e-6;
 /// TCP, noise and yamux headers, and the message's own.
 const FRAMING_BYTES: f64 = 150.0;
 const FINAL_BLOCK_BYTES: f64 = 1_500.0;
-/// Gossipsub's mesh, as the network crate sets it.
+
+// These repeat the product's settings.
+/// The peers in a node's gossip mesh.
 const MESH: f64 = 4.0;
+/// The shares of a rest for which an owner gathers transfers, and a member gathers batches.
+const SEAL_AFTER: f64 = 3.0 / 4.0;
+const CHECK_AFTER: f64 = 1.0 / 16.0;
 
 const OTHERS: f64 = SEATS as f64 - 1.0;
 /// Rates and times are taken from the second half of a run.
@@ -108,6 +113,7 @@ enum Event {
 struct Rounds {
     under_way: bool,
     entered_at: Seconds,
+    /// Rounds over such distances are slow, so the rest is always the longest that the product allows.
     rest: Seconds,
     blocks: usize,
     transfers: f64,
@@ -281,10 +287,10 @@ impl<'a> Model<'a> {
     /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
     fn seal(&mut self, shard: usize) {
         let (Shard { rounds, forwarded, sealed_at, .. }, now) = (&mut self.shards[shard], self.timeline.now);
-        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + rounds.rest * 2.0 / 3.0 {
+        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + rounds.rest * SEAL_AFTER {
             return;
         }
-        let (node, costs, gathering) = (Member(shard), self.costs, rounds.rest / 8.0);
+        let (node, costs, gathering) = (Member(shard), self.costs, rounds.rest * CHECK_AFTER);
         let mut lot = std::mem::take(forwarded);
         *sealed_at = now;
         lot.batches = SEATS as f64 * (1.0 - (-lot.transfers / SEATS as f64).exp());
