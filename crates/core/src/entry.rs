@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use sherd_directory::Ledger;
 use sherd_primitives::{Hash, Millis, Transfer};
-use sherd_shard::{
-    Admission, Batch, Dispatch, DropReason, Outbox, OutboxLimits, Rejection, Routes, VerifiedMicroblock,
-};
+use sherd_shard::{Admission, Batch, DropReason, Outbox, OutboxLimits, Parcel, Rejection, Routes, VerifiedMicroblock};
 
 use crate::disk::key;
 use crate::effects::Effects;
@@ -148,7 +146,7 @@ impl Entry {
                 fx.reached(self.review_at);
                 self.outbox.review(fx.now, &routes, |address| ledger.account(address));
             }
-            for Dispatch { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes) {
+            for Parcel { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes) {
                 let shard = &shards[usize::from(shard)];
                 for part in transfers.chunks(Batch::MAX_TRANSFERS) {
                     let message =

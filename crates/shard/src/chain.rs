@@ -11,7 +11,7 @@ use crate::{Delta, Execution, MicroHeader, Pool, VerifiedMicroblock};
 
 /// Why a member cannot vote for a proposed microblock.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fault {
+pub enum Objection {
     /// It builds on final blocks that this member has yet to see.
     Behind,
     /// It names these batches, which this member has yet to check.
@@ -98,20 +98,20 @@ impl ShardChain {
         pool: &Pool,
         final_height: Height,
         finalised: impl Fn(&Address) -> Account,
-    ) -> Result<Delta, Fault> {
+    ) -> Result<Delta, Objection> {
         if (header.committee(), header.height, header.parent) != (self.committee.id(), self.rota.height(), self.tip) {
-            return Err(Fault::Invalid("it does not extend the shard's chain"));
+            return Err(Objection::Invalid("it does not extend the shard's chain"));
         }
         if !header.is_bounded(self.committee.members().len()) {
-            return Err(Fault::Invalid("it is too large"));
+            return Err(Objection::Invalid("it is too large"));
         }
         let digests = header.selections.iter().map(|selection| selection.batch);
         let missing: Vec<_> = digests.filter(|digest| pool.get(digest).is_none()).collect();
         if !missing.is_empty() {
-            return Err(Fault::Missing(missing));
+            return Err(Objection::Missing(missing));
         }
         if header.base > final_height || !self.has_room() {
-            return Err(Fault::Behind);
+            return Err(Objection::Behind);
         }
         let mut execution = Execution::new(self.accounts(finalised));
         for selection in &header.selections {
@@ -119,10 +119,14 @@ impl ShardChain {
             if !selection.applied.fits(transfers.len())
                 || !selection.applied.iter().all(|at| execution.apply(&transfers[at]))
             {
-                return Err(Fault::Invalid("it marks a transfer that cannot apply"));
+                return Err(Objection::Invalid("it marks a transfer that cannot apply"));
             }
         }
         let delta = execution.finish();
-        if delta.hash() == header.delta { Ok(delta) } else { Err(Fault::Invalid("its delta is not its transfers'")) }
+        if delta.hash() == header.delta {
+            Ok(delta)
+        } else {
+            Err(Objection::Invalid("its delta is not its transfers'"))
+        }
     }
 }

@@ -13,9 +13,9 @@ mod outbox;
 mod pool;
 
 pub use batch::{Batch, CheckedBatch};
-pub use chain::{Fault, ShardChain};
+pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
 pub use execution::Execution;
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use outbox::{Admission, Dispatch, DropReason, ENTRY_WINDOW, Outbox, OutboxLimits, Rejection, Routes, Standing};
+pub use outbox::{Admission, DropReason, ENTRY_WINDOW, Outbox, OutboxLimits, Parcel, Rejection, Routes, Standing};
 pub use pool::Pool;

@@ -28,7 +28,7 @@ pub struct Routes<'a> {
 
 /// Transfers for one member of one shard.
 #[derive(Debug)]
-pub struct Dispatch {
+pub struct Parcel {
     /// The shard.
     pub shard: u16,
     /// The member that is to batch them.
@@ -124,7 +124,7 @@ impl Outbox {
     }
 
     /// Takes what the windows have room for.
-    pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Dispatch> {
+    pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Parcel> {
         let mut parcels = BTreeMap::<_, Vec<_>>::new();
         for (shard, reachable) in routes.reachable.iter().enumerate() {
             while let Some(lane) = self.dispatcher.lanes.get_mut(shard).filter(|lane| lane.can_send()) {
@@ -145,7 +145,7 @@ impl Outbox {
         }
         // A sender's transfers may have been settled or dropped while it stood in line.
         parcels.retain(|_, transfers| !transfers.is_empty());
-        parcels.into_iter().map(|((shard, owner), transfers)| Dispatch { shard, owner, transfers }).collect()
+        parcels.into_iter().map(|((shard, owner), transfers)| Parcel { shard, owner, transfers }).collect()
     }
 
     /// Recalls transfers whose owner is gone or slow, and drops those that cannot become final. Call it a few times a second.

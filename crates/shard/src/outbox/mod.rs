@@ -3,20 +3,22 @@
 //! This file admits and settles transfers. `dispatch.rs` sends them to their shards.
 
 mod dispatch;
+mod drops;
+mod outcome;
 mod queue;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
+use sherd_primitives::{Account, Address, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::{Dispatch, ENTRY_WINDOW, Routes};
+pub use self::dispatch::{ENTRY_WINDOW, Parcel, Routes};
+use self::drops::Drops;
+pub use self::outcome::{Admission, DropReason, Rejection, Standing};
 use self::queue::{Queue, Slot};
 
 /// How often one nonce may be outbid.
 const MAX_REPLACEMENTS: usize = 16;
-/// How many dropped transfers keep their reason.
-const REMEMBERED_DROPS: usize = 16_384;
 
 /// What an entry node holds at most. Runnable and gapped transfers have separate room, so neither displaces the other.
 #[derive(Debug, Clone, Copy)]
@@ -45,82 +47,6 @@ impl Default for OutboxLimits {
     }
 }
 
-/// How a transfer came to be held.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Admission {
-    /// It is new, and must be journalled before its sender is answered.
-    New,
-    /// It was held already.
-    Known,
-}
-
-/// Why a well-signed transfer is not accepted. Nonces here count from 0.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Rejection {
-    /// The final chain has spent that nonce.
-    #[error("nonce too low: the account has already sent {next} transfers")]
-    NonceSpent {
-        /// The account's next nonce.
-        next: u64,
-    },
-    /// The balance does not cover it along with the sender's pending transfers.
-    #[error("insufficient funds: the sender holds {balance} coins and needs {needed}, pending transfers included")]
-    InsufficientFunds {
-        /// The final balance.
-        balance: Amount,
-        /// What it would have to be.
-        needed: Amount,
-    },
-    /// A pending transfer with the same nonce pays as much or more.
-    #[error(
-        "replacement transaction underpriced: a pending transfer with this nonce pays a fee of {pending_fee} coins"
-    )]
-    Underpriced {
-        /// The fee to beat.
-        pending_fee: Amount,
-    },
-    /// This nonce has been outbid too often.
-    #[error("this nonce was already replaced {MAX_REPLACEMENTS} times; wait for it to become final")]
-    ReplacedTooOften,
-    /// The sender has used its share.
-    #[error("too many pending transfers from this sender; try again when some are final")]
-    SenderFull,
-    /// No room is left.
-    #[error("the transfer pool is full; try again shortly")]
-    PoolFull,
-    /// The node's state is too old to judge by.
-    #[error("the node is still catching up with the chain; try again shortly")]
-    Syncing,
-}
-
-/// Why an accepted transfer will not become final.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
-pub enum DropReason {
-    /// A transfer with the same nonce and a higher price took its place.
-    #[error("a transfer with the same nonce and a higher price replaced it")]
-    Outbid,
-    /// Another transfer with its nonce became final.
-    #[error("another transfer with the same nonce became final")]
-    NonceSpent,
-    /// Its turn came and the balance no longer covered it.
-    #[error("the sender's balance no longer covers it")]
-    InsufficientFunds,
-    /// The nonces before it never came.
-    #[error("it waited too long for an earlier nonce")]
-    Expired,
-}
-
-/// Where an entry node's transfer stands, short of final.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
-    /// On its way to a final block.
-    Pending,
-    /// Waiting for an earlier nonce.
-    Gapped,
-    /// Given up.
-    Dropped(DropReason),
-}
-
 /// The transfers that an entry node has accepted.
 pub struct Outbox {
     limits: OutboxLimits,
@@ -132,10 +58,7 @@ pub struct Outbox {
     gapped: usize,
     /// How many transfers of each journal page are still held.
     pages: BTreeMap<u64, usize>,
-    dropped: FastMap<Hash, (Transfer, DropReason)>,
-    drop_order: VecDeque<Hash>,
-    /// Ids that have entered or left `dropped` since that was last saved.
-    unsaved_drops: Vec<Hash>,
+    drops: Drops,
     dispatcher: Dispatcher,
 }
 
@@ -149,9 +72,7 @@ impl Outbox {
             outbid: FastSet::default(),
             gapped: 0,
             pages: BTreeMap::new(),
-            dropped: FastMap::default(),
-            drop_order: VecDeque::new(),
-            unsaved_drops: Vec::new(),
+            drops: Drops::default(),
             dispatcher: Dispatcher::new(patience),
         }
     }
@@ -189,7 +110,7 @@ impl Outbox {
             self.give_up(loser, DropReason::Outbid);
         }
         *self.pages.entry(page).or_default() += 1;
-        self.forget_drop(&transfer.id());
+        self.drops.forget(&transfer.id());
         self.by_id.insert(transfer.id(), transfer.clone());
     }
 
@@ -253,7 +174,7 @@ impl Outbox {
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
-            self.remember_drop(transfer, reason);
+            self.drops.remember(transfer, reason);
         }
     }
 
@@ -270,34 +191,18 @@ impl Outbox {
     fn give_up(&mut self, slot: Slot, reason: DropReason) {
         self.release(slot.page);
         self.by_id.remove(&slot.transfer.id());
-        self.remember_drop(slot.transfer, reason);
+        self.drops.remember(slot.transfer, reason);
         slot.rivals.into_iter().for_each(|rival| self.give_up(rival, DropReason::Outbid));
-    }
-
-    fn remember_drop(&mut self, transfer: Transfer, reason: DropReason) {
-        self.unsaved_drops.push(transfer.id());
-        self.drop_order.push_back(transfer.id());
-        self.dropped.insert(transfer.id(), (transfer, reason));
-        if self.drop_order.len() > REMEMBERED_DROPS
-            && let Some(oldest) = self.drop_order.pop_front()
-        {
-            self.forget_drop(&oldest);
-        }
-    }
-
-    fn forget_drop(&mut self, id: &Hash) {
-        self.unsaved_drops.extend(self.dropped.remove(id).map(|_| *id));
     }
 
     /// The drops to save, and with `None` those to erase. Saved, they keep the journal from bringing a transfer back.
     pub fn changed_drops(&mut self) -> impl Iterator<Item = (Hash, Option<&(Transfer, DropReason)>)> {
-        self.unsaved_drops.drain(..).map(|id| (id, self.dropped.get(&id)))
+        self.drops.take_unsaved()
     }
 
     /// Takes back a saved drop.
     pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason) {
-        self.drop_order.push_back(transfer.id());
-        self.dropped.insert(transfer.id(), (transfer, reason));
+        self.drops.restore(transfer, reason);
     }
 
     fn release(&mut self, page: u64) {
@@ -343,7 +248,7 @@ impl Outbox {
 
     /// A pending or recently dropped transfer.
     pub fn find(&self, id: &Hash) -> Option<(&Transfer, Standing)> {
-        let dropped = || self.dropped.get(id).map(|(transfer, reason)| (transfer, Standing::Dropped(*reason)));
+        let dropped = || self.drops.get(id).map(|(transfer, reason)| (transfer, Standing::Dropped(*reason)));
         self.by_id.get(id).map(|transfer| (transfer, self.standing(transfer))).or_else(dropped)
     }
 

@@ -70,13 +70,13 @@ fn each_kind_of_doctored_proposal_is_refused() {
     assert_eq!(header.selections[0].applied, Bitmap::of(6, [0, 1]));
     assert_eq!(judge(&|_| {}), Ok(delta));
 
-    let astray = Err(Fault::Invalid("it does not extend the shard's chain"));
+    let astray = Err(Objection::Invalid("it does not extend the shard's chain"));
     assert_eq!(judge(&|header| header.epoch += 1), astray);
     assert_eq!(judge(&|header| header.shard ^= 1), astray);
     assert_eq!(judge(&|header| header.height += 1), astray);
     assert_eq!(judge(&|header| header.parent = Hash::ZERO), astray);
 
-    let inapplicable = Err(Fault::Invalid("it marks a transfer that cannot apply"));
+    let inapplicable = Err(Objection::Invalid("it marks a transfer that cannot apply"));
     // Unfunded, behind a gap, of another shard, a repeat, and past the batch's end.
     for extra in 2..7 {
         assert_eq!(judge(&|header| header.selections[0].applied.insert(extra)), inapplicable, "position {extra}");
@@ -85,7 +85,7 @@ fn each_kind_of_doctored_proposal_is_refused() {
     assert_eq!(judge(&|header| header.selections[0].applied = Bitmap::of(16, [0, 1])), inapplicable);
     assert_eq!(judge(&|header| header.selections.push(header.selections[0].clone())), inapplicable);
 
-    let wrong_delta = Err(Fault::Invalid("its delta is not its transfers'"));
+    let wrong_delta = Err(Objection::Invalid("its delta is not its transfers'"));
     assert_eq!(judge(&|header| header.delta = Hash::ZERO), wrong_delta);
     assert_eq!(judge(&|header| header.selections[0].applied = Bitmap::of(6, [0])), wrong_delta);
 
@@ -95,10 +95,10 @@ fn each_kind_of_doctored_proposal_is_refused() {
         })
     };
     for (batches, len, marks) in [(1, 8, 0), (1, 513, 1), (2_049, 1, 1), (129, 512, 1), (33, 512, 512)] {
-        assert_eq!(marking(batches, len, marks), Err(Fault::Invalid("it is too large")), "{batches} of {len}");
+        assert_eq!(marking(batches, len, marks), Err(Objection::Invalid("it is too large")), "{batches} of {len}");
     }
-    assert_eq!(marking(1, 8, 1), Err(Fault::Missing(vec![Hash::ZERO])));
-    assert_eq!(judge(&|header| header.base = u64::MAX), Err(Fault::Behind));
+    assert_eq!(marking(1, 8, 1), Err(Objection::Missing(vec![Hash::ZERO])));
+    assert_eq!(judge(&|header| header.base = u64::MAX), Err(Objection::Behind));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_member_that_has_seen_more_credits_agrees_and_one_that_is_behind_waits() {
     let (header, delta) = shard.build(holding(2));
     assert_eq!(header.transfers(), 1);
     assert_eq!(shard.chain.judge(&header, &shard.pool, 9, |_| RICH), Ok(delta));
-    assert_eq!(shard.chain.judge(&header, &shard.pool, 4, |_| holding(0)), Err(Fault::Behind));
+    assert_eq!(shard.chain.judge(&header, &shard.pool, 4, |_| holding(0)), Err(Objection::Behind));
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_shard_stops_at_its_greatest_lead() {
         shard.extend(RICH);
     }
     assert!(!shard.chain.has_room());
-    assert_eq!(shard.chain.judge(&shard.build(RICH).0, &shard.pool, 5, |_| RICH), Err(Fault::Behind));
+    assert_eq!(shard.chain.judge(&shard.build(RICH).0, &shard.pool, 5, |_| RICH), Err(Objection::Behind));
 }
 
 #[test]

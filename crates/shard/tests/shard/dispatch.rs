@@ -72,7 +72,7 @@ fn scenario_14_a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_t
 
     let dispatches = outbox.dispatch(0, &Routes { reachable: &vec![vec![true; 2]; 3], rotation: u64::MAX });
     assert_eq!(dispatches.iter().map(|dispatch| (dispatch.shard, dispatch.owner)).collect::<BTreeSet<_>>().len(), 6);
-    for Dispatch { shard, transfers, .. } in &dispatches {
+    for Parcel { shard, transfers, .. } in &dispatches {
         assert!(transfers.iter().all(|transfer| transfer.sender().shard(3) == *shard));
     }
     assert_eq!(outbox.in_flight(), 90);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, Replica};
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, Signer};
-use sherd_shard::{Delta, Fault, MicroHeader, Microblock, Pool, ShardChain, VerifiedMicroblock};
+use sherd_shard::{Delta, MicroHeader, Microblock, Objection, Pool, ShardChain, VerifiedMicroblock};
 
 use super::intake::Intake;
 use super::pacing::Pacer;
@@ -177,9 +177,9 @@ impl ShardSeat {
                 self.executed.push((header.clone(), delta));
                 self.replica.approve(fx.now);
             }
-            Err(Fault::Behind) => return Some(holder),
-            Err(Fault::Missing(digests)) => self.want(fx, digests, from, holder),
-            Err(Fault::Invalid(why)) => {
+            Err(Objection::Behind) => return Some(holder),
+            Err(Objection::Missing(digests)) => self.want(fx, digests, from, holder),
+            Err(Objection::Invalid(why)) => {
                 tracing::warn!(shard = self.shard, height = header.height, "refused a proposed microblock: {why}");
                 self.replica.refuse();
             }
