@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use sherd_directory::Genesis;
 use sherd_primitives::RealCrypto;
 use sherd_testnet::Manifest;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, PersistError};
 
 /// Several times a genesis with the most accounts and founders.
 const MAX_BYTES: u64 = 64 << 20;
@@ -38,13 +38,20 @@ pub(crate) fn create(path: &Path, text: &str) -> anyhow::Result<()> {
         Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => {
             bail!("{} exists, and is never overwritten; move it away or name another file", path.display())
         }
-        written => written.map(drop).with_context(|| format!("cannot write {}", path.display())),
+        written => settle(path, written),
     }
 }
 
 /// Writes a public file over its last version.
 pub(crate) fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
-    draft(path, text)?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+    settle(path, draft(path, text)?.persist(path))
+}
+
+/// A new name survives a power cut only once its folder is synced.
+fn settle(path: &Path, renamed: Result<File, PersistError>) -> anyhow::Result<()> {
+    let synced =
+        renamed.map_err(|failure| failure.error).and_then(|_| File::open(path.with_file_name("."))?.sync_all());
+    synced.with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn draft(path: &Path, text: &str) -> anyhow::Result<NamedTempFile> {

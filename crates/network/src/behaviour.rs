@@ -16,12 +16,17 @@ use crate::routing::Routing;
 use crate::stats::Counters;
 use crate::{relays, transport};
 
-/// Past this many connections only wanted peers get another.
+/// Past this many connections, beside one for each wanted peer, only wanted peers get another.
 const MAX_CONNECTIONS: u32 = 128;
 /// Two nodes may dial each other at once, and do so again after one restarts.
 const MAX_CONNECTIONS_PER_PEER: u32 = 4;
 /// Handshakes under way, in each direction.
 const MAX_PENDING: u32 = 32;
+
+/// libp2p counts the connections that bypass a limit, so a large committee would otherwise leave room for nobody else.
+pub(crate) fn capacity(wanted: usize) -> ConnectionLimits {
+    ConnectionLimits::default().with_max_established(Some(MAX_CONNECTIONS + wanted as u32))
+}
 
 pub(crate) type Swarm = libp2p::Swarm<Behaviour>;
 
@@ -50,7 +55,6 @@ pub(crate) fn swarm(secret: [u8; 32], hello: Hello, lanes: Lanes, counters: Arc<
         .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER))
         .with_max_pending_incoming(Some(MAX_PENDING))
         .with_max_pending_outgoing(Some(MAX_PENDING));
-    let capacity = ConnectionLimits::default().with_max_established(Some(MAX_CONNECTIONS));
     let identify = identify::Config::new("sherd".into(), keypair.public())
         .with_push_listen_addr_updates(true)
         // Its cache would offer addresses for dialling that `Routing` has not vetted.
@@ -59,7 +63,7 @@ pub(crate) fn swarm(secret: [u8; 32], hello: Hello, lanes: Lanes, counters: Arc<
     let behaviour = Behaviour {
         bans: allow_block_list::Behaviour::default(),
         limits: connection_limits::Behaviour::new(limits),
-        capacity: connection_limits::Behaviour::new(capacity),
+        capacity: connection_limits::Behaviour::new(capacity(0)),
         lanes,
         gossipsub: gossip::gossipsub(),
         routing: Routing::new(me),

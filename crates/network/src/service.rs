@@ -184,6 +184,7 @@ impl Service {
         self.wanted.iter().for_each(|peer| capacity.remove_peer_id(peer));
         self.wanted = peers.iter().map(|&peer| peer.into()).collect();
         self.wanted.iter().for_each(|peer| capacity.bypass_peer_id(peer));
+        *capacity.limits_mut() = crate::behaviour::capacity(peers.len());
         self.upkeep_soon();
     }
 

@@ -128,7 +128,8 @@ impl Folder {
             let mut file = File::create(&draft)?;
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
-            fs::rename(&draft, &path)
+            fs::rename(&draft, &path)?;
+            File::open(&self.0)?.sync_all()
         };
         attempt().with_context(|| format!("cannot write {}", path.display()))
     }
