@@ -23,6 +23,8 @@ const MAX_QUEUED_COMMANDS: usize = 256;
 /// By default a pruning node keeps this many epochs, or this long if that is more.
 const KEEP_EPOCHS: u64 = 4;
 const KEEP_MS: Millis = 300_000;
+/// Fewer changes than this replay too quickly at start-up to be worth a new base.
+const MIN_CHANGES_PER_BASE: u64 = 262_144;
 
 /// Everything that an operator decides about a node.
 pub struct Settings {
@@ -129,6 +131,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         mine: mining_threads > 0,
         lookup,
         keep_epochs: keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / genesis.timing.epoch_ms)),
+        min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,
         limits,
     };

@@ -8,9 +8,6 @@ use sherd_directory::{Ledger, Outline, StateTree};
 use super::{Head, Table, Write, key};
 use crate::effects::Effects;
 
-/// Below this many changes, replaying them at start-up is too quick to be worth a new base.
-const MIN_CHANGES: u64 = 262_144;
-
 /// A job that encodes one chunk.
 #[derive(Clone)]
 pub(crate) struct SaveChunk {
@@ -34,10 +31,10 @@ pub(crate) struct Rebase {
 }
 
 impl Rebase {
-    /// Starts a new base once the change records outgrow the state.
-    pub(crate) fn consider(&mut self, fx: &mut Effects, head: &Head, ledger: &Ledger) {
+    /// Starts a new base once the change records outgrow both the state and `min_changes`.
+    pub(crate) fn consider(&mut self, fx: &mut Effects, head: &Head, ledger: &Ledger, min_changes: u64) {
         let state = ledger.state();
-        if self.running.is_none() && head.changes > MIN_CHANGES.max(state.len() as u64) {
+        if self.running.is_none() && head.changes > min_changes.max(state.len() as u64) {
             let job = SaveChunk {
                 height: ledger.height(),
                 state: state.clone(),

@@ -41,7 +41,7 @@ impl Node {
         let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
         fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
         self.showcase.push(fx.now, &ledger, changed.len());
-        self.chain.rebase.consider(fx, head, &ledger);
+        self.chain.rebase.consider(fx, head, &ledger, self.config.min_changes_per_base);
         tracing::debug!(height = header.height, transfers = header.transfers, "final block");
 
         let newly_announced = ledger.agenda().next_roster.is_some() && self.chain.ledger.agenda().next_roster.is_none();

@@ -37,6 +37,8 @@ pub struct Config {
     pub lookup: bool,
     /// How many past epochs a node that is not a lookup keeps and serves (S8).
     pub keep_epochs: u64,
+    /// How many accounts must have changed, at least, before the whole state is written to disk anew.
+    pub min_changes_per_base: u64,
     /// A block that the chain must contain (F7).
     pub checkpoint: Option<Hash>,
     /// How many transfers it holds for users.

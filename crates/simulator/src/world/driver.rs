@@ -31,6 +31,7 @@ impl World {
             mine: host.spec.hash_rate > 0,
             lookup: host.spec.lookup,
             keep_epochs: host.spec.keep_epochs.unwrap_or(u64::MAX),
+            min_changes_per_base: 0,
             checkpoint: host.spec.checkpoint,
             limits: host.spec.limits,
         };

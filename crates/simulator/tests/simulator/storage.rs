@@ -49,6 +49,7 @@ fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
         assert!(ledger.height() == 0 || archive.full_block(ledger.height()).unwrap().is_some());
         assert!(archive.block(ledger.height() + 1).unwrap().is_none());
     }
+    assert!(world.hosts()[12].archive().head().unwrap().unwrap().base_height > 0, "new bases were written meanwhile");
     finish(&mut world);
 }
 
