@@ -108,8 +108,19 @@ struct Asked {
 }
 
 /// Signers prune in time, and other lookup nodes keep everything, so after the quick tries any peer is worth asking.
-/// Signers still get every other request: they may only have been out of reach.
-fn whom_to_ask(fx: &Effects, mut signers: Vec<PeerId>, height: Height, failures: u32) -> Option<PeerId> {
+/// Signers still get every other request: they may only have been out of reach. Among many peers a lookup node would
+/// take long to come up, so the likely ones get every fourth request besides.
+fn whom_to_ask(
+    fx: &Effects,
+    mut signers: Vec<PeerId>,
+    keepers: &BTreeSet<PeerId>,
+    height: Height,
+    failures: u32,
+) -> Option<PeerId> {
+    if failures % 4 == 1 && !keepers.is_empty() {
+        return keepers.iter().nth((failures / 4) as usize % keepers.len()).copied();
+    }
+    let failures = if keepers.is_empty() { failures } else { failures - (failures + 2) / 4 };
     signers.retain(|peer| *peer != fx.me);
     let first = height as usize % signers.len().max(1);
     signers.rotate_left(first);
@@ -129,6 +140,8 @@ pub(crate) struct Indexer {
     forlorn: BTreeSet<(Millis, Chore)>,
     running: usize,
     asked: BTreeMap<Chore, Asked>,
+    /// Peers that last said they have the chain from its start, and so are likely lookup nodes.
+    keepers: BTreeSet<PeerId>,
 }
 
 impl Indexer {
@@ -151,6 +164,12 @@ impl Indexer {
     pub(crate) fn add(&mut self, fx: &mut Effects, chore: Chore, spent: Vec<Hash>) {
         fx.write(Write::put(Table::Chores, key::shard(chore.0, chore.1), &spent));
         self.enqueue(fx.now, chore, spent);
+    }
+
+    /// Notes that `peer` says it has every block from `first` on.
+    pub(crate) fn note_history(&mut self, fx: &Effects, peer: PeerId, first: Height) {
+        self.keepers.insert(peer);
+        self.keepers.retain(|keeper| fx.reaches(keeper) && (*keeper != peer || first == 0));
     }
 
     /// The height up to which nothing is left to do.
@@ -200,7 +219,7 @@ impl Indexer {
             }
             Indexed::Missing { epoch, digests, signers } => {
                 let given_up = if task.failures >= PATIENCE { std::mem::take(&mut task.spent) } else { Vec::new() };
-                match whom_to_ask(fx, signers, chore.0, task.failures) {
+                match whom_to_ask(fx, signers, &self.keepers, chore.0, task.failures) {
                     Some(peer) => {
                         let until = fx.now + 2 * FIRST_RETRY * Millis::from(1 + task.failures.min(8));
                         self.asked

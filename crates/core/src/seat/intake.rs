@@ -7,10 +7,13 @@ use sherd_shard::{Batch, Selection};
 
 use super::pacing::{AMPLE_BLOCK, Pacer};
 use crate::effects::Effects;
+use crate::entry::MAX_LINGER;
 
 /// A multiplication gains little from being larger than this, so a queue this long does not wait.
 pub const FULL_JOB: usize = 6_144;
 const MAX_JOBS: usize = 8;
+/// Entry nodes under load send more often than this, so a pause this long means that waiting would gather nothing.
+const LULL: Millis = 3 * MAX_LINGER;
 
 pub(crate) struct Unchecked {
     pub(crate) batch: Batch,
@@ -50,6 +53,7 @@ struct Line {
     transfers: usize,
     by_peer: FastMap<PeerId, usize>,
     oldest: Millis,
+    newest: Millis,
 }
 
 impl Line {
@@ -100,6 +104,7 @@ impl Intake {
         if line.batches.is_empty() {
             line.oldest = now;
         }
+        line.newest = now;
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
         line.transfers += unchecked.transfers;
@@ -136,10 +141,16 @@ impl Intake {
         }
         let gathered = self.forwarded.transfers >= AMPLE_BLOCK / 2;
         let seal_at = if gathered { 0 } else { pacer.entered_at().max(self.gathering_since) + rest * 3 / 4 };
-        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at) {
+        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at.min(self.forwarded.newest + LULL)) {
             (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
             fx.run(CheckBatches { committee, batches: self.forwarded.take() });
         }
+    }
+
+    /// When the flow of transfers counts as having stopped, if none is left to check.
+    pub(super) fn lull_at(&self) -> Option<Millis> {
+        let drained = self.jobs == 0 && self.forwarded.transfers + self.sealed.transfers == 0;
+        drained.then(|| self.forwarded.newest.max(self.sealed.newest) + LULL)
     }
 
     fn is_due(&self, fx: &mut Effects, line: &Line, time: Millis) -> bool {

@@ -136,3 +136,17 @@ fn a_lookup_fills_the_gap_that_an_outage_left() {
         transfers.map(|it| (world.hosts()[lookup].archive().locate(&it.id()), world.referee().location(&it.id())));
     assert!(located.inspect(|(found, truth)| assert_eq!(*found, Ok(*truth))).count() > 150);
 }
+
+#[test]
+fn a_new_lookup_finds_the_one_other_lookup_among_many_peers_that_have_pruned() {
+    let mut blueprint = Blueprint::local(4, 4, 7);
+    blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
+    blueprint.hosts.push(HostSpec::lookup());
+    let mut world = World::new(blueprint);
+    load(&mut world, 10_000);
+    let (lookup, height) = (world.add_host(HostSpec::lookup()), world.ledger().height());
+    assert!(
+        world.run_until(15_000, |world| world.hosts()[lookup].view().is_some_and(|view| view.indexed_height >= height))
+    );
+    assert!(!used_a_snapshot(&world, lookup));
+}

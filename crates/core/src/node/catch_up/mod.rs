@@ -157,6 +157,7 @@ impl Node {
     }
 
     pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
+        self.indexer.note_history(&self.fx, peer, first);
         let (before, transfers_before) = (self.chain.ledger.height(), self.chain.ledger.header().total_transfers);
         if self.catch_up.is_blind()
             || self.catch_up.snapshot_progress().is_some()

@@ -160,9 +160,14 @@ impl ShardSeat {
     fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger) -> bool {
         // An epoch's first microblock comes at once, to show that the shard works.
         let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
-        let wait =
-            if self.is_runnable(ledger) { self.pacer.wait(&self.replica, self.pool.pending()).min(idle) } else { idle };
-        self.chain.has_room() && fx.reached(self.pacer.entered_at() + wait)
+        let mut due_at = self.pacer.entered_at() + idle;
+        if self.is_runnable(ledger) {
+            due_at = due_at.min(self.pacer.entered_at() + self.pacer.wait(&self.replica, self.pool.pending()));
+            // The end of a burst does not wait out a rest that was meant to gather more.
+            let lull_at = self.intake.lull_at().filter(|_| self.replica.leader() == self.replica.me());
+            due_at = lull_at.map_or(due_at, |lull_at| due_at.min(lull_at));
+        }
+        self.chain.has_room() && fx.reached(due_at)
     }
 
     fn judge(&mut self, fx: &mut Effects, ledger: &Ledger) -> Option<PeerId> {
