@@ -16,7 +16,7 @@ pub const AMPLE_BLOCK: usize = 4_096;
 
 /// The longest rest after a block of this many transfers. With a square root, it settles in proportion to the load.
 pub fn pace(transfers: u32) -> Millis {
-    MAX_PACE.min((800 * Millis::from(transfers.saturating_sub(8))).isqrt())
+    MAX_PACE.min((6_400 * Millis::from(transfers.saturating_sub(8))).isqrt())
 }
 
 #[derive(Default)]
