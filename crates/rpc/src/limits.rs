@@ -8,8 +8,6 @@ pub const MAX_CONNECTIONS: usize = 512;
 pub const MAX_REQUEST_BYTES: usize = 2 << 20;
 /// Calls in a batch.
 pub const MAX_BATCH: usize = 2_000;
-/// Transfers that wait for their signatures to be checked: a second or two of work.
-pub const MAX_UNCHECKED: usize = 32_768;
 /// Bytes of results in one reply.
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 /// Bytes of large replies that all clients together have yet to read.

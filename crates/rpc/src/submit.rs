@@ -13,7 +13,6 @@ use sherd_shard::{Rejection, Standing};
 use crate::api::Api;
 use crate::envelope::Answer;
 use crate::fault::Fault;
-use crate::limits::MAX_UNCHECKED;
 use crate::params::Params;
 use crate::{ethereum, zilliqa};
 
@@ -106,9 +105,6 @@ pub(crate) async fn submit(api: &Arc<Api>, offers: Vec<Offer>) -> Vec<Answer> {
 }
 
 async fn decide(api: &Arc<Api>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
-    if api.crowd.under_way.load(Relaxed) >= MAX_UNCHECKED {
-        return Ok(offers.iter().map(|_| Err(Denial::Rejected(Rejection::PoolFull))).collect());
-    }
     let turned_away = if api.crowd.is_dense.load(Relaxed) { turn_away(api, &mut offers).await? } else { Vec::new() };
     let _counted = UnderWay::new(&api.crowd, offers.len());
     let mut outcomes = if offers.is_empty() { Vec::new() } else { admit(api, offers).await? };
