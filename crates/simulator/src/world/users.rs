@@ -1,5 +1,6 @@
 //! Users: they submit transfers, and hold the network to each one that a node accepted.
 
+use sherd_core::Location;
 use sherd_core::{Event, Status};
 use sherd_primitives::{Millis, Transfer};
 use sherd_shard::{Rejection, Standing};
@@ -76,14 +77,27 @@ impl World {
         matches!(found, Some((_, Standing::Pending | Standing::Gapped)))
     }
 
-    /// An entry node must locate a final transfer, unless it has pruned or skipped that block, or dropped it unfunded.
+    /// Whether some honest host still stores the transfer at `location`.
+    fn anyone_has_body(&self, Location { height, position }: Location) -> bool {
+        let rules = &self.ledger().genesis().transfers;
+        (0..self.hosts.len()).filter(|&host| self.is_honest(host)).any(|host| {
+            let archive = self.hosts[host].archive();
+            let block = archive.block(height).expect("the disk reads");
+            block.is_some_and(|block| {
+                archive.transfers(&block.block, position..position + 1, rules).expect("the disk reads").is_some()
+            })
+        })
+    }
+
+    /// An entry node must locate a final transfer, unless it has pruned or skipped that block, every honest host has
+    /// pruned the body, or it dropped the transfer unfunded.
     fn untold(&self) -> Option<String> {
         self.referee.spent_promises().find_map(|promise @ Promise { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
             let (is_held, view) = (self.is_held(promise), host.view()?);
             let (told, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
-            let is_gone = truth.is_some_and(|truth| truth.height < view.first_height);
-            let is_forgotten = told.is_none() && (is_gone || self.referee.was_once_unfunded(&id));
+            let is_gone = |truth: Location| truth.height < view.first_height || !self.anyone_has_body(truth);
+            let is_forgotten = told.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));
             (is_held || (told != truth && !is_forgotten)).then(|| {
                 format!("host {entry} has transfer {id} at {told:?} (pending: {is_held}), though it is at {truth:?}")
             })
