@@ -30,6 +30,8 @@ pub(crate) type Chore = (Height, u16);
 pub(crate) struct IndexBlock {
     pub(crate) chore: Chore,
     head: Head,
+    /// Index the batches at hand even though others are missing.
+    salvage: bool,
 }
 
 pub(crate) enum Indexed {
@@ -65,7 +67,7 @@ impl IndexBlock {
                 }
                 position += selection.applied.count() as u32;
             }
-            if !digests.is_empty() {
+            if !digests.is_empty() && !self.salvage {
                 let members = archive
                     .epoch(epoch)?
                     .and_then(|record| record.roster.serving_shards().into_iter().nth(shard.into()));
@@ -98,6 +100,13 @@ impl IndexBlock {
 struct Task {
     spent: Vec<Hash>,
     failures: u32,
+}
+
+impl Task {
+    /// Once, when patience runs out, what did come is indexed without waiting for the rest.
+    fn is_salvaging(&self) -> bool {
+        self.failures == PATIENCE
+    }
 }
 
 struct Asked {
@@ -192,7 +201,8 @@ impl Indexer {
             {
                 line.pop_first();
                 self.running += 1;
-                fx.run(IndexBlock { chore, head: head.clone() });
+                let salvage = self.tasks.get(&chore).is_some_and(Task::is_salvaging);
+                fx.run(IndexBlock { chore, head: head.clone(), salvage });
             }
         }
     }
@@ -211,6 +221,11 @@ impl Indexer {
         self.running -= 1;
         let Some(task) = self.tasks.get_mut(&chore) else { return Vec::new() };
         match indexed {
+            Indexed::Done { writes, .. } if task.is_salvaging() => {
+                fx.write_all(writes);
+                self.retry(fx.now, chore, true);
+                Vec::new()
+            }
             Indexed::Done { writes, lost } => {
                 fx.write_all(writes);
                 fx.write(Write::Delete(Table::Chores, key::shard(chore.0, chore.1)));

@@ -1,7 +1,6 @@
 //! Users: they submit transfers, and hold the network to each one that a node accepted.
 
-use sherd_core::Location;
-use sherd_core::{Event, Status};
+use sherd_core::{Event, Location, Status};
 use sherd_primitives::{Millis, Transfer};
 use sherd_shard::{Rejection, Standing};
 
