@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use sherd_directory::Ledger;
-use sherd_primitives::{Hash, Millis, Transfer};
+use sherd_primitives::{Committee, Hash, Millis, Transfer};
 use sherd_shard::{Admission, Batch, DropReason, Outbox, OutboxLimits, Parcel, Rejection, Routes, VerifiedMicroblock};
 
 use crate::disk::key;
 use crate::effects::Effects;
+use crate::seat::AMPLE_BLOCK;
 use crate::{Action, Archive, Message, StoreError, Table, Write};
 
 const REVIEW_EVERY: Millis = 250;
@@ -16,12 +17,21 @@ const REVIEW_EVERY: Millis = 250;
 const OWNER_TERM: Millis = 30_000;
 /// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.
 pub const MAX_LINGER: Millis = 40;
+/// S7: while this machine has a backlog, they gather for this long each, up to a limit or an ample microblock.
+/// Rounds that would compete with the backlog are then few, and all shards take theirs together.
+const HOLD_PER_TRANSFER: Millis = 64;
+const MAX_HOLD: Millis = 2_000;
+/// A backlog counts as lasting through a pause this long, in which its clients send their next requests.
+const BACKLOG_PAUSE: Millis = 2 * MAX_LINGER;
 
 pub(crate) struct Entry {
     outbox: Outbox,
     next_page: u64,
     dispatched_at: Millis,
     review_at: Millis,
+    backlog_until: Millis,
+    /// When the oldest of the transfers that could be sent became ready.
+    ready_since: Option<Millis>,
 }
 
 impl Entry {
@@ -54,7 +64,7 @@ impl Entry {
             true
         })?;
         drops.into_values().for_each(|(transfer, reason)| outbox.restore_drop(transfer, reason));
-        Ok(Self { outbox, next_page, dispatched_at: 0, review_at: 0 })
+        Ok(Self { outbox, next_page, dispatched_at: 0, review_at: 0, backlog_until: 0, ready_since: None })
     }
 
     pub(crate) fn outbox(&self) -> &Outbox {
@@ -90,6 +100,10 @@ impl Entry {
         fx.counters.refused += answers.iter().filter(|answer| answer.is_err()).count() as u64;
         self.save_drops(fx);
         fx.act(Action::Answer(ticket, answers));
+    }
+
+    pub(crate) fn on_backlog(&mut self, now: Millis) {
+        self.backlog_until = now + BACKLOG_PAUSE;
     }
 
     fn save_drops(&mut self, fx: &mut Effects) {
@@ -130,35 +144,50 @@ impl Entry {
     }
 
     pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        let review = !self.outbox.is_empty() && fx.reached(self.review_at);
-        let linger = MAX_LINGER.min(self.outbox.in_flight() as Millis / 32);
-        if review || (self.outbox.can_dispatch() && fx.reached(self.dispatched_at + linger)) {
-            let shards = &ledger.committees().shards;
-            // With few of a shard connected, the rest are more likely not dialled yet than dead.
-            let reach = |shard: &std::sync::Arc<sherd_primitives::Committee>| {
-                let known = fx.reaches_quorum(shard);
-                shard.peers().map(|peer| !known || fx.reaches(&peer)).collect()
-            };
-            let reachable: Vec<_> = shards.iter().map(reach).collect();
-            let routes = Routes { reachable: &reachable, rotation: ledger.agenda().time / OWNER_TERM };
-            if review {
-                self.review_at = fx.now + REVIEW_EVERY;
-                fx.reached(self.review_at);
-                self.outbox.review(fx.now, &routes, |address| ledger.account(address));
-            }
+        let rotation = ledger.agenda().time / OWNER_TERM;
+        let spread = u16::from_be_bytes([fx.me.0[0], fx.me.0[1]]);
+        if !self.outbox.is_empty() && fx.reached(self.review_at) {
+            self.review_at = fx.now + REVIEW_EVERY;
+            fx.reached(self.review_at);
+            let routes = Routes { reachable: &reachable(fx, ledger), rotation, spread };
+            self.outbox.review(fx.now, &routes, |address| ledger.account(address));
+        }
+        if self.send_at(fx.now).is_some_and(|time| fx.reached(time)) {
+            let routes = Routes { reachable: &reachable(fx, ledger), rotation, spread };
             for Parcel { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes) {
-                let shard = &shards[usize::from(shard)];
+                let shard = &ledger.committees().shards[usize::from(shard)];
                 for part in transfers.chunks(Batch::MAX_TRANSFERS) {
                     let message =
                         Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
                     fx.send(shard.member(owner).map(|member| member.identity.peer_id), message);
                 }
-                self.dispatched_at = fx.now;
             }
+            (self.dispatched_at, self.ready_since) = (fx.now, None);
         }
         self.save_drops(fx);
         fx.write_all(
             self.outbox.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
         );
     }
+
+    /// When to send what is ready, if anything is.
+    fn send_at(&mut self, now: Millis) -> Option<Millis> {
+        self.ready_since = self.outbox.can_dispatch().then(|| self.ready_since.unwrap_or(now));
+        let hold = match self.outbox.most_unsent() {
+            AMPLE_BLOCK.. => 0,
+            unsent => MAX_HOLD.min(HOLD_PER_TRANSFER * unsent as Millis),
+        };
+        let linger = MAX_LINGER.min(self.outbox.in_flight() as Millis / 32);
+        Some(self.backlog_until.min(self.ready_since? + hold).max(self.dispatched_at + linger))
+    }
+}
+
+/// For each shard, whether each member is worth sending to.
+fn reachable(fx: &Effects, ledger: &Ledger) -> Vec<Vec<bool>> {
+    let members = |shard: &Committee| {
+        // With few of a shard connected, the rest are more likely not dialled yet than dead.
+        let known = fx.reaches_quorum(shard);
+        shard.peers().map(|peer| !known || fx.reaches(&peer)).collect()
+    };
+    ledger.committees().shards.iter().map(|shard| members(shard)).collect()
 }

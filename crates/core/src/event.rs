@@ -30,6 +30,8 @@ pub enum Event {
     Gossip(u64, PeerId, Gossip),
     /// Transfers from users, each checked singly already. The number comes back in [`Action::Answer`].
     Submit(u64, Vec<Transfer>),
+    /// Users' transfers are queuing for their first check, so this machine is at its limit. Repeat it while that lasts.
+    Backlog,
     /// The miner found a nonce for the latest [`Action::Mine`], or for one before.
     Solved(u64),
     /// A [`Job`] finished.

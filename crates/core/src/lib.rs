@@ -30,7 +30,7 @@ pub use indexer::MAX_CHORES;
 pub use job::{Job, Outcome};
 pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
-pub use seat::{AMPLE_BLOCK, FULL_JOB, pace};
+pub use seat::{AMPLE_BLOCK, FULL_JOB, GATHERING, pace};
 pub use status::{Counters, SeatStatus, Status};
 pub use sync::REPLY_BYTES;
 pub use view::View;

@@ -2,6 +2,7 @@
 //!
 //! The argument is the tree's size: `cargo bench -p sherd-directory --bench state -- 5000000`.
 
+use std::convert::Infallible;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -19,8 +20,10 @@ fn address(number: u64) -> Address {
     Address(bytes)
 }
 
-fn credited(account: Option<Account>) -> Account {
-    Account { balance: Amount(account.map_or(0, |account| account.balance.0) + 1), nonce: 0 }
+fn credit(tree: &StateTree, accounts: &[(Address, ())]) -> StateTree {
+    let credited = |(): &(), account: Account| Account { balance: Amount(account.balance.0 + 1), ..account };
+    let Ok((tree, _)) = tree.update(accounts, |change, account| Ok::<_, Infallible>(credited(change, account)));
+    tree
 }
 
 fn timed<T>(run: impl FnOnce() -> T) -> (T, Duration) {
@@ -42,7 +45,7 @@ fn apply_blocks(tree: &mut StateTree, rng: &mut ChaCha8Rng, blocks: usize, new: 
         let numbers = (len..len + new).chain((0..old).map(|_| rng.random_range(0..len)));
         let changes: Vec<_> = numbers.map(|number| (address(number), ())).collect();
         let ((), time) = timed(|| {
-            *tree = tree.update(&changes, |_, account| credited(account));
+            *tree = credit(tree, &changes);
             black_box(tree.root());
         });
         time / changes.len() as u32
@@ -60,13 +63,14 @@ fn main() {
     let numbers: Vec<_> = (0..size).map(|number| (address(number), ())).collect();
     let before = resident_bytes();
     for block in numbers.chunks(5000) {
-        tree = tree.update(block, |_, account| credited(account));
+        tree = credit(&tree, block);
     }
     if let Some((before, after)) = before.zip(resident_bytes()) {
         println!("  memory: {} bytes an account", after.saturating_sub(before) / tree.len());
     }
 
-    let accounts = numbers.into_iter().map(|(address, ())| (address, credited(None))).collect();
+    let accounts =
+        numbers.into_iter().map(|(address, ())| (address, Account { balance: Amount(1), nonce: 0 })).collect();
     let (built, time) = timed(|| StateTree::from_accounts(accounts));
     assert_eq!(built.root(), tree.root());
     drop(built);
@@ -75,4 +79,6 @@ fn main() {
     let mut rng = ChaCha8Rng::seed_from_u64(size);
     apply_blocks(&mut tree, &mut rng, 2001, 1, 1);
     apply_blocks(&mut tree, &mut rng, 21, 3000, 2000);
+    // Large enough to be shared among the cores. RAYON_NUM_THREADS=1 shows what that gains.
+    apply_blocks(&mut tree, &mut rng, 5, 0, 100_000);
 }

@@ -3,7 +3,7 @@
 //! So a captured shard can neither mint nor touch another range. An invalid delta ends that shard's run.
 
 use sherd_primitives::{Account, Address, Amount};
-use sherd_shard::{DeltaError, VerifiedMicroblock};
+use sherd_shard::{Credit, Debit, DeltaError, VerifiedMicroblock};
 
 use crate::{FinalBody, Ledger, Payout, StateTree};
 
@@ -19,31 +19,39 @@ pub enum MergeError {
 }
 
 impl Ledger {
-    /// Checks that `microblock` may follow `run`, the microblocks of its shard that the same block merges before it.
-    pub fn check_merge(&self, run: &[VerifiedMicroblock], microblock: &VerifiedMicroblock) -> Result<(), MergeError> {
+    /// Checks that `microblock` is the child of `run`, the microblocks of its shard that the same block merges before it.
+    pub(crate) fn check_link(
+        &self,
+        run: &[VerifiedMicroblock],
+        microblock: &VerifiedMicroblock,
+    ) -> Result<(), MergeError> {
         let header = &microblock.header;
         let merged = self.next_microblock(header.shard).ok_or(MergeError::NotNext)?;
         let next = run.last().map_or(merged, |last| (last.header.height + 1, last.id().hash));
-        if header.epoch != self.epoch() || (header.height, header.parent) != next {
-            return Err(MergeError::NotNext);
-        }
-        // Credits from other shards in this same block do not count: the shard cannot have known of them.
-        for debit in &microblock.delta.debits {
-            let after = |account, earlier: &VerifiedMicroblock| earlier.delta.effect_on(&debit.address, account);
-            debit.apply(run.iter().fold(self.account(&debit.address), after))?;
-        }
-        Ok(())
+        let follows = header.epoch == self.epoch() && (header.height, header.parent) == next;
+        if follows { Ok(()) } else { Err(MergeError::NotNext) }
     }
 
-    /// Chooses what the next block merges from each shard's known `chains`. Shards take turns, so none crowds out another.
-    pub fn choose_microblocks(&self, chains: &[Vec<VerifiedMicroblock>]) -> Vec<VerifiedMicroblock> {
+    /// As much of one shard's `chain` as the next block could merge. It reads every sender, so it is for suspects.
+    pub fn mergeable<'a>(&self, chain: &'a [VerifiedMicroblock]) -> &'a [VerifiedMicroblock] {
+        let fits = |at: &usize| {
+            let (run, next) = (&chain[..*at], &chain[*at]);
+            let covered = |debit: &Debit| {
+                let after = |account, earlier: &VerifiedMicroblock| earlier.delta.effect_on(&debit.address, account);
+                debit.apply(run.iter().fold(self.account(&debit.address), after)).is_ok()
+            };
+            self.check_link(run, next).is_ok() && next.delta.debits.iter().all(covered)
+        };
+        &chain[..(0..chain.len()).take_while(fits).count()]
+    }
+
+    /// Takes as much of each shard's chain as one block holds. Shards take turns, so none crowds out another.
+    pub(crate) fn fill_block(&self, chains: &[&[VerifiedMicroblock]]) -> Vec<VerifiedMicroblock> {
         let (mut taken, mut count, mut transfers) = (vec![0; chains.len()], 0, 0);
-        for lap in 0..chains.iter().map(Vec::len).max().unwrap_or(0) {
+        for lap in 0..chains.iter().map(|chain| chain.len()).max().unwrap_or(0) {
             for shard in (0..chains.len()).map(|at| (at + self.height() as usize) % chains.len()) {
                 let Some(next) = chains[shard].get(lap).filter(|_| taken[shard] == lap) else { continue };
-                let fits =
-                    count < FinalBody::MAX_MICROBLOCKS && transfers + next.transfers() <= FinalBody::MAX_TRANSFERS;
-                if fits && self.check_merge(&chains[shard][..lap], next).is_ok() {
+                if count < FinalBody::MAX_MICROBLOCKS && transfers + next.transfers() <= FinalBody::MAX_TRANSFERS {
                     (taken[shard], count, transfers) = (lap + 1, count + 1, transfers + next.transfers());
                 }
             }
@@ -52,46 +60,39 @@ impl Ledger {
     }
 }
 
-/// What one block does to one account.
-#[derive(Clone, Copy, Default)]
-struct Change {
-    gained: Amount,
-    spent: Amount,
-    nonce: u64,
+/// One step in an account's part of a block.
+enum Change<'a> {
+    Debit(&'a Debit),
+    Credit(&'a Amount),
 }
 
-/// Applies checked microblocks and payouts in one walk of the tree. Also returns the accounts changed, sorted.
+/// Checks and applies linked microblocks of `shards` shards, and payouts, in one walk of the tree.
+///
+/// Also returns the accounts changed.
 pub(crate) fn apply(
     state: &StateTree,
+    shards: usize,
     microblocks: &[VerifiedMicroblock],
     payouts: &[Payout],
-) -> (StateTree, Vec<(Address, Account)>) {
-    let gain = |address, gained| (address, Change { gained, ..Change::default() });
-    let mut changes: Vec<_> = payouts.iter().map(|payout| gain(payout.to, payout.amount)).collect();
-    for delta in microblocks.iter().map(|microblock| &microblock.delta) {
-        let debits = delta.debits.iter();
-        changes.extend(debits.map(|debit| {
-            (debit.address, Change { gained: Amount::ZERO, spent: debit.amount, nonce: debit.new_nonce })
-        }));
-        changes.extend(delta.credits.iter().map(|credit| gain(credit.address, credit.amount)));
-    }
-    // The stable sort merges the runs that are sorted already.
-    changes.sort_by_key(|(address, _)| *address);
-    // Turnover within one block can exceed the supply, but the balance that results cannot, so wrapping sums are exact.
-    changes.dedup_by(|(address, later), (kept_address, kept)| {
-        if address == kept_address {
-            kept.gained.0 = kept.gained.0.wrapping_add(later.gained.0);
-            kept.spent.0 = kept.spent.0.wrapping_add(later.spent.0);
-            kept.nonce = kept.nonce.max(later.nonce);
+) -> Result<(StateTree, Vec<(Address, Account)>), MergeError> {
+    let steps = microblocks.iter().map(|microblock| microblock.delta.debits.len() + microblock.delta.credits.len());
+    let mut changes = Vec::with_capacity(steps.sum::<usize>() + payouts.len());
+    // A shard may spend what its own earlier microblocks credited. It cannot have known of any other credit in this
+    // block, so those come after every debit.
+    let mut later: Vec<_> = payouts.iter().map(|payout| (payout.to, Change::Credit(&payout.amount))).collect();
+    for run in microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
+        for (at, microblock) in run.iter().enumerate() {
+            changes.extend(microblock.delta.debits.iter().map(|debit| (debit.address, Change::Debit(debit))));
+            for Credit { address, amount } in &microblock.delta.credits {
+                let spendable = at + 1 < run.len() && address.is_in_shard(microblock.header.shard, shards);
+                if spendable { &mut changes } else { &mut later }.push((*address, Change::Credit(amount)));
+            }
         }
-        address == kept_address
-    });
-    let mut changed: Vec<_> = changes.iter().map(|(address, _)| (*address, Account::default())).collect();
-    let state = state.update(&changes, |at, before| {
-        let (before, change) = (before.unwrap_or_default(), changes[at].1);
-        let balance = Amount(before.balance.0.wrapping_add(change.gained.0).wrapping_sub(change.spent.0));
-        changed[at].1 = Account { balance, nonce: before.nonce.max(change.nonce) };
-        changed[at].1
-    });
-    (state, changed)
+    }
+    changes.append(&mut later);
+    // Every delta conserves coins, so a sum saturates only in a block that some debit fails.
+    Ok(state.update(&changes, |change, account| match change {
+        Change::Debit(debit) => debit.apply(account),
+        Change::Credit(amount) => Ok(Account { balance: account.balance.saturating_add(**amount), ..account }),
+    })?)
 }

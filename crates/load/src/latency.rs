@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
-use crate::submit::{REFUSAL_PAUSE, Submitter, sleep_until};
+use crate::submit::{Submitter, pause_if_refused, sleep_until};
 use crate::workload::Request;
 use crate::{Latency, Measurement, Options, Progress};
 
@@ -22,7 +22,7 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
         let jitter = f64::from(getrandom::u32()?) / f64::from(u32::MAX) * request.indices.len() as f64;
         let due = start + Duration::from_secs_f64((request.indices.start as f64 + jitter) / rate);
         sleep_until(due);
-        submitter.submit(request, |_| thread::sleep(REFUSAL_PAUSE))?;
+        submitter.submit(request, pause_if_refused)?;
         wait_until_final(submitter, request)?;
         let (sample, mut samples) = (due.elapsed(), samples.lock());
         samples.push(sample);

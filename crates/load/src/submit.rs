@@ -1,5 +1,6 @@
 //! Hands signed transfers to the endpoint. One that was acknowledged is never sent again: the node answers for it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sherd_client::{Batch, Call, Fault};
@@ -18,7 +20,7 @@ use crate::endpoint::{Endpoint, is_busy, is_overloaded};
 use crate::workload::{Request, Signed};
 
 /// How long refused transfers wait before they are offered again, unless a rate says when.
-pub(crate) const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
+const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
 
 /// What either API answers to a transfer that it takes.
 #[derive(Deserialize)]
@@ -31,11 +33,28 @@ enum Receipt {
     },
 }
 
+/// Transfers that are yet to be taken, encoded once however often they are refused.
+struct Parcel {
+    indices: Vec<usize>,
+    calls: Vec<Call>,
+    batch: Batch,
+    refused_since: Option<Instant>,
+}
+
+impl Parcel {
+    fn new(transfers: impl Iterator<Item = (usize, Call)>) -> Self {
+        let (indices, calls): (_, Vec<_>) = transfers.unzip();
+        Self { indices, batch: Batch::new(&calls), calls, refused_since: None }
+    }
+}
+
 pub(crate) struct Submitter<'a> {
     pub(crate) endpoint: &'a Endpoint,
     pub(crate) signed: &'a Signed<'a>,
     record: Option<File>,
     next_request: AtomicUsize,
+    /// By their first index, one for each thread that waits.
+    waiting: Mutex<BTreeMap<usize, Parcel>>,
     offered: AtomicU64,
     refusals: AtomicU64,
     failure: OnceLock<anyhow::Error>,
@@ -47,8 +66,9 @@ impl<'a> Submitter<'a> {
             let file = File::options().create(true).append(true).open(path);
             file.with_context(|| format!("cannot write {}", path.display()))
         };
-        let (record, failure) = (record.map(open).transpose()?, OnceLock::new());
-        Ok(Self { endpoint, signed, record, next_request: 0.into(), offered: 0.into(), refusals: 0.into(), failure })
+        let record = record.map(open).transpose()?;
+        let (next_request, waiting, offered, refusals, failure) = Default::default();
+        Ok(Self { endpoint, signed, record, next_request, waiting, offered, refusals, failure })
     }
 
     /// Transfers sent so far, counting each retry.
@@ -80,42 +100,43 @@ impl<'a> Submitter<'a> {
         self.failure.get().map_or(Ok(()), |error| bail!("{error:#}"))
     }
 
-    /// Offers a request's transfers until all are taken. `wait` runs before each retry, with their number.
-    pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize)) -> anyhow::Result<()> {
-        let (mut indices, mut calls): (Vec<_>, _) = (request.indices.clone().collect(), self.signed.calls(request));
-        let mut last_taken = Instant::now();
-        loop {
-            let (mut again, mut doubtful, mut busy) = (Vec::new(), Vec::new(), None);
-            let offered = calls.len();
-            for (refusal, (index, call)) in self.offer(&calls)?.into_iter().zip(indices.into_iter().zip(calls)) {
-                match refusal {
-                    Some(fault) if is_busy(&fault) => {
-                        again.push((index, call));
-                        busy = Some(fault);
-                    }
-                    Some(fault) => doubtful.push((index, fault)),
-                    None => {}
-                }
+    /// Offers a request's transfers until all are taken. `wait` runs before each offer, with its size and whether it
+    /// is a retry.
+    ///
+    /// After a wait the earliest transfers go, whichever thread waited, as a wallet sends a refused transfer again
+    /// before its next. So a request may be finished by another thread, and this one may finish that thread's.
+    pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<()> {
+        let mut parcel = Parcel::new(request.indices.clone().zip(self.signed.calls(request)));
+        for attempt in 0.. {
+            let size = parcel.calls.len();
+            self.waiting.lock().insert(parcel.indices[0], parcel);
+            wait(size, attempt > 0);
+            (_, parcel) = self.waiting.lock().pop_first().expect("each thread takes as many as it leaves");
+
+            let refusals = self.offer(&parcel.batch)?;
+            let busy: Vec<_> = refusals.iter().map(|refusal| refusal.as_ref().filter(|fault| is_busy(fault))).collect();
+            let others = parcel.indices.iter().zip(&refusals).zip(&busy).filter(|(_, busy)| busy.is_none());
+            self.excuse(others.filter_map(|((index, refusal), _)| Some((*index, refusal.clone()?))).collect())?;
+            let count = busy.iter().flatten().count();
+            self.refusals.fetch_add(count as u64, Relaxed);
+            let Some(fault) = busy.iter().flatten().next() else { break };
+            if count < busy.len() {
+                let all = parcel.indices.into_iter().zip(parcel.calls).zip(&busy);
+                parcel = Parcel::new(all.filter_map(|(call, busy)| busy.and(Some(call))));
             }
-            self.excuse(doubtful)?;
-            let Some(fault) = busy else { return Ok(()) };
-            self.refusals.fetch_add(again.len() as u64, Relaxed);
-            if again.len() < offered {
-                last_taken = Instant::now();
-            }
-            ensure!(last_taken.elapsed() < self.endpoint.patience, "the endpoint keeps refusing transfers: {fault}");
+            let refused_since = *parcel.refused_since.get_or_insert_with(Instant::now);
+            ensure!(refused_since.elapsed() < self.endpoint.patience, "the endpoint keeps refusing transfers: {fault}");
             self.check()?;
-            wait(again.len());
-            (indices, calls) = again.into_iter().unzip();
         }
+        Ok(())
     }
 
-    /// Sends `calls` once, and gives each one's refusal.
-    fn offer(&self, calls: &[Call]) -> anyhow::Result<Vec<Option<Fault>>> {
+    /// Sends `batch` once, and gives each call's refusal.
+    fn offer(&self, batch: &Batch) -> anyhow::Result<Vec<Option<Fault>>> {
         let Some(mut record) = self.record.as_ref() else {
-            return Ok(self.post::<IgnoredAny>(calls)?.into_iter().map(Result::err).collect());
+            return Ok(self.post::<IgnoredAny>(batch)?.into_iter().map(Result::err).collect());
         };
-        let outcomes = self.post(calls)?;
+        let outcomes = self.post(batch)?;
         let line = |(Receipt::Ethereum(id) | Receipt::Zilliqa { id }): &Receipt| format!("{id}\n");
         // One write appends all the lines, so threads do not mix theirs.
         let lines: String = outcomes.iter().flatten().map(line).collect();
@@ -123,11 +144,11 @@ impl<'a> Submitter<'a> {
         Ok(outcomes.into_iter().map(Result::err).collect())
     }
 
-    fn post<T: serde::de::DeserializeOwned>(&self, calls: &[Call]) -> anyhow::Result<Vec<Result<T, Fault>>> {
-        let (batch, count) = (Batch::new(calls), calls.len() as u64);
+    fn post<T: serde::de::DeserializeOwned>(&self, batch: &Batch) -> anyhow::Result<Vec<Result<T, Fault>>> {
+        let count = batch.len() as u64;
         Ok(self.endpoint.patiently(|rpc| {
             self.offered.fetch_add(count, Relaxed);
-            rpc.batch(&batch).inspect_err(|error| {
+            rpc.batch(batch).inspect_err(|error| {
                 self.refusals.fetch_add(if is_overloaded(error) { count } else { 0 }, Relaxed);
             })
         })?)
@@ -142,6 +163,13 @@ impl<'a> Submitter<'a> {
             ensure!(nonce > workload.nonce(index), "the endpoint refused a transfer: {fault}");
         }
         Ok(())
+    }
+}
+
+/// The `wait` for [`Submitter::submit`] when no rate is set.
+pub(crate) fn pause_if_refused(_size: usize, refused: bool) {
+    if refused {
+        thread::sleep(REFUSAL_PAUSE);
     }
 }
 

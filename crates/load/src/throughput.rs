@@ -11,7 +11,7 @@ use anyhow::ensure;
 use parking_lot::Mutex;
 
 use crate::endpoint::{Endpoint, Quantity};
-use crate::submit::{REFUSAL_PAUSE, Submitter, sleep_until};
+use crate::submit::{Submitter, pause_if_refused, sleep_until};
 use crate::workload::Request;
 use crate::{Measurement, Options, Progress};
 
@@ -58,11 +58,10 @@ impl Run<'_> {
             self.submitter.check()?;
             thread::sleep(POLL_EVERY / 2);
         }
-        let Some(rate) = self.options.rate else {
-            return self.submitter.submit(request, |_| thread::sleep(REFUSAL_PAUSE));
-        };
-        self.keep_pace(rate, request.indices.len());
-        self.submitter.submit(request, |count| self.keep_pace(rate, count))
+        match self.options.rate {
+            Some(rate) => self.submitter.submit(request, |count, _| self.keep_pace(rate, count)),
+            None => self.submitter.submit(request, pause_if_refused),
+        }
     }
 
     fn keep_pace(&self, rate: u32, count: usize) {

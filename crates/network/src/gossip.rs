@@ -1,17 +1,25 @@
 //! Gossipsub, tuned so that a message reaches each node about once, and relayed only after a verdict.
 //!
-//! A publisher sends to all its peers. Each receiver tells its mesh not to send the message (IDONTWANT), and relays
-//! it to those that did not say the same.
+//! A publisher sends to as many of its peers as it can afford. Each receiver tells its mesh not to send the message
+//! (IDONTWANT), and relays it to those that did not say the same.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::time::Duration;
 
-use libp2p::gossipsub::{self, Message, MessageAcceptance, MessageId, RawMessage, TopicHash};
+use bytes::Bytes;
+use libp2p::gossipsub::{self, Message, MessageAcceptance, MessageId, PublishError, RawMessage, TopicHash};
+use rand::seq::IteratorRandom;
 use sherd_primitives::FastMap;
 use tokio::time::Instant;
 
 use crate::{GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
+
+/// The peers that a node relays to, give or take two.
+pub const MESH_PEERS: usize = 4;
+/// What a publisher sends of one message beyond its mesh: a tenth of a second at 1 Gbps.
+/// Its copies share its uplink and so arrive together, which would take seconds for a committee of hundreds.
+pub const PUBLISH_BYTES: usize = 12 << 20;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
@@ -19,8 +27,8 @@ const HISTORY: usize = 8;
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Room for gossipsub's envelope and the control messages that share it.
 const ENVELOPE_BYTES: usize = 64 << 10;
-/// With fewer peers than a Kademlia lookup dials, everyone is connected to everyone.
-const SMALL_NETWORK: usize = libp2p::kad::K_VALUE.get();
+/// A node looks for peers until it has this many, so with fewer it is connected to about everyone.
+const SMALL_NETWORK: usize = crate::dialer::ENOUGH_PEERS;
 /// On a small network the publisher reaches everyone itself, so relaying waits this long to hear who still needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
 const MAX_UNJUDGED_BYTES: usize = 64 << 20;
@@ -75,11 +83,11 @@ pub(crate) fn gossipsub() -> Gossipsub {
         .validate_messages()
         .message_id_fn(content_id)
         .max_transmit_size(MAX_GOSSIP_BYTES + ENVELOPE_BYTES)
-        .flood_publish(true)
+        .flood_publish(false)
         .idontwant_message_size_threshold(0)
         .mesh_outbound_min(1)
         .mesh_n_low(3)
-        .mesh_n(4)
+        .mesh_n(MESH_PEERS)
         .mesh_n_high(6)
         .gossip_lazy(3)
         .heartbeat_initial_delay(HEARTBEAT)
@@ -95,6 +103,22 @@ pub(crate) fn gossipsub() -> Gossipsub {
         gossipsub.subscribe(&gossipsub::IdentTopic::new(topic.name())).expect("no topic is filtered out");
     }
     gossipsub
+}
+
+/// Sends a message to the mesh, and to as many of `peers` as [`PUBLISH_BYTES`] allows.
+pub(crate) fn publish(
+    gossipsub: &mut Gossipsub,
+    peers: impl ExactSizeIterator<Item = libp2p::PeerId>,
+    topic: Topic,
+    bytes: Bytes,
+) -> Result<MessageId, PublishError> {
+    let copies = peers.len().min(PUBLISH_BYTES / bytes.len().max(1));
+    let chosen = peers.sample(&mut rand::rng(), copies);
+    // Gossipsub publishes to its mesh or to everyone, and always to its explicit peers. These are so for one call.
+    chosen.iter().for_each(|peer| gossipsub.add_explicit_peer(peer));
+    let published = gossipsub.publish(TopicHash::from_raw(topic.name()), bytes);
+    chosen.iter().for_each(|peer| gossipsub.remove_explicit_peer(peer));
+    published
 }
 
 struct Received {

@@ -26,6 +26,7 @@ use std::io;
 
 pub use address::{is_dialable, is_loopback};
 use bytes::Bytes;
+pub use gossip::{MESH_PEERS, PUBLISH_BYTES};
 pub use handle::{Network, start};
 pub use libp2p::Multiaddr;
 use sherd_primitives::{Hash, PeerId};

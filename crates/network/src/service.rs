@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use libp2p::gossipsub::{self, PublishError, TopicHash};
+use libp2p::gossipsub::{self, PublishError};
 use libp2p::swarm::SwarmEvent;
 use libp2p::{Multiaddr, identify, ping, relay};
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ use crate::behaviour::{BehaviourEvent, Swarm};
 use crate::contacts::Contacts;
 use crate::dialer::Dialer;
 use crate::frames::End;
-use crate::gossip::Verdicts;
+use crate::gossip::{self, Verdicts};
 use crate::lanes::Broken;
 use crate::outbox::Outbox;
 use crate::penalties::{BAN, Penalties};
@@ -162,7 +162,7 @@ impl Service {
         match command {
             Command::Publish { topic, bytes, .. } => {
                 let size = bytes.len();
-                match gossipsub.publish(TopicHash::from_raw(topic.name()), bytes) {
+                match gossip::publish(gossipsub, self.up.iter().map(|&peer| peer.into()), topic, bytes) {
                     Ok(_) | Err(PublishError::Duplicate) => {}
                     Err(PublishError::NoPeersSubscribedToTopic) => self.shared.counters.drop_sends(1),
                     Err(error) => self.shared.counters.refuse_send(size, &error.to_string()),

@@ -1,7 +1,7 @@
 //! How the rest of the process talks to a running node.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use sherd_core::{Archive, Node, Status, View};
@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     pub(crate) network: Network,
     /// Users whose transfers are between the protocol thread and the disk.
     pub(crate) waiting: Mutex<FastMap<u64, oneshot::Sender<Answers>>>,
+    pub(crate) backlog: Arc<AtomicBool>,
     pub(crate) nonces_tried: Arc<AtomicU64>,
     pub(crate) hash_rate: AtomicU64,
 }
@@ -74,6 +75,11 @@ impl Handle {
         let (answer, answered) = oneshot::channel();
         self.commands.send(Command::Submit(transfers, answer)).await.map_err(|_| Unavailable)?;
         answered.await.map_err(|_| Unavailable)
+    }
+
+    /// A flag for the caller of [`Handle::submit`] to hold up while transfers queue for it. See [`sherd_core::Event::Backlog`].
+    pub fn backlog(&self) -> Arc<AtomicBool> {
+        self.shared.backlog.clone()
     }
 
     /// Waits until all that [`Handle::inspect`] has seen so far is stored. An answer queues behind every earlier step.

@@ -1,6 +1,7 @@
 //! The protocol thread: it gathers events, most urgent first, and steps the core.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -82,6 +83,7 @@ impl Protocol {
         events.extend(std::iter::from_fn(|| self.results.try_recv().ok()));
         let commands: Vec<_> = std::iter::from_fn(|| self.commands.try_recv().ok()).take(COMMANDS_PER_STEP).collect();
         events.extend(commands.into_iter().filter_map(|command| self.obey(command)));
+        events.extend(self.shared.backlog.load(Ordering::Relaxed).then_some(Event::Backlog));
         events
     }
 

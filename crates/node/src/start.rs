@@ -144,8 +144,8 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     let first_view =
         first_actions.iter().find_map(|action| if let Action::Show(view) = action { Some(view.clone()) } else { None });
     let (views, view_watcher) = watch::channel(first_view.expect("a node's first step shows its chain"));
-    let (waiting, nonces_tried, hash_rate) = Default::default();
-    let shared = Arc::new(Shared { genesis, database, network, waiting, nonces_tried, hash_rate });
+    let (waiting, backlog, nonces_tried, hash_rate) = Default::default();
+    let shared = Arc::new(Shared { genesis, database, network, waiting, backlog, nonces_tried, hash_rate });
     let (command_sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
     let (result_sender, results) = mpsc::unbounded_channel();
     let (steps, step_receiver) = std::sync::mpsc::sync_channel(MAX_QUEUED_STEPS);

@@ -7,10 +7,10 @@ use sherd_node::Handle;
 use tokio::sync::Semaphore;
 
 use crate::chain::Chain;
+use crate::crowd::Crowd;
 use crate::limits::MAX_UNREAD_BYTES;
 use crate::methods::Methods;
 use crate::news::Newsstand;
-use crate::submit::Crowd;
 use crate::threads::Threads;
 
 /// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
@@ -30,11 +30,12 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(node: Handle) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             methods: Methods::new(),
-            checkers: Threads::new("rpc-checker", std::thread::available_parallelism().map_or(1, NonZero::get)),
+            checkers: Threads::new("rpc-checker", cores),
             readers: Threads::new("rpc-reader", READERS),
-            crowd: Crowd::default(),
+            crowd: Crowd::new(cores, node.backlog()),
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
             newsstand: Newsstand::default(),
             node,

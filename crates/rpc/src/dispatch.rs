@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
+use sherd_primitives::Form;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::api::Api;
-use crate::envelope::{Answer, Request, refusal};
+use crate::envelope::{Answer, Call, Request, refusal};
 use crate::ethereum::Subscriptions;
 use crate::fault::{Fault, code};
 use crate::limits::MAX_REPLY_BYTES;
 use crate::methods::{Change, Method, Query, Run};
 use crate::params::Params;
-use crate::submit::{self, Offer};
+use crate::submit::{self, Denial, Offer};
 
 /// Any reply to a batch of transfers is smaller than this, so none is lost to the limit on unread replies.
 const LARGE_REPLY: usize = 1 << 20;
@@ -21,6 +22,7 @@ const LARGE_REPLY: usize = 1 << 20;
 /// What is left to do for one call once the batch's transfers are submitted.
 enum Plan<'a> {
     Submitted,
+    Busy(Form),
     Instant(Query, Params<'a>),
     Subscription(Change, Params<'a>),
     Blocking(Query, &'static Method, &'a RawValue),
@@ -32,18 +34,27 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
         Ok(request) => request,
         Err(fault) => return refusal(&fault).into(),
     };
-    let (mut plans, mut offers) = (Vec::with_capacity(request.calls.len()), Vec::new());
-    for call in &request.calls {
-        let method = call.method.as_ref().map_err(Fault::clone).and_then(|name| api.methods.find(name));
-        plans.push(method.and_then(|method| plan(method, call.params, &mut offers)));
+    let find = |call: &Call| call.method.as_ref().map_err(Fault::clone).and_then(|name| api.methods.find(name));
+    let methods: Vec<_> = request.calls.iter().map(find).collect();
+    let place = api.crowd.join(methods.iter().flatten().filter(|method| matches!(method.run, Run::Submit(_))).count());
+    let (mut plans, mut offers) = (Vec::with_capacity(methods.len()), Vec::new());
+    for (call, method) in request.calls.iter().zip(methods) {
+        plans.push(method.and_then(|method| match method.run {
+            Run::Submit(form) if place.is_none() => Ok(Plan::Busy(form)),
+            _ => plan(method, call.params, &mut offers),
+        }));
     }
-    let mut submitted = submit::submit(api, offers).await.into_iter();
+    let mut submitted = match place {
+        Some(place) => submit::submit(api, place, offers).await.into_iter(),
+        None => Default::default(),
+    };
 
     let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
     for plan in plans {
         let answer = match plan {
             Err(fault) => Err(fault),
             Ok(Plan::Submitted) => submitted.next().expect("each offer is answered"),
+            Ok(Plan::Busy(form)) => submit::answer(form, Err(Denial::Busy)),
             Ok(_) if size > MAX_REPLY_BYTES => Err(Fault::limit(format!(
                 "the reply has reached its limit of {MAX_REPLY_BYTES} bytes; make this call in another request"
             ))),

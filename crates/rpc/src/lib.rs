@@ -9,6 +9,7 @@
 
 mod api;
 mod chain;
+mod crowd;
 mod dispatch;
 mod envelope;
 mod ethereum;

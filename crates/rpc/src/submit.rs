@@ -4,13 +4,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use sherd_node::Unavailable;
 use sherd_primitives::{Form, Hash, Refusal, Transfer, TransferRules, ZilliqaTransfer};
 use sherd_shard::{Rejection, Standing};
 
 use crate::api::Api;
+use crate::crowd::Place;
 use crate::envelope::Answer;
 use crate::fault::Fault;
 use crate::params::Params;
@@ -18,31 +18,6 @@ use crate::{ethereum, zilliqa};
 
 /// With this much room in the pool, batches stop asking about it first.
 const AMPLE_ROOM: usize = 8_192;
-
-/// How hard the pool is pressed. It only saves work: the node decides what fits.
-#[derive(Default)]
-pub(crate) struct Crowd {
-    /// Whether the pool was full a moment ago.
-    is_dense: AtomicBool,
-    /// Offers that were let through and that the node has yet to judge.
-    under_way: AtomicUsize,
-}
-
-/// Counts offers as under way until it is dropped, which also happens when their client hangs up.
-struct UnderWay<'a>(&'a Crowd, usize);
-
-impl<'a> UnderWay<'a> {
-    fn new(crowd: &'a Crowd, offers: usize) -> Self {
-        crowd.under_way.fetch_add(offers, Relaxed);
-        Self(crowd, offers)
-    }
-}
-
-impl Drop for UnderWay<'_> {
-    fn drop(&mut self) {
-        self.0.under_way.fetch_sub(self.1, Relaxed);
-    }
-}
 
 /// A transfer as its sender wrote it.
 pub(crate) enum Offer {
@@ -54,7 +29,11 @@ pub(crate) enum Offer {
 pub(crate) enum Denial {
     Refused(Refusal),
     Rejected(Rejection),
+    /// Too many others wait to be checked, so it was not even read.
+    Busy,
 }
+
+pub(crate) const BUSY: &str = "the node is busy checking transfers; try again shortly";
 
 type Outcome = Result<Hash, Denial>;
 
@@ -88,25 +67,28 @@ impl Offer {
     }
 }
 
+pub(crate) fn answer(form: Form, outcome: Outcome) -> Answer {
+    match form {
+        Form::Zilliqa => zilliqa::answer_offer(outcome),
+        Form::Ethereum => ethereum::answer_offer(outcome),
+    }
+}
+
 /// Answers each offer, in order.
-pub(crate) async fn submit(api: &Arc<Api>, offers: Vec<Offer>) -> Vec<Answer> {
+pub(crate) async fn submit(api: &Arc<Api>, place: Place<'_>, offers: Vec<Offer>) -> Vec<Answer> {
     if offers.is_empty() {
         return Vec::new();
     }
     let forms: Vec<_> = offers.iter().map(Offer::form).collect();
-    let answer = |(form, outcome): (&Form, Outcome)| match form {
-        Form::Zilliqa => zilliqa::answer_offer(outcome),
-        Form::Ethereum => ethereum::answer_offer(outcome),
-    };
-    match decide(api, offers).await {
-        Ok(outcomes) => forms.iter().zip(outcomes).map(answer).collect(),
+    match decide(api, &place, offers).await {
+        Ok(outcomes) => forms.into_iter().zip(outcomes).map(|(form, outcome)| answer(form, outcome)).collect(),
         Err(stopping) => vec![Err(stopping.into()); forms.len()],
     }
 }
 
-async fn decide(api: &Arc<Api>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
-    let turned_away = if api.crowd.is_dense.load(Relaxed) { turn_away(api, &mut offers).await? } else { Vec::new() };
-    let _counted = UnderWay::new(&api.crowd, offers.len());
+async fn decide(api: &Arc<Api>, place: &Place<'_>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
+    let turned_away =
+        if api.crowd.is_pool_full.load(Relaxed) { turn_away(api, place, &mut offers).await? } else { Vec::new() };
     let mut outcomes = if offers.is_empty() { Vec::new() } else { admit(api, offers).await? };
     if turned_away.iter().any(Result::is_ok) {
         // The first copy may still be on its way to the journal, and success promises that it is there.
@@ -117,7 +99,7 @@ async fn decide(api: &Arc<Api>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, 
 }
 
 /// Takes off the offers that the pool has no room for, before their signatures cost anything.
-async fn turn_away(api: &Api, offers: &mut Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
+async fn turn_away(api: &Api, place: &Place<'_>, offers: &mut Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
     let ids: Vec<_> = offers.iter().map(Offer::id).collect();
     let look = api.node.inspect(move |node| {
         let unchecked = |id: &Hash| match node.outbox().find(id) {
@@ -127,8 +109,8 @@ async fn turn_away(api: &Api, offers: &mut Vec<Offer>) -> Result<Vec<Outcome>, U
         (node.outbox().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
     });
     let (room, mut outcomes) = look.await?;
-    let room = room.saturating_sub(api.crowd.under_way.load(Relaxed));
-    api.crowd.is_dense.store(room < AMPLE_ROOM, Relaxed);
+    let room = room.saturating_sub(place.ahead);
+    api.crowd.is_pool_full.store(room < AMPLE_ROOM, Relaxed);
     offers.truncate(room);
     Ok(outcomes.split_off(offers.len()))
 }
@@ -140,7 +122,7 @@ async fn admit(api: &Arc<Api>, offers: Vec<Offer>) -> Result<Vec<Outcome>, Unava
     let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
     let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers).await? };
     if verdicts.contains(&Err(Rejection::PoolFull)) {
-        api.crowd.is_dense.store(true, Relaxed);
+        api.crowd.is_pool_full.store(true, Relaxed);
     }
 
     let (mut verdicts, mut outcomes, mut spent) = (verdicts.into_iter(), Vec::with_capacity(checked.len()), Vec::new());

@@ -72,7 +72,7 @@ impl ShardChain {
         finalised: impl Fn(&Address) -> Account + 'a,
     ) -> impl Fn(&Address) -> Option<Account> + 'a {
         move |address| {
-            let ours = self.shards == 1 || address.shard(self.shards) == self.shard;
+            let ours = address.is_in_shard(self.shard, self.shards);
             let apply = |account, microblock: &VerifiedMicroblock| microblock.delta.effect_on(address, account);
             ours.then(|| self.unmerged.iter().fold(finalised(address), apply))
         }

@@ -94,7 +94,7 @@ impl Delta {
         if taken.is_none() || taken != given {
             return Err(DeltaError::Unbalanced);
         }
-        match self.debits.iter().find(|debit| shards > 1 && debit.address.shard(shards) != shard) {
+        match self.debits.iter().find(|debit| !debit.address.is_in_shard(shard, shards)) {
             Some(debit) => Err(DeltaError::Trespass(debit.address)),
             None => Ok(()),
         }

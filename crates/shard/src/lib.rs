@@ -17,5 +17,7 @@ pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
 pub use execution::Execution;
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use outbox::{Admission, DropReason, ENTRY_WINDOW, Outbox, OutboxLimits, Parcel, Rejection, Routes, Standing};
+pub use outbox::{
+    Admission, DropReason, ENTRY_WINDOW, OWNERS_PER_ENTRY, Outbox, OutboxLimits, Parcel, Rejection, Routes, Standing,
+};
 pub use pool::Pool;

@@ -172,7 +172,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Moves to the ledger after a block, once the records that were written with it prove right.
-    fn adopt(&mut self, Transition { ledger, changed, payouts, .. }: Transition) -> Result<(), Flaw> {
+    fn adopt(&mut self, Transition { ledger, mut changed, payouts, .. }: Transition) -> Result<(), Flaw> {
         self.ledger = ledger;
         let (archive, height) = (self.archive, self.ledger.height());
         require(archive.height_of(&self.ledger.hash())? == Some(height), "the index of blocks is wrong about it")?;
@@ -180,7 +180,11 @@ impl<'a> Replay<'a> {
             require(is_stored(archive, Write::epoch(&self.ledger, payouts))?, "the record of the next epoch is wrong")?;
         }
         if self.head.base_chunks == 0 || height > self.head.base_height {
-            let stored: Vec<_> = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
+            let mut stored: Vec<_> = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
+            // A record's order is no part of the format.
+            for accounts in [&mut stored, &mut changed] {
+                accounts.sort_by_key(|(address, _)| *address);
+            }
             if stored != changed {
                 self.compare(&stored)?;
                 return Err(Flaw("its record of changed accounts does not list the right ones".into()));

@@ -75,7 +75,7 @@ impl Archive<'_> {
         }
         let mut state = StateTree::from_accounts(base);
         self.each(Table::Changes, &[], |_, changed: Vec<(Address, Account)>| {
-            state = state.update(&changed, |at, _| changed[at].1);
+            state = state.with(&changed);
             true
         })?;
         Ok(state)

@@ -121,6 +121,7 @@ impl Node {
                 let syncing = self.is_syncing();
                 self.entry.submit(&mut self.fx, &self.chain.ledger, syncing, ticket, &transfers);
             }
+            Event::Backlog => self.entry.on_backlog(self.fx.now),
             Event::Solved(nonce) => self.mining.on_solved(nonce),
             Event::Done(outcome) => match *outcome.0 {
                 Ok(finding) => self.on_finding(finding),

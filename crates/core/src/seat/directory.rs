@@ -41,7 +41,7 @@ impl DirectorySeat {
             replica,
             signer: signer.clone(),
             executed: Vec::new(),
-            pacer: Pacer::default(),
+            pacer: Pacer::new(timeout),
             unmergeable: Vec::new(),
         })
     }
@@ -54,8 +54,8 @@ impl DirectorySeat {
         self.unmergeable.clear();
         for (shard, _) in (0..).zip(&ledger.agenda().shards).filter(|(_, tip)| tip.merged_at < ledger.agenda().time) {
             let passed_over = microblocks.chain(ledger, shard).next();
-            self.unmergeable
-                .extend(passed_over.filter(|next| ledger.check_merge(&[], next).is_err()).map(|next| next.id().hash));
+            let invalid = passed_over.filter(|next| ledger.mergeable(std::slice::from_ref(next)).is_empty());
+            self.unmergeable.extend(invalid.map(|next| next.id().hash));
         }
     }
 
@@ -95,7 +95,7 @@ impl DirectorySeat {
         })
     }
 
-    fn is_due(&self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks) -> bool {
+    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks) -> bool {
         let (agenda, timing) = (ledger.agenda(), &ledger.genesis().timing);
         // E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
         let brisk = timing.idle_block_ms / 4;
@@ -104,29 +104,38 @@ impl DirectorySeat {
             EpochPhase::Settled => agenda.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
             _ => brisk,
         };
+        // S7: shards pace themselves, so the directory rests only to let them share a block. That is over once each has
+        // had its turn, or one has had two.
+        let runs: Vec<_> = self.runs(ledger, microblocks).map(Iterator::count).collect();
+        let idle_at = self.pacer.entered_at() + idle;
+        if runs.iter().all(|&run| run == 0) {
+            return fx.reached(idle_at);
+        }
+        if !runs.contains(&0) || runs.iter().any(|&run| run > 1) {
+            return true;
+        }
+        let transfers: u32 = self.runs(ledger, microblocks).flatten().map(VerifiedMicroblock::transfers).sum();
+        self.pacer.note_work(fx.now, transfers as usize);
+        fx.reached(self.pacer.rested_at(&self.replica, false).min(idle_at + idle / 2))
+    }
+
+    /// What each shard has waiting.
+    fn runs<'a>(
+        &self,
+        ledger: &Ledger,
+        microblocks: &'a Microblocks,
+    ) -> impl Iterator<Item = impl Iterator<Item = &'a VerifiedMicroblock>> {
         let mergeable = |next: &&VerifiedMicroblock| !self.unmergeable.contains(&next.id().hash);
-        let waiting =
-            (0..agenda.shards.len() as u16).flat_map(|shard| microblocks.chain(ledger, shard).take_while(mergeable));
-        let transfers = waiting.map(|next| next.transfers() as usize).reduce(|sum, more| sum + more);
-        fx.reached(
-            self.pacer.entered_at()
-                + transfers.map_or(idle, |waiting| self.pacer.wait(&self.replica, waiting).min(idle)),
-        )
+        (0..ledger.agenda().shards.len() as u16)
+            .map(move |shard| microblocks.chain(ledger, shard).take_while(mergeable))
     }
 
     fn propose(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks, pending: &Pending) {
-        let chain = |shard| microblocks.chain(ledger, shard).cloned().collect();
-        let merged =
-            ledger.choose_microblocks(&(0..ledger.agenda().shards.len() as u16).map(chain).collect::<Vec<_>>());
+        let chains: Vec<_> = self.runs(ledger, microblocks).map(|run| run.cloned().collect()).collect();
         let (claims, evidence) = pending.choose(ledger);
         let reveal = self.signer.sign(&ledger.reveal_digest());
-        let body = FinalBody {
-            reveal,
-            microblocks: merged.iter().map(|microblock| microblock.id()).collect(),
-            claims,
-            evidence,
-        };
-        match ledger.extend(self.replica.origin(), fx.unix.max(ledger.header().timestamp + 1), body, merged) {
+        let body = FinalBody { reveal, microblocks: Vec::new(), claims, evidence };
+        match ledger.propose(self.replica.origin(), fx.unix.max(ledger.header().timestamp + 1), body, &chains) {
             Ok(transition) => {
                 self.replica.propose(fx.now, transition.block.clone());
                 self.executed.push(transition);

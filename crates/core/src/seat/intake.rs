@@ -10,10 +10,15 @@ use crate::effects::Effects;
 use crate::entry::MAX_LINGER;
 
 /// A multiplication gains little from being larger than this, so a queue this long does not wait.
-pub const FULL_JOB: usize = 6_144;
+pub const FULL_JOB: usize = AMPLE_BLOCK;
 const MAX_JOBS: usize = 8;
 /// Entry nodes under load send more often than this, so a pause this long means that waiting would gather nothing.
 const LULL: Millis = 3 * MAX_LINGER;
+/// A job this large is efficient, so it waits only for the rest of its burst: the messages that follow this closely.
+const FAIR_JOB: usize = 1_024;
+const BURST_GAP: Millis = MAX_LINGER / 2;
+/// The shares of a rest for which an owner gathers transfers, and a member then gathers batches.
+pub const GATHERING: [f64; 2] = [0.625, 0.25];
 
 pub(crate) struct Unchecked {
     pub(crate) batch: Batch,
@@ -85,9 +90,11 @@ pub(super) struct Intake {
     /// Only one such job runs at a time, which keeps each sender's nonces in order.
     checking_forwarded: bool,
     jobs: usize,
+    checked_at: Millis,
     /// Of the batches queued or being checked.
     digests: FastSet<Hash>,
     loads: FastMap<MemberIndex, usize>,
+    waiting: usize,
 }
 
 impl Intake {
@@ -99,6 +106,16 @@ impl Intake {
         self.loads.get(&source).copied().unwrap_or(0)
     }
 
+    /// How many transfers are queued or being checked.
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Whether more is about to reach the pool.
+    pub(super) fn is_checking(&self) -> bool {
+        self.jobs > 0 || self.sealed.transfers > 0
+    }
+
     pub(super) fn push(&mut self, now: Millis, unchecked: Unchecked) {
         let line = if unchecked.digest.is_some() { &mut self.sealed } else { &mut self.forwarded };
         if line.batches.is_empty() {
@@ -107,6 +124,7 @@ impl Intake {
         line.newest = now;
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
+        self.waiting += unchecked.transfers;
         line.transfers += unchecked.transfers;
         *line.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
         line.batches.push(unchecked);
@@ -129,8 +147,8 @@ impl Intake {
     /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
     /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
     pub(super) fn advance(&mut self, fx: &mut Effects, committee: CommitteeId, pacer: &Pacer, awaited: &[Selection]) {
-        let rest = pacer.rest();
-        let check_at = self.sealed.oldest + if awaited.is_empty() { rest / 16 } else { 0 };
+        let [seal_after, check_after] = GATHERING.map(|share| (pacer.rest() as f64 * share) as Millis);
+        let check_at = self.sealed.oldest + if awaited.is_empty() { check_after } else { 0 };
         while self.is_due(fx, &self.sealed, check_at) {
             if self.sealed.transfers > FULL_JOB {
                 let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();
@@ -139,18 +157,19 @@ impl Intake {
             self.jobs += 1;
             fx.run(CheckBatches { committee, batches: self.sealed.take() });
         }
-        let gathered = self.forwarded.transfers >= AMPLE_BLOCK / 2;
-        let seal_at = if gathered { 0 } else { pacer.entered_at().max(self.gathering_since) + rest * 3 / 4 };
-        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at.min(self.forwarded.newest + LULL)) {
+        let pause = if self.forwarded.transfers >= FAIR_JOB { BURST_GAP } else { LULL };
+        let seal_at = (pacer.resting_since().max(self.gathering_since) + seal_after).min(self.forwarded.newest + pause);
+        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at) {
             (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
             fx.run(CheckBatches { committee, batches: self.forwarded.take() });
         }
     }
 
     /// When the flow of transfers counts as having stopped, if none is left to check.
+    ///
+    /// It counts from the last check, since other owners need as long for theirs.
     pub(super) fn lull_at(&self) -> Option<Millis> {
-        let drained = self.jobs == 0 && self.forwarded.transfers + self.sealed.transfers == 0;
-        drained.then(|| self.forwarded.newest.max(self.sealed.newest) + LULL)
+        (self.waiting == 0).then_some(self.checked_at + LULL)
     }
 
     fn is_due(&self, fx: &mut Effects, line: &Line, time: Millis) -> bool {
@@ -158,8 +177,8 @@ impl Intake {
         full || (line.transfers > 0 && self.jobs < 2 && fx.reached(time))
     }
 
-    pub(super) fn on_checked(&mut self, checked: &CheckedBatches) {
-        self.jobs -= 1;
+    pub(super) fn on_checked(&mut self, now: Millis, checked: &CheckedBatches) {
+        (self.jobs, self.checked_at) = (self.jobs - 1, now);
         self.checking_forwarded &= checked.batches.iter().all(|(unchecked, _)| unchecked.digest.is_some());
         checked.batches.iter().for_each(|(unchecked, _)| self.release(unchecked));
     }
@@ -183,5 +202,6 @@ impl Intake {
     fn release(&mut self, unchecked: &Unchecked) {
         unchecked.digest.map(|digest| self.digests.remove(&digest));
         *self.loads.entry(unchecked.source).or_default() -= unchecked.transfers;
+        self.waiting -= unchecked.transfers;
     }
 }

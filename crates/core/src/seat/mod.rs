@@ -10,8 +10,8 @@ use sherd_consensus::{Block, Certificate, Evidence, Output, Replica};
 use sherd_primitives::{Hash, PeerId};
 
 pub(crate) use self::directory::{Decided, DirectorySeat};
-pub use self::intake::FULL_JOB;
 pub(crate) use self::intake::{CheckBatches, CheckedBatches};
+pub use self::intake::{FULL_JOB, GATHERING};
 pub use self::pacing::{AMPLE_BLOCK, pace};
 pub(crate) use self::shard::ShardSeat;
 use crate::disk::key;

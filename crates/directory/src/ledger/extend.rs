@@ -28,6 +28,24 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
 }
 
 impl Ledger {
+    /// Makes the next block from `body` and as much as it can merge of each shard's known `chains`.
+    pub fn propose(
+        &self,
+        origin: Origin,
+        timestamp: Millis,
+        body: FinalBody,
+        chains: &[Vec<VerifiedMicroblock>],
+    ) -> Result<Transition, BlockError> {
+        let attempt = |chains: Vec<_>| {
+            let merged = self.fill_block(&chains);
+            let microblocks = merged.iter().map(VerifiedMicroblock::id).collect();
+            self.extend(origin.clone(), timestamp, FinalBody { microblocks, ..body.clone() }, merged)
+        };
+        // Only a captured shard certifies an invalid delta, so they are not looked for until one shows.
+        attempt(chains.iter().map(Vec::as_slice).collect())
+            .or_else(|_| attempt(chains.iter().map(|chain| self.mergeable(chain)).collect()))
+    }
+
     /// Makes the next block from what its proposer chose. [`Ledger::check_signatures`] checks the rest.
     pub fn extend(
         &self,
@@ -55,7 +73,7 @@ impl Ledger {
             agenda.retarget(&self.genesis);
             agenda.begin_epoch(height, roster, &committees);
         }
-        let (state, changed) = merge::apply(&self.state, &microblocks, &payouts);
+        let (state, changed) = merge::apply(&self.state, self.committees.shards.len(), &microblocks, &payouts)?;
         let header = FinalHeader {
             height,
             epoch: self.epoch(),
@@ -127,7 +145,7 @@ impl Ledger {
         require(transfers <= FinalBody::MAX_TRANSFERS, "it merges too many transfers")?;
         for run in microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
             for (at, microblock) in run.iter().enumerate() {
-                self.check_merge(&run[..at], microblock)?;
+                self.check_link(&run[..at], microblock)?;
                 let shard = usize::from(microblock.header.shard);
                 let tip = &mut agenda.shards[shard];
                 tip.rota.advance(&self.committees.shards[shard], microblock.id().hash, &microblock.header.origin);

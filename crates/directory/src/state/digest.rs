@@ -40,11 +40,15 @@ pub(super) fn pack(address: &Address, account: Account) -> Record {
 
 pub(super) fn unpack(record: &Record) -> (Address, Account) {
     let balance = Amount(u128::from_be_bytes(field(record, 20)));
-    (Address(field(record, 0)), Account { balance, nonce: u64::from_be_bytes(field(record, 36)) })
+    (address_of(record), Account { balance, nonce: u64::from_be_bytes(field(record, 36)) })
+}
+
+pub(super) fn address_of(record: &Record) -> Address {
+    Address(field(record, 0))
 }
 
 pub(super) fn is_of(record: &Record, address: &Address) -> bool {
-    record.starts_with(&address.0)
+    address_of(record) == *address
 }
 
 fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {

@@ -32,7 +32,7 @@ pub struct StateTree {
 impl StateTree {
     /// A tree of these accounts. If an address repeats, its last account counts.
     pub fn from_accounts(accounts: Vec<(Address, Account)>) -> Self {
-        Self { top: Node::from_accounts(&accounts, 0) }
+        Self::default().with(&accounts)
     }
 
     /// The hash that commits to every account.
@@ -61,13 +61,22 @@ impl StateTree {
         self.top.accounts()
     }
 
-    /// The version in which each address of `changes` holds what `apply` returns. This version stays as it is.
-    ///
-    /// `apply` gets an index into `changes` and the account so far, once for each change, in the tree's own order.
-    /// Changes to one address are applied in the order given.
+    /// The version in which `accounts` are set. If an address repeats, its last account counts.
     #[must_use]
-    pub fn update<T>(&self, changes: &[(Address, T)], apply: impl FnMut(usize, Option<Account>) -> Account) -> Self {
-        Self { top: self.top.update(0, changes, apply) }
+    pub fn with(&self, accounts: &[(Address, Account)]) -> Self {
+        Self { top: self.top.with(0, accounts) }
+    }
+
+    /// The version after `changes`, and the accounts that they left. This version stays as it is.
+    ///
+    /// `apply` gets each change and its account so far, which starts empty if it is new. Changes to one address are
+    /// applied in the order given. The error is that of the first address to fail, in the tree's own order.
+    pub fn update<T: Sync, E: Send>(
+        &self,
+        changes: &[(Address, T)],
+        apply: impl Fn(&T, Account) -> Result<Account, E> + Sync,
+    ) -> Result<(Self, Vec<(Address, Account)>), E> {
+        self.top.update(0, changes, apply).map(|(top, written)| (Self { top }, written))
     }
 }
 

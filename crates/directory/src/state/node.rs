@@ -32,7 +32,7 @@ impl Node {
         if records.is_empty() {
             return Self::default();
         }
-        records.sort_unstable();
+        records.sort_unstable_by_key(digest::address_of);
         Self { digest: Digest::of_bucket(records), body: Body::Bucket(Arc::from(&*records)) }
     }
 

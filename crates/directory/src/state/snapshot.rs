@@ -79,7 +79,7 @@ impl Outline {
         if !part.is_in_bounds() || accounts.len() != part.digest.accounts as usize {
             return None;
         }
-        let node = Node::from_accounts(&accounts, part.depth.into());
+        let node = Node::default().with(part.depth.into(), &accounts);
         (node.digest == part.digest).then_some(Chunk(node))
     }
 

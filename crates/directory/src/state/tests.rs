@@ -81,6 +81,36 @@ fn download(tree: &StateTree, outline: &Outline) -> Vec<Chunk> {
     (0..outline.chunks()).map(|index| outline.check(index, tree.chunk(outline, index)).unwrap()).collect()
 }
 
+/// Addresses may repeat, and the result depends on the order in which their changes apply.
+fn update_both(tree: &StateTree, ledger: &mut Ledger, changes: &[(Address, u128)]) -> StateTree {
+    let changed = |&balance: &u128, old: Account| Account { balance: Amount(balance), nonce: old.nonce + 1 };
+    let mut expected = Ledger::new();
+    for (address, balance) in changes {
+        let account = ledger.entry(*address).or_default();
+        *account = changed(balance, *account);
+        expected.insert(*address, *account);
+    }
+    let (tree, mut written) = tree.update(changes, |balance, old| Ok::<_, ()>(changed(balance, old))).unwrap();
+    written.sort_by_key(|(address, _)| *address);
+    assert_eq!(written, Vec::from_iter(expected));
+    tree
+}
+
+#[test]
+fn an_update_shared_among_threads_gives_the_same_tree_and_the_same_first_error() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let changes: Vec<_> =
+        (0..update::SHARED_FROM).map(|_| (address(rng.random_range(0..30_000)), rng.random())).collect();
+    let mut ledger = LARGE.iter().collect();
+    let tree = update_both(&LARGE, &mut ledger, &changes);
+    assert_eq!(tree.root(), naive_root(&ledger));
+
+    let is_bad = |balance: u128| balance.is_multiple_of(1_000);
+    let first = changes.iter().filter(|change| is_bad(change.1)).min_by_key(|(address, _)| address.position());
+    let failed = LARGE.update(&changes, |&balance, old| if is_bad(balance) { Err(balance) } else { Ok(old) });
+    assert_eq!(failed.unwrap_err(), first.unwrap().1);
+}
+
 #[test]
 fn every_version_agrees_with_a_plain_map_and_never_changes() {
     for seed in 0..24 {
@@ -91,15 +121,7 @@ fn every_version_agrees_with_a_plain_map_and_never_changes() {
             let (tree, mut ledger) = versions[rng.random_range(versions.len() / 2..versions.len())].clone();
             let count = rng.random_range(0..addresses / 3);
             let changes: Vec<_> = (0..count).map(|_| (address(rng.random_range(0..addresses)), rng.random())).collect();
-            // Addresses repeat, and the result depends on the order in which their changes apply.
-            let changed = |old: Option<Account>, balance| Account {
-                balance: Amount(balance),
-                nonce: old.map_or(0, |old| old.nonce + 1),
-            };
-            for &(address, balance) in &changes {
-                ledger.insert(address, changed(ledger.get(&address).copied(), balance));
-            }
-            versions.push((tree.update(&changes, |index, old| changed(old, changes[index].1)), ledger));
+            versions.push((update_both(&tree, &mut ledger, &changes), ledger));
         }
         for (tree, ledger) in versions {
             assert_holds(&tree, &ledger);
@@ -178,8 +200,8 @@ fn a_snapshot_rebuilds_a_tree_that_keeps_working() {
         let chunks = download(&tree, &outline);
         assert!(chunks.iter().flat_map(Chunk::accounts).eq(tree.iter()));
 
-        let changes: Vec<_> = (0..50).map(|number| (address(number * 1000), ())).collect();
-        let next_root = |tree: &StateTree| tree.update(&changes, |index, _| account(index as u32)).root();
+        let changes: Vec<_> = (0..50).map(|number| (address(number * 1000), account(number))).collect();
+        let next_root = |tree: &StateTree| tree.with(&changes).root();
         let copy = outline.assemble(chunks).unwrap();
         assert_eq!((copy.root(), next_root(&copy)), (tree.root(), next_root(&tree)));
     }
@@ -187,7 +209,7 @@ fn a_snapshot_rebuilds_a_tree_that_keeps_working() {
 
 #[test]
 fn a_download_resumes_against_a_newer_outline() {
-    let newer = LARGE.update(&[(address(u32::MAX), ())], |_, _| account(1));
+    let newer = LARGE.with(&[(address(u32::MAX), account(1))]);
     let outline = newer.outline();
     let held = download(&LARGE, &LARGE.outline());
     let mut fetched = 0;

@@ -156,7 +156,7 @@ impl Chain {
         assert_eq!(self.ledger.replay(&block, microblocks).unwrap().ledger.hash(), ledger.hash());
         let held = ledger.state().iter().map(|(_, account)| account.balance.0).sum::<u128>();
         assert_eq!(Amount(held + ledger.agenda().pot.0), ledger.genesis().supply(ledger.epoch()));
-        assert_eq!(self.ledger.state().update(&changed, |at, _| changed[at].1).root(), block.header.state_root);
+        assert_eq!(self.ledger.state().with(&changed).root(), block.header.state_root);
         (self.ledger, self.payouts) = (ledger, payouts);
         Ok(())
     }
@@ -184,6 +184,12 @@ impl Chain {
     pub(crate) fn merge(&mut self, microblocks: &[VerifiedMicroblock]) -> Result<(), BlockError> {
         let ids = microblocks.iter().map(VerifiedMicroblock::id).collect();
         self.add(1, FinalBody { microblocks: ids, ..empty_body() }, microblocks)
+    }
+
+    /// What a leader that knows `chains` would merge.
+    pub(crate) fn choose(&self, chains: &[Vec<VerifiedMicroblock>]) -> Vec<VerifiedMicroblock> {
+        let timestamp = self.ledger.header().timestamp + 1;
+        self.ledger.propose(Origin::default(), timestamp, empty_body(), chains).unwrap().microblocks
     }
 
     /// A signed claim for a miner's first `count` solutions.

@@ -1,5 +1,7 @@
 //! F1 to F3: each microblock merges once and in order, and a captured shard can harm only its own accounts.
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use sherd_directory::*;
 use sherd_primitives::*;
 use sherd_shard::*;
@@ -104,9 +106,37 @@ fn a_run_may_spend_what_its_earlier_microblocks_credited() {
 fn an_invalid_delta_ends_its_shards_run_and_no_other() {
     let mut chain = Chain::sharded();
     let chains = [run(&chain, 0, &[1, 5_000, 1]), run(&chain, 1, &[1, 1, 1])];
-    let chosen = chain.ledger.choose_microblocks(&chains);
+    let chosen = chain.choose(&chains);
     assert_eq!(ids(&chosen), [ids(&chains[0][..1]), ids(&chains[1])].concat());
     chain.merge(&chosen).unwrap();
+}
+
+/// A block checks debits while it walks the tree, and `mergeable` reads each sender. They must never disagree.
+#[test]
+fn a_block_accepts_exactly_the_runs_that_are_mergeable_apart() {
+    let (chain, mut rng, mut outcomes) = (Chain::sharded(), ChaCha8Rng::seed_from_u64(1), [0, 0]);
+    let newcomer = |shard| (100..).map(|byte| Address([byte; 20])).find(|address| address.shard(2) == shard).unwrap();
+    let people = [0, 1].map(|shard| [chain.resident(shard), newcomer(shard)]);
+    for _ in 0..120 {
+        let chains = [0, 1].map(|shard| {
+            let (mut run, mut nonces) = (Vec::new(), [0, 0]);
+            for at in 0..rng.random_range(0..4) {
+                let (from, to) = (usize::from(at > 0 && rng.random()), people.as_flattened()[rng.random_range(0..4)]);
+                let nonce = nonces[from] + u64::from(rng.random_bool(0.05));
+                let delta =
+                    payment(people[usize::from(shard)][from], nonce, to, rng.random_range(0..700 >> (2 * from)));
+                run.push(chain.microblock(shard, run.last(), delta).unwrap());
+                nonces[from] = nonce + 1;
+            }
+            run
+        });
+        let valid = chains.each_ref().map(|run| chain.ledger.mergeable(run)).concat();
+        let whole = valid.len() == chains.concat().len();
+        assert_eq!(chain.clone().merge(&chains.concat()).is_ok(), whole);
+        assert_eq!(ids(&chain.choose(&chains)), ids(&valid));
+        outcomes[usize::from(whole)] += 1;
+    }
+    assert!(outcomes.iter().all(|&count| count > 20), "{outcomes:?}");
 }
 
 #[test]
@@ -123,7 +153,7 @@ fn full_shards_share_a_full_block_evenly() {
         run
     });
     assert_eq!(chain.merge(&chains.concat()), Err(BlockError::Broken("it merges too many transfers")));
-    let chosen = chain.ledger.choose_microblocks(&chains);
+    let chosen = chain.choose(&chains);
     assert_eq!(ids(&chosen), [ids(&chains[0][..3]), ids(&chains[1][..3])].concat());
     chain.merge(&chosen).unwrap();
 }

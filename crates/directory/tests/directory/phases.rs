@@ -138,7 +138,7 @@ fn a_certified_state_that_mints_or_makes_no_sense_is_not_restored() {
     };
     let (agenda, state) = (ledger.agenda(), ledger.state());
     assert!(restores(agenda.clone(), state.clone()));
-    let minted = state.update(&[(Address([9; 20]), ())], |_, _| Account { balance: Amount(1), nonce: 0 });
+    let minted = state.with(&[(Address([9; 20]), Account { balance: Amount(1), nonce: 0 })]);
     assert!(!restores(agenda.clone(), minted));
     assert!(!restores(Agenda { shards: Vec::new(), ..agenda.clone() }, state.clone()));
     let nobody = Roster { epoch: agenda.epoch() + 1, directory: Vec::new(), shards: Vec::new() };

@@ -1,5 +1,6 @@
 //! Addresses. One account has one address, however it is spelled, and a spelling with a wrong checksum names none.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -13,8 +14,25 @@ use crate::fixed_bytes::{parse_hex, raw_or_text};
 const BECH32_PREFIX: Hrp = Hrp::parse_unchecked("zil");
 
 /// The name of an account.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Address(pub [u8; 20]);
+
+/// The order of the bytes. Deltas and buckets are sorted by it, and the derived form would call `memcmp` each time.
+impl Ord for Address {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let numbers =
+            |Self([high @ .., a, b, c, d]): &Self| (u128::from_be_bytes(*high), u32::from_be_bytes([*a, *b, *c, *d]));
+        numbers(self).cmp(&numbers(other))
+    }
+}
+
+impl PartialOrd for Address {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 /// Text that names no account. The text is never repeated, since it may be a key pasted in the wrong place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -43,6 +61,11 @@ impl Address {
     pub fn shard(&self, shards: usize) -> u16 {
         let position = u64::from_be_bytes(*self.position().0.first_chunk().expect("a hash has 32 bytes"));
         ((u128::from(position) * shards as u128) >> 64) as u16
+    }
+
+    /// Whether [`Address::shard`] is `shard`. With one shard, that takes no hash.
+    pub fn is_in_shard(&self, shard: u16, shards: usize) -> bool {
+        shards == 1 || self.shard(shards) == shard
     }
 
     /// Reads any spelling without testing the capitals of hex. For queries, where a typing error costs nothing.

@@ -71,6 +71,7 @@ impl Transfer {
     }
 
     /// The id that its form gives it. Zilliqa's does not cover the signature.
+    #[inline]
     pub fn id(&self) -> Hash {
         self.0.id
     }
@@ -81,41 +82,49 @@ impl Transfer {
     }
 
     /// The account that pays.
+    #[inline]
     pub fn sender(&self) -> Address {
         self.0.sender
     }
 
     /// The account that is paid.
+    #[inline]
     pub fn recipient(&self) -> Address {
         self.0.terms.recipient
     }
 
     /// What the recipient gets.
+    #[inline]
     pub fn amount(&self) -> Amount {
         self.0.terms.amount
     }
 
     /// The gas it uses times the price it pays.
+    #[inline]
     pub fn fee(&self) -> Amount {
         self.0.terms.fee
     }
 
     /// What the sender loses: the amount and the fee. Never more than [`Transfer::upfront`].
+    #[inline]
     pub fn cost(&self) -> Amount {
         self.amount().saturating_add(self.fee())
     }
 
     /// What the sender must hold: the amount, and the whole gas limit at the highest price offered.
+    #[inline]
     pub fn upfront(&self) -> Amount {
         self.0.terms.upfront
     }
 
     /// The sender's nonce before this applies, which is 0 for a first transfer of either form. Never `u64::MAX`.
+    #[inline]
     pub fn nonce(&self) -> u64 {
         self.0.terms.nonce
     }
 
     /// The hinted encoding, which travels in batches.
+    #[inline]
     pub fn bytes(&self) -> &Bytes {
         &self.0.bytes
     }

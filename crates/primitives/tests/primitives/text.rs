@@ -6,6 +6,15 @@ const PLAIN: &str = "b463a2b8b55ba6f4d4a1cdcf0317355d0667e29a";
 const BECH32: &str = "zil1k3369w94twn0f49peh8sx9e4t5rx0c56q3vm22";
 
 #[test]
+fn addresses_sort_as_their_bytes_do() {
+    let with = |at, byte| Address(std::array::from_fn(|index| if index == at { byte } else { 0x80 }));
+    let addresses: Vec<_> = (0..20).flat_map(|at| [0, 0x7f, 0x80, 0xff].map(|byte| with(at, byte))).collect();
+    for (a, b) in addresses.iter().flat_map(|a| addresses.iter().map(move |b| (a, b))) {
+        assert_eq!(a.cmp(b), a.0.cmp(&b.0));
+    }
+}
+
+#[test]
 fn every_spelling_names_the_same_address() {
     let address: Address = PLAIN.parse().unwrap();
     let checksum = address.to_zilliqa_checksum();

@@ -13,7 +13,7 @@ use crate::fault::{Fault, code};
 use crate::methods::Run::{Instant, Submit};
 use crate::methods::{Method, Param};
 use crate::params::Params;
-use crate::submit::Denial;
+use crate::submit::{BUSY, Denial};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -75,6 +75,7 @@ pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
              pending transfers included"
         ),
         Err(Denial::Rejected(rejection)) => rejection.to_string(),
+        Err(Denial::Busy) => BUSY.into(),
     };
     Err(Fault { code: code::REFUSED, message })
 }

@@ -12,7 +12,7 @@ use crate::fault::{Fault, code};
 use crate::methods::Run::{Instant, Submit};
 use crate::methods::{Method, Param};
 use crate::params::Params;
-use crate::submit::Denial;
+use crate::submit::{BUSY, Denial};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -68,6 +68,7 @@ pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
         Ok(id) => reply(Accepted { info: "Non-contract txn, sent to shard", id: plain(id) }),
         Err(Denial::Refused(refusal)) => Err(refused(&refusal)),
         Err(Denial::Rejected(rejection)) => Err(rejected(rejection)),
+        Err(Denial::Busy) => Err(Fault::new(code::MISCELLANEOUS, BUSY)),
     }
 }
 

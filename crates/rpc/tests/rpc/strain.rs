@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 use sherd_client::{Batch, Call};
 use sherd_primitives::Form;
-use sherd_rpc::limits::{MAX_BATCH, MAX_REQUEST_BYTES};
+use sherd_rpc::limits::{MAX_BATCH, MAX_QUEUED_TRANSFERS, MAX_REQUEST_BYTES};
 
 use crate::network::{PAYEE, RUNTIME, halted, pay, solo, until};
 
@@ -143,4 +143,30 @@ fn a_port_in_use_is_named() {
     let first = RUNTIME.block_on(sherd_rpc::bind(([127, 0, 0, 1], 0).into())).unwrap();
     let error = RUNTIME.block_on(sherd_rpc::bind(first.address())).unwrap_err().to_string();
     assert!(error.contains(&format!("port {} is in use", first.address().port())), "{error}");
+}
+
+#[test]
+fn a_flood_of_batches_is_refused_whole_while_a_wallet_gets_in() {
+    let (node, refused) = (solo(), AtomicBool::new(false));
+    let mut calls = vec![Call::submit(&pay(1, Form::Ethereum, 0)); MAX_BATCH - 1];
+    calls.push(Call::new("GetNetworkId", ()));
+    let batch = Batch::new(&calls);
+    let flood = || {
+        until("a batch is refused", || {
+            let mut outcomes = node.rpc.batch::<Value>(&batch).unwrap();
+            assert_eq!(outcomes.pop().unwrap().unwrap(), "909", "queries are answered all the same");
+            assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
+            if let Err(fault) = &outcomes[0] {
+                assert_eq!(
+                    (fault.code, &*fault.message),
+                    (-32000, "the node is busy checking transfers; try again shortly")
+                );
+                node.accept(&[pay(2, Form::Zilliqa, 0)]);
+                refused.store(true, Ordering::Relaxed);
+            }
+            refused.load(Ordering::Relaxed).then_some(())
+        })
+    };
+    std::thread::scope(|scope| (0..MAX_QUEUED_TRANSFERS / MAX_BATCH + 8).for_each(|_| drop(scope.spawn(flood))));
+    assert!(node.rpc.batch::<Value>(&batch).unwrap().iter().all(Result::is_ok), "the queue has emptied");
 }

@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, Transfer};
 
+use super::queue::Counts;
 use super::{Outbox, Queue};
 
 /// Transfers in flight to one shard: a microblock and a half.
 pub const ENTRY_WINDOW: usize = 24_576;
+/// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
+pub const OWNERS_PER_ENTRY: usize = 8;
 /// The most that one sender sends before others with the same fee get a turn.
 const TURN: usize = 256;
 /// How long an owner that let transfers time out is avoided.
@@ -24,6 +27,19 @@ pub struct Routes<'a> {
     pub reachable: &'a [Vec<bool>],
     /// Shifts every sender's preferred owner. It should change slowly.
     pub rotation: u64,
+    /// Differs between entry nodes, to spread them over a shard that has more than [`OWNERS_PER_ENTRY`] members.
+    pub spread: u16,
+}
+
+impl Routes<'_> {
+    /// The preferred owner of `sender` among `members`, not yet reduced to that number.
+    fn preferred(&self, sender: &Address, members: usize) -> usize {
+        // An address is already a hash, and its shard comes from another, so its last bytes spread senders evenly.
+        let bucket = usize::from(u16::from_be_bytes([sender.0[18], sender.0[19]]));
+        let place =
+            if members > OWNERS_PER_ENTRY { usize::from(self.spread) + bucket % OWNERS_PER_ENTRY } else { bucket };
+        place + usize::from(self.rotation as u16)
+    }
 }
 
 /// Transfers for one member of one shard.
@@ -42,6 +58,7 @@ struct Lane {
     /// Senders with something to send: highest fee first, then longest waiting.
     line: BinaryHeap<(Amount, Reverse<u64>, Address)>,
     in_flight: usize,
+    unsent: usize,
     silent_until: FastMap<MemberIndex, Millis>,
 }
 
@@ -72,15 +89,17 @@ impl Dispatcher {
         Self { lanes: vec![Lane::default()], tickets: 0, patience, usual_wait: 0 }
     }
 
-    /// Accounts for a change to a queue that had `was_in_flight` transfers out.
-    pub(super) fn track(&mut self, sender: Address, queue: &mut Queue, was_in_flight: usize) {
+    /// Accounts for a change to a queue whose counts were `before`.
+    pub(super) fn track(&mut self, sender: Address, queue: &mut Queue, before: Counts) {
         let joining = queue.next_fee().filter(|_| !queue.in_line);
-        if joining.is_none() && queue.in_flight() == was_in_flight {
+        let after = queue.counts();
+        if joining.is_none() && after == before {
             return;
         }
         let shard = usize::from(sender.shard(self.lanes.len()));
         let lane = &mut self.lanes[shard];
-        lane.in_flight = lane.in_flight + queue.in_flight() - was_in_flight;
+        lane.in_flight = lane.in_flight + after.in_flight - before.in_flight;
+        lane.unsent = lane.unsent + after.unsent - before.unsent;
         if let Some(fee) = joining {
             self.tickets += 1;
             lane.line.push((fee, Reverse(self.tickets), sender));
@@ -108,7 +127,7 @@ impl Outbox {
             if let Some(queue) = self.queues.get_mut(&sender) {
                 queue.recall();
                 (queue.owner, queue.failures, queue.in_line) = (None, 0, false);
-                self.dispatcher.track(sender, queue, 0);
+                self.dispatcher.track(sender, queue, Counts::default());
             }
         }
     }
@@ -116,6 +135,11 @@ impl Outbox {
     /// How many transfers are on their way through the shards.
     pub fn in_flight(&self) -> usize {
         self.dispatcher.lanes.iter().map(|lane| lane.in_flight).sum()
+    }
+
+    /// The most transfers that wait to be sent to any one shard with room for them.
+    pub fn most_unsent(&self) -> usize {
+        self.dispatcher.lanes.iter().filter(|lane| lane.can_send()).map(|lane| lane.unsent).max().unwrap_or(0)
     }
 
     /// Whether [`Outbox::dispatch`] has anything to send.
@@ -134,7 +158,7 @@ impl Outbox {
                     // One owner keeps a sender's nonces in order.
                     Some(owner) if queue.in_flight() > 0 => owner,
                     Some(failed) if queue.failures > 0 => lane.owner_from(now, usize::from(failed) + 1, reachable),
-                    _ => lane.owner_from(now, bucket(&sender) + (routes.rotation % BUCKETS) as usize, reachable),
+                    _ => lane.owner_from(now, routes.preferred(&sender, reachable.len()), reachable),
                 };
                 let parcel = parcels.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {
@@ -178,11 +202,4 @@ impl Outbox {
             self.expire(now, sender, &account);
         }
     }
-}
-
-const BUCKETS: u64 = 1 << 16;
-
-/// An address is already a hash, and its shard comes from another, so its last bytes spread a shard's senders evenly.
-fn bucket(sender: &Address) -> usize {
-    u16::from_be_bytes([sender.0[18], sender.0[19]]).into()
 }

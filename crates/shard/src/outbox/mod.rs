@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Account, Address, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::{ENTRY_WINDOW, Parcel, Routes};
+pub use self::dispatch::{ENTRY_WINDOW, OWNERS_PER_ENTRY, Parcel, Routes};
 use self::drops::Drops;
 pub use self::outcome::{Admission, DropReason, Rejection, Standing};
 use self::queue::{Queue, Slot};
@@ -143,10 +143,10 @@ impl Outbox {
     /// Changes one sender's queue, and keeps every total in step with it.
     fn edit<T>(&mut self, sender: Address, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
         let queue = self.queues.get_mut(&sender)?;
-        let (gapped, in_flight) = (queue.gapped(), queue.in_flight());
+        let (gapped, counts) = (queue.gapped(), queue.counts());
         let result = change(queue);
         self.gapped = self.gapped + queue.gapped() - gapped;
-        self.dispatcher.track(sender, queue, in_flight);
+        self.dispatcher.track(sender, queue, counts);
         if queue.is_empty() {
             self.queues.remove(&sender);
         }

@@ -23,6 +23,13 @@ pub(super) struct Slot {
     pub(super) rivals: Vec<Slot>,
 }
 
+/// How many runnable transfers have been sent, and how many have not.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Counts {
+    pub(super) in_flight: usize,
+    pub(super) unsent: usize,
+}
+
 pub(super) struct Queue {
     slots: BTreeMap<u64, Slot>,
     nonce: u64,
@@ -73,6 +80,10 @@ impl Queue {
 
     pub(super) fn in_flight(&self) -> usize {
         (self.unsent - self.nonce) as usize
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        Counts { in_flight: self.in_flight(), unsent: self.runnable() - self.in_flight() }
     }
 
     pub(super) fn slot(&self, nonce: u64) -> Option<&Slot> {

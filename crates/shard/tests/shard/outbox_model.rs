@@ -60,8 +60,12 @@ impl Model {
     }
 
     fn dispatch(&mut self, reachable: &[Vec<bool>]) -> usize {
-        let dispatches = self.outbox.dispatch(self.now, &Routes { reachable, rotation: self.now / 30_000 });
+        let most_unsent = self.outbox.most_unsent();
+        let dispatches = self.outbox.dispatch(self.now, &Routes { reachable, rotation: self.now / 30_000, spread: 0 });
         assert!(dispatches.iter().all(|dispatch| !dispatch.transfers.is_empty()));
+        let to_shards = dispatches.chunk_by(|a, b| a.shard == b.shard);
+        let counts = to_shards.map(|parcels| parcels.iter().map(|parcel| parcel.transfers.len()).sum());
+        assert_eq!(counts.max().unwrap_or(0), most_unsent);
         let sent: Vec<_> = dispatches.iter().flat_map(|dispatch| &dispatch.transfers).collect();
         assert!(sent.iter().all(|transfer| self.run_of(transfer.sender()).contains(transfer)));
         let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
@@ -85,7 +89,9 @@ impl Model {
             12..15 => drop(self.dispatch(&reachable)),
             15..17 => {
                 self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
-                self.outbox.review(self.now, &Routes { reachable: &reachable, rotation: 0 }, |at| self.accounts[at]);
+                self.outbox.review(self.now, &Routes { reachable: &reachable, rotation: 0, spread: 0 }, |at| {
+                    self.accounts[at]
+                });
             }
             17..19 => {
                 let nonce = account.nonce + self.rng.random_range(0..4);

@@ -40,10 +40,10 @@ fn committee(seats: usize, repeats: usize) -> Bill {
 
 fn print_costs(costs: &UnitCosts) {
     println!("\nMeasured: µs per transfer, at {} accounts\n", UnitCosts::ACCOUNTS);
-    let UnitCosts { check, outbox, pool, build, judge, receive, choose, extend, commit, index, .. } = costs;
+    let UnitCosts { check, outbox, pool, build, judge, receive, extend, shared, commit, index, .. } = costs;
     let each = [("outbox", outbox), ("pool", pool), ("build", build), ("judge", judge), ("receive", receive)];
     each.iter().chain(&[("index", index)]).for_each(|(name, time)| println!("{name:<8} {:.2}", *time * 1e6));
-    for (name, Curve(points)) in [("check", check), ("choose", choose), ("extend", extend), ("commit", commit)] {
+    for (name, Curve(points)) in [("check", check), ("extend", extend), ("shared", shared), ("commit", commit)] {
         let point = |(size, time): &(usize, f64)| format!("{:.2} among {size}", time * 1e6 / *size as f64);
         println!("{name:<8} {}", points.iter().map(point).collect::<Vec<_>>().join(", "));
     }
@@ -54,23 +54,21 @@ fn model(costs: &UnitCosts) {
     println!(
         "\nSimulated: {SHARDS} shards and a directory of {SEATS} seats each. The first line is the product as built\n"
     );
-    println!("publish to  final block  lead  merge  transfers/s   at rate  to final  fullest");
+    println!("{:<28} transfers/s   at rate  to final  fullest", "");
     let built = Design::AS_BUILT;
-    let mut designs = vec![built];
-    let mut vary = |change: fn(Design) -> Design, from: usize| {
-        designs.extend(designs[..from].iter().copied().map(change).collect::<Vec<_>>());
-    };
-    vary(|design| Design { flood: !design.flood, ..design }, 1);
-    vary(|design| Design { final_transfers: 2 * design.final_transfers, ..design }, 2);
-    vary(|design| Design { lead: 2 * design.lead, ..design }, 4);
-    vary(|design| Design { merge_speedup: 2.0, ..design }, 8);
-    vary(|design| Design { merge_speedup: 4.0, ..design }, 8);
-    let results: Vec<_> = designs.into_iter().map(|design| print_design(costs, design)).collect();
+    let results = [
+        ("as built", built),
+        ("a merge on two cores", Design { merge_cores: 2, ..built }),
+        ("a merge on one core", Design { merge_cores: 1, ..built }),
+        ("publish to the mesh only", Design { publish_bytes: 0.0, ..built }),
+        ("publish to all peers", Design { publish_bytes: f64::INFINITY, ..built }),
+    ]
+    .map(|(name, design)| print_design(costs, name, design));
     println!("\nSimulated: in use, as built\n");
     results[0].utilisation.iter().for_each(|(what, share)| println!("{:>3.0}%  {what}", share * 100.0));
 }
 
-fn print_design(costs: &UnitCosts, design: Design) -> Figures {
+fn print_design(costs: &UnitCosts, name: &str, design: Design) -> Figures {
     let capacity = design.capacity(costs);
     // At capacity itself queues are about to grow without end, which says little about time to final.
     let offered = AIM.min(0.95 * capacity);
@@ -78,11 +76,7 @@ fn print_design(costs: &UnitCosts, design: Design) -> Figures {
     figures.utilisation.sort_by(|a, b| b.1.total_cmp(&a.1));
     let fullest = figures.utilisation.iter().take(3).map(|(what, share)| format!("{what} {:.0}%", share * 100.0));
     println!(
-        "{:<10} {:>12} {:>5} {:>5}x {capacity:>12.0} {offered:>9.0} {:>7.1} s  {}",
-        if design.flood { "all peers" } else { "mesh" },
-        design.final_transfers,
-        design.lead,
-        design.merge_speedup,
+        "{name:<28} {capacity:>11.0} {offered:>9.0} {:>7.1} s  {}",
         figures.time_to_final,
         fullest.collect::<Vec<_>>().join(", ")
     );

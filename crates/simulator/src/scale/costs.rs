@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use rustix::time::ClockId;
 use sherd_consensus::{Block, Origin};
 use sherd_directory::{FinalBody, Ledger};
 use sherd_primitives::{BlsSignature, RealCrypto, Transfer, codec};
@@ -10,7 +11,7 @@ use sherd_shard::{
 };
 
 use super::fixture::{self, BATCH, Microblocks};
-use super::{Bill, SEATS, SHARDS, Seconds, timed};
+use super::{Bill, SEATS, SHARDS, Seconds, timed, timed_by};
 use crate::wallets::RULES;
 
 const REPEATS: usize = 3;
@@ -47,10 +48,10 @@ pub struct UnitCosts {
     pub judge: Seconds,
     /// Decoding, hashing and checking another shard's microblock, and encoding it for the disk.
     pub receive: Seconds,
-    /// [`Ledger::choose_microblocks`] for a final block of this many transfers.
-    pub choose: Curve,
-    /// [`Ledger::extend`], likewise.
+    /// The part of [`Ledger::extend`] that runs on the calling thread, for a final block of this many transfers.
     pub extend: Curve,
+    /// The part that it shares among the cores, summed over them.
+    pub shared: Curve,
     /// Encoding that block's changes and freeing the state before it.
     pub commit: Curve,
     /// Reading a transfer's id out of its batch.
@@ -101,9 +102,9 @@ impl UnitCosts {
         .map(|time| time / SAMPLE as f64);
 
         let most = FinalBody::MAX_TRANSFERS as usize;
-        let merges =
-            [most / 64, most / 8, most].map(|size| (size, best(|| merge(&mut ledger, &mut microblocks, size))));
-        let [choose, extend, commit] =
+        let merges = [most / 64, most / 8, most / 4, most]
+            .map(|size| (size, best(|| merge(&mut ledger, &mut microblocks, size))));
+        let [extend, shared, commit] =
             [0, 1, 2].map(|part| Curve(merges.map(|(size, times)| (size, times[part])).into()));
         Self {
             consensus,
@@ -113,8 +114,8 @@ impl UnitCosts {
             build,
             judge,
             receive,
-            choose,
             extend,
+            shared,
             commit,
             index,
             body_bytes: batches.iter().map(|batch| batch.0.len()).sum::<usize>() as f64 / SAMPLE as f64,
@@ -127,7 +128,7 @@ impl UnitCosts {
 fn pass_outbox(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
     let (mut outbox, mut spent) = (Outbox::new(OutboxLimits::default(), 1), Vec::new());
     outbox.reshard(SHARDS);
-    let routes = Routes { reachable: &vec![vec![true; SEATS]; SHARDS], rotation: 0 };
+    let routes = Routes { reachable: &vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0 };
     cpu(|| {
         for transfer in transfers {
             outbox.accept(0, transfer, ledger.account(&transfer.sender()), 0).expect("the transfer is funded");
@@ -168,19 +169,17 @@ fn receive(microblock: &Microblock) -> Seconds {
     })
 }
 
-/// Moves `ledger` on by a block of this many transfers. Returns the times to choose, extend and commit.
+/// Moves `ledger` on by a block of this many transfers. Returns the times of `extend`, `shared` and `commit`.
 fn merge(ledger: &mut Ledger, microblocks: &mut Microblocks, transfers: usize) -> [Seconds; 3] {
-    let mut block = || -> Vec<_> {
-        let next = |shard| VerifiedMicroblock::trusted(microblocks.next(ledger, shard, transfers / SHARDS));
-        (0..SHARDS as u16).map(next).collect()
-    };
-    // Only the leader chooses, so that must not warm the accounts of the block that is extended.
-    let (chains, merged): (Vec<_>, _) = (block().into_iter().map(|next| vec![next]).collect(), block());
-    let choose = cpu(|| assert_eq!(ledger.choose_microblocks(&chains).len(), SHARDS));
-    let microblocks = merged.iter().map(VerifiedMicroblock::id).collect();
-    let body = FinalBody { reveal: BlsSignature([0; 48]), microblocks, claims: Vec::new(), evidence: Vec::new() };
-    let (transition, extend) = timed(|| ledger.extend(Origin::default(), ledger.header().timestamp + 1, body, merged));
+    let next = |shard| vec![VerifiedMicroblock::trusted(microblocks.next(ledger, shard, transfers / SHARDS))];
+    let chains: Vec<_> = (0..SHARDS as u16).map(next).collect();
+    let body =
+        FinalBody { reveal: BlsSignature([0; 48]), microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() };
+    let propose = || ledger.propose(Origin::default(), ledger.header().timestamp + 1, body, &chains);
+    // This thread sleeps while the others work, so its own clock shows what cannot be shared.
+    let ((transition, alone), in_all) = timed_by(ClockId::ProcessCPUTime, || timed(propose));
     let transition = transition.expect("the microblocks are valid");
+    assert_eq!(transition.microblocks.len(), SHARDS);
     let commit = cpu(|| (codec::encode(&transition.changed), std::mem::replace(ledger, transition.ledger)));
-    [choose, extend, commit]
+    [alone, in_all - alone, commit]
 }

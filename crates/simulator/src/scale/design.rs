@@ -1,9 +1,8 @@
 //! The choices that the model can vary, and what it reports.
 
-use sherd_directory::FinalBody;
-use sherd_shard::ShardChain;
+use sherd_network::PUBLISH_BYTES;
 
-use super::model::Model;
+use super::model::{Model, WORKERS};
 use super::{Seconds, UnitCosts};
 
 /// A rate is sustained while the mean time to final stays under this.
@@ -12,14 +11,10 @@ const PATIENCE: Seconds = 10.0;
 /// The product as built, or with changes.
 #[derive(Debug, Clone, Copy)]
 pub struct Design {
-    /// Whether a publisher sends to all its peers, or only to its mesh.
-    pub flood: bool,
-    /// The most transfers in a final block.
-    pub final_transfers: u32,
-    /// How many microblocks a shard may be ahead.
-    pub lead: usize,
-    /// How many times faster than measured a final block is chosen, executed and committed.
-    pub merge_speedup: f64,
+    /// How many bytes of copies a publisher sends beyond its mesh.
+    pub publish_bytes: f64,
+    /// How many cores share a large merge. Its shared part is assumed to divide evenly among them.
+    pub merge_cores: usize,
 }
 
 /// What the model gives at one offered rate.
@@ -35,8 +30,7 @@ pub struct Figures {
 
 impl Design {
     /// The product today.
-    pub const AS_BUILT: Self =
-        Self { flood: true, final_transfers: FinalBody::MAX_TRANSFERS, lead: ShardChain::MAX_LEAD, merge_speedup: 1.0 };
+    pub const AS_BUILT: Self = Self { publish_bytes: PUBLISH_BYTES as f64, merge_cores: WORKERS };
 
     /// Runs the model with users offering this many transfers a second.
     pub fn run(self, costs: &UnitCosts, offered: f64) -> Figures {
@@ -58,6 +52,8 @@ impl Design {
 
 #[cfg(test)]
 mod tests {
+    use sherd_directory::FinalBody;
+
     use super::super::model::DELAY;
     use super::super::{Bill, Curve};
     use super::*;
@@ -73,8 +69,8 @@ mod tests {
             build: 0.0,
             judge: 0.0,
             receive: 0.0,
-            choose: line(0.0),
             extend: line(per_transfer),
+            shared: line(0.0),
             commit: line(0.0),
             index: 0.0,
             body_bytes: 1.0,

@@ -26,8 +26,12 @@ pub const SEATS: usize = 600;
 
 /// Does `work`, and also returns the CPU time that this thread spent on it.
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Seconds) {
+    timed_by(ClockId::ThreadCPUTime, work)
+}
+
+fn timed_by<T>(clock: ClockId, work: impl FnOnce() -> T) -> (T, Seconds) {
     let read = || {
-        let time = clock_gettime(ClockId::ThreadCPUTime);
+        let time = clock_gettime(clock);
         time.tv_sec as Seconds + time.tv_nsec as Seconds / 1e9
     };
     let began = read();

@@ -6,8 +6,10 @@
 use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng};
-use sherd_core::{AMPLE_BLOCK, FULL_JOB, MAX_CHORES, MAX_LINGER, REPLY_BYTES, pace};
-use sherd_shard::{ENTRY_WINDOW, MicroHeader, OutboxLimits};
+use sherd_core::{AMPLE_BLOCK, FULL_JOB, GATHERING, MAX_CHORES, MAX_LINGER, REPLY_BYTES, pace};
+use sherd_directory::FinalBody;
+use sherd_network::MESH_PEERS;
+use sherd_shard::{ENTRY_WINDOW, MicroHeader, OWNERS_PER_ENTRY, OutboxLimits, ShardChain};
 
 use self::Node::{Directory, Entry, Member};
 use self::Resource::{Chores, Link, Thread, Workers};
@@ -21,7 +23,7 @@ use crate::Dice;
 pub(super) const DELAY: Seconds = 0.075;
 const LINK_BYTES_PER_SECOND: f64 = 1e9 / 8.0;
 /// Of 8 cores, one runs the protocol thread and two are left to sockets and the disk.
-const WORKERS: usize = 5;
+pub(super) const WORKERS: usize = 5;
 const ENTRY_NODES: f64 = 16.0;
 const DISK_SYNC: Seconds = 0.002;
 /// The protocol thread's step for one batch, beside the work on its transfers.
@@ -30,13 +32,7 @@ const STEP: Seconds = 50e-6;
 const FRAMING_BYTES: f64 = 150.0;
 const FINAL_BLOCK_BYTES: f64 = 1_500.0;
 
-// These repeat the product's settings.
-/// The peers in a node's gossip mesh.
-const MESH: f64 = 4.0;
-/// The shares of a rest for which an owner gathers transfers, and a member gathers batches.
-const SEAL_AFTER: f64 = 3.0 / 4.0;
-const CHECK_AFTER: f64 = 1.0 / 16.0;
-
+const MESH: f64 = MESH_PEERS as f64;
 const OTHERS: f64 = SEATS as f64 - 1.0;
 /// Rates and times are taken from the second half of a run.
 const DURATION: Seconds = 400.0;
@@ -57,7 +53,7 @@ enum Resource {
     /// The protocol thread.
     Thread(Node),
     Workers(Node),
-    /// The busier direction: a member's sending, an entry node's receiving.
+    /// The busier direction: an owner's sending, an entry node's receiving.
     Link(Node),
     /// The indexer's slots.
     Chores,
@@ -120,7 +116,7 @@ struct Rounds {
 }
 
 impl Rounds {
-    /// S7: whether to start a round while this many transfers wait.
+    /// S7: whether a shard starts a round while this many transfers wait.
     fn is_due(&self, now: Seconds, waiting: f64) -> bool {
         !self.under_way && waiting >= 1.0 && (waiting >= AMPLE_BLOCK as f64 || now >= self.entered_at + self.rest)
     }
@@ -197,7 +193,7 @@ impl<'a> Model<'a> {
         let used = |resource| self.timeline.utilisation(resource);
         let sampled = |at: usize| self.samples.iter().map(|sample| sample[at]).sum::<f64>() / self.samples.len() as f64;
         let utilisation = vec![
-            ("final block size", self.directory.mean_block() / f64::from(self.design.final_transfers)),
+            ("final block size", self.directory.mean_block() / f64::from(FinalBody::MAX_TRANSFERS)),
             ("microblock size", self.shards[0].rounds.mean_block() / MicroHeader::MAX_TRANSFERS as f64),
             ("shard's lead", sampled(1)),
             ("entry node: room", sampled(0)),
@@ -239,7 +235,7 @@ impl<'a> Model<'a> {
             }
             Event::Finalised(runs) => {
                 let transfers = total(runs.iter().flatten()).transfers;
-                self.announce(Directory, transfers, self.costs.commit.at(transfers) / self.design.merge_speedup);
+                self.announce(Directory, transfers, self.costs.commit.at(transfers));
                 let stages = self.gossip(Directory, FINAL_BLOCK_BYTES, self.certificate());
                 self.timeline.start(stages, Event::BlockSpread(runs));
             }
@@ -247,7 +243,8 @@ impl<'a> Model<'a> {
             Event::Entered(node, transfers) => {
                 let rounds =
                     if let Member(shard) = node { &mut self.shards[shard].rounds } else { &mut self.directory };
-                (rounds.under_way, rounds.entered_at, rounds.rest) = (false, now, pace(transfers as u32) as f64 / 1e3);
+                (rounds.under_way, rounds.entered_at, rounds.rest) =
+                    (false, now, pace(transfers as usize) as f64 / 1e3);
             }
             Event::Merged(shard, count) => self.shards[shard].merged += count,
             Event::Applied(lot) => self.index(lot),
@@ -272,7 +269,7 @@ impl<'a> Model<'a> {
         let accepted = (self.offered * linger).min(room - self.held).max(0.0);
         self.held += accepted;
         let lead = self.shards[0].rounds.blocks - self.shards[0].merged;
-        self.samples.push([self.held / room, lead as f64 / self.design.lead as f64]);
+        self.samples.push([self.held / room, lead as f64 / ShardChain::MAX_LEAD as f64]);
         let each = accepted / ENTRY_NODES;
         self.timeline.start([Work(Workers(Entry), each * self.costs.check.at(1.0))], None);
         self.timeline.start([Work(Thread(Entry), each * self.costs.outbox)], None);
@@ -287,24 +284,27 @@ impl<'a> Model<'a> {
     /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
     fn seal(&mut self, shard: usize) {
         let (Shard { rounds, forwarded, sealed_at, .. }, now) = (&mut self.shards[shard], self.timeline.now);
-        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + rounds.rest * SEAL_AFTER {
+        let [seal_after, check_after] = GATHERING.map(|share| rounds.rest * share);
+        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + seal_after {
             return;
         }
-        let (node, costs, gathering) = (Member(shard), self.costs, rounds.rest * CHECK_AFTER);
+        let (node, costs) = (Member(shard), self.costs);
         let mut lot = std::mem::take(forwarded);
         *sealed_at = now;
-        lot.batches = SEATS as f64 * (1.0 - (-lot.transfers / SEATS as f64).exp());
+        let owners = hit(SEATS as f64, ENTRY_NODES * OWNERS_PER_ENTRY as f64);
+        lot.batches = hit(owners, lot.transfers);
         let batch = lot.transfers / lot.batches;
+        let spreading = sending(batch * costs.body_bytes, OTHERS);
         let jobs = (lot.transfers / FULL_JOB as f64).ceil();
         let job = Work(Workers(node), costs.check.at(lot.transfers / jobs));
         (1..jobs as usize).for_each(|_| self.timeline.start([job], None));
         let stages = [
             Alone(Thread(node), 0.0),
             Work(Workers(node), costs.check.at(batch)),
-            Work(Link(node), sending(batch * costs.body_bytes, OTHERS) * lot.batches / SEATS as f64),
+            Work(Link(node), spreading),
             self.delay(),
             Work(Thread(node), lot.batches * STEP),
-            Wait(gathering),
+            Wait(check_after),
             job,
             Work(Thread(node), lot.transfers * costs.pool),
         ];
@@ -315,7 +315,9 @@ impl<'a> Model<'a> {
     fn propose_microblock(&mut self, index: usize) {
         let shard = &mut self.shards[index];
         let waiting = total(&shard.pool).transfers;
-        if shard.rounds.blocks - shard.merged >= self.design.lead || !shard.rounds.is_due(self.timeline.now, waiting) {
+        if shard.rounds.blocks - shard.merged >= ShardChain::MAX_LEAD
+            || !shard.rounds.is_due(self.timeline.now, waiting)
+        {
             return;
         }
         let mut block = Lot::default();
@@ -337,14 +339,16 @@ impl<'a> Model<'a> {
 
     /// F1: shards take turns until the block is full. The leader executes it, and only then can the members.
     fn propose_final_block(&mut self) {
-        let ready = self.shards.iter().flat_map(|shard| shard.mergeable.iter().map_while(Option::as_ref));
-        if !self.directory.is_due(self.timeline.now, total(ready).transfers) {
+        let ready = self.shards.iter().map(|shard| shard.mergeable.iter().map_while(Option::as_ref).count());
+        let (now, Rounds { under_way, entered_at, rest, .. }) = (self.timeline.now, &self.directory);
+        let (fewest, most) = ready.fold((usize::MAX, 0), |(fewest, most), run| (fewest.min(run), most.max(run)));
+        if *under_way || most == 0 || (fewest == 0 && most == 1 && now < entered_at + rest) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);
-        for turn in 0..SHARDS * self.design.lead {
+        for turn in 0..SHARDS * ShardChain::MAX_LEAD {
             let index = (turn + self.directory.blocks) % SHARDS;
-            let (shard, room) = (&mut self.shards[index], f64::from(self.design.final_transfers) + 0.5 - transfers);
+            let (shard, room) = (&mut self.shards[index], f64::from(FinalBody::MAX_TRANSFERS) + 0.5 - transfers);
             if let Some(Some(lot)) = shard.mergeable.pop_front_if(|next| next.is_some_and(|lot| lot.transfers <= room))
             {
                 shard.chosen += 1;
@@ -353,10 +357,9 @@ impl<'a> Model<'a> {
             }
         }
         self.directory.begin(transfers);
-        let [choose, extend] =
-            [&self.costs.choose, &self.costs.extend].map(|cost| cost.at(transfers) / self.design.merge_speedup);
+        let extend = self.extend(transfers);
         // The beacon's reveal is one more signature to check.
-        let stages = self.round(Directory, choose + extend, FINAL_BLOCK_BYTES, extend + self.certificate());
+        let stages = self.round(Directory, extend, FINAL_BLOCK_BYTES, extend + self.certificate());
         self.timeline.start(stages, Event::Finalised(runs));
     }
 
@@ -388,7 +391,7 @@ impl<'a> Model<'a> {
 
     /// A publisher's copies share its link. Each relay then checks the message on its protocol thread before sending.
     fn gossip(&mut self, publisher: Node, bytes: f64, check: Seconds) -> Vec<Stage> {
-        let copies = if self.design.flood { OTHERS } else { MESH };
+        let copies = OTHERS.min(MESH + (self.design.publish_bytes / bytes).floor());
         let mut stages = vec![Alone(Link(publisher), sending(bytes, copies)), self.delay()];
         for _ in 0..(((SHARDS + 1) * SEATS) as f64 / copies).log(MESH - 1.0).ceil() as usize {
             let relay = Member(self.dice.random_range(0..SHARDS));
@@ -400,8 +403,11 @@ impl<'a> Model<'a> {
     /// F2: every node outside the directory replays the final block.
     fn apply(&mut self, runs: &[Vec<Lot>]) {
         let transfers = total(runs.iter().flatten()).transfers;
-        let merge = (self.costs.extend.at(transfers) + self.costs.commit.at(transfers)) / self.design.merge_speedup;
-        let replay = self.certificate() + merge;
+        let replay = self.certificate() + self.extend(transfers) + self.costs.commit.at(transfers);
+        let share = self.costs.shared.at(transfers) / self.design.merge_cores as f64;
+        for node in nodes().flat_map(|node| std::iter::repeat_n(node, self.design.merge_cores)) {
+            self.timeline.start([Work(Workers(node), share)], None);
+        }
         self.timeline.start([Work(Thread(Entry), replay)], None);
         for (shard, run) in runs.iter().enumerate() {
             self.timeline.start([Work(Thread(Member(shard)), replay)], Event::Merged(shard, run.len()));
@@ -419,6 +425,11 @@ impl<'a> Model<'a> {
         self.timeline.start(stages, Event::Indexed(lot));
     }
 
+    /// How long the protocol thread is held up by executing a final block.
+    fn extend(&self, transfers: f64) -> Seconds {
+        self.costs.extend.at(transfers) + self.costs.shared.at(transfers) / self.design.merge_cores as f64
+    }
+
     /// Half of a member's block is a vote and a certificate, which bounds the check of a certificate alone.
     fn certificate(&self) -> Seconds {
         self.costs.consensus.member / 2.0
@@ -431,6 +442,11 @@ impl<'a> Model<'a> {
     fn microblock_bytes(&self, microblock: Lot) -> f64 {
         microblock.transfers * self.costs.delta_bytes + microblock.batches * self.costs.selection_bytes
     }
+}
+
+/// How many of `targets` are hit by `throws` at random.
+fn hit(targets: f64, throws: f64) -> f64 {
+    targets * (1.0 - (-throws / targets).exp())
 }
 
 fn total<'a>(lots: impl IntoIterator<Item = &'a Lot>) -> Lot {

@@ -67,6 +67,9 @@ pub(super) fn submit_some(world: &mut World, dice: &mut Dice) {
         if !world.is_honest(host) {
             continue;
         }
+        if dice.random_bool(0.2) {
+            world.crowd(host);
+        }
         if wallet < 4 && dice.random_bool(0.3) {
             let nonce = world.ledger().account(&wallets::address(wallet)).nonce + dice.random_range(0..3);
             world.submit(host, vec![wallets::variant(wallet, nonce, 1)]);

@@ -18,6 +18,13 @@ impl World {
         }
     }
 
+    /// Tells a host that users are queuing at its RPC server.
+    pub fn crowd(&mut self, host: HostId) {
+        if self.hosts[host].process.is_some() {
+            self.tell(host, Event::Backlog);
+        }
+    }
+
     /// Offers a host the first `count` transfers of a wallet that no node has accepted yet.
     pub fn pay(&mut self, host: HostId, wallet: usize, count: usize) {
         let first = self.referee.run_end(&wallets::address(wallet));

@@ -1,5 +1,6 @@
 //! Full blocks, floods and bursts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rand::seq::SliceRandom;
@@ -111,4 +112,43 @@ fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
     assert_eq!([0, 1, 2, 3].map(|wallet| nonce(&world, wallet)), [100, 1, 0, 50]);
     assert_eq!(rivals.iter().filter_map(|rival| world.referee().location(&rival.id())).count(), 1);
     assert_eq!(world.referee().refusals().len(), 40);
+}
+
+/// Pays from both shards every 20 ms for four seconds, and returns how many microblocks that took.
+fn microblocks_under_load(backlog: bool) -> usize {
+    let mut world = seated(lasting(Blueprint { wallets: 32, ..two_shards() }));
+    let entry = members(&world, Group::Directory)[0];
+    let published = record(&mut world, |_, _, packet| match packet {
+        Packet::Gossip(Gossip::Microblock(next)) if next.header.transfers() > 0 => Some(next.header.delta),
+        _ => None,
+    });
+    for _ in 0..200 {
+        if backlog {
+            world.crowd(entry);
+        }
+        (0..2).flat_map(|shard| wallets_of(shard).take(4)).for_each(|wallet| world.pay(entry, wallet, 1));
+        world.run_for(20);
+    }
+    assert!(nonce(&world, wallets_of(0).next().unwrap()) > 50, "transfers become final meanwhile");
+    finish(&mut world);
+    assert_eq!(view_changes(&world), 0);
+    published.take().into_iter().collect::<BTreeSet<_>>().len()
+}
+
+#[test]
+fn an_entry_node_with_a_backlog_sends_bursts_that_take_a_microblock_each() {
+    let [steady, bursts] = [false, true].map(microblocks_under_load);
+    assert!(steady > 20 && bursts <= 6, "{steady} and {bursts}");
+}
+
+#[test]
+fn a_backlog_of_junk_barely_delays_a_lone_transfer() {
+    let mut world = seated(lasting(two_shards()));
+    let entry = members(&world, Group::Directory)[0];
+    world.pay(entry, 0, 1);
+    for _ in 0..15 {
+        world.crowd(entry);
+        world.run_for(20);
+    }
+    assert_eq!(nonce(&world, 0), 1);
 }

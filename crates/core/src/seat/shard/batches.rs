@@ -79,7 +79,7 @@ impl ShardSeat {
     }
 
     pub(crate) fn on_checked(&mut self, fx: &mut Effects, ledger: &Ledger, checked: CheckedBatches) {
-        self.intake.on_checked(&checked);
+        self.intake.on_checked(fx.now, &checked);
         let mut forwarded = Vec::new();
         for (Unchecked { batch, digest, source, peer, transfers: count }, transfers) in checked.batches {
             fx.counters.checked += count as u64;

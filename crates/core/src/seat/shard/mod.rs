@@ -10,7 +10,7 @@ use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, Signer};
 use sherd_shard::{Delta, MicroHeader, Microblock, Objection, Pool, ShardChain, VerifiedMicroblock};
 
 use super::intake::Intake;
-use super::pacing::Pacer;
+use super::pacing::{AMPLE_BLOCK, Pacer};
 use super::{Arrival, Decision, deliver, drain, sender};
 use crate::effects::Effects;
 use crate::fetch::Fetch;
@@ -48,16 +48,17 @@ impl ShardSeat {
         saved: Option<Record<MicroHeader>>,
     ) -> Option<Self> {
         let committee = ledger.committees().shards.get(usize::from(shard))?.clone();
+        let timeout = ledger.genesis().timing.view_timeout_ms;
         Some(Self {
             shard,
-            replica: Replica::new(committee.clone(), signer.clone(), ledger.genesis().timing.view_timeout_ms, saved)?,
+            replica: Replica::new(committee.clone(), signer.clone(), timeout, saved)?,
             committee,
             chain: ledger.shard_chain(shard)?,
             pool: Pool::default(),
             intake: Intake::default(),
             runnable: None,
             executed: Vec::new(),
-            pacer: Pacer::default(),
+            pacer: Pacer::new(timeout),
             parent: None,
             wanted: (Vec::new(), 0),
             fetch: Fetch::default(),
@@ -131,6 +132,10 @@ impl ShardSeat {
         evidence: &mut Vec<Evidence>,
     ) -> Option<PeerId> {
         self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
+        let waiting = self.pool.pending() + self.intake.waiting();
+        if waiting > 0 {
+            self.pacer.note_work(fx.now, waiting);
+        }
         if self.is_due(fx, ledger) && fx.reaches_quorum(&self.committee) {
             self.replica.expect_block(fx.now);
         }
@@ -162,7 +167,8 @@ impl ShardSeat {
         let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
         let mut due_at = self.pacer.entered_at() + idle;
         if self.is_runnable(ledger) {
-            due_at = due_at.min(self.pacer.entered_at() + self.pacer.wait(&self.replica, self.pool.pending()));
+            let ample = self.pool.pending() >= AMPLE_BLOCK;
+            due_at = if ample { 0 } else { due_at.min(self.pacer.rested_at(&self.replica, self.intake.is_checking())) };
             // The end of a burst does not wait out a rest that was meant to gather more.
             let lull_at = self.intake.lull_at().filter(|_| self.replica.leader() == self.replica.me());
             due_at = lull_at.map_or(due_at, |lull_at| due_at.min(lull_at));
