@@ -40,7 +40,9 @@ plant() {
   unsynced_vote) sync_only_before 'Report(_)' ;;
   unsynced_report) sync_only_before 'Proposal(_) | Vote(_) | Certificate { .. }' ;;
   double_merge)
-    edit directory/src/merge.rs 'for delta in microblocks.iter()' 'for delta in microblocks.iter().chain(microblocks.get(2))'
+    edit directory/src/merge.rs 'changes.append(&mut later);' 'changes.append(&mut later);
+      let again = microblocks.iter().skip(2).take(1).flat_map(|third| &third.delta.credits);
+      changes.extend(again.map(|credit| (credit.address, Change::Credit(&credit.amount))));'
     ;;
   no_batch_check)
     edit shard/src/batch.rs 'crypto.check_transfers(&parts.concat(), rules)' \

@@ -144,17 +144,13 @@ impl Entry {
     }
 
     pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        let rotation = ledger.agenda().time / OWNER_TERM;
-        let spread = u16::from_be_bytes([fx.me.0[0], fx.me.0[1]]);
         if !self.outbox.is_empty() && fx.reached(self.review_at) {
             self.review_at = fx.now + REVIEW_EVERY;
             fx.reached(self.review_at);
-            let routes = Routes { reachable: &reachable(fx, ledger), rotation, spread };
-            self.outbox.review(fx.now, &routes, |address| ledger.account(address));
+            self.outbox.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
         }
-        if self.send_at(fx.now).is_some_and(|time| fx.reached(time)) {
-            let routes = Routes { reachable: &reachable(fx, ledger), rotation, spread };
-            for Parcel { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes) {
+        if self.send_at(fx.now, ledger).is_some_and(|time| fx.reached(time)) {
+            for Parcel { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes(fx, ledger)) {
                 let shard = &ledger.committees().shards[usize::from(shard)];
                 for part in transfers.chunks(Batch::MAX_TRANSFERS) {
                     let message =
@@ -171,23 +167,28 @@ impl Entry {
     }
 
     /// When to send what is ready, if anything is.
-    fn send_at(&mut self, now: Millis) -> Option<Millis> {
+    fn send_at(&mut self, now: Millis, ledger: &Ledger) -> Option<Millis> {
         self.ready_since = self.outbox.can_dispatch().then(|| self.ready_since.unwrap_or(now));
+        // What is still unmerged at a hand-over starts again, so a hold must leave most of an epoch.
+        let longest = MAX_HOLD.min(ledger.genesis().timing.epoch_ms / 4);
         let hold = match self.outbox.most_unsent() {
             AMPLE_BLOCK.. => 0,
-            unsent => MAX_HOLD.min(HOLD_PER_TRANSFER * unsent as Millis),
+            unsent => longest.min(HOLD_PER_TRANSFER * unsent as Millis),
         };
         let linger = MAX_LINGER.min(self.outbox.in_flight() as Millis / 32);
         Some(self.backlog_until.min(self.ready_since? + hold).max(self.dispatched_at + linger))
     }
 }
 
-/// For each shard, whether each member is worth sending to.
-fn reachable(fx: &Effects, ledger: &Ledger) -> Vec<Vec<bool>> {
+fn routes(fx: &Effects, ledger: &Ledger) -> Routes {
     let members = |shard: &Committee| {
         // With few of a shard connected, the rest are more likely not dialled yet than dead.
         let known = fx.reaches_quorum(shard);
         shard.peers().map(|peer| !known || fx.reaches(&peer)).collect()
     };
-    ledger.committees().shards.iter().map(|shard| members(shard)).collect()
+    Routes {
+        reachable: ledger.committees().shards.iter().map(|shard| members(shard)).collect(),
+        rotation: ledger.agenda().time / OWNER_TERM,
+        spread: u16::from_be_bytes([fx.me.0[0], fx.me.0[1]]),
+    }
 }

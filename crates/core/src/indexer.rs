@@ -20,7 +20,7 @@ pub const MAX_CHORES: usize = 8;
 const QUICK_TRIES: u32 = 4;
 const FIRST_RETRY: Millis = 500;
 const MAX_DOUBLINGS: u32 = 6;
-/// After this many failed fetches, a block's transfers stop taking room in the entry node's pool.
+/// After this many failed fetches, what did come is indexed, and the block's transfers stop taking room in the pool.
 const PATIENCE: u32 = 12;
 
 /// One shard's part of the final block at one height. Parts are indexed apart, so no shard holds up another's.
@@ -30,34 +30,36 @@ pub(crate) type Chore = (Height, u16);
 pub(crate) struct IndexBlock {
     pub(crate) chore: Chore,
     head: Head,
-    /// Index the batches at hand even though others are missing.
+    /// Index the batches at hand even if others are missing.
     salvage: bool,
 }
 
-pub(crate) enum Indexed {
-    Missing {
-        epoch: u64,
-        digests: Vec<Hash>,
-        signers: Vec<PeerId>,
-    },
-    /// `lost` are this node's transfers that the block did not apply, though it spent their nonces.
-    Done {
-        writes: Vec<Write>,
-        lost: FastSet<Hash>,
-    },
+#[derive(Default)]
+pub(crate) struct Indexed {
+    writes: Vec<Write>,
+    /// This node's transfers that the block did not apply, though it spent their nonces. It counts if nothing is missing.
+    lost: FastSet<Hash>,
+    missing: Option<Missing>,
+}
+
+/// The batches that one microblock lacks.
+struct Missing {
+    epoch: u64,
+    digests: Vec<Hash>,
+    signers: Vec<PeerId>,
 }
 
 impl IndexBlock {
     pub(crate) fn run(&self, archive: Archive, rules: &TransferRules) -> Result<Indexed, StoreError> {
         let (height, shard) = self.chore;
-        let pruned = || Ok(Indexed::Done { writes: Vec::new(), lost: FastSet::default() });
+        let pruned = || Ok(Indexed::default());
         let Some(block) = archive.block(height)?.map(|certified| certified.block) else { return pruned() };
         let Some(headers) = archive.micro_headers(&block)? else { return pruned() };
         let epoch = block.header.epoch;
 
         let mut position =
             headers.iter().filter(|header| header.block.shard < shard).map(|header| header.block.transfers()).sum();
-        let mut parts = Vec::new();
+        let (mut parts, mut missing) = (Vec::new(), None);
         for header in headers.iter().filter(|header| header.block.shard == shard) {
             let mut digests = Vec::new();
             for selection in &header.block.selections {
@@ -67,16 +69,16 @@ impl IndexBlock {
                 }
                 position += selection.applied.count() as u32;
             }
-            if !digests.is_empty() && !self.salvage {
+            if !digests.is_empty() && missing.is_none() {
                 let members = archive
                     .epoch(epoch)?
                     .and_then(|record| record.roster.serving_shards().into_iter().nth(shard.into()));
                 let signed = header.certificate.votes.signers.iter().filter_map(|at| members.as_ref()?.get(at));
-                return Ok(Indexed::Missing {
-                    epoch,
-                    digests,
-                    signers: signed.map(|member| member.identity.peer_id).collect(),
-                });
+                let signers = signed.map(|member| member.identity.peer_id).collect();
+                missing = Some(Missing { epoch, digests, signers });
+            }
+            if missing.is_some() && !self.salvage {
+                return Ok(Indexed { missing, ..Indexed::default() });
             }
         }
 
@@ -92,7 +94,7 @@ impl IndexBlock {
         let locate = |(id, position)| {
             Write::put(Table::Locations, key::hash(self.head.generation(epoch), &id), &Location { height, position })
         };
-        Ok(Indexed::Done { writes: found.into_iter().map(locate).collect(), lost })
+        Ok(Indexed { writes: found.into_iter().map(locate).collect(), lost, missing })
     }
 }
 
@@ -102,13 +104,6 @@ struct Task {
     failures: u32,
 }
 
-impl Task {
-    /// Once, when patience runs out, what did come is indexed without waiting for the rest.
-    fn is_salvaging(&self) -> bool {
-        self.failures == PATIENCE
-    }
-}
-
 struct Asked {
     peer: PeerId,
     epoch: u64,
@@ -116,9 +111,8 @@ struct Asked {
     until: Millis,
 }
 
-/// Signers prune in time, and other lookup nodes keep everything, so after the quick tries any peer is worth asking.
-/// Signers still get every other request: they may only have been out of reach. Among many peers a lookup node would
-/// take long to come up, so the likely ones get every fourth request besides.
+/// Signers prune in time, and lookup nodes keep everything. So after the quick tries three groups take turns: signers,
+/// who may only have been out of reach, likely lookup nodes, and anyone.
 fn whom_to_ask(
     fx: &Effects,
     mut signers: Vec<PeerId>,
@@ -126,18 +120,15 @@ fn whom_to_ask(
     height: Height,
     failures: u32,
 ) -> Option<PeerId> {
-    if failures % 4 == 1 && !keepers.is_empty() {
-        return keepers.iter().nth((failures / 4) as usize % keepers.len()).copied();
-    }
-    let failures = if keepers.is_empty() { failures } else { failures - (failures + 2) / 4 };
     signers.retain(|peer| *peer != fx.me);
     let first = height as usize % signers.len().max(1);
     signers.rotate_left(first);
     signers.sort_by_key(|peer| !fx.reaches(peer));
-    let slow_tries = failures.saturating_sub(QUICK_TRIES);
-    let candidates = if slow_tries.is_multiple_of(2) && !signers.is_empty() { signers } else { anyone(fx) };
-    let turn = failures - slow_tries.div_ceil(2);
-    candidates.get((turn as usize).checked_rem(candidates.len())?).copied()
+    let mut groups = vec![signers, keepers.iter().copied().collect(), anyone(fx)];
+    groups.retain(|group| !group.is_empty());
+    groups.truncate(if failures < QUICK_TRIES { 1 } else { groups.len() });
+    let group = &groups[(failures as usize).checked_rem(groups.len())?];
+    Some(group[failures as usize / groups.len() % group.len()])
 }
 
 #[derive(Default)]
@@ -201,7 +192,7 @@ impl Indexer {
             {
                 line.pop_first();
                 self.running += 1;
-                let salvage = self.tasks.get(&chore).is_some_and(Task::is_salvaging);
+                let salvage = self.tasks.get(&chore).is_some_and(|task| task.failures == PATIENCE);
                 fx.run(IndexBlock { chore, head: head.clone(), salvage });
             }
         }
@@ -220,32 +211,23 @@ impl Indexer {
     pub(crate) fn on_indexed(&mut self, fx: &mut Effects, chore: Chore, indexed: Indexed) -> Vec<(Hash, bool)> {
         self.running -= 1;
         let Some(task) = self.tasks.get_mut(&chore) else { return Vec::new() };
-        match indexed {
-            Indexed::Done { writes, .. } if task.is_salvaging() => {
-                fx.write_all(writes);
-                self.retry(fx.now, chore, true);
-                Vec::new()
+        let Indexed { writes, lost, missing } = indexed;
+        fx.write_all(writes);
+        let Some(Missing { epoch, digests, signers }) = missing else {
+            fx.write(Write::Delete(Table::Chores, key::shard(chore.0, chore.1)));
+            let spent = self.tasks.remove(&chore).map(|task| task.spent).unwrap_or_default();
+            return spent.into_iter().map(|id| (id, lost.contains(&id))).collect();
+        };
+        let given_up = if task.failures >= PATIENCE { std::mem::take(&mut task.spent) } else { Vec::new() };
+        match whom_to_ask(fx, signers, &self.keepers, chore.0, task.failures) {
+            Some(peer) => {
+                let until = fx.now + 2 * FIRST_RETRY * Millis::from(1 + task.failures.min(8));
+                self.asked.insert(chore, Asked { peer, epoch, digests: digests.iter().copied().collect(), until });
+                fx.ask(peer, Request::Batches(epoch, digests));
             }
-            Indexed::Done { writes, lost } => {
-                fx.write_all(writes);
-                fx.write(Write::Delete(Table::Chores, key::shard(chore.0, chore.1)));
-                let spent = self.tasks.remove(&chore).map(|task| task.spent).unwrap_or_default();
-                spent.into_iter().map(|id| (id, lost.contains(&id))).collect()
-            }
-            Indexed::Missing { epoch, digests, signers } => {
-                let given_up = if task.failures >= PATIENCE { std::mem::take(&mut task.spent) } else { Vec::new() };
-                match whom_to_ask(fx, signers, &self.keepers, chore.0, task.failures) {
-                    Some(peer) => {
-                        let until = fx.now + 2 * FIRST_RETRY * Millis::from(1 + task.failures.min(8));
-                        self.asked
-                            .insert(chore, Asked { peer, epoch, digests: digests.iter().copied().collect(), until });
-                        fx.ask(peer, Request::Batches(epoch, digests));
-                    }
-                    None => self.retry(fx.now, chore, true),
-                }
-                given_up.into_iter().map(|id| (id, false)).collect()
-            }
+            None => self.retry(fx.now, chore, true),
         }
+        given_up.into_iter().map(|id| (id, false)).collect()
     }
 
     /// Stores those of `batches` that were asked for. A certified microblock names each, so only its size is checked.

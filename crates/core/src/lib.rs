@@ -30,7 +30,7 @@ pub use indexer::MAX_CHORES;
 pub use job::{Job, Outcome};
 pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
-pub use seat::{AMPLE_BLOCK, FULL_JOB, GATHERING, pace};
+pub use seat::{AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, SEAL_AFTER, pace, shards_have_had_turns};
 pub use status::{Counters, SeatStatus, Status};
 pub use sync::REPLY_BYTES;
 pub use view::View;

@@ -29,7 +29,7 @@ const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
 const ENVELOPE_BYTES: usize = 64 << 10;
 /// A node looks for peers until it has this many, so with fewer it is connected to about everyone.
 const SMALL_NETWORK: usize = crate::dialer::ENOUGH_PEERS;
-/// On a small network the publisher reaches everyone itself, so relaying waits this long to hear who still needs it.
+/// On a small network the publisher usually reaches everyone itself, so relaying waits this long to hear who still needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
 const MAX_UNJUDGED_BYTES: usize = 64 << 20;
 const MAX_UNJUDGED_BYTES_PER_PEER: usize = 16 << 20;
@@ -183,7 +183,7 @@ impl Verdicts {
             self.cost_by_peer.insert(from, peer_cost - cost);
         }
         match verdict {
-            Verdict::Accept if peers < SMALL_NETWORK => {
+            Verdict::Accept if peers < SMALL_NETWORK && peers * received.size <= PUBLISH_BYTES => {
                 self.accepted.push_back(Received { due: Instant::now() + RELAY_PAUSE, ..received });
             }
             Verdict::Accept => received.report(gossipsub, MessageAcceptance::Accept),

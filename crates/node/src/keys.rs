@@ -1,14 +1,14 @@
 //! A node's secrets: made once, readable only by their owner, and never overwritten.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_directory::Founder;
 use sherd_primitives::{AccountKey, Address, BlsSecret, Crypto, Hash, Identity, PeerId, Signer};
+use zeroize::Zeroizing;
 
 const FORMAT: u32 = 1;
 
@@ -96,31 +96,23 @@ fn random() -> io::Result<Hash> {
     Ok(Hash(bytes))
 }
 
-fn read_or_create(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Result<String, KeyError> {
+fn read_or_create(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Result<Zeroizing<String>, KeyError> {
     let attempt = || {
         if !path.try_exists()? {
-            create(path, &make()?)?;
+            match sherd_files::create_secret(path, &(make()? + "\n")) {
+                // Another process was quicker, and its file stands.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => created?,
+            }
         }
-        Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+        sherd_files::read_secret(File::open(path)?)
     };
     attempt().map_err(|error: io::Error| KeyError { path: path.to_owned(), problem: error.to_string() })
 }
 
-/// The file appears whole or not at all, with mode 0600. If another process was quicker, its file stands.
-fn create(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{text}")?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => File::open(folder)?.sync_all(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
@@ -137,6 +129,18 @@ mod tests {
         for file in [Keys::FILE, Keys::REWARD_FILE] {
             assert_eq!(fs::metadata(data.join(file)).unwrap().permissions().mode() & 0o777, 0o600);
         }
+    }
+
+    #[test]
+    fn files_that_an_editor_saved_as_utf_16_hold_the_same_keys() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Keys::load_or_create(folder.path()).unwrap();
+        for path in [Keys::FILE, Keys::REWARD_FILE].map(|file| folder.path().join(file)) {
+            let text = format!("\u{feff}{}", fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
+            fs::write(path, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+        }
+        let second = Keys::load_or_create(folder.path()).unwrap();
+        assert_eq!((first.voting.0, first.reward_address), (second.voting.0, second.reward_address));
     }
 
     #[test]

@@ -15,25 +15,30 @@ use crate::limits::{MAX_QUEUED_TRANSFERS, SMALL_OFFER};
 const BACKLOG_PER_CHECKER: usize = 64;
 
 pub(crate) struct Crowd {
-    checkers: usize,
+    backlog_from: usize,
     queued: Mutex<usize>,
-    /// Raised when a request joins a backlog, and lowered when the queue is empty. The node reads it (S7).
+    /// Raised when a request joins a backlog, and lowered when the queue is short again. The node reads it (S7).
     backlog: Arc<AtomicBool>,
     /// Whether the pool was full a moment ago. It only saves work: the node decides what fits.
     pub(crate) is_pool_full: AtomicBool,
 }
 
-/// A request's place in the queue. Dropping it frees the place, which also happens when the client hangs up.
+/// A request's place in the queue. Dropping it frees the place.
 pub(crate) struct Place<'a> {
     crowd: &'a Crowd,
     transfers: usize,
-    /// How many transfers were queued before it.
-    pub(crate) ahead: usize,
+    /// How many transfers were queued when it came.
+    ahead: usize,
 }
 
 impl Crowd {
     pub(crate) fn new(checkers: usize, backlog: Arc<AtomicBool>) -> Self {
-        Self { checkers, queued: Mutex::new(0), backlog, is_pool_full: false.into() }
+        Self {
+            backlog_from: BACKLOG_PER_CHECKER * checkers,
+            queued: Mutex::new(0),
+            backlog,
+            is_pool_full: false.into(),
+        }
     }
 
     /// Queues a request's transfers, all or none, so that no sender is left with a gap in its nonces.
@@ -44,16 +49,28 @@ impl Crowd {
             return None;
         }
         *queued += transfers;
-        self.backlog.fetch_or(transfers > 0 && ahead >= BACKLOG_PER_CHECKER * self.checkers, Relaxed);
+        self.backlog.fetch_or(transfers > 0 && ahead >= self.backlog_from, Relaxed);
         Some(Place { crowd: self, transfers, ahead })
+    }
+}
+
+impl Place<'_> {
+    /// At most how many transfers are still queued before it.
+    pub(crate) fn ahead(&self) -> usize {
+        self.ahead.min(*self.crowd.queued.lock() - self.transfers)
+    }
+
+    /// Gives back all but room for `transfers`.
+    pub(crate) fn shrink_to(&mut self, transfers: usize) {
+        let mut queued = self.crowd.queued.lock();
+        *queued -= std::mem::replace(&mut self.transfers, transfers) - transfers;
+        self.crowd.backlog.fetch_and(*queued >= self.crowd.backlog_from, Relaxed);
     }
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut queued = self.crowd.queued.lock();
-        *queued -= self.transfers;
-        self.crowd.backlog.fetch_and(*queued > 0, Relaxed);
+        self.shrink_to(0);
     }
 }
 
@@ -73,15 +90,14 @@ mod tests {
     }
 
     #[test]
-    fn a_backlog_lasts_from_the_first_long_wait_until_the_queue_is_empty() {
+    fn a_backlog_lasts_from_the_first_long_wait_until_the_queue_is_short() {
         let backlog = Arc::<AtomicBool>::default();
         let crowd = Crowd::new(2, backlog.clone());
-        let (batch, query) = (crowd.join(2_000), crowd.join(0));
+        let (mut batch, _query) = (crowd.join(2_000).unwrap(), crowd.join(0));
         assert!(!backlog.load(Relaxed), "no transfer waits behind another request");
-        let single = crowd.join(1);
-        drop((batch, query));
-        assert!(backlog.load(Relaxed));
-        drop(single);
-        assert!(!backlog.load(Relaxed));
+        let single = crowd.join(1).unwrap();
+        assert_eq!((backlog.load(Relaxed), single.ahead()), (true, 2_000));
+        batch.shrink_to(3);
+        assert_eq!((backlog.load(Relaxed), single.ahead()), (false, 3));
     }
 }

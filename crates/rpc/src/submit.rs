@@ -80,16 +80,18 @@ pub(crate) async fn submit(api: &Arc<Api>, place: Place<'_>, offers: Vec<Offer>)
         return Vec::new();
     }
     let forms: Vec<_> = offers.iter().map(Offer::form).collect();
-    match decide(api, &place, offers).await {
+    match decide(api, place, offers).await {
         Ok(outcomes) => forms.into_iter().zip(outcomes).map(|(form, outcome)| answer(form, outcome)).collect(),
         Err(stopping) => vec![Err(stopping.into()); forms.len()],
     }
 }
 
-async fn decide(api: &Arc<Api>, place: &Place<'_>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
+async fn decide(api: &Arc<Api>, mut place: Place<'_>, mut offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
+    place.shrink_to(offers.len());
     let turned_away =
-        if api.crowd.is_pool_full.load(Relaxed) { turn_away(api, place, &mut offers).await? } else { Vec::new() };
-    let mut outcomes = if offers.is_empty() { Vec::new() } else { admit(api, offers).await? };
+        if api.crowd.is_pool_full.load(Relaxed) { turn_away(api, &place, &mut offers).await? } else { Vec::new() };
+    place.shrink_to(offers.len());
+    let mut outcomes = if offers.is_empty() { Vec::new() } else { admit(api, place, offers).await? };
     if turned_away.iter().any(Result::is_ok) {
         // The first copy may still be on its way to the journal, and success promises that it is there.
         api.node.flush().await?;
@@ -109,18 +111,19 @@ async fn turn_away(api: &Api, place: &Place<'_>, offers: &mut Vec<Offer>) -> Res
         (node.outbox().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
     });
     let (room, mut outcomes) = look.await?;
-    let room = room.saturating_sub(place.ahead);
+    let room = room.saturating_sub(place.ahead());
     api.crowd.is_pool_full.store(room < AMPLE_ROOM, Relaxed);
     offers.truncate(room);
     Ok(outcomes.split_off(offers.len()))
 }
 
-async fn admit(api: &Arc<Api>, offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
+async fn admit(api: &Arc<Api>, place: Place<'_>, offers: Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
     let rules = api.node.genesis().transfers;
     let check = move || offers.iter().map(|offer| offer.check(&rules)).collect::<Vec<_>>();
     let checked = api.checkers.run(check).await;
     let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
     let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers).await? };
+    drop(place);
     if verdicts.contains(&Err(Rejection::PoolFull)) {
         api.crowd.is_pool_full.store(true, Relaxed);
     }

@@ -1,7 +1,7 @@
 //! A testnet's directory. Commands that change it take turns, and files that are not the testnet's are never touched.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 
@@ -121,17 +121,9 @@ impl Folder {
         self.write(GENESIS, text)
     }
 
-    /// A reader sees the old file or the new one, never a part.
     fn write(&self, name: &str, text: &str) -> anyhow::Result<()> {
-        let (draft, path) = (self.0.join(format!("{name}.new")), self.0.join(name));
-        let attempt = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            File::open(&self.0)?.sync_all()
-        };
-        attempt().with_context(|| format!("cannot write {}", path.display()))
+        let path = self.0.join(name);
+        sherd_files::replace(&path, text).with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Deletes the testnet's files, and the directory if nothing else is in it.

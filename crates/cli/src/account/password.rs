@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use sherd_client::read_text;
+use sherd_files::read_secret;
 use zeroize::Zeroizing;
 
 pub(super) type Secret = Zeroizing<String>;
@@ -42,6 +42,6 @@ pub(super) fn prompt(question: &str) -> std::io::Result<Secret> {
 
 /// Spaces are kept, since they may be part of a password.
 pub(super) fn first_line(path: &Path) -> std::io::Result<Secret> {
-    let text = read_text(File::open(path)?)?;
+    let text = read_secret(File::open(path)?)?;
     Ok(Secret::new(text.split(['\r', '\n']).next().unwrap_or_default().to_owned()))
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::{Subcommand, ValueEnum};
 use serde_json::{Value, json};
-use sherd_client::{Derivation, Keystore, Wallet, WalletName, Wallets, key_from_mnemonic, read_text};
+use sherd_client::{Derivation, Keystore, Wallet, WalletName, Wallets, key_from_mnemonic};
+use sherd_files::read_secret;
 use sherd_primitives::AccountKey;
 
 use super::password::{self, PasswordOption, Secret};
@@ -125,10 +126,10 @@ impl Source {
         match &self.file {
             // The path is not repeated, since it may be the key itself.
             Some(path) if path.as_os_str() != "-" => File::open(path)
-                .and_then(read_text)
+                .and_then(read_secret)
                 .context("cannot read the file to import (leave it out to be asked for a key or phrase)"),
             _ if io::stdin().is_terminal() => Ok(password::prompt("Private key or recovery phrase: ")?),
-            _ => read_text(io::stdin()).context("cannot read standard input"),
+            _ => read_secret(io::stdin()).context("cannot read standard input"),
         }
     }
 

@@ -4,17 +4,14 @@
 mod keystore;
 mod mnemonic;
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{env, fmt};
 
 use sherd_primitives::{AccountKey, Address};
-use tempfile::NamedTempFile;
 
-use crate::read_text;
 pub use keystore::{Keystore, KeystoreError};
 pub use mnemonic::{Derivation, MnemonicError, key_from_mnemonic};
 
@@ -128,29 +125,18 @@ impl Wallets {
 
     /// Encrypts `key` into a new file, which is on disk when this returns.
     pub fn add(&self, name: &WalletName, key: &AccountKey, password: &str) -> Result<Wallet, WalletError> {
-        let failed = |error| WalletError::Io(self.folder.clone(), error);
-        let file = self.write_temporary(&Keystore::encrypt(key, password)).map_err(failed)?;
-        file.persist_noclobber(self.path(name)).map_err(|refusal| match refusal.error.kind() {
-            ErrorKind::AlreadyExists => WalletError::Exists(name.clone()),
-            _ => failed(refusal.error),
+        let text = serde_json::to_string_pretty(&Keystore::encrypt(key, password)).expect("a keystore is plain data");
+        sherd_files::create_secret(&self.path(name), &(text + "\n")).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists if self.folder.is_dir() => WalletError::Exists(name.clone()),
+            _ => WalletError::Io(self.folder.clone(), error),
         })?;
-        File::open(&self.folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
         self.open(name)
-    }
-
-    /// A temporary file is private from the moment it exists.
-    fn write_temporary(&self, keystore: &Keystore) -> io::Result<NamedTempFile> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let mut file = NamedTempFile::new_in(&self.folder)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(keystore)?)?;
-        file.as_file().sync_all()?;
-        Ok(file)
     }
 
     /// Reads a wallet without its password.
     pub fn open(&self, name: &WalletName) -> Result<Wallet, WalletError> {
         let path = self.path(name);
-        let text = File::open(&path).and_then(read_text).map_err(|error| match error.kind() {
+        let text = File::open(&path).and_then(sherd_files::read_secret).map_err(|error| match error.kind() {
             ErrorKind::NotFound => WalletError::Missing(name.clone(), self.folder.clone()),
             _ => WalletError::Io(path.clone(), error),
         })?;

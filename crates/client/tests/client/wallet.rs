@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 use sherd_client::{
-    Derivation, Keystore, KeystoreError, MnemonicError, WalletError, WalletName, Wallets, key_from_mnemonic, read_text,
+    Derivation, Keystore, KeystoreError, MnemonicError, WalletError, WalletName, Wallets, key_from_mnemonic,
 };
+use sherd_files::read_secret;
 use sherd_primitives::AccountKey;
 
 /// Written by ethers 6 for a made-up key.
@@ -48,7 +49,7 @@ fn an_ethereum_keystore_opens_however_it_was_saved() {
         utf16,
     ];
     for file in files {
-        let key = open(&read_text(&file[..]).unwrap(), PASSWORD).unwrap();
+        let key = open(&read_secret(&file[..]).unwrap(), PASSWORD).unwrap();
         assert_eq!(key.ethereum_address().to_eip55(), ETHERS_ADDRESS);
     }
 }
@@ -73,7 +74,7 @@ fn a_keystore_that_asks_for_too_much_or_makes_no_sense_is_refused_at_once() {
     for file in files {
         assert!(matches!(open(&file, PASSWORD), Err(KeystoreError::Unsupported(_))), "{file}");
     }
-    assert!(read_text(std::io::repeat(b' ')).is_err());
+    assert!(read_secret(std::io::repeat(b' ')).is_err());
     assert!(!open("\"abababab\"", PASSWORD).unwrap_err().to_string().contains("abab"));
 }
 

@@ -257,6 +257,11 @@ impl<B: Block> Replica<B> {
         self.leader_of(self.record.view)
     }
 
+    /// Whether that is this member.
+    pub fn leads(&self) -> bool {
+        self.leader() == self.me
+    }
+
     fn leader_of(&self, view: View) -> MemberIndex {
         self.leaders[view as usize % self.leaders.len()]
     }

@@ -10,7 +10,7 @@ impl<B: Block> Replica<B> {
     pub fn must_propose(&self) -> bool {
         let free_choice = self.record.opening.as_ref().is_none_or(|proof| proof.highest.is_none());
         let due = !self.decided && self.is_open() && self.round.deadline.is_some();
-        due && free_choice && self.record.voted.is_none() && self.leader() == self.me
+        due && free_choice && self.record.voted.is_none() && self.leads()
     }
 
     /// The origin for the block that [`Replica::must_propose`] asks for.
@@ -123,7 +123,7 @@ impl<B: Block> Replica<B> {
     }
 
     pub(super) fn on_vote(&mut self, now: Millis, from: MemberIndex, vote: Vote) {
-        if vote.ballot.view == self.record.view && self.leader() == self.me {
+        if vote.ballot.view == self.record.view && self.leads() {
             self.note_vote(from, vote);
             self.count_votes(now);
         }

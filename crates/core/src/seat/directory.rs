@@ -5,7 +5,7 @@ use sherd_directory::{EpochPhase, FinalBlock, FinalBody, Ledger, Transition};
 use sherd_primitives::{Hash, Millis, PeerId, Signer};
 use sherd_shard::VerifiedMicroblock;
 
-use super::pacing::Pacer;
+use super::pacing::{Pacer, shards_have_had_turns};
 use super::{Arrival, Decision, deliver, drain};
 use crate::effects::Effects;
 use crate::microblocks::Microblocks;
@@ -104,19 +104,16 @@ impl DirectorySeat {
             EpochPhase::Settled => agenda.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
             _ => brisk,
         };
-        // S7: shards pace themselves, so the directory rests only to let them share a block. That is over once each has
-        // had its turn, or one has had two.
-        let runs: Vec<_> = self.runs(ledger, microblocks).map(Iterator::count).collect();
         let idle_at = self.pacer.entered_at() + idle;
+        let runs: Vec<_> = self.runs(ledger, microblocks).map(Iterator::count).collect();
         if runs.iter().all(|&run| run == 0) {
             return fx.reached(idle_at);
         }
-        if !runs.contains(&0) || runs.iter().any(|&run| run > 1) {
-            return true;
-        }
         let transfers: u32 = self.runs(ledger, microblocks).flatten().map(VerifiedMicroblock::transfers).sum();
         self.pacer.note_work(fx.now, transfers as usize);
-        fx.reached(self.pacer.rested_at(&self.replica, false).min(idle_at + idle / 2))
+        // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
+        let rested_at = self.pacer.rested_at(&self.replica, false).min(idle_at + idle / 2);
+        (self.replica.leads() && shards_have_had_turns(&runs)) || fx.reached(rested_at)
     }
 
     /// What each shard has waiting.

@@ -12,13 +12,15 @@ use crate::entry::MAX_LINGER;
 /// A multiplication gains little from being larger than this, so a queue this long does not wait.
 pub const FULL_JOB: usize = AMPLE_BLOCK;
 const MAX_JOBS: usize = 8;
-/// Entry nodes under load send more often than this, so a pause this long means that waiting would gather nothing.
+/// A steady flow never pauses this long, so the transfers have stopped or a burst is over.
 const LULL: Millis = 3 * MAX_LINGER;
 /// A job this large is efficient, so it waits only for the rest of its burst: the messages that follow this closely.
 const FAIR_JOB: usize = 1_024;
 const BURST_GAP: Millis = MAX_LINGER / 2;
-/// The shares of a rest for which an owner gathers transfers, and a member then gathers batches.
-pub const GATHERING: [f64; 2] = [0.625, 0.25];
+/// The share of a rest for which an owner gathers transfers.
+pub const SEAL_AFTER: f64 = 0.625;
+/// The share for which a member then gathers batches.
+pub const CHECK_AFTER: f64 = 0.25;
 
 pub(crate) struct Unchecked {
     pub(crate) batch: Batch,
@@ -147,7 +149,7 @@ impl Intake {
     /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
     /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
     pub(super) fn advance(&mut self, fx: &mut Effects, committee: CommitteeId, pacer: &Pacer, awaited: &[Selection]) {
-        let [seal_after, check_after] = GATHERING.map(|share| (pacer.rest() as f64 * share) as Millis);
+        let [seal_after, check_after] = [SEAL_AFTER, CHECK_AFTER].map(|share| (pacer.rest() as f64 * share) as Millis);
         let check_at = self.sealed.oldest + if awaited.is_empty() { check_after } else { 0 };
         while self.is_due(fx, &self.sealed, check_at) {
             if self.sealed.transfers > FULL_JOB {

@@ -10,9 +10,9 @@ use sherd_consensus::{Block, Certificate, Evidence, Output, Replica};
 use sherd_primitives::{Hash, PeerId};
 
 pub(crate) use self::directory::{Decided, DirectorySeat};
+pub use self::intake::{CHECK_AFTER, FULL_JOB, SEAL_AFTER};
 pub(crate) use self::intake::{CheckBatches, CheckedBatches};
-pub use self::intake::{FULL_JOB, GATHERING};
-pub use self::pacing::{AMPLE_BLOCK, pace};
+pub use self::pacing::{AMPLE_BLOCK, pace, shards_have_had_turns};
 pub(crate) use self::shard::ShardSeat;
 use crate::disk::key;
 use crate::effects::Effects;

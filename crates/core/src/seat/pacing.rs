@@ -19,6 +19,12 @@ pub fn pace(transfers: usize) -> Millis {
     MAX_PACE.min((6_400 * transfers.saturating_sub(8) as Millis).isqrt())
 }
 
+/// Shards pace themselves, so the directory rests only to let them share a block. That is over once each has a
+/// microblock waiting, or one has two. `runs` counts them for each shard.
+pub fn shards_have_had_turns(runs: &[usize]) -> bool {
+    !runs.contains(&0) || runs.iter().any(|&run| run > 1)
+}
+
 #[derive(Default)]
 pub(super) struct Pacer {
     view_timeout: Millis,
@@ -48,8 +54,7 @@ impl Pacer {
     /// Notes that there is work for this height, with this many transfers.
     pub(super) fn note_work(&mut self, now: Millis, transfers: usize) {
         self.resting_since.get_or_insert(now);
-        // Other members may know of less, and so have started their timers.
-        self.longest_rest = self.longest_rest.max(pace(transfers).min(self.view_timeout / 2));
+        self.longest_rest = self.longest_rest.max(pace(transfers));
     }
 
     /// Notes when the first proposal of this height is made or seen.
@@ -69,18 +74,38 @@ impl Pacer {
 
     /// The rest that this member would take as leader.
     pub(super) fn rest(&self) -> Millis {
-        self.longest_rest.min(RESTS_PER_ROUND * self.round)
+        self.longest_own_rest().min(RESTS_PER_ROUND * self.round)
+    }
+
+    /// Other members may have seen work sooner, or less of it, and so have started their timers.
+    fn longest_own_rest(&self) -> Millis {
+        self.longest_rest.min(self.view_timeout / 2)
     }
 
     pub(super) fn longest_rest(&self) -> Millis {
         self.longest_rest
     }
 
-    /// When the rest is over. A leader that is about to have more waits as long as the others allow.
+    /// When the rest is over. A leader that is about to have more waits as long as it safely can.
     ///
     /// Members time rounds differently, so all but the leader allow for the longest rest before their timers start.
     pub(super) fn rested_at<B: Block>(&self, replica: &Replica<B>, expects_more: bool) -> Millis {
-        let prompt = replica.leader() == replica.me() && !expects_more;
-        self.resting_since() + if prompt { self.rest() } else { self.longest_rest }
+        let as_leader = if expects_more { self.longest_own_rest() } else { self.rest() };
+        self.resting_since() + if replica.leads() { as_leader } else { self.longest_rest }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leader_leaves_half_of_any_view_timeout_for_its_round() {
+        for (view_timeout, rest) in [(200, 100), (1_000, 500), (2_000, MAX_PACE)] {
+            let mut pacer = Pacer { round: MAX_PACE, ..Pacer::new(view_timeout) };
+            pacer.enter(0, 16_000);
+            pacer.note_work(0, 8_000);
+            assert_eq!((pacer.rest(), pacer.longest_own_rest(), pacer.longest_rest()), (rest, rest, MAX_PACE));
+        }
     }
 }

@@ -37,14 +37,17 @@ impl Node {
         apply: impl Fn(&T, Account) -> Result<Account, E> + Sync,
     ) -> Result<(Node, Written), E> {
         let locate = |(index, (address, _)): (usize, &(Address, T))| (Path::of(address), index);
+        // Two addresses may share a path, and each one's changes must still lie together.
+        let order =
+            |a: &Change, b: &Change| a.0.cmp(&b.0).then_with(|| (changes[a.1].0, a.1).cmp(&(changes[b.1].0, b.1)));
         let update = Update { changes, apply };
         if changes.len() < SHARED_FROM {
             let mut sorted: Vec<_> = changes.iter().enumerate().map(locate).collect();
-            sorted.sort_unstable();
+            sorted.sort_unstable_by(order);
             return update.walk(self, depth, &sorted);
         }
         let mut sorted: Vec<_> = changes.par_iter().enumerate().map(locate).collect();
-        sorted.par_sort_unstable();
+        sorted.par_sort_unstable_by(order);
         let (node, parts) = update.share(self, depth, &sorted)?;
         Ok((node, parts.concat()))
     }

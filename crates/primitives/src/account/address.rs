@@ -65,7 +65,7 @@ impl Address {
 
     /// Whether [`Address::shard`] is `shard`. With one shard, that takes no hash.
     pub fn is_in_shard(&self, shard: u16, shards: usize) -> bool {
-        shards == 1 || self.shard(shards) == shard
+        shard == if shards == 1 { 0 } else { self.shard(shards) }
     }
 
     /// Reads any spelling without testing the capitals of hex. For queries, where a typing error costs nothing.

@@ -14,7 +14,7 @@ use super::{Outbox, Queue};
 /// Transfers in flight to one shard: a microblock and a half.
 pub const ENTRY_WINDOW: usize = 24_576;
 /// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
-pub const OWNERS_PER_ENTRY: usize = 8;
+pub const OWNERS_PER_ENTRY: usize = 16;
 /// The most that one sender sends before others with the same fee get a turn.
 const TURN: usize = 256;
 /// How long an owner that let transfers time out is avoided.
@@ -22,16 +22,16 @@ const SILENT_FOR: Millis = 20_000;
 const MAX_DOUBLINGS: u32 = 2;
 
 /// What the outbox needs to know of the shards.
-pub struct Routes<'a> {
+pub struct Routes {
     /// For each shard, whether each member can be reached.
-    pub reachable: &'a [Vec<bool>],
+    pub reachable: Vec<Vec<bool>>,
     /// Shifts every sender's preferred owner. It should change slowly.
     pub rotation: u64,
     /// Differs between entry nodes, to spread them over a shard that has more than [`OWNERS_PER_ENTRY`] members.
     pub spread: u16,
 }
 
-impl Routes<'_> {
+impl Routes {
     /// The preferred owner of `sender` among `members`, not yet reduced to that number.
     fn preferred(&self, sender: &Address, members: usize) -> usize {
         // An address is already a hash, and its shard comes from another, so its last bytes spread senders evenly.

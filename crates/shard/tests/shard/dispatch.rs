@@ -10,8 +10,8 @@ use crate::*;
 
 /// Reviews and dispatches to one shard of four, and returns the owners that were sent something.
 fn owners(outbox: &mut Outbox, now: Millis, unreachable: Option<MemberIndex>) -> Vec<MemberIndex> {
-    let reachable = [(0..4).map(|member| Some(member) != unreachable).collect()];
-    let routes = Routes { reachable: &reachable, rotation: 0, spread: 0 };
+    let reachable = vec![(0..4).map(|member| Some(member) != unreachable).collect()];
+    let routes = Routes { reachable, rotation: 0, spread: 0 };
     outbox.review(now, &routes, |_| RICH);
     outbox.dispatch(now, &routes).iter().map(|dispatch| dispatch.owner).collect()
 }
@@ -56,7 +56,7 @@ fn an_owner_that_disconnects_is_replaced_at_once() {
 fn an_owner_that_makes_progress_keeps_the_sender() {
     let (mut outbox, first) = waiting();
     offer(&mut outbox, &pay(0, 1)).unwrap();
-    let rotated = outbox.dispatch(0, &Routes { reachable: &[vec![true; 4]], rotation: 1, spread: 0 });
+    let rotated = outbox.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 1, spread: 0 });
     assert_eq!(rotated[0].owner, first);
     finalise(&mut outbox, PATIENCE - 1, address(0), 1, &[]);
     assert!(owners(&mut outbox, 2 * PATIENCE - 2, None).is_empty());
@@ -67,13 +67,13 @@ fn entry_nodes_share_the_owners_of_a_small_shard_and_each_uses_a_few_of_a_large_
     let owners = |members, spread| -> Vec<_> {
         let mut outbox = roomy();
         (0..90).for_each(|sender| assert!(offer(&mut outbox, &pay(sender, 0)).is_ok()));
-        let parcels = outbox.dispatch(0, &Routes { reachable: &[vec![true; members]], rotation: 0, spread });
+        let parcels = outbox.dispatch(0, &Routes { reachable: vec![vec![true; members]], rotation: 0, spread });
         parcels.into_iter().map(|parcel| (parcel.owner, parcel.transfers)).collect()
     };
     assert_eq!(owners(OWNERS_PER_ENTRY, 0), owners(OWNERS_PER_ENTRY, 5));
     let members = |spread| owners(600, spread).into_iter().map(|(owner, _)| owner).collect::<Vec<_>>();
-    assert_eq!(members(100), [100, 101, 102, 103, 104, 105, 106, 107]);
-    assert_eq!(members(597), [0, 1, 2, 3, 4, 597, 598, 599]);
+    assert_eq!(members(100), Vec::from_iter(100..116));
+    assert_eq!(members(597), Vec::from_iter((0..13).chain(597..600)));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn scenario_14_a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_t
     outbox.reshard(3);
     assert_eq!(outbox.in_flight(), 0);
 
-    let dispatches = outbox.dispatch(0, &Routes { reachable: &vec![vec![true; 2]; 3], rotation: u64::MAX, spread: 0 });
+    let dispatches = outbox.dispatch(0, &Routes { reachable: vec![vec![true; 2]; 3], rotation: u64::MAX, spread: 0 });
     assert_eq!(dispatches.iter().map(|dispatch| (dispatch.shard, dispatch.owner)).collect::<BTreeSet<_>>().len(), 6);
     for Parcel { shard, transfers, .. } in &dispatches {
         assert!(transfers.iter().all(|transfer| transfer.sender().shard(3) == *shard));
@@ -106,6 +106,6 @@ fn a_full_window_holds_the_rest_back_and_the_highest_fee_goes_next() {
     assert!(!outbox.can_dispatch());
     let room_for_one = (outbox.in_flight() - window + 1) as u64;
     finalise(&mut outbox, 0, CROWD[0].sender(), room_for_one, &[]);
-    let next = outbox.dispatch(0, &Routes { reachable: &[vec![true; 4]], rotation: 0, spread: 0 });
+    let next = outbox.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 0, spread: 0 });
     assert_eq!(next.into_iter().flat_map(|dispatch| dispatch.transfers).collect::<Vec<_>>(), [eager]);
 }

@@ -32,12 +32,12 @@ pub(crate) fn standing(outbox: &Outbox, transfer: &Transfer) -> Option<Standing>
 }
 
 fn sent(outbox: &mut Outbox) -> Vec<Transfer> {
-    let dispatches = outbox.dispatch(0, &Routes { reachable: &[vec![true]], rotation: 0, spread: 0 });
+    let dispatches = outbox.dispatch(0, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 });
     dispatches.into_iter().flat_map(|dispatch| dispatch.transfers).collect()
 }
 
 fn review(outbox: &mut Outbox, now: Millis, account: Account) {
-    outbox.review(now, &Routes { reachable: &[vec![true]], rotation: 0, spread: 0 }, |_| account);
+    outbox.review(now, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 }, |_| account);
 }
 
 #[test]

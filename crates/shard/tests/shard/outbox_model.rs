@@ -61,7 +61,9 @@ impl Model {
 
     fn dispatch(&mut self, reachable: &[Vec<bool>]) -> usize {
         let most_unsent = self.outbox.most_unsent();
-        let dispatches = self.outbox.dispatch(self.now, &Routes { reachable, rotation: self.now / 30_000, spread: 0 });
+        let dispatches = self
+            .outbox
+            .dispatch(self.now, &Routes { reachable: reachable.to_vec(), rotation: self.now / 30_000, spread: 0 });
         assert!(dispatches.iter().all(|dispatch| !dispatch.transfers.is_empty()));
         let to_shards = dispatches.chunk_by(|a, b| a.shard == b.shard);
         let counts = to_shards.map(|parcels| parcels.iter().map(|parcel| parcel.transfers.len()).sum());
@@ -89,9 +91,7 @@ impl Model {
             12..15 => drop(self.dispatch(&reachable)),
             15..17 => {
                 self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
-                self.outbox.review(self.now, &Routes { reachable: &reachable, rotation: 0, spread: 0 }, |at| {
-                    self.accounts[at]
-                });
+                self.outbox.review(self.now, &Routes { reachable, rotation: 0, spread: 0 }, |at| self.accounts[at]);
             }
             17..19 => {
                 let nonce = account.nonce + self.rng.random_range(0..4);

@@ -128,7 +128,7 @@ impl UnitCosts {
 fn pass_outbox(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
     let (mut outbox, mut spent) = (Outbox::new(OutboxLimits::default(), 1), Vec::new());
     outbox.reshard(SHARDS);
-    let routes = Routes { reachable: &vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0 };
+    let routes = Routes { reachable: vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0 };
     cpu(|| {
         for transfer in transfers {
             outbox.accept(0, transfer, ledger.account(&transfer.sender()), 0).expect("the transfer is funded");

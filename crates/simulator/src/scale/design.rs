@@ -29,8 +29,8 @@ pub struct Figures {
 }
 
 impl Design {
-    /// The product today.
-    pub const AS_BUILT: Self = Self { publish_bytes: PUBLISH_BYTES as f64, merge_cores: WORKERS };
+    /// The product today. One worker is left out of the merge, since checks take up to that much meanwhile.
+    pub const AS_BUILT: Self = Self { publish_bytes: PUBLISH_BYTES as f64, merge_cores: WORKERS - 1 };
 
     /// Runs the model with users offering this many transfers a second.
     pub fn run(self, costs: &UnitCosts, offered: f64) -> Figures {

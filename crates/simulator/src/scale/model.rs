@@ -6,7 +6,9 @@
 use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng};
-use sherd_core::{AMPLE_BLOCK, FULL_JOB, GATHERING, MAX_CHORES, MAX_LINGER, REPLY_BYTES, pace};
+use sherd_core::{
+    AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, MAX_CHORES, MAX_LINGER, REPLY_BYTES, SEAL_AFTER, pace, shards_have_had_turns,
+};
 use sherd_directory::FinalBody;
 use sherd_network::MESH_PEERS;
 use sherd_shard::{ENTRY_WINDOW, MicroHeader, OWNERS_PER_ENTRY, OutboxLimits, ShardChain};
@@ -284,7 +286,7 @@ impl<'a> Model<'a> {
     /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
     fn seal(&mut self, shard: usize) {
         let (Shard { rounds, forwarded, sealed_at, .. }, now) = (&mut self.shards[shard], self.timeline.now);
-        let [seal_after, check_after] = GATHERING.map(|share| rounds.rest * share);
+        let [seal_after, check_after] = [SEAL_AFTER, CHECK_AFTER].map(|share| rounds.rest * share);
         if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + seal_after {
             return;
         }
@@ -339,10 +341,9 @@ impl<'a> Model<'a> {
 
     /// F1: shards take turns until the block is full. The leader executes it, and only then can the members.
     fn propose_final_block(&mut self) {
-        let ready = self.shards.iter().map(|shard| shard.mergeable.iter().map_while(Option::as_ref).count());
+        let ready = self.shards.each_ref().map(|shard| shard.mergeable.iter().map_while(Option::as_ref).count());
         let (now, Rounds { under_way, entered_at, rest, .. }) = (self.timeline.now, &self.directory);
-        let (fewest, most) = ready.fold((usize::MAX, 0), |(fewest, most), run| (fewest.min(run), most.max(run)));
-        if *under_way || most == 0 || (fewest == 0 && most == 1 && now < entered_at + rest) {
+        if *under_way || ready == [0; SHARDS] || !(shards_have_had_turns(&ready) || now >= entered_at + rest) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rand::seq::SliceRandom;
 use sherd_consensus::{Message as Consensus, Phase};
 use sherd_core::{Gossip, Message};
+use sherd_directory::{Profile, Timing};
 use sherd_shard::{MicroHeader, Rejection};
 use sherd_simulator::HostSpec;
 
@@ -151,4 +152,19 @@ fn a_backlog_of_junk_barely_delays_a_lone_transfer() {
         world.run_for(20);
     }
     assert_eq!(nonce(&world, 0), 1);
+}
+
+#[test]
+fn a_backlog_holds_no_transfer_back_for_a_whole_epoch() {
+    let mut blueprint = two_shards();
+    blueprint.timing =
+        Timing { view_timeout_ms: blueprint.timing.view_timeout_ms, ..Timing::for_epoch(2_000, Profile::Local) };
+    let mut world = seated(blueprint);
+    let entry = members(&world, Group::Directory)[0];
+    world.pay(entry, 0, 100);
+    for _ in 0..75 {
+        world.crowd(entry);
+        world.run_for(20);
+    }
+    assert_eq!(nonce(&world, 0), 100);
 }

@@ -92,9 +92,12 @@ impl<'a> Subject<'a> {
         self.entry(Table::Batches, &selections.next().unwrap().batch.0)
     }
 
+    /// Their order is free.
     fn a_changed_balance_is_named(&self) {
         let (key, value) = self.entry(Table::Changes, &self.height.to_be_bytes());
         let mut accounts: Vec<(Address, Account)> = codec::decode(&value).unwrap();
+        accounts.reverse();
+        self.disk.with(vec![put(Table::Changes, &key, &accounts)], |sandbox| sandbox.run(AUDIT));
         accounts[0].1.balance.0 += 1;
         self.expect(vec![put(Table::Changes, &key, &accounts)], self.height, &format!("account {}", accounts[0].0));
     }

@@ -3,7 +3,7 @@
 use sherd_consensus::Replica;
 use sherd_directory::Ledger;
 use sherd_primitives::{FastMap, Hash, MemberIndex, PeerId, Transfer};
-use sherd_shard::{Batch, CheckedBatch, MicroHeader, Selection};
+use sherd_shard::{Batch, CheckedBatch, ENTRY_WINDOW, MicroHeader, OWNERS_PER_ENTRY, Selection};
 
 use super::ShardSeat;
 use crate::effects::Effects;
@@ -15,6 +15,8 @@ use crate::{Message, Write};
 /// The most transfers that a member holds, checked or not. Members get equal shares of it.
 const POOL_TRANSFERS: usize = 262_144;
 const MIN_SHARE: usize = 2_048;
+const _: () =
+    assert!(OWNERS_PER_ENTRY * MIN_SHARE > ENTRY_WINDOW, "an entry node's owners must hold all that it sends");
 
 impl ShardSeat {
     /// Takes a batch that member `source` sealed or, with no source, transfers that an entry node wants sealed.

@@ -170,7 +170,7 @@ impl ShardSeat {
             let ample = self.pool.pending() >= AMPLE_BLOCK;
             due_at = if ample { 0 } else { due_at.min(self.pacer.rested_at(&self.replica, self.intake.is_checking())) };
             // The end of a burst does not wait out a rest that was meant to gather more.
-            let lull_at = self.intake.lull_at().filter(|_| self.replica.leader() == self.replica.me());
+            let lull_at = self.intake.lull_at().filter(|_| self.replica.leads());
             due_at = lull_at.map_or(due_at, |lull_at| due_at.min(lull_at));
         }
         self.chain.has_room() && fx.reached(due_at)
