@@ -10,5 +10,6 @@ mod first_run;
 mod leftovers;
 mod network;
 mod open_network;
+mod released;
 mod sandbox;
 mod traffic;
