@@ -21,9 +21,9 @@ pub const MESH_PEERS: usize = 4;
 /// Its copies share its uplink and so arrive together, which would take seconds for a committee of hundreds.
 pub const PUBLISH_BYTES: usize = 12 << 20;
 
-const HEARTBEAT: Duration = Duration::from_millis(500);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
-const HISTORY: usize = 8;
+const HISTORY: usize = 5;
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Room for gossipsub's envelope and the control messages that share it.
 const ENVELOPE_BYTES: usize = 64 << 10;

@@ -110,9 +110,9 @@ impl DirectorySeat {
             return fx.reached(idle_at);
         }
         let transfers: u32 = self.runs(ledger, microblocks).flatten().map(VerifiedMicroblock::transfers).sum();
-        self.pacer.note_work(fx.now, transfers as usize);
+        self.pacer.note_work(fx.now, Some(transfers as usize));
         // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
-        let rested_at = self.pacer.rested_at(&self.replica, false).min(idle_at + idle / 2);
+        let rested_at = self.pacer.rested_at(&self.replica).min(idle_at + idle / 2);
         (self.replica.leads() && shards_have_had_turns(&runs)) || fx.reached(rested_at)
     }
 

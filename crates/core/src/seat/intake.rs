@@ -1,7 +1,7 @@
 //! Batches on their way into a shard member's pool. S5: they are checked many at a time, off the node's thread.
 
 use sherd_primitives::{
-    CommitteeId, Crypto, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer, TransferRules,
+    Committee, CommitteeId, Crypto, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer, TransferRules,
 };
 use sherd_shard::{Batch, Selection};
 
@@ -148,9 +148,14 @@ impl Intake {
     ///
     /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
     /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
-    pub(super) fn advance(&mut self, fx: &mut Effects, committee: CommitteeId, pacer: &Pacer, awaited: &[Selection]) {
+    pub(super) fn advance(&mut self, fx: &mut Effects, committee: &Committee, pacer: &Pacer, awaited: &[Selection]) {
         let [seal_after, check_after] = [SEAL_AFTER, CHECK_AFTER].map(|share| (pacer.rest() as f64 * share) as Millis);
-        let check_at = self.sealed.oldest + if awaited.is_empty() { check_after } else { 0 };
+        let mut check_at = self.sealed.oldest + if awaited.is_empty() { check_after } else { 0 };
+        if self.sealed.by_peer.len() + 1 >= committee.members().len() {
+            // Every other owner has sealed.
+            check_at = check_at.min(self.sealed.newest + BURST_GAP);
+        }
+        let committee = committee.id();
         while self.is_due(fx, &self.sealed, check_at) {
             if self.sealed.transfers > FULL_JOB {
                 let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();

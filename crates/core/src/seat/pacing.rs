@@ -51,10 +51,10 @@ impl Pacer {
         (self.entered_at, self.resting_since, self.longest_rest) = (now, None, pace(transfers as usize));
     }
 
-    /// Notes that there is work for this height, with this many transfers.
-    pub(super) fn note_work(&mut self, now: Millis, transfers: usize) {
-        self.resting_since.get_or_insert(now);
-        self.longest_rest = self.longest_rest.max(pace(transfers));
+    /// Notes how many transfers wait for this height, or `None` if there is no work for it at all.
+    pub(super) fn note_work(&mut self, now: Millis, transfers: Option<usize>) {
+        self.resting_since = transfers.and(self.resting_since.or(Some(now)));
+        self.longest_rest = self.longest_rest.max(transfers.map_or(0, pace));
     }
 
     /// Notes when the first proposal of this height is made or seen.
@@ -86,12 +86,18 @@ impl Pacer {
         self.longest_rest
     }
 
-    /// When the rest is over. A leader that is about to have more waits as long as it safely can.
+    /// When the rest is over.
     ///
     /// Members time rounds differently, so all but the leader allow for the longest rest before their timers start.
-    pub(super) fn rested_at<B: Block>(&self, replica: &Replica<B>, expects_more: bool) -> Millis {
-        let as_leader = if expects_more { self.longest_own_rest() } else { self.rest() };
-        self.resting_since() + if replica.leads() { as_leader } else { self.longest_rest }
+    pub(super) fn rested_at<B: Block>(&self, replica: &Replica<B>) -> Millis {
+        self.resting_since() + if replica.leads() { self.rest() } else { self.longest_rest }
+    }
+
+    /// How long a leader may wait for its checks, if it could first have proposed at `ready_at`.
+    ///
+    /// No timer starts before there is something to propose, and the members need as long for the same checks.
+    pub(super) fn patient_until(&self, ready_at: Millis) -> Millis {
+        ready_at.max(self.resting_since()) + self.longest_own_rest()
     }
 }
 
@@ -104,7 +110,7 @@ mod tests {
         for (view_timeout, rest) in [(200, 100), (1_000, 500), (2_000, MAX_PACE)] {
             let mut pacer = Pacer { round: MAX_PACE, ..Pacer::new(view_timeout) };
             pacer.enter(0, 16_000);
-            pacer.note_work(0, 8_000);
+            pacer.note_work(0, Some(8_000));
             assert_eq!((pacer.rest(), pacer.longest_own_rest(), pacer.longest_rest()), (rest, rest, MAX_PACE));
         }
     }

@@ -133,15 +133,13 @@ impl ShardSeat {
     ) -> Option<PeerId> {
         self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
         let waiting = self.pool.pending() + self.intake.waiting();
-        if waiting > 0 {
-            self.pacer.note_work(fx.now, waiting);
-        }
+        self.pacer.note_work(fx.now, (waiting > 0).then_some(waiting));
         if self.is_due(fx, ledger) && fx.reaches_quorum(&self.committee) {
             self.replica.expect_block(fx.now);
         }
         self.pacer.watch(fx.now, &self.replica);
         let ahead = self.judge(fx, ledger);
-        self.intake.advance(fx, self.committee.id(), &self.pacer, Self::awaited(&self.replica));
+        self.intake.advance(fx, &self.committee, &self.pacer, Self::awaited(&self.replica));
         self.replica.tick(fx.now);
         if self.replica.must_propose() && self.chain.has_room() {
             let (header, delta) =
@@ -165,15 +163,24 @@ impl ShardSeat {
     fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger) -> bool {
         // An epoch's first microblock comes at once, to show that the shard works.
         let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
-        let mut due_at = self.pacer.entered_at() + idle;
-        if self.is_runnable(ledger) {
-            let ample = self.pool.pending() >= AMPLE_BLOCK;
-            due_at = if ample { 0 } else { due_at.min(self.pacer.rested_at(&self.replica, self.intake.is_checking())) };
-            // The end of a burst does not wait out a rest that was meant to gather more.
-            let lull_at = self.intake.lull_at().filter(|_| self.replica.leads());
-            due_at = lull_at.map_or(due_at, |lull_at| due_at.min(lull_at));
-        }
+        let idle_at = self.pacer.entered_at() + idle;
+        let due_at = if self.is_runnable(ledger) { idle_at.min(self.gathered_at()) } else { idle_at };
         self.chain.has_room() && fx.reached(due_at)
+    }
+
+    /// S7: when the pool has waited long enough for more.
+    fn gathered_at(&self) -> Millis {
+        let rested_at = self.pacer.rested_at(&self.replica);
+        if self.pool.pending() >= AMPLE_BLOCK {
+            0
+        } else if !self.replica.leads() {
+            rested_at
+        } else if self.intake.is_checking() {
+            self.pacer.patient_until(self.pool.oldest_arrival())
+        } else {
+            // The end of a burst does not wait out a rest that was meant to gather more.
+            self.intake.lull_at().map_or(rested_at, |lull_at| rested_at.min(lull_at))
+        }
     }
 
     fn judge(&mut self, fx: &mut Effects, ledger: &Ledger) -> Option<PeerId> {
