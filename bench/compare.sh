@@ -19,9 +19,7 @@ ANVIL_FLAGS=(-q --block-time 1 --gas-limit 100000000000 --slots-in-an-epoch 0 --
 # The first of the accounts that every anvil starts with.
 ANVIL_KEY=0xac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80
 
-flags=("$@")
-# With a block each second, anvil would wait on a smaller window.
-[[ $* == *--window* ]] || flags+=(--window 100000)
+set_load_flags "$@"
 
 # Prints the path of anvil itself. npm's own launcher would stay in between and hide the process.
 install_anvil() {

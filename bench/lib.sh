@@ -15,6 +15,13 @@ NET=$WORK/testnet
 
 bounded() { timeout --foreground "$STEP_LIMIT" "$@"; }
 
+# set_load_flags [FLAG...]
+# Fills `flags` for the throughput load. With a block each second, anvil would wait on a smaller window.
+set_load_flags() {
+  flags=("$@")
+  [[ $* == *--window* ]] || flags+=(--window 100000)
+}
+
 testnet() { bounded "$SHERD" testnet --dir "$NET" "$@"; }
 
 # manifest FILTER

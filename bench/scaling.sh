@@ -12,9 +12,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 PLOT=${PLOT:-scaling.svg}
-# The same load as in compare.sh.
-flags=("$@")
-[[ $* == *--window* ]] || flags+=(--window 100000)
+set_load_flags "$@"
 
 for ((round = 1; round <= ${ROUNDS:-3}; round++)); do
   for shards in ${SHARDS:-1 2 4 8}; do

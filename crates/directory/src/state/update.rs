@@ -111,7 +111,7 @@ impl<T, E, F: Fn(&T, Account) -> Result<Account, E>> Walk<'_, T, F> {
         added.clear();
         for &(path, index) in changes {
             let (address, change) = &update.changes[index];
-            let just_added = added.iter_mut().rev().take_while(|(other, _)| *other == path).map(|(_, record)| record);
+            let just_added = added.last_mut().map(|(_, record)| record);
             let held = kept.iter_mut().chain(just_added).find(|record| digest::is_of(record, address));
             let before = held.as_ref().map_or_else(Account::default, |record| digest::unpack(record).1);
             let after = (update.apply)(change, before)?;

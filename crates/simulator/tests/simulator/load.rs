@@ -142,15 +142,20 @@ fn an_entry_node_with_a_backlog_sends_bursts_that_take_a_microblock_each() {
     assert!(steady > 20 && bursts <= 6, "{steady} and {bursts}");
 }
 
-#[test]
-fn a_backlog_of_junk_barely_delays_a_lone_transfer() {
-    let mut world = seated(lasting(two_shards()));
-    let entry = members(&world, Group::Directory)[0];
-    world.pay(entry, 0, 1);
-    for _ in 0..15 {
+/// Offers wallet 0's next transfers to a node that then has a backlog for `duration`.
+fn pay_during_backlog(world: &mut World, transfers: usize, duration: Millis) {
+    let entry = members(world, Group::Directory)[0];
+    world.pay(entry, 0, transfers);
+    for _ in 0..duration / 20 {
         world.crowd(entry);
         world.run_for(20);
     }
+}
+
+#[test]
+fn a_backlog_of_junk_barely_delays_a_lone_transfer() {
+    let mut world = seated(lasting(two_shards()));
+    pay_during_backlog(&mut world, 1, 300);
     assert_eq!(nonce(&world, 0), 1);
 }
 
@@ -160,11 +165,6 @@ fn a_backlog_holds_no_transfer_back_for_a_whole_epoch() {
     blueprint.timing =
         Timing { view_timeout_ms: blueprint.timing.view_timeout_ms, ..Timing::for_epoch(2_000, Profile::Local) };
     let mut world = seated(blueprint);
-    let entry = members(&world, Group::Directory)[0];
-    world.pay(entry, 0, 100);
-    for _ in 0..75 {
-        world.crowd(entry);
-        world.run_for(20);
-    }
+    pay_during_backlog(&mut world, 100, 1_500);
     assert_eq!(nonce(&world, 0), 100);
 }
