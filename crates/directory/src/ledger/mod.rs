@@ -21,7 +21,7 @@ pub struct Transition {
     pub microblocks: Vec<VerifiedMicroblock>,
     /// The state after it.
     pub ledger: Ledger,
-    /// The accounts it changed, sorted by address.
+    /// The accounts it changed, each once, in no promised order.
     pub changed: Vec<(Address, Account)>,
     /// The rewards it paid, if it hands over.
     pub payouts: Vec<Payout>,
