@@ -5,7 +5,7 @@ use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Signed, Trans
 
 use crate::{RULES, assert_travels, hex, number, section, text};
 
-const VECTORS: &str = include_str!("../../../../vectors/zilliqa.json");
+const VECTORS: &str = include_str!("../../../vectors/zilliqa.json");
 
 fn parameter(entry: &Value) -> Value {
     serde_json::from_str::<Value>(text(entry, "request_body")).unwrap()["params"][0].take()

@@ -8,7 +8,7 @@ use sherd_primitives::{AccountKey, Address, Amount, EthereumPrice, Form, Refusal
 
 use crate::{RULES, assert_travels, hex, number, section, text};
 
-const VECTORS: &str = include_str!("../../../../vectors/ethereum.json");
+const VECTORS: &str = include_str!("../../../vectors/ethereum.json");
 
 #[test]
 fn keys_give_the_addresses_that_clients_show() {

@@ -176,7 +176,7 @@ fn ecdsa_variants_that_satisfy_the_equation_are_still_refused() {
 #[test]
 fn mutated_bytes_never_panic_a_decoder_or_give_a_transfer_a_second_encoding() {
     let mut rng = ChaCha8Rng::seed_from_u64(4);
-    let vectors = section(include_str!("../../../../vectors/ethereum.json"), "transfers");
+    let vectors = section(include_str!("../../../vectors/ethereum.json"), "transfers");
     let mut corpus = honest(&mut rng, 12);
     corpus.extend(vectors.iter().map(|entry| Transfer::from_ethereum(&hex(entry, "raw"), &RULES).unwrap()));
     let mut decoded = 0;
