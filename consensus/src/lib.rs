@@ -8,7 +8,7 @@ mod evidence;
 mod message;
 mod replica;
 mod report;
-mod rota;
+mod schedule;
 mod vote;
 
 pub use block::{Block, Certified, Origin};
@@ -16,7 +16,7 @@ pub use evidence::Evidence;
 pub use message::{Message, Proposal};
 pub use replica::{Candidate, Output, Record, Replica};
 pub use report::{Lock, Prepared, Report, ViewProof};
-pub use rota::Rota;
+pub use schedule::LeaderSchedule;
 pub use vote::{Ballot, Certificate, Phase, Vote};
 
 /// A block's number in its committee's chain.

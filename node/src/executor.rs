@@ -6,7 +6,7 @@ use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use bytes::Bytes;
-use sherd_core::{Action, Event, Step, Verdict, View};
+use sherd_core::{Action, Event, Step, Verdict, VisibleChain};
 use sherd_network::{GossipId, Lane};
 use sherd_pow::{Miner, Work};
 use sherd_primitives::codec;
@@ -23,7 +23,7 @@ pub(crate) struct Executor {
     pub(crate) shared: Arc<Shared>,
     pub(crate) workers: Workers,
     pub(crate) results: mpsc::UnboundedSender<Event>,
-    pub(crate) views: watch::Sender<Arc<View>>,
+    pub(crate) visible: watch::Sender<Arc<VisibleChain>>,
     pub(crate) mining_threads: usize,
     /// The miner, when it started, and the nonces tried before that.
     pub(crate) miner: Option<(Miner, Instant, u64)>,
@@ -71,7 +71,7 @@ impl Executor {
                     drop(user.send(answers));
                 }
             }
-            Action::Show(view) => drop(self.views.send_replace(view)),
+            Action::Show(visible) => drop(self.visible.send_replace(visible)),
             Action::Stop(why) => return Err(why),
         }
         Ok(())

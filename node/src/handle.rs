@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use sherd_core::{Archive, Node, Status, View};
+use sherd_core::{Archive, Node, Status, VisibleChain};
 use sherd_directory::Genesis;
 use sherd_network::Network;
 use sherd_primitives::{FastMap, Transfer};
@@ -41,7 +41,7 @@ pub(crate) struct Shared {
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(crate) commands: mpsc::Sender<Command>,
-    pub(crate) views: watch::Receiver<Arc<View>>,
+    pub(crate) visible: watch::Receiver<Arc<VisibleChain>>,
 }
 
 impl Handle {
@@ -51,16 +51,16 @@ impl Handle {
     }
 
     /// The chain as readers may see it now. Holding one keeps its past states in memory.
-    pub fn view(&self) -> Arc<View> {
-        self.views.borrow().clone()
+    pub fn visible(&self) -> Arc<VisibleChain> {
+        self.visible.borrow().clone()
     }
 
-    /// Changes with each [`Handle::view`]. A slow watcher skips some.
-    pub fn watch(&self) -> watch::Receiver<Arc<View>> {
-        self.views.clone()
+    /// Changes with each [`Handle::visible`]. A slow watcher skips some.
+    pub fn watch(&self) -> watch::Receiver<Arc<VisibleChain>> {
+        self.visible.clone()
     }
 
-    /// The stored chain. Reads block on the disk, and may run ahead of [`Handle::view`].
+    /// The stored chain. Reads block on the disk, and may run ahead of [`Handle::visible`].
     pub fn archive(&self) -> Archive<'_> {
         Archive(&self.shared.database)
     }

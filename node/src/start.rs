@@ -9,7 +9,7 @@ use sherd_core::{Action, BootError, Config, Node, StoreError};
 use sherd_directory::Genesis;
 use sherd_network::Multiaddr;
 use sherd_primitives::{Address, Crypto, Hash, Millis, RealCrypto};
-use sherd_shard::OutboxLimits;
+use sherd_shard::EntryPoolLimits;
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -51,7 +51,7 @@ pub struct Settings {
     /// Peers to start from.
     pub bootnodes: Vec<Multiaddr>,
     /// How many of its users' transfers it holds.
-    pub limits: OutboxLimits,
+    pub limits: EntryPoolLimits,
 }
 
 /// Why a node did not start.
@@ -141,9 +141,10 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     let (network, inbox) = sherd_network::start(network).await?;
 
     let first_actions = node.step(stopwatch.read(), []).persist(|writes, sync| database.write(writes, sync))?;
-    let first_view =
-        first_actions.iter().find_map(|action| if let Action::Show(view) = action { Some(view.clone()) } else { None });
-    let (views, view_watcher) = watch::channel(first_view.expect("a node's first step shows its chain"));
+    let first_visible = first_actions
+        .iter()
+        .find_map(|action| if let Action::Show(visible) = action { Some(visible.clone()) } else { None });
+    let (visible, visible_watcher) = watch::channel(first_visible.expect("a node's first step shows its chain"));
     let (waiting, backlog, nonces_tried, hash_rate) = Default::default();
     let shared = Arc::new(Shared { genesis, database, network, waiting, backlog, nonces_tried, hash_rate });
     let (command_sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
@@ -154,7 +155,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
 
     let (workers, mut threads) = Workers::start(&shared, &crypto, &result_sender)?;
     let mut executor =
-        Executor { shared: shared.clone(), workers, results: result_sender, views, mining_threads, miner: None };
+        Executor { shared: shared.clone(), workers, results: result_sender, visible, mining_threads, miner: None };
     let protocol = Protocol {
         node,
         stopwatch,
@@ -181,5 +182,5 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
             drop(end.send(outcome));
         }
     })?;
-    Ok(Running { handle: Handle { shared, commands: command_sender, views: view_watcher }, stop, ended })
+    Ok(Running { handle: Handle { shared, commands: command_sender, visible: visible_watcher }, stop, ended })
 }

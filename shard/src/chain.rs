@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use sherd_consensus::{Height, Origin, Rota};
+use sherd_consensus::{Height, LeaderSchedule, Origin};
 use sherd_primitives::{Account, Address, Committee, Hash};
 
-use crate::{Delta, Execution, MicroHeader, Pool, VerifiedMicroblock};
+use crate::{BatchPool, Delta, Execution, MicroHeader, VerifiedMicroblock};
 
 /// Why a member cannot vote for a proposed microblock.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct ShardChain {
     committee: Arc<Committee>,
     shard: u16,
     shards: usize,
-    rota: Rota,
+    schedule: LeaderSchedule,
     tip: Hash,
     unmerged: Vec<VerifiedMicroblock>,
 }
@@ -35,13 +35,13 @@ impl ShardChain {
     pub const MAX_LEAD: usize = 8;
 
     /// Starts from what the final chain has merged. `tip` is the parent of the shard's next microblock.
-    pub fn new(committee: Arc<Committee>, shard: u16, shards: usize, rota: Rota, tip: Hash) -> Self {
-        Self { committee, shard, shards, rota, tip, unmerged: Vec::new() }
+    pub fn new(committee: Arc<Committee>, shard: u16, shards: usize, schedule: LeaderSchedule, tip: Hash) -> Self {
+        Self { committee, shard, shards, schedule, tip, unmerged: Vec::new() }
     }
 
     /// The state of consensus at the tip.
-    pub fn rota(&self) -> &Rota {
-        &self.rota
+    pub fn schedule(&self) -> &LeaderSchedule {
+        &self.schedule
     }
 
     /// The parent of the next microblock.
@@ -62,7 +62,7 @@ impl ShardChain {
     /// Appends the microblock whose parent is the tip.
     pub fn push(&mut self, microblock: VerifiedMicroblock) {
         self.tip = microblock.id().hash;
-        self.rota.advance(&self.committee, self.tip, &microblock.header.origin);
+        self.schedule.advance(&self.committee, self.tip, &microblock.header.origin);
         self.unmerged.push(microblock);
     }
 
@@ -82,12 +82,12 @@ impl ShardChain {
     pub fn build(
         &self,
         origin: Origin,
-        pool: &Pool,
+        pool: &BatchPool,
         base: Height,
         finalised: impl Fn(&Address) -> Account,
     ) -> (MicroHeader, Delta) {
         let (selections, delta) = pool.select(self.accounts(finalised));
-        let (epoch, shard, height, parent) = (self.committee.id().epoch, self.shard, self.rota.height(), self.tip);
+        let (epoch, shard, height, parent) = (self.committee.id().epoch, self.shard, self.schedule.height(), self.tip);
         (MicroHeader { epoch, shard, height, parent, base, origin, selections, delta: delta.hash() }, delta)
     }
 
@@ -95,11 +95,12 @@ impl ShardChain {
     pub fn judge(
         &self,
         header: &MicroHeader,
-        pool: &Pool,
+        pool: &BatchPool,
         final_height: Height,
         finalised: impl Fn(&Address) -> Account,
     ) -> Result<Delta, Objection> {
-        if (header.committee(), header.height, header.parent) != (self.committee.id(), self.rota.height(), self.tip) {
+        if (header.committee(), header.height, header.parent) != (self.committee.id(), self.schedule.height(), self.tip)
+        {
             return Err(Objection::Invalid("it does not extend the shard's chain"));
         }
         if !header.is_bounded(self.committee.members().len()) {

@@ -1,23 +1,24 @@
 //! The path of a transfer from its entry node to a microblock. Rules S1 to S8 of `docs/protocol.md`.
 //!
 //! ```text
-//! Outbox (entry node) ─▶ owner seals a Batch ─▶ every member's Pool ─▶ Execution ─▶ Microblock with its Delta
+//! EntryPool (entry node) ─▶ owner seals a Batch ─▶ every member's Pool ─▶ Execution ─▶ Microblock with its Delta
 //! ```
 
 mod batch;
 mod chain;
 mod delta;
+mod entry_pool;
 mod execution;
 mod microblock;
-mod outbox;
 mod pool;
 
 pub use batch::{Batch, CheckedBatch};
 pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
+pub use entry_pool::{
+    Admission, DropReason, ENTRY_WINDOW, EntryPool, EntryPoolLimits, Forward, OWNERS_PER_ENTRY, PoolStatus, Rejection,
+    Routes,
+};
 pub use execution::Execution;
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use outbox::{
-    Admission, DropReason, ENTRY_WINDOW, OWNERS_PER_ENTRY, Outbox, OutboxLimits, Parcel, Rejection, Routes, Standing,
-};
-pub use pool::Pool;
+pub use pool::BatchPool;

@@ -41,7 +41,7 @@ impl Held {
 
 /// Batches with transfers yet to apply.
 #[derive(Default)]
-pub struct Pool {
+pub struct BatchPool {
     /// By order of arrival.
     held: BTreeMap<u64, Held>,
     arrivals: FastMap<Hash, u64>,
@@ -52,7 +52,7 @@ pub struct Pool {
     sweep_at: Millis,
 }
 
-impl Pool {
+impl BatchPool {
     /// Adds a batch that `source` supplied.
     pub fn insert(&mut self, now: Millis, batch: CheckedBatch, source: MemberIndex) {
         if self.arrivals.contains_key(&batch.digest) {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use sherd_primitives::{BlsSignature, Committee, Hash, MemberIndex, Millis, Signer};
 
 use crate::{
-    Ballot, Block, Certificate, Certified, Evidence, Height, Message, Phase, Report, Rota, View, ViewProof, Vote,
+    Ballot, Block, Certificate, Certified, Evidence, Height, LeaderSchedule, Message, Phase, Report, View, ViewProof,
+    Vote,
 };
 
 /// The timeout doubles with each view, this many times.
@@ -109,7 +110,7 @@ pub struct Replica<B> {
     me: MemberIndex,
     signer: Signer,
     timeout: Millis,
-    rota: Rota,
+    schedule: LeaderSchedule,
     /// The leaders of this height's views, in order.
     leaders: Vec<MemberIndex>,
     record: Record<B>,
@@ -132,11 +133,11 @@ impl<B: Block> Replica<B> {
     ///
     /// The replica does nothing until [`Replica::enter`] gives it a height.
     pub fn new(committee: Arc<Committee>, signer: Signer, timeout: Millis, saved: Option<Record<B>>) -> Option<Self> {
-        let rota = Rota::new(&committee, 0);
+        let schedule = LeaderSchedule::new(&committee, 0);
         Some(Self {
             me: committee.index_of(&signer.key())?,
-            leaders: rota.succession(&committee),
-            rota,
+            leaders: schedule.succession(&committee),
+            schedule,
             committee,
             signer,
             timeout,
@@ -153,16 +154,16 @@ impl<B: Block> Replica<B> {
         })
     }
 
-    /// Starts on the height that `rota` is at. `parent_certificate` is a verified one for the block before.
-    pub fn enter(&mut self, now: Millis, rota: Rota, parent_certificate: Option<Certificate>) {
-        if self.record.height < rota.height() {
-            self.record = Record::blank(rota.height());
+    /// Starts on the height that `schedule` is at. `parent_certificate` is a verified one for the block before.
+    pub fn enter(&mut self, now: Millis, schedule: LeaderSchedule, parent_certificate: Option<Certificate>) {
+        if self.record.height < schedule.height() {
+            self.record = Record::blank(schedule.height());
         }
         // A record from a later height means that this one is long decided, and our promises in it are forgotten.
-        self.decided = self.record.height > rota.height();
-        self.parent_certificate = parent_certificate.filter(|_| rota.parent().is_some());
-        self.leaders = rota.succession(&self.committee);
-        self.rota = rota;
+        self.decided = self.record.height > schedule.height();
+        self.parent_certificate = parent_certificate.filter(|_| schedule.parent().is_some());
+        self.leaders = schedule.succession(&self.committee);
+        self.schedule = schedule;
         self.round = Round::new();
         self.reports.clear();
         self.asking.clear();
@@ -244,7 +245,7 @@ impl<B: Block> Replica<B> {
 
     /// The height being decided.
     pub fn height(&self) -> Height {
-        self.rota.height()
+        self.schedule.height()
     }
 
     /// The view this member is in, or asks for.

@@ -73,7 +73,7 @@ impl<B: Block> Replica<B> {
         // C4: a block that may have been committed somewhere is the only one that a later view can have.
         let allowed = match required {
             Some(required) => hash == required,
-            None => block.origin().view == view && self.rota.admits(&self.committee, block.origin()),
+            None => block.origin().view == view && self.schedule.admits(&self.committee, block.origin()),
         };
         if !allowed {
             return self.blame(from, "proposed a block that its view does not allow");
@@ -243,12 +243,12 @@ impl<B: Block> Replica<B> {
     /// The parent's commit ballot, if neither its certificate nor the chain shows `member`.
     fn missed_ballot(&self, member: MemberIndex) -> Option<Ballot> {
         let (ballot, certificate) = self.parent_commit()?;
-        (!self.rota.has_seen(member) && !certificate.votes.signers.contains(member.into())).then_some(ballot)
+        (!self.schedule.has_seen(member) && !certificate.votes.signers.contains(member.into())).then_some(ballot)
     }
 
     fn parent_commit(&self) -> Option<(Ballot, &Certificate)> {
         let certificate = self.parent_certificate.as_ref()?;
-        Some((certificate.ballot(self.height() - 1, Phase::Commit, self.rota.parent()?), certificate))
+        Some((certificate.ballot(self.height() - 1, Phase::Commit, self.schedule.parent()?), certificate))
     }
 
     /// The parent's certificate with the late votes added, if it shows anyone new: every member pays to check it.
@@ -257,7 +257,7 @@ impl<B: Block> Replica<B> {
             let (ballot, base) = self.parent_commit()?;
             let late: Vec<_> = self.late_votes.iter().map(|(member, signature)| (*member, *signature)).collect();
             if late.is_empty() {
-                let news = base.votes.signers.iter().any(|member| !self.rota.has_seen(member as MemberIndex));
+                let news = base.votes.signers.iter().any(|member| !self.schedule.has_seen(member as MemberIndex));
                 return news.then(|| base.clone());
             }
             match Certificate::assemble(&self.committee, ballot, Some(base), &late) {

@@ -84,12 +84,12 @@ fn scenario_20_a_restarted_member_resumes_in_the_view_it_reported() {
 #[test]
 fn a_member_whose_chain_is_behind_its_record_does_not_vote_on_old_heights() {
     let mut net = Net::of(4);
-    let first = net.rota.clone();
+    let first = net.schedule.clone();
     net.finish();
     net.next_height();
     net.finish();
 
-    net.rota = first;
+    net.schedule = first;
     let ([leader, member], rival) = (net.line(), net.new_block(0));
     net.restart(member);
     net.history.clear();

@@ -101,7 +101,7 @@ pub(crate) struct Node {
 
 pub(crate) struct Net {
     pub(crate) committee: Arc<Committee>,
-    pub(crate) rota: Rota,
+    pub(crate) schedule: LeaderSchedule,
     pub(crate) now: Millis,
     pub(crate) mail: VecDeque<Letter>,
     /// Every letter ever posted.
@@ -123,7 +123,7 @@ impl Net {
     /// At height 1, with no block due yet. Members whose keys the harness lacks stay stopped.
     pub(crate) fn new(committee: Arc<Committee>) -> Self {
         let mut net = Self {
-            rota: Rota::new(&committee, 1),
+            schedule: LeaderSchedule::new(&committee, 1),
             nodes: committee.indices().map(|member| Node { member, ..Node::default() }).collect(),
             committee,
             now: 0,
@@ -147,7 +147,7 @@ impl Net {
     }
 
     pub(crate) fn leader(&self, view: View) -> MemberIndex {
-        self.rota.leader(&self.committee, view)
+        self.schedule.leader(&self.committee, view)
     }
 
     /// The members in the order of the views they lead.
@@ -178,7 +178,7 @@ impl Net {
         node.replica = Replica::new(self.committee.clone(), signer(node.member).clone(), TIMEOUT, saved);
         node.decided = None;
         if let Some(replica) = &mut node.replica {
-            replica.enter(self.now, self.rota.clone(), self.parent.clone());
+            replica.enter(self.now, self.schedule.clone(), self.parent.clone());
         }
         self.poll(index);
     }
@@ -268,7 +268,7 @@ impl Net {
             if !passes(&letter) {
                 continue;
             }
-            let (Letter { from, to, message }, height) = (letter, self.rota.height());
+            let (Letter { from, to, message }, height) = (letter, self.schedule.height());
             let node = self.node(to);
             match (node.decided.clone().filter(|_| node.replica.is_some()), &message) {
                 // C4: the owner answers a message for a finished height.
@@ -317,17 +317,17 @@ impl Net {
     pub(crate) fn next_height(&mut self) {
         let block = self.decision().unwrap();
         self.parent = self.nodes.iter().find_map(|node| Some(node.decided.clone()?.1));
-        self.rota.advance(&self.committee, block.hash(), &block.origin);
+        self.schedule.advance(&self.committee, block.hash(), &block.origin);
         self.nodes.iter_mut().for_each(|node| node.decided = None);
         for node in self.running() {
-            let (now, rota, parent) = (self.now, self.rota.clone(), self.parent.clone());
-            self.replica(node).enter(now, rota, parent);
+            let (now, schedule, parent) = (self.now, self.schedule.clone(), self.parent.clone());
+            self.replica(node).enter(now, schedule, parent);
             self.poll(node);
         }
     }
 
     pub(crate) fn ballot(&self, view: View, phase: Phase, block: &Toy) -> Ballot {
-        Ballot { height: self.rota.height(), view, phase, block: block.hash() }
+        Ballot { height: self.schedule.height(), view, phase, block: block.hash() }
     }
 
     /// A block that the leader of `view` could have made.
@@ -340,13 +340,13 @@ impl Net {
     /// A proposal signed by the leader of `view`.
     pub(crate) fn proposal(&self, view: View, block: &Toy, opening: Option<ViewProof>) -> Message<Toy> {
         let vote = self.ballot(view, Phase::Prepare, block).sign(&self.committee, signer(self.leader(view)));
-        let (height, block, signature) = (self.rota.height(), block.clone(), vote.signature);
+        let (height, block, signature) = (self.schedule.height(), block.clone(), vote.signature);
         Message::Proposal(Box::new(Proposal { height, view, block, signature, opening }))
     }
 
     /// A report signed by `from`, without a block.
     pub(crate) fn report(&self, from: MemberIndex, view: View, prepared: Option<Prepared>) -> Report<Toy> {
-        let height = self.rota.height();
+        let height = self.schedule.height();
         let digest = Report::<Toy>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
         Report { height, view, prepared, block: None, signature: signer(from).sign(&digest), opening: None }
     }

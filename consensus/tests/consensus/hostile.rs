@@ -98,12 +98,12 @@ fn a_babbling_member_and_strangers_move_nobody_and_stop_nothing() {
 }
 
 #[test]
-fn the_rota_takes_any_origin_that_a_captured_committee_certifies() {
+fn the_schedule_takes_any_origin_that_a_captured_committee_certifies() {
     let (mut babbler, committee) = (Babbler(ChaCha8Rng::seed_from_u64(0)), committee(&[3, 1, 1, 2]));
-    let mut rota = Rota::new(&committee, 1 << 63);
+    let mut schedule = LeaderSchedule::new(&committee, 1 << 63);
     for _ in 0..300 {
-        rota.advance(&committee, Hash::ZERO, &babbler.block().origin);
-        assert!(committee.member(rota.leader(&committee, babbler.view())).is_some());
+        schedule.advance(&committee, Hash::ZERO, &babbler.block().origin);
+        assert!(committee.member(schedule.leader(&committee, babbler.view())).is_some());
     }
-    assert!(!rota.has_seen(4) && !rota.has_seen(MemberIndex::MAX));
+    assert!(!schedule.has_seen(4) && !schedule.has_seen(MemberIndex::MAX));
 }

@@ -17,10 +17,10 @@ fn a_round_takes_five_messages_per_follower() {
 }
 
 /// Adds a block from the first leader that is not `dead`, and returns its origin.
-fn add_block(rota: &mut Rota, committee: &Committee, dead: &[MemberIndex]) -> Origin {
-    let view = (0..).find(|&view| !dead.contains(&rota.leader(committee, view))).unwrap();
-    let origin = Origin { proposer: rota.leader(committee, view), view, attendance: None };
-    rota.advance(committee, Hash::ZERO, &origin);
+fn add_block(schedule: &mut LeaderSchedule, committee: &Committee, dead: &[MemberIndex]) -> Origin {
+    let view = (0..).find(|&view| !dead.contains(&schedule.leader(committee, view))).unwrap();
+    let origin = Origin { proposer: schedule.leader(committee, view), view, attendance: None };
+    schedule.advance(committee, Hash::ZERO, &origin);
     origin
 }
 
@@ -30,8 +30,9 @@ fn in_every_round_of_heights_each_member_leads_once_per_seat() {
     for size in (1..=20).cycle().take(100) {
         let weights: Vec<_> = (0..size).map(|_| rng.random_range(1..10)).collect();
         let committee = committee(&weights);
-        let (mut rota, mut turns) = (Rota::new(&committee, rng.random_range(0..1 << 60)), vec![0; size]);
-        (0..committee.weight()).for_each(|_| turns[usize::from(add_block(&mut rota, &committee, &[]).proposer)] += 1);
+        let (mut schedule, mut turns) = (LeaderSchedule::new(&committee, rng.random_range(0..1 << 60)), vec![0; size]);
+        (0..committee.weight())
+            .for_each(|_| turns[usize::from(add_block(&mut schedule, &committee, &[]).proposer)] += 1);
         assert_eq!(turns, weights);
     }
 }
@@ -42,8 +43,8 @@ fn a_key_with_f_seats_leads_no_long_stretch() {
         let heavy = (3 * others - 1) / 2;
         let committee = committee(&[vec![heavy as u32], vec![3; others]].concat());
         assert_eq!(committee.tolerance(), heavy as u64);
-        let mut rota = Rota::new(&committee, 1);
-        let leaders: Vec<_> = (0..500).map(|_| add_block(&mut rota, &committee, &[]).proposer).collect();
+        let mut schedule = LeaderSchedule::new(&committee, 1);
+        let leaders: Vec<_> = (0..500).map(|_| add_block(&mut schedule, &committee, &[]).proposer).collect();
         assert!(!leaders.windows(3).any(|run| run == [0; 3]), "with {others} others");
     }
 }
@@ -51,10 +52,10 @@ fn a_key_with_f_seats_leads_no_long_stretch() {
 #[test]
 fn every_member_leads_one_of_any_n_views() {
     let committee = committee(&[5, 1, 2, 1, 1]);
-    let mut rota = Rota::new(&committee, 1);
+    let mut schedule = LeaderSchedule::new(&committee, 1);
     for _ in 0..20 {
-        add_block(&mut rota, &committee, &[2]);
-        let mut leaders: Vec<_> = (3..8).map(|view| rota.leader(&committee, view)).collect();
+        add_block(&mut schedule, &committee, &[2]);
+        let mut leaders: Vec<_> = (3..8).map(|view| schedule.leader(&committee, view)).collect();
         leaders.sort_unstable();
         assert_eq!(leaders, [0, 1, 2, 3, 4]);
     }
@@ -63,10 +64,10 @@ fn every_member_leads_one_of_any_n_views() {
 #[test]
 fn dead_members_cost_a_timeout_now_and_then_and_lead_again_once_back() {
     let committee = committee(&[1; 7]);
-    let mut rota = Rota::new(&committee, 1);
-    let timeouts: View = (0..2_000).map(|_| add_block(&mut rota, &committee, &[2, 5]).view).sum();
+    let mut schedule = LeaderSchedule::new(&committee, 1);
+    let timeouts: View = (0..2_000).map(|_| add_block(&mut schedule, &committee, &[2, 5]).view).sum();
     assert!((2..=12).contains(&timeouts), "{timeouts} timeouts");
-    assert!((0..2_100).any(|_| add_block(&mut rota, &committee, &[]).proposer == 2));
+    assert!((0..2_100).any(|_| add_block(&mut schedule, &committee, &[]).proposer == 2));
 }
 
 #[test]
@@ -74,12 +75,12 @@ fn no_more_than_f_weight_is_ever_benched() {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
     for weights in [&[1, 1, 1][..], &[1; 7], &[5, 4, 3, 2, 1], &[9, 1, 1, 1]] {
         let committee = committee(weights);
-        let (mut rota, mut most) = (Rota::new(&committee, 1), 0);
+        let (mut schedule, mut most) = (LeaderSchedule::new(&committee, 1), 0);
         for _ in 0..500 {
             let view = rng.random_range(0..8);
-            let origin = Origin { proposer: rota.leader(&committee, view), view, attendance: None };
-            rota.advance(&committee, Hash::ZERO, &origin);
-            most = most.max(committee.weigh(committee.indices().filter(|&member| rota.is_benched(member))));
+            let origin = Origin { proposer: schedule.leader(&committee, view), view, attendance: None };
+            schedule.advance(&committee, Hash::ZERO, &origin);
+            most = most.max(committee.weigh(committee.indices().filter(|&member| schedule.is_benched(member))));
         }
         assert_eq!(most, committee.tolerance(), "weights {weights:?}");
     }
@@ -88,7 +89,7 @@ fn no_more_than_f_weight_is_ever_benched() {
 /// A committee at height 2, and the member that missed the first certificate. It does not lead.
 fn with_a_slow_member() -> (Net, MemberIndex) {
     let mut net = Net::of(4);
-    let mut next = net.rota.clone();
+    let mut next = net.schedule.clone();
     let first = add_block(&mut next, &net.committee, &[]).proposer;
     let slow = (0..4).find(|&member| member != first && member != next.leader(&net.committee, 0)).unwrap();
     net.want_block();
@@ -103,9 +104,9 @@ fn a_member_too_slow_for_every_quorum_is_seen_through_its_late_vote() {
     net.deliver(all);
     net.want_block();
     net.deliver(|letter| letter.from != slow);
-    assert!(!net.rota.has_seen(slow));
+    assert!(!net.schedule.has_seen(slow));
     net.next_height();
-    assert!((0..4).all(|member| net.rota.has_seen(member)));
+    assert!((0..4).all(|member| net.schedule.has_seen(member)));
 
     assert!(net.mail.is_empty(), "one late vote an epoch is enough");
     assert_eq!(net.finish().origin.attendance, None, "and so is one proof of attendance");
@@ -120,5 +121,5 @@ fn a_forged_late_vote_earns_nothing_and_spoils_no_block() {
     assert_eq!(net.finish().origin.view, 0);
     assert_eq!(net.blamed, [(slow, "forged a late vote")]);
     net.next_height();
-    assert_eq!((0..4).filter(|&member| !net.rota.has_seen(member)).collect::<Vec<_>>(), [slow]);
+    assert_eq!((0..4).filter(|&member| !net.schedule.has_seen(member)).collect::<Vec<_>>(), [slow]);
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, Hash, Millis, Transfer};
-use sherd_shard::{Admission, Batch, DropReason, Outbox, OutboxLimits, Parcel, Rejection, Routes, VerifiedMicroblock};
+use sherd_shard::{
+    Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Rejection, Routes, VerifiedMicroblock,
+};
 
 use crate::disk::key;
 use crate::effects::Effects;
@@ -25,7 +27,7 @@ const MAX_HOLD: Millis = 2_000;
 const BACKLOG_PAUSE: Millis = 2 * MAX_LINGER;
 
 pub(crate) struct Entry {
-    outbox: Outbox,
+    entry_pool: EntryPool,
     next_page: u64,
     dispatched_at: Millis,
     review_at: Millis,
@@ -40,12 +42,12 @@ impl Entry {
         now: Millis,
         ledger: &Ledger,
         archive: Archive,
-        limits: OutboxLimits,
+        limits: EntryPoolLimits,
     ) -> Result<Self, StoreError> {
         let genesis = ledger.genesis();
         // Long enough for a shard to rest and to replace a dead leader, which is no fault of the owner's.
-        let mut outbox = Outbox::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
-        outbox.reshard(ledger.committees().shards.len());
+        let mut entry_pool = EntryPool::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
+        entry_pool.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
         archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {
             drops.extend(Transfer::read(bytes, &genesis.transfers).map(|transfer| (transfer.id(), (transfer, reason))));
@@ -54,21 +56,21 @@ impl Entry {
         let mut next_page = 0;
         archive.each(Table::Journal, &[], |page, encoded: Vec<Bytes>| {
             let page = key::leading_number(page).unwrap_or(next_page);
-            outbox.open_page(page);
+            entry_pool.open_page(page);
             for transfer in encoded.into_iter().filter_map(|bytes| Transfer::read(bytes, &genesis.transfers).ok()) {
                 if !drops.contains_key(&transfer.id()) {
-                    outbox.restore(now, &transfer, ledger.account(&transfer.sender()), page);
+                    entry_pool.restore(now, &transfer, ledger.account(&transfer.sender()), page);
                 }
             }
             next_page = page + 1;
             true
         })?;
-        drops.into_values().for_each(|(transfer, reason)| outbox.restore_drop(transfer, reason));
-        Ok(Self { outbox, next_page, dispatched_at: 0, review_at: 0, backlog_until: 0, ready_since: None })
+        drops.into_values().for_each(|(transfer, reason)| entry_pool.restore_drop(transfer, reason));
+        Ok(Self { entry_pool, next_page, dispatched_at: 0, review_at: 0, backlog_until: 0, ready_since: None })
     }
 
-    pub(crate) fn outbox(&self) -> &Outbox {
-        &self.outbox
+    pub(crate) fn entry_pool(&self) -> &EntryPool {
+        &self.entry_pool
     }
 
     pub(crate) fn submit(
@@ -84,7 +86,7 @@ impl Entry {
             if syncing {
                 return Err(Rejection::Syncing);
             }
-            if self.outbox.accept(fx.now, transfer, ledger.account(&transfer.sender()), self.next_page)?
+            if self.entry_pool.accept(fx.now, transfer, ledger.account(&transfer.sender()), self.next_page)?
                 == Admission::New
             {
                 fresh.push(transfer.bytes().clone());
@@ -107,7 +109,7 @@ impl Entry {
     }
 
     fn save_drops(&mut self, fx: &mut Effects) {
-        for (id, drop) in self.outbox.changed_drops() {
+        for (id, drop) in self.entry_pool.changed_drops() {
             fx.write_synced(match drop {
                 Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),
                 None => Write::Delete(Table::Drops, id.0.into()),
@@ -118,9 +120,9 @@ impl Entry {
     /// Settles the transfers whose nonces `merged` spent, and returns their ids. The bodies will show which did it.
     pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Hash> {
         let mut spent = Vec::new();
-        if !self.outbox.is_empty() {
+        if !self.entry_pool.is_empty() {
             for debit in merged.iter().flat_map(|microblock| &microblock.delta.debits) {
-                self.outbox.settle(now, debit.address, debit.new_nonce, &mut spent);
+                self.entry_pool.settle(now, debit.address, debit.new_nonce, &mut spent);
             }
         }
         spent
@@ -129,28 +131,28 @@ impl Entry {
     /// After a snapshot there is no block to show which transfer spent a nonce. A lookup node can tell.
     pub(crate) fn skip_to(&mut self, now: Millis, ledger: &Ledger) {
         let mut spent = Vec::new();
-        for sender in self.outbox.senders() {
-            self.outbox.settle(now, sender, ledger.account(&sender).nonce, &mut spent);
+        for sender in self.entry_pool.senders() {
+            self.entry_pool.settle(now, sender, ledger.account(&sender).nonce, &mut spent);
         }
         spent.iter().for_each(|id| self.resolve(id, false));
     }
 
     pub(crate) fn resolve(&mut self, id: &Hash, lost: bool) {
-        self.outbox.resolve(id, lost);
+        self.entry_pool.resolve(id, lost);
     }
 
     pub(crate) fn begin_epoch(&mut self, ledger: &Ledger) {
-        self.outbox.reshard(ledger.committees().shards.len());
+        self.entry_pool.reshard(ledger.committees().shards.len());
     }
 
     pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        if !self.outbox.is_empty() && fx.reached(self.review_at) {
+        if !self.entry_pool.is_empty() && fx.reached(self.review_at) {
             self.review_at = fx.now + REVIEW_EVERY;
             fx.reached(self.review_at);
-            self.outbox.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
+            self.entry_pool.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
         }
         if self.send_at(fx.now, ledger).is_some_and(|time| fx.reached(time)) {
-            for Parcel { shard, owner, transfers } in self.outbox.dispatch(fx.now, &routes(fx, ledger)) {
+            for Forward { shard, owner, transfers } in self.entry_pool.dispatch(fx.now, &routes(fx, ledger)) {
                 let shard = &ledger.committees().shards[usize::from(shard)];
                 for part in transfers.chunks(Batch::MAX_TRANSFERS) {
                     let message =
@@ -162,20 +164,20 @@ impl Entry {
         }
         self.save_drops(fx);
         fx.write_all(
-            self.outbox.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
+            self.entry_pool.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
         );
     }
 
     /// When to send what is ready, if anything is.
     fn send_at(&mut self, now: Millis, ledger: &Ledger) -> Option<Millis> {
-        self.ready_since = self.outbox.can_dispatch().then(|| self.ready_since.unwrap_or(now));
+        self.ready_since = self.entry_pool.can_dispatch().then(|| self.ready_since.unwrap_or(now));
         // What is still unmerged at a hand-over starts again, so a hold must leave most of an epoch.
         let longest = MAX_HOLD.min(ledger.genesis().timing.epoch_ms / 4);
-        let hold = match self.outbox.most_unsent() {
+        let hold = match self.entry_pool.most_unsent() {
             AMPLE_BLOCK.. => 0,
             unsent => longest.min(HOLD_PER_TRANSFER * unsent as Millis),
         };
-        let linger = MAX_LINGER.min(self.outbox.in_flight() as Millis / 32);
+        let linger = MAX_LINGER.min(self.entry_pool.in_flight() as Millis / 32);
         Some(self.backlog_until.min(self.ready_since? + hold).max(self.dispatched_at + linger))
     }
 }
@@ -188,7 +190,7 @@ fn routes(fx: &Effects, ledger: &Ledger) -> Routes {
     };
     Routes {
         reachable: ledger.committees().shards.iter().map(|shard| members(shard)).collect(),
-        rotation: ledger.agenda().time / OWNER_TERM,
+        rotation: ledger.epoch_state().time / OWNER_TERM,
         spread: u16::from_be_bytes([fx.me.0[0], fx.me.0[1]]),
     }
 }

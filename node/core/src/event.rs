@@ -6,7 +6,7 @@ use sherd_pow::Work;
 use sherd_primitives::{Millis, PeerId, Transfer};
 use sherd_shard::Rejection;
 
-use crate::{Gossip, Job, Message, Outcome, View, Write};
+use crate::{Gossip, Job, Message, Outcome, VisibleChain, Write};
 
 /// The time, as a driver reads it.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +69,7 @@ pub enum Action {
     /// Tell users how each of their transfers fared. The accepted ones are on disk.
     Answer(u64, Vec<Result<(), Rejection>>),
     /// Readers may now see this much of the chain.
-    Show(Arc<View>),
+    Show(Arc<VisibleChain>),
     /// The node cannot go on, for the reason given.
     Stop(String),
 }

@@ -14,8 +14,8 @@ use crate::effects::Effects;
 use crate::fetch::anyone;
 use crate::{Archive, Head, Location, Request, StoreError, Table, Write};
 
-/// Chores being read or fetched at once.
-pub const MAX_CHORES: usize = 8;
+/// Parts being read or fetched at once.
+pub const MAX_INDEX_TASKS: usize = 8;
 /// This many tries go to signers at once. After that the bodies seem rare, and asking is slowed.
 const QUICK_TRIES: u32 = 4;
 const FIRST_RETRY: Millis = 500;
@@ -24,11 +24,11 @@ const MAX_DOUBLINGS: u32 = 6;
 const PATIENCE: u32 = 12;
 
 /// One shard's part of the final block at one height. Parts are indexed apart, so no shard holds up another's.
-pub(crate) type Chore = (Height, u16);
+pub(crate) type BlockPart = (Height, u16);
 
-/// A job that does one chore, or finds what is missing for that.
+/// A job that does one part, or finds what is missing for that.
 pub(crate) struct IndexBlock {
-    pub(crate) chore: Chore,
+    pub(crate) part: BlockPart,
     head: Head,
     /// Index the batches at hand even if others are missing.
     salvage: bool,
@@ -51,7 +51,7 @@ struct Missing {
 
 impl IndexBlock {
     pub(crate) fn run(&self, archive: Archive, rules: &TransferRules) -> Result<Indexed, StoreError> {
-        let (height, shard) = self.chore;
+        let (height, shard) = self.part;
         let pruned = || Ok(Indexed::default());
         let Some(block) = archive.block(height)?.map(|certified| certified.block) else { return pruned() };
         let Some(headers) = archive.micro_headers(&block)? else { return pruned() };
@@ -82,7 +82,7 @@ impl IndexBlock {
             }
         }
 
-        let spent: Vec<Hash> = archive.read(Table::Chores, &key::shard(height, shard))?.unwrap_or_default();
+        let spent: Vec<Hash> = archive.read(Table::Unindexed, &key::shard(height, shard))?.unwrap_or_default();
         let (mut found, mut lost): (_, FastSet<_>) = (Vec::new(), spent.into_iter().collect());
         for (start, selection, batch) in parts {
             let transfers = applied(&batch, selection, 0..usize::MAX, rules).unwrap_or_default();
@@ -116,7 +116,7 @@ struct Asked {
 fn whom_to_ask(
     fx: &Effects,
     mut signers: Vec<PeerId>,
-    keepers: &BTreeSet<PeerId>,
+    archives: &BTreeSet<PeerId>,
     height: Height,
     failures: u32,
 ) -> Option<PeerId> {
@@ -124,7 +124,7 @@ fn whom_to_ask(
     let first = height as usize % signers.len().max(1);
     signers.rotate_left(first);
     signers.sort_by_key(|peer| !fx.reaches(peer));
-    let mut groups = vec![signers, keepers.iter().copied().collect(), anyone(fx)];
+    let mut groups = vec![signers, archives.iter().copied().collect(), anyone(fx)];
     groups.retain(|group| !group.is_empty());
     groups.truncate(if failures < QUICK_TRIES { 1 } else { groups.len() });
     let group = &groups[(failures as usize).checked_rem(groups.len())?];
@@ -133,43 +133,43 @@ fn whom_to_ask(
 
 #[derive(Default)]
 pub(crate) struct Indexer {
-    tasks: BTreeMap<Chore, Task>,
+    tasks: BTreeMap<BlockPart, Task>,
     /// Tasks that are neither running nor waiting for a reply, by when they may run.
-    schedule: BTreeSet<(Millis, Chore)>,
+    schedule: BTreeSet<(Millis, BlockPart)>,
     /// The same for tasks whose bodies nobody seems to have. They must not hold up new blocks.
-    forlorn: BTreeSet<(Millis, Chore)>,
+    backed_off: BTreeSet<(Millis, BlockPart)>,
     running: usize,
-    asked: BTreeMap<Chore, Asked>,
+    asked: BTreeMap<BlockPart, Asked>,
     /// Peers that last said they have the chain from its start, and so are likely lookup nodes.
-    keepers: BTreeSet<PeerId>,
+    archives: BTreeSet<PeerId>,
 }
 
 impl Indexer {
     pub(crate) fn load(archive: Archive) -> Result<Self, StoreError> {
         let mut indexer = Self::default();
-        archive.0.scan(Table::Chores, &[], &mut |key, _| {
-            let chore = key::leading_number(key).zip(key.last_chunk().copied().map(u16::from_be_bytes));
-            chore.into_iter().for_each(|chore| indexer.enqueue(0, chore, Vec::new()));
+        archive.0.scan(Table::Unindexed, &[], &mut |key, _| {
+            let part = key::leading_number(key).zip(key.last_chunk().copied().map(u16::from_be_bytes));
+            part.into_iter().for_each(|part| indexer.enqueue(0, part, Vec::new()));
             true
         })?;
         Ok(indexer)
     }
 
-    fn enqueue(&mut self, time: Millis, chore: Chore, spent: Vec<Hash>) {
-        self.tasks.insert(chore, Task { spent, failures: 0 });
-        self.schedule.insert((time, chore));
+    fn enqueue(&mut self, time: Millis, part: BlockPart, spent: Vec<Hash>) {
+        self.tasks.insert(part, Task { spent, failures: 0 });
+        self.schedule.insert((time, part));
     }
 
     /// `spent` are this node's transfers whose nonces that part of the block spent.
-    pub(crate) fn add(&mut self, fx: &mut Effects, chore: Chore, spent: Vec<Hash>) {
-        fx.write(Write::put(Table::Chores, key::shard(chore.0, chore.1), &spent));
-        self.enqueue(fx.now, chore, spent);
+    pub(crate) fn add(&mut self, fx: &mut Effects, part: BlockPart, spent: Vec<Hash>) {
+        fx.write(Write::put(Table::Unindexed, key::shard(part.0, part.1), &spent));
+        self.enqueue(fx.now, part, spent);
     }
 
     /// Notes that `peer` says it has every block from `first` on.
     pub(crate) fn note_history(&mut self, fx: &Effects, peer: PeerId, first: Height) {
-        self.keepers.insert(peer);
-        self.keepers.retain(|keeper| fx.reaches(keeper) && (*keeper != peer || first == 0));
+        self.archives.insert(peer);
+        self.archives.retain(|archive| fx.reaches(archive) && (*archive != peer || first == 0));
     }
 
     /// The height up to which nothing is left to do.
@@ -183,49 +183,49 @@ impl Indexer {
 
     pub(crate) fn advance(&mut self, fx: &mut Effects, head: &Head) {
         let overdue: Vec<_> =
-            self.asked.extract_if(.., |_, asked| fx.reached(asked.until)).map(|(chore, _)| chore).collect();
-        overdue.into_iter().for_each(|chore| self.retry(fx.now, chore, true));
-        for (line, room) in [(&mut self.schedule, MAX_CHORES), (&mut self.forlorn, MAX_CHORES / 4)] {
+            self.asked.extract_if(.., |_, asked| fx.reached(asked.until)).map(|(part, _)| part).collect();
+        overdue.into_iter().for_each(|part| self.retry(fx.now, part, true));
+        for (line, room) in [(&mut self.schedule, MAX_INDEX_TASKS), (&mut self.backed_off, MAX_INDEX_TASKS / 4)] {
             while self.running + self.asked.len() < room
-                && let Some(&(time, chore)) = line.first()
+                && let Some(&(time, part)) = line.first()
                 && fx.reached(time)
             {
                 line.pop_first();
                 self.running += 1;
-                let salvage = self.tasks.get(&chore).is_some_and(|task| task.failures == PATIENCE);
-                fx.run(IndexBlock { chore, head: head.clone(), salvage });
+                let salvage = self.tasks.get(&part).is_some_and(|task| task.failures == PATIENCE);
+                fx.run(IndexBlock { part, head: head.clone(), salvage });
             }
         }
     }
 
-    fn retry(&mut self, now: Millis, chore: Chore, failed: bool) {
-        let Some(task) = self.tasks.get_mut(&chore) else { return };
+    fn retry(&mut self, now: Millis, part: BlockPart, failed: bool) {
+        let Some(task) = self.tasks.get_mut(&part) else { return };
         task.failures += u32::from(failed);
         match task.failures.checked_sub(QUICK_TRIES).filter(|_| failed) {
-            None => self.schedule.insert((now, chore)),
-            Some(beyond) => self.forlorn.insert((now + (FIRST_RETRY << (beyond / 4).min(MAX_DOUBLINGS)), chore)),
+            None => self.schedule.insert((now, part)),
+            Some(beyond) => self.backed_off.insert((now + (FIRST_RETRY << (beyond / 4).min(MAX_DOUBLINGS)), part)),
         };
     }
 
     /// Returns this node's transfers that are now resolved, each with whether it lost its nonce to another.
-    pub(crate) fn on_indexed(&mut self, fx: &mut Effects, chore: Chore, indexed: Indexed) -> Vec<(Hash, bool)> {
+    pub(crate) fn on_indexed(&mut self, fx: &mut Effects, part: BlockPart, indexed: Indexed) -> Vec<(Hash, bool)> {
         self.running -= 1;
-        let Some(task) = self.tasks.get_mut(&chore) else { return Vec::new() };
+        let Some(task) = self.tasks.get_mut(&part) else { return Vec::new() };
         let Indexed { writes, lost, missing } = indexed;
         fx.write_all(writes);
         let Some(Missing { epoch, digests, signers }) = missing else {
-            fx.write(Write::Delete(Table::Chores, key::shard(chore.0, chore.1)));
-            let spent = self.tasks.remove(&chore).map(|task| task.spent).unwrap_or_default();
+            fx.write(Write::Delete(Table::Unindexed, key::shard(part.0, part.1)));
+            let spent = self.tasks.remove(&part).map(|task| task.spent).unwrap_or_default();
             return spent.into_iter().map(|id| (id, lost.contains(&id))).collect();
         };
         let given_up = if task.failures >= PATIENCE { std::mem::take(&mut task.spent) } else { Vec::new() };
-        match whom_to_ask(fx, signers, &self.keepers, chore.0, task.failures) {
+        match whom_to_ask(fx, signers, &self.archives, part.0, task.failures) {
             Some(peer) => {
                 let until = fx.now + 2 * FIRST_RETRY * Millis::from(1 + task.failures.min(8));
-                self.asked.insert(chore, Asked { peer, epoch, digests: digests.iter().copied().collect(), until });
+                self.asked.insert(part, Asked { peer, epoch, digests: digests.iter().copied().collect(), until });
                 fx.ask(peer, Request::Batches(epoch, digests));
             }
-            None => self.retry(fx.now, chore, true),
+            None => self.retry(fx.now, part, true),
         }
         given_up.into_iter().map(|id| (id, false)).collect()
     }
@@ -233,18 +233,17 @@ impl Indexer {
     /// Stores those of `batches` that were asked for. A certified microblock names each, so only its size is checked.
     pub(crate) fn on_batches(&mut self, fx: &mut Effects, peer: PeerId, batches: &FastMap<Hash, Batch>) {
         let helps = |asked: &Asked| batches.keys().any(|digest| asked.digests.contains(digest));
-        let mut answered: Vec<_> =
-            self.asked.iter().filter(|(_, asked)| helps(asked)).map(|(chore, _)| *chore).collect();
+        let mut answered: Vec<_> = self.asked.iter().filter(|(_, asked)| helps(asked)).map(|(part, _)| *part).collect();
         if batches.is_empty() {
-            answered.extend(self.asked.iter().find(|(_, asked)| asked.peer == peer).map(|(chore, _)| *chore));
+            answered.extend(self.asked.iter().find(|(_, asked)| asked.peer == peer).map(|(part, _)| *part));
         }
-        for chore in answered {
-            let Some(asked) = self.asked.remove(&chore) else { continue };
+        for part in answered {
+            let Some(asked) = self.asked.remove(&part) else { continue };
             let wanted =
                 batches.iter().filter(|(digest, batch)| asked.digests.contains(digest) && batch.unpack().is_some());
             let mut writes: Vec<_> = wanted.collect();
             writes.sort_unstable_by_key(|(digest, _)| *digest);
-            self.retry(fx.now, chore, writes.is_empty());
+            self.retry(fx.now, part, writes.is_empty());
             fx.write_all(writes.into_iter().map(|(digest, batch)| Write::batch(asked.epoch, digest, batch)));
         }
     }

@@ -8,7 +8,7 @@ use sherd_directory::Chunk;
 use sherd_primitives::{Crypto, PeerId, TransferRules};
 
 use crate::disk::SaveChunk;
-use crate::indexer::{Chore, IndexBlock, Indexed};
+use crate::indexer::{BlockPart, IndexBlock, Indexed};
 use crate::seat::{CheckBatches, CheckedBatches};
 use crate::sync::{CheckChunk, Serve};
 use crate::{Archive, Reply, Store, StoreError, Write};
@@ -17,7 +17,7 @@ use crate::{Archive, Reply, Store, StoreError, Write};
 pub struct Job(Box<Task>);
 
 /// What a job found.
-pub struct Outcome(pub(crate) Box<Result<Finding, StoreError>>);
+pub struct Outcome(pub(crate) Box<Result<JobResult, StoreError>>);
 
 enum Task {
     CheckBatches(CheckBatches),
@@ -27,10 +27,10 @@ enum Task {
     SaveChunk(SaveChunk),
 }
 
-pub(crate) enum Finding {
+pub(crate) enum JobResult {
     Checked(CheckedBatches),
     Served(PeerId, Reply),
-    Indexed(Chore, Indexed),
+    Indexed(BlockPart, Indexed),
     ChunkChecked(CheckChunk, Option<(Chunk, Write)>),
     ChunkEncoded(Height, Write),
 }
@@ -40,13 +40,13 @@ impl Job {
     pub fn run(self, store: &dyn Store, crypto: &Arc<dyn Crypto>, rules: &TransferRules) -> Outcome {
         let archive = Archive(store);
         Outcome(Box::new(match *self.0 {
-            Task::CheckBatches(job) => Ok(Finding::Checked(job.run(&**crypto, rules))),
-            Task::Serve(job) => job.run(archive).map(|reply| Finding::Served(job.peer, reply)),
-            Task::IndexBlock(job) => job.run(archive, rules).map(|indexed| Finding::Indexed(job.chore, indexed)),
-            Task::CheckChunk(mut job) => job.run(archive).map(|chunk| Finding::ChunkChecked(job, chunk)),
+            Task::CheckBatches(job) => Ok(JobResult::Checked(job.run(&**crypto, rules))),
+            Task::Serve(job) => job.run(archive).map(|reply| JobResult::Served(job.peer, reply)),
+            Task::IndexBlock(job) => job.run(archive, rules).map(|indexed| JobResult::Indexed(job.part, indexed)),
+            Task::CheckChunk(mut job) => job.run(archive).map(|chunk| JobResult::ChunkChecked(job, chunk)),
             Task::SaveChunk(job) => {
                 let (height, write) = job.run();
-                Ok(Finding::ChunkEncoded(height, write))
+                Ok(JobResult::ChunkEncoded(height, write))
             }
         }))
     }

@@ -32,8 +32,8 @@ impl Microblocks {
 
     pub(crate) fn load(ledger: &Ledger, archive: Archive) -> Result<Self, StoreError> {
         let mut microblocks = Self::new(ledger);
-        for (shard, tip) in (0..).zip(&ledger.agenda().shards) {
-            for id in archive.microblock_ids(ledger.epoch(), shard, tip.rota.height(), usize::MAX)? {
+        for (shard, tip) in (0..).zip(&ledger.epoch_state().shards) {
+            for id in archive.microblock_ids(ledger.epoch(), shard, tip.schedule.height(), usize::MAX)? {
                 let stored = archive.microblock(ledger.epoch(), &id)?;
                 microblocks.known.extend(stored.map(|microblock| (id, VerifiedMicroblock::trusted(microblock))));
             }

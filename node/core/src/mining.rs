@@ -107,7 +107,7 @@ impl Mining {
             fx.act(Action::Mine(None));
             self.report(self.outcome(ledger, &window));
         }
-        if self.state == MinerState::Recorded && ledger.agenda().phase != EpochPhase::Drawing {
+        if self.state == MinerState::Recorded && ledger.epoch_state().phase != EpochPhase::Drawing {
             self.report(self.seating(ledger));
         }
         if let Some(challenge) = challenge.filter(|_| self.window.is_none() && !syncing) {
@@ -126,7 +126,7 @@ impl Mining {
     fn open(&mut self, fx: &mut Effects, ledger: &Ledger, challenge: Challenge) {
         let genesis = ledger.genesis();
         let local = genesis.profile == Profile::Local;
-        if local && ledger.agenda().sits_in_directory(&self.identity.key) {
+        if local && ledger.epoch_state().sits_in_directory(&self.identity.key) {
             return self.report(MinerState::InDirectory);
         }
         let max_solutions = if local { 1 } else { genesis.seating.max_seats as usize };
@@ -182,29 +182,29 @@ impl Mining {
         };
         window.resend_at = fx.now + ledger.genesis().timing.idle_block_ms / 2;
         window.resent_on = ledger.height();
-        let (agenda, directory) = (ledger.agenda(), &ledger.committees().directory);
+        let (epoch_state, directory) = (ledger.epoch_state(), &ledger.committees().directory);
         let views = 0..LEADERS_TO_TRY.min(directory.members().len() as u32);
         let leaders: Vec<_> =
-            views.filter_map(|view| directory.member(agenda.directory.leader(directory, view))).collect();
-        let mut recorded = agenda.solutions.clone();
+            views.filter_map(|view| directory.member(epoch_state.directory.leader(directory, view))).collect();
+        let mut recorded = epoch_state.solutions.clone();
         for (claim, _) in
-            window.claims.iter().filter(|(_, solutions)| agenda.record(ledger.genesis(), &mut recorded, solutions))
+            window.claims.iter().filter(|(_, solutions)| epoch_state.record(ledger.genesis(), &mut recorded, solutions))
         {
             fx.send(leaders.iter().map(|leader| leader.identity.peer_id), Message::Claim(Box::new(claim.clone())));
         }
     }
 
     fn outcome(&self, ledger: &Ledger, window: &Window) -> MinerState {
-        let agenda = ledger.agenda();
-        let mut recorded = agenda.solutions.clone();
+        let epoch_state = ledger.epoch_state();
+        let mut recorded = epoch_state.solutions.clone();
         let would_have_won =
-            window.claims.iter().any(|(_, solutions)| agenda.record(ledger.genesis(), &mut recorded, solutions));
+            window.claims.iter().any(|(_, solutions)| epoch_state.record(ledger.genesis(), &mut recorded, solutions));
         if window.claims.is_empty() && window.unclaimed.is_empty() {
             MinerState::NoSolution
         } else if ledger.epoch() != window.challenge.epoch {
             // The node fell behind and missed the draw, so the roster is all there is to go by.
             if self.seating(ledger) == MinerState::Won { MinerState::Won } else { MinerState::Late }
-        } else if agenda.solutions.won_by(&self.identity.key) > 0 {
+        } else if epoch_state.solutions.won_by(&self.identity.key) > 0 {
             MinerState::Recorded
         } else if would_have_won || window.claims.is_empty() {
             MinerState::Late
@@ -214,7 +214,7 @@ impl Mining {
     }
 
     fn seating(&self, ledger: &Ledger) -> MinerState {
-        let roster = ledger.agenda().next_roster.as_ref().unwrap_or(&ledger.agenda().roster);
+        let roster = ledger.epoch_state().next_roster.as_ref().unwrap_or(&ledger.epoch_state().roster);
         let in_shard = roster.shards.iter().flatten().any(|member| member.identity.key == self.identity.key);
         let entered =
             roster.directory.iter().any(|seat| seat.identity.key == self.identity.key && seat.since == roster.epoch);

@@ -18,19 +18,21 @@ pub(crate) struct Pending {
 
 impl Pending {
     pub(crate) fn new(ledger: &Ledger) -> Self {
-        Self { provisional: ledger.agenda().solutions.clone(), ..Self::default() }
+        Self { provisional: ledger.epoch_state().solutions.clone(), ..Self::default() }
     }
 
     /// `None` means that its window may be about to open.
     pub(crate) fn receive_claim(&mut self, ledger: &Ledger, claim: &Claim) -> Option<Verdict> {
         let Some(challenge) = ledger.challenge().filter(|challenge| challenge.epoch == claim.epoch) else {
             let not_yet_open =
-                claim.epoch == ledger.epoch() && ledger.agenda().phase == sherd_directory::EpochPhase::Settled;
+                claim.epoch == ledger.epoch() && ledger.epoch_state().phase == sherd_directory::EpochPhase::Settled;
             return (claim.epoch <= ledger.epoch() && !not_yet_open).then_some(Verdict::Ignore);
         };
         let Ok(solutions) = challenge.check_work(claim) else { return Some(Verdict::Reject) };
         let mut provisional = self.provisional.clone();
-        if self.claims.len() >= MAX_CLAIMS || !ledger.agenda().record(ledger.genesis(), &mut provisional, &solutions) {
+        if self.claims.len() >= MAX_CLAIMS
+            || !ledger.epoch_state().record(ledger.genesis(), &mut provisional, &solutions)
+        {
             return Some(Verdict::Ignore);
         }
         if challenge.check_signature(claim, &**ledger.crypto()).is_err() {
@@ -60,11 +62,11 @@ impl Pending {
 
     /// What the next block can record. Anything stale is left out, so it cannot spoil the proposal.
     pub(crate) fn choose(&self, ledger: &Ledger) -> (Vec<Claim>, Vec<Evidence>) {
-        let mut recorded = ledger.agenda().solutions.clone();
+        let mut recorded = ledger.epoch_state().solutions.clone();
         let useful = self
             .claims
             .iter()
-            .filter(|(_, solutions)| ledger.agenda().record(ledger.genesis(), &mut recorded, solutions));
+            .filter(|(_, solutions)| ledger.epoch_state().record(ledger.genesis(), &mut recorded, solutions));
         let claims = useful.take(FinalBody::MAX_CLAIMS).map(|(claim, _)| claim.clone()).collect();
         (claims, self.evidence.iter().take(FinalBody::MAX_EVIDENCE).map(|(_, evidence)| evidence.clone()).collect())
     }
@@ -72,10 +74,10 @@ impl Pending {
     /// Drops what the latest block recorded or made stale.
     pub(crate) fn follow(&mut self, ledger: &Ledger) {
         self.evidence.retain(|(_, evidence)| ledger.accused(evidence).is_some());
-        let (agenda, open) = (ledger.agenda(), ledger.challenge().map(|challenge| challenge.epoch));
-        self.provisional = agenda.solutions.clone();
+        let (epoch_state, open) = (ledger.epoch_state(), ledger.challenge().map(|challenge| challenge.epoch));
+        self.provisional = epoch_state.solutions.clone();
         self.claims.retain(|(claim, solutions)| {
-            Some(claim.epoch) == open && agenda.record(ledger.genesis(), &mut self.provisional, solutions)
+            Some(claim.epoch) == open && epoch_state.record(ledger.genesis(), &mut self.provisional, solutions)
         });
     }
 }

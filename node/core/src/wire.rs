@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
-use sherd_directory::{Agenda, Claim, EpochProof, FinalBlock, Outline};
+use sherd_directory::{Claim, EpochProof, EpochState, FinalBlock, Outline};
 use sherd_primitives::{Account, Address, Committee, CommitteeId, Hash, MemberIndex, PeerId};
 use sherd_shard::{Batch, MicroHeader, Microblock};
 
@@ -157,8 +157,8 @@ pub struct FullBlock {
 pub struct SnapshotOffer {
     /// The block.
     pub block: Certified<FinalBlock>,
-    /// The agenda that its header commits to.
-    pub agenda: Agenda,
+    /// The epoch state that its header commits to.
+    pub epoch_state: EpochState,
     /// The hashes of the chunks, which its state root commits to.
     pub outline: Outline,
 }

@@ -44,7 +44,7 @@ impl Api {
 
     /// The chain as it is now.
     pub(crate) fn chain(&self) -> Chain<'_> {
-        Chain { api: self, view: self.node.view() }
+        Chain { api: self, visible: self.node.visible() }
     }
 
     /// Runs `query` on a thread where it may wait for the disk or the node.

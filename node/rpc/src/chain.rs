@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use sherd_consensus::{Certified, Height};
-use sherd_core::{Archive, EpochRecord, Node, View};
+use sherd_core::{Archive, EpochRecord, Node, VisibleChain};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
 use sherd_shard::{MicroHeader, Microblock};
@@ -18,13 +18,13 @@ use crate::limits::MAX_BODIES;
 
 pub(crate) struct Chain<'a> {
     pub(crate) api: &'a Api,
-    pub(crate) view: Arc<View>,
+    pub(crate) visible: Arc<VisibleChain>,
 }
 
 /// What memory holds, for any thread.
 impl Chain<'_> {
     pub(crate) fn latest(&self) -> &Ledger {
-        self.view.latest()
+        self.visible.latest()
     }
 
     pub(crate) fn height(&self) -> Height {
@@ -41,7 +41,7 @@ impl Chain<'_> {
     }
 
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> Fault {
-        Fault::unavailable(if self.view.lookup {
+        Fault::unavailable(if self.visible.lookup {
             format!("this lookup node has yet to fetch {what}; try again later, or ask another")
         } else {
             format!("this node does not keep {what}; ask a lookup node")
@@ -122,11 +122,14 @@ impl Chain<'_> {
 
     /// The committees of an epoch that has begun or is announced.
     pub(crate) fn roster(&self, epoch: u64) -> Result<Arc<Roster>, Fault> {
-        let agenda = self.latest().agenda();
-        if let Some(roster) = [&agenda.roster].into_iter().chain(&agenda.next_roster).find(|it| it.epoch == epoch) {
+        let epoch_state = self.latest().epoch_state();
+        if let Some(roster) =
+            [&epoch_state.roster].into_iter().chain(&epoch_state.next_roster).find(|it| it.epoch == epoch)
+        {
             return Ok(roster.clone());
         }
-        let future = || Fault::params(format!("epoch {epoch} has no roster yet; this is epoch {}", agenda.epoch()));
+        let future =
+            || Fault::params(format!("epoch {epoch} has no roster yet; this is epoch {}", epoch_state.epoch()));
         Ok(self.epoch(epoch)?.ok_or_else(future)?.roster)
     }
 

@@ -59,7 +59,7 @@ fn addresses(chain: &Chain) -> Vec<String> {
 fn status(chain: &Chain, _: &Params) -> Answer {
     let (status, node) = (chain.inspect(Node::status)?, &chain.api.node);
     let (ledger, network) = (chain.latest(), node.network().stats());
-    let (header, agenda) = (ledger.header(), ledger.agenda());
+    let (header, epoch_state) = (ledger.header(), ledger.epoch_state());
     reply(json!({
         "peer_id": status.identity.peer_id,
         "chain_id": chain.rules().chain_id,
@@ -69,18 +69,18 @@ fn status(chain: &Chain, _: &Params) -> Answer {
         "state_root": header.state_root,
         "last_block_age_ms": status.last_block_age,
         "epoch": ledger.epoch(),
-        "phase": agenda.phase,
-        "phase_ms_left": agenda.phase_time_left(&node.genesis().timing),
+        "phase": epoch_state.phase,
+        "phase_ms_left": epoch_state.phase_time_left(&node.genesis().timing),
         "shards": shards(ledger),
         "total_transfers": header.total_transfers,
         "accounts": ledger.state().len(),
-        "pot": agenda.pot,
+        "pot": epoch_state.pot,
         "supply": chain.supply(),
         "syncing": status.syncing,
         "snapshot": status.snapshot_progress.map(|(held, total)| json!({ "held": held, "total": total })),
-        "lookup": chain.view.lookup,
-        "first_height": chain.view.first_height,
-        "indexed_height": chain.view.indexed_height,
+        "lookup": chain.visible.lookup,
+        "first_height": chain.visible.first_height,
+        "indexed_height": chain.visible.indexed_height,
         "pending": status.entry_pending,
         "seats": status.seats.iter().map(seat).collect::<Value>(),
         "view_changes": status.counters.view_changes,
@@ -109,10 +109,10 @@ fn seat(seat: &SeatStatus) -> Value {
 }
 
 fn shards(ledger: &Ledger) -> Value {
-    let tips = ledger.agenda().shards.iter().zip(&ledger.committees().shards);
+    let tips = ledger.epoch_state().shards.iter().zip(&ledger.committees().shards);
     let shards = tips.enumerate().map(|(shard, (tip, committee))| {
-        let leader = committee.member(tip.rota.leader(committee, 0)).map(|member| member.identity.peer_id);
-        json!({ "shard": shard, "height": tip.rota.height() - 1, "transfers": tip.transfers, "leader": leader })
+        let leader = committee.member(tip.schedule.leader(committee, 0)).map(|member| member.identity.peer_id);
+        json!({ "shard": shard, "height": tip.schedule.height() - 1, "transfers": tip.transfers, "leader": leader })
     });
     shards.collect()
 }

@@ -56,11 +56,11 @@ pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), Failu
         let mut message = Vec::new();
         receiver.receive_data(&mut message).await.ok().map(|_| (message, receiver))
     }));
-    let (mut views, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
+    let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
     let mut session = Session { api, sender, subscriptions: Default::default(), queries: Default::default(), told: 0 };
     loop {
         let told = session.told;
-        let new_block = async { views.wait_for(|view| view.latest().height() > told).await.is_ok() };
+        let new_block = async { visible.wait_for(|chain| chain.latest().height() > told).await.is_ok() };
         let goes_on = tokio::select! {
             message = messages.next() => match message {
                 Some(message) => session.answer(message).await.map(|()| true)?,

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sherd_node::Unavailable;
 use sherd_primitives::{Form, Hash, Refusal, Transfer, TransferRules, ZilliqaTransfer};
-use sherd_shard::{Rejection, Standing};
+use sherd_shard::{PoolStatus, Rejection};
 
 use crate::api::Api;
 use crate::crowd::Place;
@@ -104,11 +104,11 @@ async fn decide(api: &Arc<Api>, mut place: Place<'_>, mut offers: Vec<Offer>) ->
 async fn turn_away(api: &Api, place: &Place<'_>, offers: &mut Vec<Offer>) -> Result<Vec<Outcome>, Unavailable> {
     let ids: Vec<_> = offers.iter().map(Offer::id).collect();
     let look = api.node.inspect(move |node| {
-        let unchecked = |id: &Hash| match node.outbox().find(id) {
-            Some((_, Standing::Pending | Standing::Gapped)) => Ok(*id),
+        let unchecked = |id: &Hash| match node.entry_pool().find(id) {
+            Some((_, PoolStatus::Pending | PoolStatus::Gapped)) => Ok(*id),
             _ => Err(Denial::Rejected(Rejection::PoolFull)),
         };
-        (node.outbox().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
+        (node.entry_pool().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
     });
     let (room, mut outcomes) = look.await?;
     let room = room.saturating_sub(place.ahead());

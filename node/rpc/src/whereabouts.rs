@@ -7,7 +7,7 @@ use futures::executor::block_on;
 use sherd_core::Location;
 use sherd_directory::FinalHeader;
 use sherd_primitives::{Hash, Transfer};
-use sherd_shard::Standing;
+use sherd_shard::PoolStatus;
 
 use crate::chain::Chain;
 use crate::fault::Fault;
@@ -18,7 +18,7 @@ pub(crate) enum Whereabouts {
     /// In a final block that readers are not shown yet.
     Surfacing,
     /// In this node's pool, or lately dropped from it.
-    Pooled(Standing),
+    Pooled(PoolStatus),
 }
 
 pub(crate) type Found = Option<(Transfer, Whereabouts)>;
@@ -30,7 +30,9 @@ impl Chain<'_> {
             return Ok(Some(found));
         }
         let pooled = self.inspect(move |node| {
-            node.outbox().find(&id).map(|(transfer, standing)| (transfer.clone(), Whereabouts::Pooled(standing)))
+            node.entry_pool()
+                .find(&id)
+                .map(|(transfer, pool_status)| (transfer.clone(), Whereabouts::Pooled(pool_status)))
         })?;
         if pooled.is_some() {
             return Ok(pooled);

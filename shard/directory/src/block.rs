@@ -28,8 +28,9 @@ pub struct FinalHeader {
     pub total_transfers: u64,
     /// The root of all accounts after it.
     pub state_root: Hash,
-    /// The hash of all other state after it, the [`Agenda`](crate::Agenda).
-    pub agenda: Hash,
+    /// The hash of all other state after it, the [`EpochState`](crate::Agenda).
+    #[serde(rename = "agenda")]
+    pub epoch_state: Hash,
     /// Whether it is the last block of its epoch.
     pub hands_over: bool,
     /// F7: the hash of the members that certify the next block.

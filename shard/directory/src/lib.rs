@@ -4,10 +4,10 @@
 //! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
 //! voters, followers and `sherd audit` all go through it.
 
-mod agenda;
 mod block;
 mod claim;
 mod committees;
+mod epoch;
 mod genesis;
 mod ledger;
 mod merge;
@@ -17,10 +17,10 @@ mod state;
 mod timing;
 mod trust;
 
-pub use agenda::{Agenda, EpochPhase, ShardTip};
 pub use block::{FinalBlock, FinalBody, FinalHeader};
 pub use claim::{Challenge, Claim, ClaimError, Solution, Solutions};
 pub use committees::Committees;
+pub use epoch::{EpochPhase, EpochState, ShardTip};
 pub use genesis::{Allocation, Founder, Genesis, GenesisError, Profile, Seating};
 pub use ledger::{BlockError, Ledger, Transition};
 pub use merge::MergeError;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sherd_consensus::{Ballot, Block, Certificate, Origin, Phase, Rota};
+use sherd_consensus::{Ballot, Block, Certificate, LeaderSchedule, Origin, Phase};
 use sherd_primitives::*;
 use sherd_shard::*;
 
@@ -13,7 +13,7 @@ struct Shard {
     signer: Signer,
     committee: Arc<Committee>,
     chain: ShardChain,
-    pool: Pool,
+    pool: BatchPool,
 }
 
 impl Shard {
@@ -23,8 +23,8 @@ impl Shard {
         let identity = Identity { key: signer.key(), peer_id: PeerId([0; 32]), reward_to: PAYEE };
         let id = CommitteeId { epoch: 1, group: Group::Shard(index) };
         let committee = Arc::new(Committee::new(Hash::ZERO, id, vec![Member { identity, seats: 1 }], crypto));
-        let chain = ShardChain::new(committee.clone(), index, 2, Rota::new(&committee, 1), Hash([9; 32]));
-        let mut pool = Pool::default();
+        let chain = ShardChain::new(committee.clone(), index, 2, LeaderSchedule::new(&committee, 1), Hash([9; 32]));
+        let mut pool = BatchPool::default();
         pool.insert(0, checked(transfers), 0);
         Self { signer, committee, chain, pool }
     }
@@ -118,7 +118,8 @@ fn a_member_that_has_seen_the_parent_merged_agrees() {
     let (header, delta) = shard.build(holding(3));
     assert_eq!(header.selections[0].applied, Bitmap::of(3, [1]), "the unmerged parent spent a nonce and funds");
 
-    let ahead = ShardChain::new(shard.committee.clone(), header.shard, 2, shard.chain.rota().clone(), header.parent);
+    let ahead =
+        ShardChain::new(shard.committee.clone(), header.shard, 2, shard.chain.schedule().clone(), header.parent);
     assert_eq!(ahead.judge(&header, &shard.pool, 6, |address| first.effect_on(address, holding(3))), Ok(delta));
 }
 

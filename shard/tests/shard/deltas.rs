@@ -56,11 +56,11 @@ fn a_sender_can_spend_its_last_unit_and_no_more() {
 #[test]
 fn only_a_transfer_that_would_apply_or_outbid_is_worth_a_batch() {
     let account = Account { balance: Amount::coins(100), nonce: 5 };
-    let screen = |pool: &sherd_shard::Pool, offered: Vec<_>| {
+    let screen = |pool: &sherd_shard::BatchPool, offered: Vec<_>| {
         let kept = pool.screen(offered, |sender: &Address| (*sender == address(0)).then_some(account));
         kept.iter().map(|transfer| transfer.id()).collect::<Vec<_>>()
     };
-    let mut pool = sherd_shard::Pool::default();
+    let mut pool = sherd_shard::BatchPool::default();
     let (spent, gapped, foreign) = (pay(0, 4), pay(0, 8), pay(1, 5));
     let offered = vec![pay(0, 6), spent, gapped, foreign, pay(0, 5), pay(0, 5), pay(0, u64::MAX - 1)];
     assert_eq!(screen(&pool, offered), [pay(0, 5).id(), pay(0, 6).id()]);

@@ -1,11 +1,11 @@
-//! A transfer's path from the outbox to a microblock, with real signatures.
+//! A transfer's path from the entry pool to a microblock, with real signatures.
 
 mod batches;
 mod chain;
 mod deltas;
 mod dispatch;
-mod outbox;
-mod outbox_model;
+mod entry_pool;
+mod entry_pool_model;
 mod pool;
 
 use std::sync::LazyLock;

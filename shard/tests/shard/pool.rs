@@ -9,13 +9,13 @@ fn rich(_: &Address) -> Option<Account> {
     Some(RICH)
 }
 
-fn pool_of<'a>(batches: impl IntoIterator<Item = &'a [Transfer]>) -> Pool {
-    let mut pool = Pool::default();
+fn pool_of<'a>(batches: impl IntoIterator<Item = &'a [Transfer]>) -> BatchPool {
+    let mut pool = BatchPool::default();
     batches.into_iter().for_each(|batch| pool.insert(0, checked(batch), 0));
     pool
 }
 
-fn chosen(pool: &Pool, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
+fn chosen(pool: &BatchPool, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
     let (selections, _) = pool.select(accounts);
     let transfers = |selection: &Selection| -> Vec<_> {
         selection.applied.iter().map(|at| pool.get(&selection.batch).unwrap().transfers[at].clone()).collect()

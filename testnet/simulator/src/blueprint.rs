@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Identity, Millis, PeerId, Signer};
-use sherd_shard::OutboxLimits;
+use sherd_shard::EntryPoolLimits;
 
 use crate::{HostId, Micros, Usage, wallets};
 
@@ -73,7 +73,7 @@ pub struct HostSpec {
     /// A block that its chain must contain.
     pub checkpoint: Option<Hash>,
     /// How many transfers it holds for users.
-    pub limits: OutboxLimits,
+    pub limits: EntryPoolLimits,
     /// How fast it is.
     pub costs: Costs,
 }

@@ -66,7 +66,7 @@ impl Stored {
                 let header = &microblock.header;
                 let mut check = || {
                     let verified = VerifiedMicroblock::verify(microblock.clone(), committee, shards.len())?;
-                    require(chain.rota().admits(committee, &header.origin), "its proposer or attendance is wrong")?;
+                    require(chain.schedule().admits(committee, &header.origin), "its proposer or attendance is wrong")?;
                     require(header.base < height, "it builds on a final block that came after it")?;
                     let transfers = self.execute(archive, &chain, header)?;
                     require(transfers.is_some() || !indexed, "one of its batches is missing")?;
@@ -94,7 +94,7 @@ impl Stored {
         let (Certified { block, certificate }, directory) = (&*self.full.block, &self.before.committees().directory);
         let certified = certificate.verify(directory, self.before.height() + 1, Phase::Commit, block.hash());
         certified.map_err(|error| Flaw(format!("its certificate is invalid: {error}")))?;
-        require(self.before.rota().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
+        require(self.before.schedule().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
         self.before.check_signatures(block, |_| false)?;
         if block.header.hands_over {
             let proof: Option<EpochProof> = archive.read(Table::Proofs, &key::number(block.header.epoch))?;

@@ -219,8 +219,8 @@ impl<'a> Replay<'a> {
         let balances = ledger.state().iter().map(|(_, account)| account.balance);
         require(total(&ledger, balances) == Some(supply), "the coins after it are not genesis plus rewards")?;
         require(archive.state(head)?.root() == header.state_root, "the stored accounts are not the ones after it")?;
-        let agenda_fits = archive.agenda()?.hash() == header.agenda && head.epoch == ledger.epoch();
-        require(agenda_fits, "the stored state of the epoch is not the one after it")?;
+        let epoch_state_fits = archive.epoch_state()?.hash() == header.epoch_state && head.epoch == ledger.epoch();
+        require(epoch_state_fits, "the stored state of the epoch is not the one after it")?;
         // Every entry that should be there was found, so any more are ones that the chain never made.
         for (table, expected) in [
             (Table::Blocks, head.height + 1),
@@ -255,7 +255,7 @@ impl<'a> Replay<'a> {
 
 /// The pot and `balances` together.
 fn total(ledger: &Ledger, mut balances: impl Iterator<Item = Amount>) -> Option<Amount> {
-    balances.try_fold(ledger.agenda().pot, Amount::checked_add)
+    balances.try_fold(ledger.epoch_state().pot, Amount::checked_add)
 }
 
 /// Whether the store holds exactly what `write` would put there.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{Agenda, EpochProof, FinalBlock, StateTree};
+use sherd_directory::{EpochProof, EpochState, FinalBlock, StateTree};
 use sherd_primitives::{Account, Address, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
@@ -60,9 +60,9 @@ impl Archive<'_> {
         }
     }
 
-    /// The agenda at the head.
-    pub fn agenda(&self) -> Result<Agenda, StoreError> {
-        self.read(Table::Meta, key::AGENDA)?.ok_or_else(|| damaged("agenda"))
+    /// The epoch state at the head.
+    pub fn epoch_state(&self) -> Result<EpochState, StoreError> {
+        self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("agenda"))
     }
 
     /// Loads every account at the head. Only for a store that nothing is writing to.
@@ -113,7 +113,7 @@ impl Archive<'_> {
     /// Whether nothing is left to fetch and index of the block at `height`.
     pub(crate) fn is_indexed(&self, height: Height) -> Result<bool, StoreError> {
         let mut next = None;
-        self.0.scan(Table::Chores, &key::number(height), &mut |key, _| {
+        self.0.scan(Table::Unindexed, &key::number(height), &mut |key, _| {
             next = key::leading_number(key);
             false
         })?;

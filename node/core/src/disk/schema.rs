@@ -15,7 +15,7 @@ use super::Write;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Table {
-    /// The format, the [`Head`] and the agenda.
+    /// The format, the [`Head`] and the epoch state.
     Meta = 0,
     /// Height and chunk index to accounts.
     Base = 1,
@@ -42,7 +42,7 @@ pub enum Table {
     /// Page number to accepted transfers (S3).
     Journal = 12,
     /// Height and shard, while their bodies are still to be indexed, to this node's transfers whose nonces they spent.
-    Chores = 13,
+    Unindexed = 13,
     /// Id to a transfer that this node gave up, and why.
     Drops = 14,
 }
@@ -53,7 +53,7 @@ pub(crate) mod key {
 
     pub(crate) const FORMAT: &[u8] = b"format";
     pub(crate) const HEAD: &[u8] = b"head";
-    pub(crate) const AGENDA: &[u8] = b"agenda";
+    pub(crate) const EPOCH_STATE: &[u8] = b"agenda";
 
     pub(crate) fn number(number: u64) -> Vec<u8> {
         number.to_be_bytes().to_vec()
@@ -135,7 +135,7 @@ impl Head {
         [
             Write::put(Table::Blocks, key::number(self.height), block),
             Write::put(Table::Heights, key::hash(self.generation(ledger.header().epoch), &ledger.hash()), &self.height),
-            Write::put(Table::Meta, key::AGENDA.into(), ledger.agenda()),
+            Write::put(Table::Meta, key::EPOCH_STATE.into(), ledger.epoch_state()),
             self.save(),
         ]
     }
@@ -195,11 +195,11 @@ impl Write {
     }
 
     pub(crate) fn epoch(ledger: &Ledger, payouts: Vec<Payout>) -> Self {
-        let agenda = ledger.agenda();
+        let epoch_state = ledger.epoch_state();
         let record = EpochRecord {
-            roster: agenda.roster.clone(),
-            start: agenda.epoch_start,
-            difficulty: agenda.difficulty,
+            roster: epoch_state.roster.clone(),
+            start: epoch_state.epoch_start,
+            difficulty: epoch_state.difficulty,
             payouts,
         };
         Self::put(Table::Epochs, key::number(ledger.epoch()), &record)

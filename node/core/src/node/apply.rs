@@ -11,7 +11,7 @@ use crate::disk::{Rebase, key};
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
 use crate::seat::{DirectorySeat, ShardSeat};
-use crate::view::Showcase;
+use crate::visible::Visibility;
 use crate::{Action, Archive, SnapshotOffer, StoreError, Table, Write};
 
 impl Node {
@@ -40,11 +40,12 @@ impl Node {
         }
         let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
         fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
-        self.showcase.push(fx.now, &ledger, changed.len());
+        self.visibility.push(fx.now, &ledger, changed.len());
         self.chain.rebase.consider(fx, head, &ledger, self.config.min_changes_per_base);
         tracing::debug!(height = header.height, transfers = header.transfers, "final block");
 
-        let newly_announced = ledger.agenda().next_roster.is_some() && self.chain.ledger.agenda().next_roster.is_none();
+        let newly_announced =
+            ledger.epoch_state().next_roster.is_some() && self.chain.ledger.epoch_state().next_roster.is_none();
         self.move_to(ledger, block);
         if self.chain.tip.block.header.hands_over {
             self.fx.write(Write::epoch(&self.chain.ledger, payouts));
@@ -68,8 +69,13 @@ impl Node {
     /// Jumps ahead to a proven snapshot whose chunks are on disk.
     pub(super) fn install(&mut self, offer: &SnapshotOffer, state: StateTree) {
         let (old, header) = (&self.chain.ledger, &offer.block.block.header);
-        let restored =
-            Ledger::restore(old.genesis().clone(), old.crypto().clone(), header.clone(), offer.agenda.clone(), state);
+        let restored = Ledger::restore(
+            old.genesis().clone(),
+            old.crypto().clone(),
+            header.clone(),
+            offer.epoch_state.clone(),
+            state,
+        );
         let Some(ledger) = restored else {
             return tracing::error!(height = header.height, "the directory certified an impossible state");
         };
@@ -84,7 +90,7 @@ impl Node {
         fx.write_all(head.advance(&offer.block, &ledger));
         fx.write(Write::epoch(&ledger, Vec::new()));
         self.chain.rebase = Rebase::default();
-        self.showcase = Showcase::starting_at(&ledger);
+        self.visibility = Visibility::starting_at(&ledger);
         self.entry.skip_to(fx.now, &ledger);
         let same_epoch = ledger.epoch() == old.epoch();
         self.move_to(ledger, Arc::new(offer.block.clone()));
@@ -119,7 +125,7 @@ impl Node {
         }
         fx.write(Write::DeleteBelow(Table::Votes, key::number(ledger.epoch())));
         if !chain.head.lookup {
-            chain.kept_epochs.push((ledger.epoch(), ledger.agenda().epoch_start));
+            chain.kept_epochs.push((ledger.epoch(), ledger.epoch_state().epoch_start));
             let expired = chain
                 .kept_epochs
                 .iter()
@@ -169,9 +175,9 @@ impl Node {
 
     /// E5: a node dials its next committees before the hand-over.
     fn dial_committees(&mut self) {
-        let agenda = self.chain.ledger.agenda();
-        let committees = std::iter::once(&agenda.roster)
-            .chain(&agenda.next_roster)
+        let epoch_state = self.chain.ledger.epoch_state();
+        let committees = std::iter::once(&epoch_state.roster)
+            .chain(&epoch_state.next_roster)
             .flat_map(|roster| roster.shards.iter().cloned().chain([roster.directory_members()]));
         let mine = committees.filter(|members| members.iter().any(|member| member.identity.key == self.identity.key));
         let mut peers: Vec<_> =

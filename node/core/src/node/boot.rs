@@ -7,7 +7,7 @@ use sherd_directory::{Genesis, Ledger, Transition};
 use sherd_primitives::{
     Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, Identity, MultiSignature, PeerId, Signer,
 };
-use sherd_shard::OutboxLimits;
+use sherd_shard::EntryPoolLimits;
 
 use super::{CatchUp, Chain, Node, Skew};
 use crate::disk::{Rebase, key};
@@ -19,7 +19,7 @@ use crate::microblocks::Microblocks;
 use crate::mining::Mining;
 use crate::pending::Pending;
 use crate::sync::Server;
-use crate::view::Showcase;
+use crate::visible::Visibility;
 use crate::{Archive, Clock, Head, Store, StoreError, Table, Write};
 
 /// What sets one node apart from another of its network.
@@ -42,7 +42,7 @@ pub struct Config {
     /// A block that the chain must contain (F7).
     pub checkpoint: Option<Hash>,
     /// How many transfers it holds for users.
-    pub limits: OutboxLimits,
+    pub limits: EntryPoolLimits,
 }
 
 /// Why a node cannot start on a store. The store is left as it is.
@@ -103,7 +103,7 @@ impl Node {
             shard_seats: Vec::new(),
             entry: Entry::load(fx.now, ledger, archive, config.limits)?,
             indexer: Indexer::load(archive)?,
-            showcase: Showcase::starting_at(ledger),
+            visibility: Visibility::starting_at(ledger),
             mining: Mining::new(identity, signer.clone(), config.mine),
             catch_up: CatchUp::new(fx.now, checkpoint),
             server: Server::default(),
@@ -156,7 +156,7 @@ impl Chain {
         }
         let tip = Arc::new(archive.block(head.height)?.ok_or(BootError::Damaged(head.height))?);
         let ledger =
-            Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.agenda()?, archive.state(&head)?);
+            Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.epoch_state()?, archive.state(&head)?);
         let ledger = ledger.ok_or(BootError::Damaged(head.height))?;
         let mut kept_epochs = Vec::new();
         for epoch in (head.first_epoch..=head.epoch).take_while(|_| !head.lookup) {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use sherd_consensus::Certified;
 use sherd_directory::{FinalBlock, Ledger};
 use sherd_primitives::{Identity, Millis, Signer};
-use sherd_shard::Outbox;
+use sherd_shard::EntryPool;
 
 pub use self::boot::{BootError, Config};
 use self::catch_up::CatchUp;
@@ -21,13 +21,13 @@ use crate::effects::Effects;
 use crate::entry::Entry;
 use crate::holding::Holding;
 use crate::indexer::Indexer;
-use crate::job::Finding;
+use crate::job::JobResult;
 use crate::microblocks::Microblocks;
 use crate::mining::Mining;
 use crate::pending::Pending;
 use crate::seat::{Decided, DirectorySeat, ShardSeat};
 use crate::sync::Server;
-use crate::view::Showcase;
+use crate::visible::Visibility;
 use crate::{Action, Clock, Event, Gossip, Head, Status, Step, Verdict};
 
 /// The longest that a node sleeps.
@@ -60,7 +60,7 @@ pub struct Node {
     shard_seats: Vec<ShardSeat>,
     entry: Entry,
     indexer: Indexer,
-    showcase: Showcase,
+    visibility: Visibility,
     mining: Mining,
     catch_up: CatchUp,
     server: Server,
@@ -124,28 +124,30 @@ impl Node {
             Event::Backlog => self.entry.on_backlog(self.fx.now),
             Event::Solved(nonce) => self.mining.on_solved(nonce),
             Event::Done(outcome) => match *outcome.0 {
-                Ok(finding) => self.on_finding(finding),
+                Ok(result) => self.on_job_result(result),
                 Err(error) => self.fx.act(Action::Stop(format!("cannot read the database: {error}"))),
             },
         }
     }
 
-    fn on_finding(&mut self, finding: Finding) {
+    fn on_job_result(&mut self, result: JobResult) {
         let fx = &mut self.fx;
-        match finding {
-            Finding::Checked(checked) => {
+        match result {
+            JobResult::Checked(checked) => {
                 if let Some(seat) = self.shard_seats.iter_mut().find(|seat| seat.committee().id() == checked.committee)
                 {
                     seat.follow(fx.now, &self.microblocks);
                     seat.on_checked(fx, &self.chain.ledger, checked);
                 }
             }
-            Finding::Served(peer, reply) => self.server.on_served(fx, peer, reply),
-            Finding::Indexed(chore, indexed) => {
-                self.indexer.on_indexed(fx, chore, indexed).iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
+            JobResult::Served(peer, reply) => self.server.on_served(fx, peer, reply),
+            JobResult::Indexed(part, indexed) => {
+                self.indexer.on_indexed(fx, part, indexed).iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
             }
-            Finding::ChunkChecked(job, found) => self.on_chunk_checked(&job, found),
-            Finding::ChunkEncoded(height, chunk) => self.chain.rebase.on_chunk(fx, &mut self.chain.head, height, chunk),
+            JobResult::ChunkChecked(job, found) => self.on_chunk_checked(&job, found),
+            JobResult::ChunkEncoded(height, chunk) => {
+                self.chain.rebase.on_chunk(fx, &mut self.chain.head, height, chunk)
+            }
         }
     }
 
@@ -163,7 +165,7 @@ impl Node {
             self.entry.advance(fx, ledger);
         }
         self.indexer.advance(fx, head);
-        self.showcase.advance(fx, head, &self.indexer);
+        self.visibility.advance(fx, head, &self.indexer);
     }
 
     fn advance_seats(&mut self) {
@@ -196,14 +198,14 @@ impl Node {
         }
     }
 
-    /// The state after the last final block. Readers on other threads use [`View`](crate::View).
+    /// The state after the last final block. Readers on other threads use [`VisibleChain`](crate::View).
     pub fn ledger(&self) -> &Ledger {
         &self.chain.ledger
     }
 
     /// The transfers that this node accepted and that are not final.
-    pub fn outbox(&self) -> &Outbox {
-        self.entry.outbox()
+    pub fn entry_pool(&self) -> &EntryPool {
+        self.entry.entry_pool()
     }
 
     /// How the node is doing.
@@ -219,7 +221,7 @@ impl Node {
             seats: directory.chain(self.shard_seats.iter().map(ShardSeat::status)).collect(),
             miner: self.mining.state(),
             earned: self.chain.head.earned,
-            entry_pending: self.outbox().len(),
+            entry_pending: self.entry_pool().len(),
             shard_pending: self.shard_seats.iter().map(ShardSeat::pending).sum(),
             held_bytes: self.holding.bytes(),
             clock_skew: self.skew.confirmed(),

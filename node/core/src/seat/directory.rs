@@ -48,11 +48,13 @@ impl DirectorySeat {
 
     /// Starts on the block after `ledger`'s, whose certificate is `certificate`.
     pub(crate) fn enter(&mut self, now: Millis, ledger: &Ledger, certificate: &Certificate, microblocks: &Microblocks) {
-        self.replica.enter(now, ledger.rota(), Some(certificate.clone()));
+        self.replica.enter(now, ledger.schedule(), Some(certificate.clone()));
         self.executed.clear();
         self.pacer.enter(now, ledger.header().transfers);
         self.unmergeable.clear();
-        for (shard, _) in (0..).zip(&ledger.agenda().shards).filter(|(_, tip)| tip.merged_at < ledger.agenda().time) {
+        for (shard, _) in
+            (0..).zip(&ledger.epoch_state().shards).filter(|(_, tip)| tip.merged_at < ledger.epoch_state().time)
+        {
             let passed_over = microblocks.chain(ledger, shard).next();
             let invalid = passed_over.filter(|next| ledger.mergeable(std::slice::from_ref(next)).is_empty());
             self.unmergeable.extend(invalid.map(|next| next.id().hash));
@@ -96,12 +98,12 @@ impl DirectorySeat {
     }
 
     fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks) -> bool {
-        let (agenda, timing) = (ledger.agenda(), &ledger.genesis().timing);
+        let (epoch_state, timing) = (ledger.epoch_state(), &ledger.genesis().timing);
         // E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
         let brisk = timing.idle_block_ms / 4;
-        let idle = match agenda.phase {
+        let idle = match epoch_state.phase {
             EpochPhase::Settled if ledger.height() == 0 => 0,
-            EpochPhase::Settled => agenda.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
+            EpochPhase::Settled => epoch_state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
             _ => brisk,
         };
         let idle_at = self.pacer.entered_at() + idle;
@@ -123,7 +125,7 @@ impl DirectorySeat {
         microblocks: &'a Microblocks,
     ) -> impl Iterator<Item = impl Iterator<Item = &'a VerifiedMicroblock>> {
         let mergeable = |next: &&VerifiedMicroblock| !self.unmergeable.contains(&next.id().hash);
-        (0..ledger.agenda().shards.len() as u16)
+        (0..ledger.epoch_state().shards.len() as u16)
             .map(move |shard| microblocks.chain(ledger, shard).take_while(mergeable))
     }
 

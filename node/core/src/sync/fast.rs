@@ -118,7 +118,7 @@ impl FastSync {
         let Certified { block, certificate } = &offer.block;
         let header = Certified { block: block.header.clone(), certificate: certificate.clone() };
         let whole = block.hash() == block.header.hash()
-            && offer.agenda.hash() == block.header.agenda
+            && offer.epoch_state.hash() == block.header.epoch_state
             && offer.outline.matches(block.header.state_root);
         if whole && block.header.epoch > self.trust.epoch() {
             self.fetch.clear();

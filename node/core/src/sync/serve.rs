@@ -125,7 +125,7 @@ impl Server {
         if self.snapshots.len() < MAX_SNAPSHOTS {
             let offer = SnapshotOffer {
                 block: block.clone(),
-                agenda: ledger.agenda().clone(),
+                epoch_state: ledger.epoch_state().clone(),
                 outline: ledger.state().outline(),
             };
             self.snapshots.push(Snapshot { offer: Arc::new(offer), state: ledger.state().clone(), asked_at: None });

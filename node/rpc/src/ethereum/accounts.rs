@@ -79,7 +79,7 @@ fn nonce(chain: &Chain, params: &Params) -> Answer {
     let address = params.address(0)?;
     // The pool follows the node's own ledger, which may be ahead of the view.
     let next = chain.inspect(move |node| {
-        node.ledger().account(&address).nonce.max(node.outbox().next_nonce(&address).unwrap_or(0))
+        node.ledger().account(&address).nonce.max(node.entry_pool().next_nonce(&address).unwrap_or(0))
     });
     reply(quantity(next?))
 }

@@ -134,7 +134,7 @@ fn fee_history(chain: &Chain, params: &Params) -> Answer {
     }
     let newest = params.required::<Tag>(1)?.block(chain)?.ok_or_else(|| params.invalid(1, "no such block"))?;
     let newest = newest.header.height;
-    let oldest = (newest + 1).saturating_sub(count.min(MAX_FEE_BLOCKS)).max(chain.view.first_height.min(newest));
+    let oldest = (newest + 1).saturating_sub(count.min(MAX_FEE_BLOCKS)).max(chain.visible.first_height.min(newest));
     let fullness = |height| {
         Ok(f64::from(chain.stored_block(height)?.block.header.transfers) / f64::from(FinalBody::MAX_TRANSFERS))
     };

@@ -55,7 +55,7 @@ fn syncing(chain: &Chain, _: &Params) -> Answer {
     }
     // The highest block is the highest that the node has checked: what peers claim beyond it is hearsay.
     reply(json!({
-        "startingBlock": quantity(chain.view.first_height),
+        "startingBlock": quantity(chain.visible.first_height),
         "currentBlock": quantity(chain.height()),
         "highestBlock": quantity(status.height),
     }))

@@ -55,14 +55,14 @@ impl Tag {
 
     /// The state after the block. Only recent ones are kept, on any node.
     pub(super) fn state<'a>(self, chain: &'a Chain) -> Result<&'a Ledger, Fault> {
-        let kept = || (0..=chain.height()).rev().map_while(|height| chain.view.at(height));
+        let kept = || (0..=chain.height()).rev().map_while(|height| chain.visible.at(height));
         let state = match self {
             Self::Latest | Self::Pending => Some(chain.latest()),
             Self::Height(height) if height > chain.height() => {
                 let message = format!("header not found: the latest block is {}", chain.height());
                 return Err(Fault::new(code::REFUSED, message));
             }
-            Self::Height(height) => chain.view.at(height),
+            Self::Height(height) => chain.visible.at(height),
             Self::Hash(hash) => kept().find(|ledger| ledger.hash() == hash),
         };
         state.ok_or_else(|| {

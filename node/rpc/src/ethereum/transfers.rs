@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sherd_consensus::Height;
 use sherd_directory::FinalHeader;
 use sherd_primitives::{Address, Form, Hash, Signed, Transfer};
-use sherd_shard::Standing;
+use sherd_shard::PoolStatus;
 
 use super::blocks::gas_of;
 use super::tag::{BLOCK, Tag};
@@ -151,7 +151,7 @@ fn receipt(transfer: &Transfer, place: Place) -> Value {
 fn live(chain: &Chain, params: &Params) -> Result<Option<(Transfer, Option<Place>)>, Fault> {
     Ok(chain.find(params.required(0)?)?.and_then(|(transfer, whereabouts)| match whereabouts {
         Whereabouts::Final(header, position) => Some((transfer, Some(Place::new(&header, position)))),
-        Whereabouts::Pooled(Standing::Dropped(_)) => None,
+        Whereabouts::Pooled(PoolStatus::Dropped(_)) => None,
         Whereabouts::Pooled(_) | Whereabouts::Surfacing => Some((transfer, None)),
     }))
 }

@@ -4,7 +4,7 @@
 //! means something only where this node would be connected: in its own committees, and where it reaches half the seats.
 
 use serde::Serialize;
-use sherd_consensus::{Height, Rota, View};
+use sherd_consensus::{Height, LeaderSchedule, View};
 use sherd_core::Status;
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, FastSet, Group, Member, MemberIndex, PeerId};
@@ -38,14 +38,16 @@ impl Attendance {
     /// The directory, then each shard.
     pub(crate) fn of_all(ledger: &Ledger, status: &Status) -> Vec<Self> {
         let reached = status.peers.iter().copied().chain([status.identity.peer_id]).collect();
-        let committees = ledger.committees().all().zip(ledger.agenda().rotas());
+        let committees = ledger.committees().all().zip(ledger.epoch_state().schedules());
         let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
-        committees.map(|(committee, rota)| Self::of(committee, rota, status, &reached, reaches_network)).collect()
+        committees
+            .map(|(committee, schedule)| Self::of(committee, schedule, status, &reached, reaches_network))
+            .collect()
     }
 
     fn of(
         committee: &Committee,
-        rota: &Rota,
+        schedule: &LeaderSchedule,
         status: &Status,
         reached: &FastSet<PeerId>,
         reaches_network: bool,
@@ -56,16 +58,16 @@ impl Attendance {
         let seat = status.seats.iter().find(|seat| seat.group == group);
         let expects_all = seat.is_some() || reaches_network || reaches_half(committee.members().iter(), reached);
         let unconnected = those(&|at| !reached.contains(&peer(at)));
-        let down: Vec<_> = unconnected.iter().copied().filter(|&at| expects_all || rota.is_benched(at)).collect();
+        let down: Vec<_> = unconnected.iter().copied().filter(|&at| expects_all || schedule.is_benched(at)).collect();
         let leading = seat.and_then(|seat| committee.indices().find(|&at| peer(at) == seat.leader));
         Self {
             group,
             members: committee.members().len(),
-            height: rota.height() - 1,
+            height: schedule.height() - 1,
             view: seat.map(|seat| seat.view),
-            leader: leading.unwrap_or_else(|| rota.leader(committee, 0)),
-            benched: those(&|at| rota.is_benched(at)),
-            unseen: those(&|at| !rota.has_seen(at)),
+            leader: leading.unwrap_or_else(|| schedule.leader(committee, 0)),
+            benched: those(&|at| schedule.is_benched(at)),
+            unseen: those(&|at| !schedule.has_seen(at)),
             spare_seats: expects_all
                 .then(|| committee.tolerance() as i64 - committee.weigh(down.iter().copied()) as i64),
             unconnected,

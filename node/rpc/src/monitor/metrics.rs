@@ -74,21 +74,26 @@ pub(super) fn render(chain: &Chain, status: Option<&Status>) -> String {
 
 fn final_chain(sheet: &mut Sheet, chain: &Chain) {
     let ledger = chain.latest();
-    let (header, agenda, timing) = (ledger.header(), ledger.agenda(), &ledger.genesis().timing);
+    let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), &ledger.genesis().timing);
     sheet.gauge("height", "The last final block.", header.height);
-    sheet.gauge("indexed_height", "The last block whose transfers are indexed.", chain.view.indexed_height);
+    sheet.gauge("indexed_height", "The last block whose transfers are indexed.", chain.visible.indexed_height);
     sheet.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);
     sheet.counter("transfers_total", "Final transfers since genesis.", header.total_transfers);
     sheet.gauge("accounts", "Accounts in the state.", ledger.state().len());
     sheet.gauge("epoch", "The current epoch.", ledger.epoch());
-    let current = PHASES.map(|(name, phase)| (name, u8::from(phase == agenda.phase)));
+    let current = PHASES.map(|(name, phase)| (name, u8::from(phase == epoch_state.phase)));
     sheet.gauges("phase", "1 for the current phase.", "phase", current);
     let planned = PHASES.map(|(name, phase)| (name, seconds(phase.duration(timing))));
     sheet.gauges("phase_planned_seconds", "The chain time that genesis gives each phase.", "phase", planned);
-    sheet.gauge("phase_elapsed_seconds", "Chain time in this phase.", seconds(agenda.time - agenda.phase_time));
-    sheet.gauge("phase_left_seconds", "Chain time until the next phase.", seconds(agenda.phase_time_left(timing)));
-    let silences = (0..).zip(&agenda.shards);
-    let silences = silences.map(|(shard, tip)| (committee(Group::Shard(shard)), seconds(agenda.time - tip.merged_at)));
+    sheet.gauge(
+        "phase_elapsed_seconds",
+        "Chain time in this phase.",
+        seconds(epoch_state.time - epoch_state.phase_time),
+    );
+    sheet.gauge("phase_left_seconds", "Chain time until the next phase.", seconds(epoch_state.phase_time_left(timing)));
+    let silences = (0..).zip(&epoch_state.shards);
+    let silences =
+        silences.map(|(shard, tip)| (committee(Group::Shard(shard)), seconds(epoch_state.time - tip.merged_at)));
     sheet.gauges("shard_silence_seconds", "Chain time since a shard's last merged microblock.", "committee", silences);
 }
 

@@ -40,7 +40,7 @@ pub(super) const METHODS: &[Method] = &[
 
 fn overview(chain: &Chain, params: &Params) -> Answer {
     let (status, ledger) = (chain.inspect(Node::status)?, chain.latest());
-    let oldest = chain.height().saturating_sub(MAX_BLOCKS - 1).max(chain.view.first_height);
+    let oldest = chain.height().saturating_sub(MAX_BLOCKS - 1).max(chain.visible.first_height);
     let first = params.optional(0)?.map_or(oldest, |Number(after)| after.saturating_add(1).max(oldest));
     let blocks = (first..=chain.height()).map(|height| summary(chain, &chain.stored_block(height)?.block));
     let phases = [EpochPhase::Settled, EpochPhase::Mining, EpochPhase::Drawing, EpochPhase::Announced];
@@ -76,7 +76,7 @@ pub(super) fn summary(chain: &Chain, block: &FinalBlock) -> Result<Value, Fault>
 
 fn totals(chain: &Chain, _: &Params) -> Answer {
     let (mut totals, since) = (Vec::new(), chain.latest().header().timestamp.saturating_sub(TOTALS_SPAN_MS));
-    for height in (chain.view.first_height..=chain.height()).rev().step_by(TOTALS_STEP).take(MAX_TOTALS) {
+    for height in (chain.visible.first_height..=chain.height()).rev().step_by(TOTALS_STEP).take(MAX_TOTALS) {
         let header = chain.stored_block(height)?.block.header;
         totals.push((header.timestamp, header.total_transfers));
         if header.timestamp <= since {

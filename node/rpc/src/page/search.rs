@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sherd_consensus::Height;
 use sherd_primitives::{Address, Form, Hash, Transfer};
-use sherd_shard::Standing;
+use sherd_shard::PoolStatus;
 
 use super::overview::summary;
 use crate::chain::Chain;
@@ -87,7 +87,7 @@ fn show(transfer: &Transfer) -> Value {
 fn found_transfer(transfer: &Transfer, whereabouts: &Whereabouts) -> Value {
     let (stage, header) = match whereabouts {
         Whereabouts::Final(header, _) => ("final", Some(header)),
-        Whereabouts::Pooled(Standing::Dropped(_)) => ("dropped", None),
+        Whereabouts::Pooled(PoolStatus::Dropped(_)) => ("dropped", None),
         _ => ("pending", None),
     };
     json!({

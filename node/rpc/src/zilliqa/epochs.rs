@@ -136,7 +136,7 @@ fn directory(chain: &Chain, _: &Params) -> Answer {
     reply(json!({
         "CurrentDSEpoch": ledger.epoch().to_string(),
         "CurrentTxEpoch": (ledger.height() + 1).to_string(),
-        "NumOfDSGuard": ledger.agenda().roster.directory.iter().filter(|seat| seat.permanent).count(),
+        "NumOfDSGuard": ledger.epoch_state().roster.directory.iter().filter(|seat| seat.permanent).count(),
         "dscomm": keys(ledger.committees().directory.members()),
     }))
 }

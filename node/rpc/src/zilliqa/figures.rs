@@ -65,7 +65,7 @@ pub(super) const METHODS: &[Method] = &[
         "GetNodeType",
         "Lookup if this node keeps every transfer, and otherwise Seed.",
         "string",
-        Instant(|chain, _| reply(if chain.view.lookup { "Lookup" } else { "Seed" })),
+        Instant(|chain, _| reply(if chain.visible.lookup { "Lookup" } else { "Seed" })),
     ),
 ];
 
@@ -103,7 +103,7 @@ fn in_chain(chain: &Chain) -> String {
 }
 
 fn in_epoch(chain: &Chain) -> String {
-    chain.latest().agenda().shards.iter().map(|shard| shard.transfers).sum::<u64>().to_string()
+    chain.latest().epoch_state().shards.iter().map(|shard| shard.transfers).sum::<u64>().to_string()
 }
 
 fn in_block(chain: &Chain) -> String {
@@ -125,11 +125,11 @@ fn lifetime_rate(chain: &Chain, count: u64) -> f64 {
 }
 
 fn difficulty(chain: &Chain, _: &Params) -> Answer {
-    reply(bits(chain.latest().agenda().difficulty.0))
+    reply(bits(chain.latest().epoch_state().difficulty.0))
 }
 
 fn members(chain: &Chain) -> usize {
-    let in_shards: usize = chain.latest().agenda().roster.shards.iter().map(Vec::len).sum();
+    let in_shards: usize = chain.latest().epoch_state().roster.shards.iter().map(Vec::len).sum();
     chain.latest().committees().directory.members().len() + in_shards
 }
 

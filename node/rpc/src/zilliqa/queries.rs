@@ -78,7 +78,7 @@ impl Queries {
                 self.ended.extend(self.active.take(&ending));
                 return Ok(());
             }
-            Kind::TxnLog if !chain.view.lookup => return Err(chain.not_kept("other nodes' transfers").message),
+            Kind::TxnLog if !chain.visible.lookup => return Err(chain.not_kept("other nodes' transfers").message),
             Kind::TxnLog if !(1..=MAX_WATCHED).contains(&addresses.len()) => {
                 return Err(format!("invalid addresses field: list from 1 to {MAX_WATCHED} addresses"));
             }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sherd_consensus::Height;
 use sherd_primitives::{Form, Signed, Transfer};
-use sherd_shard::{DropReason, Standing};
+use sherd_shard::{DropReason, PoolStatus};
 
 use super::{plain, timestamp, upper};
 use crate::chain::Chain;
@@ -86,7 +86,8 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -
 }
 
 fn not_present(chain: &Chain) -> Fault {
-    let hint = if chain.view.lookup { "" } else { " (this node knows only transfers sent to it; ask a lookup node)" };
+    let hint =
+        if chain.visible.lookup { "" } else { " (this node knows only transfers sent to it; ask a lookup node)" };
     Fault::new(code::NOT_FOUND, format!("Txn Hash not Present{hint}"))
 }
 
@@ -100,9 +101,9 @@ pub(crate) fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
     match whereabouts {
         Whereabouts::Final(..) => (2, 3, "it is in a final block".into()),
         Whereabouts::Surfacing => (1, 2, "it is in a block that this node is about to show".into()),
-        Whereabouts::Pooled(Standing::Pending) => (0, 1, "it is on its way to a final block".into()),
-        Whereabouts::Pooled(Standing::Gapped) => (1, 4, "it waits for a transfer with an earlier nonce".into()),
-        Whereabouts::Pooled(Standing::Dropped(reason)) => {
+        Whereabouts::Pooled(PoolStatus::Pending) => (0, 1, "it is on its way to a final block".into()),
+        Whereabouts::Pooled(PoolStatus::Gapped) => (1, 4, "it waits for a transfer with an earlier nonce".into()),
+        Whereabouts::Pooled(PoolStatus::Dropped(reason)) => {
             let status = match reason {
                 DropReason::InsufficientFunds => 21,
                 DropReason::Outbid => 24,
@@ -136,15 +137,19 @@ fn status(chain: &Chain, params: &Params) -> Answer {
 
 fn pending(chain: &Chain, _: &Params) -> Answer {
     let pending: Vec<_> = chain.inspect(|node| {
-        node.outbox().pending().take(MAX_PENDING).map(|(transfer, standing)| (transfer.id(), standing)).collect()
+        node.entry_pool()
+            .pending()
+            .take(MAX_PENDING)
+            .map(|(transfer, pool_status)| (transfer.id(), pool_status))
+            .collect()
     })?;
-    let entry = |(id, standing)| json!({ "TxnHash": plain(id), "code": codes(&Whereabouts::Pooled(standing)).1 });
+    let entry = |(id, pool_status)| json!({ "TxnHash": plain(id), "code": codes(&Whereabouts::Pooled(pool_status)).1 });
     reply(json!({ "Txns": pending.into_iter().map(entry).collect::<Value>() }))
 }
 
 fn recent(chain: &Chain, _: &Params) -> Answer {
     let mut ids = Vec::new();
-    let oldest = chain.height().saturating_sub(RECENT_BLOCKS - 1).max(chain.view.first_height);
+    let oldest = chain.height().saturating_sub(RECENT_BLOCKS - 1).max(chain.visible.first_height);
     for height in (oldest..=chain.height()).rev() {
         let block = chain.stored_block(height)?.block;
         let (count, wanted) = (block.header.transfers, (MAX_RECENT - ids.len()) as u32);

@@ -10,7 +10,7 @@ use sherd_directory::{Allocation, Genesis, Profile, Seating, Timing};
 use sherd_node::{Handle, Keys, Settings};
 use sherd_pow::Difficulty;
 use sherd_primitives::{AccountKey, Address, Amount, Form, Hash, RealCrypto, Transfer, TransferRules};
-use sherd_shard::OutboxLimits;
+use sherd_shard::EntryPoolLimits;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -58,7 +58,7 @@ pub(crate) struct Plan {
     pub(crate) lookups: Vec<bool>,
     pub(crate) founders: usize,
     pub(crate) also_funded: Vec<Address>,
-    pub(crate) limits: OutboxLimits,
+    pub(crate) limits: EntryPoolLimits,
     pub(crate) keep_epochs: Option<u64>,
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn solo() -> Node {
 }
 
 /// A lookup node whose chain has halted, so that what it accepts stays pending.
-pub(crate) fn halted(limits: OutboxLimits) -> Node {
+pub(crate) fn halted(limits: EntryPoolLimits) -> Node {
     let mut nodes = Plan { lookups: vec![true; 2], founders: 2, limits, ..Plan::default() }.start();
     nodes.truncate(1);
     nodes.remove(0)
@@ -183,11 +183,11 @@ impl Node {
     }
 
     pub(crate) fn height(&self) -> u64 {
-        self.handle.view().latest().height()
+        self.handle.visible().latest().height()
     }
 
     pub(crate) fn reach_epoch(&self, epoch: u64) {
-        until("the epoch begins", || (self.handle.view().latest().epoch() >= epoch).then_some(()));
+        until("the epoch begins", || (self.handle.visible().latest().epoch() >= epoch).then_some(()));
     }
 
     /// Offers transfers in one batch.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use sherd_client::{Call, Fault, Stage};
 use sherd_primitives::{Amount, EthereumPrice, Form, Signed, Transfer};
-use sherd_shard::OutboxLimits;
+use sherd_shard::EntryPoolLimits;
 
 use crate::network::{Node, PATIENCE, PAYEE, Plan, RULES, halted, hex, key, pay, plain, solo, until};
 
@@ -57,7 +57,7 @@ fn a_burst_shuffled_over_several_nodes_applies_in_order_and_one_rival_wins() {
 
 #[test]
 fn far_future_nonces_fill_only_their_own_room() {
-    let limits = OutboxLimits { gapped: 24, gapped_per_sender: 16, ..Default::default() };
+    let limits = EntryPoolLimits { gapped: 24, gapped_per_sender: 16, ..Default::default() };
     let node = Plan { limits, ..Plan::default() }.start().remove(0);
     let far = |from| (1_000..1_020).map(|nonce| pay(from, Form::Ethereum, nonce)).collect::<Vec<_>>();
     for (from, accepted, words) in [(1, 16, "too many pending"), (2, 8, "pool is full")] {
@@ -71,7 +71,7 @@ fn far_future_nonces_fill_only_their_own_room() {
 
 #[test]
 fn a_full_pool_keeps_what_it_has_and_refuses_before_checking_signatures() {
-    let node = halted(OutboxLimits { runnable: 10, ..Default::default() });
+    let node = halted(EntryPoolLimits { runnable: 10, ..Default::default() });
     let run: Vec<_> = (0..12).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
     let accepted: Vec<_> = node.offer(&run[..11]).iter().map(Result::is_ok).collect();
     assert_eq!(accepted, [[true; 10].as_slice(), &[false]].concat());
@@ -130,7 +130,7 @@ fn a_repeat_gets_the_same_answer_and_never_pays_twice() {
 #[test]
 fn an_evicted_transfer_says_why_and_is_accepted_anew() {
     let node =
-        Plan { limits: OutboxLimits { gap_wait: 200, ..Default::default() }, ..Plan::default() }.start().remove(0);
+        Plan { limits: EntryPoolLimits { gap_wait: 200, ..Default::default() }, ..Plan::default() }.start().remove(0);
     let both = [pay(1, Form::Zilliqa, 0), pay(1, Form::Zilliqa, 1)];
     node.accept(&both[1..]);
     let evicted = node.rpc.wait_until_final(both[1].id(), PATIENCE).unwrap_err();

@@ -7,7 +7,9 @@ use sherd_primitives::{BlsKey, Hash, Millis};
 use sherd_shard::VerifiedMicroblock;
 
 use super::{Ledger, Transition};
-use crate::{Agenda, Claim, ClaimError, Committees, FinalBlock, FinalBody, FinalHeader, MergeError, merge, rewards};
+use crate::{
+    Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, MergeError, merge, rewards,
+};
 
 /// Why a final block is invalid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -56,22 +58,22 @@ impl Ledger {
     ) -> Result<Transition, BlockError> {
         require(timestamp > self.header.timestamp, "its timestamp does not rise")?;
         let height = self.height() + 1;
-        let mut agenda = Agenda::clone(&self.agenda);
-        agenda.epoch_parent.get_or_insert(self.hash);
-        agenda.time += (timestamp - self.header.timestamp).min(self.genesis.timing.step_cap_ms());
-        agenda.beacon = Hash::of("sherd/beacon", &(agenda.beacon, body.reveal));
-        // The agenda is part of the block's hash, so the rota cannot hold that hash. See `Ledger::rota`.
-        agenda.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
-        let transfers = self.merge_into(&mut agenda, &body, &microblocks)?;
-        self.record_claims(&mut agenda, &body.claims)?;
-        self.record_evidence(&mut agenda, &body.evidence)?;
+        let mut epoch_state = EpochState::clone(&self.epoch_state);
+        epoch_state.epoch_parent.get_or_insert(self.hash);
+        epoch_state.time += (timestamp - self.header.timestamp).min(self.genesis.timing.step_cap_ms());
+        epoch_state.beacon = Hash::of("sherd/beacon", &(epoch_state.beacon, body.reveal));
+        // The epoch state is part of the block's hash, so the leader schedule cannot hold that hash. See `Ledger::schedule`.
+        epoch_state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
+        let transfers = self.merge_into(&mut epoch_state, &body, &microblocks)?;
+        self.record_claims(&mut epoch_state, &body.claims)?;
+        self.record_evidence(&mut epoch_state, &body.evidence)?;
 
         let (mut committees, mut payouts) = (self.committees.clone(), Vec::new());
-        if let Some(roster) = agenda.turn_phase(&self.genesis, height, &committees) {
-            payouts = rewards::pay(&mut agenda, &committees, self.genesis.epoch_reward);
+        if let Some(roster) = epoch_state.turn_phase(&self.genesis, height, &committees) {
+            payouts = rewards::pay(&mut epoch_state, &committees, self.genesis.epoch_reward);
             committees = Arc::new(Committees::new(self.genesis_hash(), &roster, &self.crypto));
-            agenda.retarget(&self.genesis);
-            agenda.begin_epoch(height, roster, &committees);
+            epoch_state.retarget(&self.genesis);
+            epoch_state.begin_epoch(height, roster, &committees);
         }
         let (state, changed) = merge::apply(&self.state, self.committees.shards.len(), &microblocks, &payouts)?;
         let header = FinalHeader {
@@ -84,15 +86,15 @@ impl Ledger {
             transfers,
             total_transfers: self.header.total_transfers + u64::from(transfers),
             state_root: state.root(),
-            agenda: agenda.hash(),
-            hands_over: agenda.epoch() != self.epoch(),
+            epoch_state: epoch_state.hash(),
+            hands_over: epoch_state.epoch() != self.epoch(),
             next_directory: FinalHeader::directory_hash(committees.directory.members()),
         };
         let ledger = Self {
             hash: header.hash(),
             header: Arc::new(header.clone()),
             state,
-            agenda: Arc::new(agenda),
+            epoch_state: Arc::new(epoch_state),
             committees,
             ..self.clone()
         };
@@ -131,7 +133,7 @@ impl Ledger {
 
     fn merge_into(
         &self,
-        agenda: &mut Agenda,
+        epoch_state: &mut EpochState,
         body: &FinalBody,
         microblocks: &[VerifiedMicroblock],
     ) -> Result<u32, BlockError> {
@@ -147,32 +149,33 @@ impl Ledger {
             for (at, microblock) in run.iter().enumerate() {
                 self.check_link(&run[..at], microblock)?;
                 let shard = usize::from(microblock.header.shard);
-                let tip = &mut agenda.shards[shard];
-                tip.rota.advance(&self.committees.shards[shard], microblock.id().hash, &microblock.header.origin);
-                tip.merged_at = agenda.time;
+                let tip = &mut epoch_state.shards[shard];
+                tip.schedule.advance(&self.committees.shards[shard], microblock.id().hash, &microblock.header.origin);
+                tip.merged_at = epoch_state.time;
                 tip.transfers += u64::from(microblock.transfers());
-                agenda.pot = agenda.pot.saturating_add(microblock.delta.fees);
+                epoch_state.pot = epoch_state.pot.saturating_add(microblock.delta.fees);
             }
         }
         Ok(transfers)
     }
 
-    fn record_claims(&self, agenda: &mut Agenda, claims: &[Claim]) -> Result<(), BlockError> {
+    fn record_claims(&self, epoch_state: &mut EpochState, claims: &[Claim]) -> Result<(), BlockError> {
         require(claims.len() <= FinalBody::MAX_CLAIMS, "it records too many claims")?;
         for claim in claims {
             let challenge =
                 self.challenge().ok_or(BlockError::Broken("it records a claim outside the mining window"))?;
-            let useful = self.agenda.record(&self.genesis, &mut agenda.solutions, &challenge.check_work(claim)?);
+            let useful =
+                self.epoch_state.record(&self.genesis, &mut epoch_state.solutions, &challenge.check_work(claim)?);
             require(useful, "it records a claim that wins nothing")?;
         }
         Ok(())
     }
 
-    fn record_evidence(&self, agenda: &mut Agenda, evidence: &[Evidence]) -> Result<(), BlockError> {
+    fn record_evidence(&self, epoch_state: &mut EpochState, evidence: &[Evidence]) -> Result<(), BlockError> {
         require(evidence.len() <= FinalBody::MAX_EVIDENCE, "it records too much evidence")?;
         for evidence in evidence {
-            let key = self.accused(evidence).filter(|key| !agenda.forfeited.contains(key));
-            agenda.forfeited.push(key.ok_or(BlockError::Broken("it records stale evidence"))?);
+            let key = self.accused(evidence).filter(|key| !epoch_state.forfeited.contains(key));
+            epoch_state.forfeited.push(key.ok_or(BlockError::Broken("it records stale evidence"))?);
         }
         Ok(())
     }
@@ -180,6 +183,6 @@ impl Ledger {
     /// The key that `evidence` is against, if it sits in this epoch and has yet to forfeit.
     pub fn accused(&self, evidence: &Evidence) -> Option<BlsKey> {
         let key = self.committees.get(evidence.committee)?.member(evidence.member)?.identity.key;
-        (!self.agenda.forfeited.contains(&key)).then_some(key)
+        (!self.epoch_state.forfeited.contains(&key)).then_some(key)
     }
 }

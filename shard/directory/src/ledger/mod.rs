@@ -4,13 +4,14 @@ mod extend;
 
 use std::sync::Arc;
 
-use sherd_consensus::{Height, Origin, Rota};
+use sherd_consensus::{Height, LeaderSchedule, Origin};
 use sherd_primitives::{Account, Address, BlsSignature, Crypto, Hash};
 use sherd_shard::{ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
 use crate::{
-    Agenda, Challenge, Committees, EpochPhase, FinalBlock, FinalBody, FinalHeader, Genesis, Payout, Roster, StateTree,
+    Challenge, Committees, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis, Payout, Roster,
+    StateTree,
 };
 
 /// A final block and all that follows from it.
@@ -35,7 +36,7 @@ pub struct Ledger {
     header: Arc<FinalHeader>,
     hash: Hash,
     state: StateTree,
-    agenda: Arc<Agenda>,
+    epoch_state: Arc<EpochState>,
     committees: Arc<Committees>,
 }
 
@@ -44,7 +45,7 @@ impl Ledger {
     pub fn found(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Transition {
         let (genesis_hash, roster) = (genesis.hash(), Arc::new(Roster::founding(&genesis)));
         let committees = Arc::new(Committees::new(genesis_hash, &roster, &crypto));
-        let agenda = Arc::new(Agenda::founding(&genesis, roster, &committees));
+        let epoch_state = Arc::new(EpochState::founding(&genesis, roster, &committees));
         let funded =
             genesis.accounts.iter().map(|funded| (funded.address, Account { balance: funded.balance, nonce: 0 }));
         let mut changed: Vec<_> = funded.collect();
@@ -66,12 +67,19 @@ impl Ledger {
             transfers: 0,
             total_transfers: 0,
             state_root: state.root(),
-            agenda: agenda.hash(),
+            epoch_state: epoch_state.hash(),
             hands_over: false,
             next_directory: FinalHeader::directory_hash(committees.directory.members()),
         };
-        let ledger =
-            Self { genesis, crypto, hash: header.hash(), header: Arc::new(header.clone()), state, agenda, committees };
+        let ledger = Self {
+            genesis,
+            crypto,
+            hash: header.hash(),
+            header: Arc::new(header.clone()),
+            state,
+            epoch_state,
+            committees,
+        };
         Transition { block: FinalBlock { header, body }, microblocks: Vec::new(), ledger, changed, payouts: Vec::new() }
     }
 
@@ -82,34 +90,34 @@ impl Ledger {
         genesis: Arc<Genesis>,
         crypto: Arc<dyn Crypto>,
         header: FinalHeader,
-        agenda: Agenda,
+        epoch_state: EpochState,
         state: StateTree,
     ) -> Option<Self> {
-        let committees = Arc::new(Committees::new(genesis.hash(), &agenda.roster, &crypto));
-        let coins = state.iter().try_fold(agenda.pot, |sum, (_, account)| sum.checked_add(account.balance));
-        let sound = header.agenda == agenda.hash()
+        let committees = Arc::new(Committees::new(genesis.hash(), &epoch_state.roster, &crypto));
+        let coins = state.iter().try_fold(epoch_state.pot, |sum, (_, account)| sum.checked_add(account.balance));
+        let sound = header.epoch_state == epoch_state.hash()
             && header.state_root == state.root()
-            && agenda.follows(&header, &committees)
-            && coins == Some(genesis.supply(agenda.epoch()));
+            && epoch_state.follows(&header, &committees)
+            && coins == Some(genesis.supply(epoch_state.epoch()));
         sound.then(|| Self {
             genesis,
             crypto,
             hash: header.hash(),
             header: Arc::new(header),
             state,
-            agenda: Arc::new(agenda),
+            epoch_state: Arc::new(epoch_state),
             committees,
         })
     }
 
     /// What the next block's proposer signs for the beacon (E4).
     pub fn reveal_digest(&self) -> Hash {
-        Hash::of("sherd/reveal", &(self.genesis_hash(), self.height() + 1, self.agenda.beacon))
+        Hash::of("sherd/reveal", &(self.genesis_hash(), self.height() + 1, self.epoch_state.beacon))
     }
 
     /// The puzzle's terms, while the next block may still record solutions. Miners and the directory share this deadline.
     pub fn challenge(&self) -> Option<Challenge> {
-        let Agenda { phase, seed, difficulty, .. } = *self.agenda;
+        let EpochState { phase, seed, difficulty, .. } = *self.epoch_state;
         (phase == EpochPhase::Mining).then(|| Challenge {
             genesis: self.genesis_hash(),
             epoch: self.epoch(),
@@ -119,21 +127,27 @@ impl Ledger {
     }
 
     /// The directory's state of consensus for the next block.
-    pub fn rota(&self) -> Rota {
-        self.agenda.directory.clone().with_parent(self.hash)
+    pub fn schedule(&self) -> LeaderSchedule {
+        self.epoch_state.directory.clone().with_parent(self.hash)
     }
 
     /// The height and parent of the next microblock to merge from a shard.
     pub fn next_microblock(&self, shard: u16) -> Option<(Height, Hash)> {
-        let rota = &self.agenda.shards.get(usize::from(shard))?.rota;
-        Some((rota.height(), rota.parent().or(self.agenda.epoch_parent).unwrap_or(self.hash)))
+        let schedule = &self.epoch_state.shards.get(usize::from(shard))?.schedule;
+        Some((schedule.height(), schedule.parent().or(self.epoch_state.epoch_parent).unwrap_or(self.hash)))
     }
 
     /// A shard's chain as far as it is merged.
     pub fn shard_chain(&self, shard: u16) -> Option<ShardChain> {
         let (_, tip) = self.next_microblock(shard)?;
         let (shards, at) = (&self.committees.shards, usize::from(shard));
-        Some(ShardChain::new(shards[at].clone(), shard, shards.len(), self.agenda.shards[at].rota.clone(), tip))
+        Some(ShardChain::new(
+            shards[at].clone(),
+            shard,
+            shards.len(),
+            self.epoch_state.shards[at].schedule.clone(),
+            tip,
+        ))
     }
 
     /// An account, or a blank one if it has never received anything.
@@ -173,7 +187,7 @@ impl Ledger {
 
     /// The epoch of the next block.
     pub fn epoch(&self) -> u64 {
-        self.agenda.epoch()
+        self.epoch_state.epoch()
     }
 
     /// All accounts.
@@ -182,8 +196,8 @@ impl Ledger {
     }
 
     /// All other state.
-    pub fn agenda(&self) -> &Agenda {
-        &self.agenda
+    pub fn epoch_state(&self) -> &EpochState {
+        &self.epoch_state
     }
 
     /// The committees of [`Ledger::epoch`].

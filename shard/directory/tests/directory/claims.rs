@@ -17,7 +17,7 @@ fn scenario_9_the_block_that_closes_the_window_still_records() {
     let (in_time, late) = (chain.claim(MINER, 1), chain.claim(MINER + 1, 1));
     chain.wait(1_999);
     chain.record(vec![in_time]).unwrap();
-    assert_eq!((chain.phase(), chain.ledger.agenda().solutions.as_slice().len()), (EpochPhase::Drawing, 1));
+    assert_eq!((chain.phase(), chain.ledger.epoch_state().solutions.as_slice().len()), (EpochPhase::Drawing, 1));
     assert_eq!(chain.record(vec![late]), Err(BlockError::Broken("it records a claim outside the mining window")));
 }
 
@@ -29,7 +29,7 @@ fn scenario_10_the_roster_follows_the_recorded_solutions_in_any_order() {
         let mut chain = chain.clone();
         chain.record(claims).unwrap();
         chain.finish_epoch();
-        (chain.ledger.agenda().roster.clone(), chain.ledger.agenda().difficulty)
+        (chain.ledger.epoch_state().roster.clone(), chain.ledger.epoch_state().difficulty)
     });
     assert_eq!(first, second);
 }
@@ -65,7 +65,7 @@ fn scenario_11_one_solution_is_one_seat_however_it_is_resubmitted() {
     chain.record(vec![one.clone()]).unwrap();
     assert_eq!(chain.record(vec![one]), USELESS);
     chain.record(vec![two]).unwrap();
-    assert_eq!(chain.ledger.agenda().solutions.won_by(&identity(MINER).key), 2);
+    assert_eq!(chain.ledger.epoch_state().solutions.won_by(&identity(MINER).key), 2);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn only_the_best_solutions_keep_their_seats() {
     let mut offered: Vec<_> = claims.iter().flat_map(|claim| challenge.check_work(claim).unwrap()).collect();
     offered.sort_by_key(|solution| solution.score);
     chain.record(claims.into()).unwrap();
-    assert_eq!(chain.ledger.agenda().solutions.as_slice(), &offered[..16]);
+    assert_eq!(chain.ledger.epoch_state().solutions.as_slice(), &offered[..16]);
 
     let Solution { identity, nonce, .. } = offered[16];
     assert_eq!(chain.record(vec![Claim { epoch: 0, identity, nonces: vec![nonce], signature: UNSIGNED }]), USELESS);
@@ -132,5 +132,5 @@ fn the_local_profile_gives_one_seat_a_key_none_to_the_directory_and_keeps_its_ta
     chain.finish_epoch();
     assert_eq!(shard_seats(&chain), [7, 7]);
     assert!(chain.ledger.committees().all().flat_map(|committee| committee.members()).all(|member| member.seats == 1));
-    assert_eq!(chain.ledger.agenda().difficulty, chain.ledger.genesis().seating.first_difficulty);
+    assert_eq!(chain.ledger.epoch_state().difficulty, chain.ledger.genesis().seating.first_difficulty);
 }

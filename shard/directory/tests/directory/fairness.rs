@@ -34,13 +34,13 @@ fn mine_epoch(chain: &mut Chain, miners: &[(Identity, u64)]) -> Solutions {
         for nonces in challenge.puzzle(&identity).scan(0..nonces, challenge.difficulty).chunks(Claim::MAX_NONCES) {
             let claim = Claim { epoch: challenge.epoch, identity, nonces: nonces.to_vec(), signature: UNSIGNED };
             let solutions = challenge.check_work(&claim).unwrap();
-            if chain.ledger.agenda().record(chain.ledger.genesis(), &mut recorded, &solutions) {
+            if chain.ledger.epoch_state().record(chain.ledger.genesis(), &mut recorded, &solutions) {
                 claims.push(claim);
             }
         }
     }
     claims.chunks(FinalBody::MAX_CLAIMS).for_each(|claims| chain.record(claims.to_vec()).unwrap());
-    assert_eq!(chain.ledger.agenda().solutions, recorded);
+    assert_eq!(chain.ledger.epoch_state().solutions, recorded);
     chain.finish_epoch();
     recorded
 }
@@ -59,7 +59,7 @@ fn a_quarter_of_the_hash_rate_wins_a_quarter_of_the_seats_with_one_key_or_a_hund
             for member in chain.ledger.committees().all().flat_map(|committee| committee.members()) {
                 seated.extend(std::iter::repeat_n(is_ours(&member.identity), member.seats as usize));
             }
-            directory.extend(chain.ledger.agenda().roster.directory.iter().map(|seat| is_ours(&seat.identity)));
+            directory.extend(chain.ledger.epoch_state().roster.directory.iter().map(|seat| is_ours(&seat.identity)));
         }
         let percent = |seats: &[bool]| 100.0 * seats.iter().filter(|&&ours| ours).count() as f64 / seats.len() as f64;
         let [won, seated, directory] = [&won, &seated, &directory].map(|seats| percent(seats));

@@ -131,7 +131,7 @@ impl Chain {
     }
 
     pub(crate) fn phase(&self) -> EpochPhase {
-        self.ledger.agenda().phase
+        self.ledger.epoch_state().phase
     }
 
     pub(crate) fn preview(
@@ -155,7 +155,7 @@ impl Chain {
         let Transition { block, microblocks, ledger, changed, payouts } = self.preview(elapsed, body, microblocks)?;
         assert_eq!(self.ledger.replay(&block, microblocks).unwrap().ledger.hash(), ledger.hash());
         let held = ledger.state().iter().map(|(_, account)| account.balance.0).sum::<u128>();
-        assert_eq!(Amount(held + ledger.agenda().pot.0), ledger.genesis().supply(ledger.epoch()));
+        assert_eq!(Amount(held + ledger.epoch_state().pot.0), ledger.genesis().supply(ledger.epoch()));
         assert_eq!(self.ledger.state().with(&changed).root(), block.header.state_root);
         (self.ledger, self.payouts) = (ledger, payouts);
         Ok(())

@@ -14,7 +14,7 @@ fn blocks_per_phase(mut chain: Chain, step: Millis) -> Vec<(EpochPhase, usize)> 
     while chain.ledger.epoch() == 1 {
         phases.push(chain.phase());
         assert_eq!(chain.ledger.challenge().is_some(), chain.phase() == Mining);
-        assert_eq!(chain.ledger.agenda().next_roster.is_some(), chain.phase() == Announced);
+        assert_eq!(chain.ledger.epoch_state().next_roster.is_some(), chain.phase() == Announced);
         chain.wait(step);
         assert_eq!((chain.ledger.header().epoch, chain.ledger.header().hands_over), (1, chain.ledger.epoch() == 2));
     }
@@ -52,10 +52,10 @@ fn a_silent_shard_opens_mining_early_and_an_idle_one_does_not() {
         chain.wait(2_000);
         chain.merge(&[chain.microblock(0, None, Delta::default()).unwrap()]).unwrap();
     }
-    let last_heard = chain.ledger.agenda().time;
+    let last_heard = chain.ledger.epoch_state().time;
     assert_eq!(chain.phase(), Settled);
     chain.wait_for(Mining);
-    assert_eq!(chain.ledger.agenda().time - last_heard, silence);
+    assert_eq!(chain.ledger.epoch_state().time - last_heard, silence);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_header_with_any_field_doctored_does_not_replay() {
         |it| it.header.transfers += 1,
         |it| it.header.total_transfers += 1,
         |it| it.header.state_root = Hash::ZERO,
-        |it| it.header.agenda = Hash::ZERO,
+        |it| it.header.epoch_state = Hash::ZERO,
         |it| it.header.hands_over = true,
         |it| it.header.next_directory = Hash::ZERO,
         |it| it.body.reveal.0[0] ^= 1,
@@ -114,33 +114,34 @@ fn a_header_with_any_field_doctored_does_not_replay() {
 fn a_ledger_restored_from_its_parts_goes_on_alike_and_other_parts_are_refused() {
     let chain = Chain::sharded();
     let ledger = &chain.ledger;
-    let restore = |agenda, state| {
-        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), ledger.header().clone(), agenda, state)
+    let restore = |epoch_state, state| {
+        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), ledger.header().clone(), epoch_state, state)
     };
-    let agenda: Agenda = codec::decode(&codec::encode(ledger.agenda())).unwrap();
-    let restored = Chain { ledger: restore(agenda.clone(), ledger.state().clone()).unwrap(), ..chain.clone() };
+    let epoch_state: EpochState = codec::decode(&codec::encode(ledger.epoch_state())).unwrap();
+    let restored = Chain { ledger: restore(epoch_state.clone(), ledger.state().clone()).unwrap(), ..chain.clone() };
     let [first, second] = [restored, chain.clone()].map(|mut chain| {
         chain.merge(&[chain.microblock(1, None, Delta::default()).unwrap()]).unwrap();
         chain.finish_epoch();
         chain.ledger.hash()
     });
     assert_eq!(first, second);
-    assert!(restore(Agenda { pot: FUNDS, ..agenda.clone() }, ledger.state().clone()).is_none());
-    assert!(restore(agenda, StateTree::default()).is_none());
+    assert!(restore(EpochState { pot: FUNDS, ..epoch_state.clone() }, ledger.state().clone()).is_none());
+    assert!(restore(epoch_state, StateTree::default()).is_none());
 }
 
 #[test]
 fn a_certified_state_that_mints_or_makes_no_sense_is_not_restored() {
     let ledger = Chain::sharded().ledger;
-    let restores = |agenda: Agenda, state: StateTree| {
-        let header = FinalHeader { agenda: agenda.hash(), state_root: state.root(), ..ledger.header().clone() };
-        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), header, agenda, state).is_some()
+    let restores = |epoch_state: EpochState, state: StateTree| {
+        let header =
+            FinalHeader { epoch_state: epoch_state.hash(), state_root: state.root(), ..ledger.header().clone() };
+        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), header, epoch_state, state).is_some()
     };
-    let (agenda, state) = (ledger.agenda(), ledger.state());
-    assert!(restores(agenda.clone(), state.clone()));
+    let (epoch_state, state) = (ledger.epoch_state(), ledger.state());
+    assert!(restores(epoch_state.clone(), state.clone()));
     let minted = state.with(&[(Address([9; 20]), Account { balance: Amount(1), nonce: 0 })]);
-    assert!(!restores(agenda.clone(), minted));
-    assert!(!restores(Agenda { shards: Vec::new(), ..agenda.clone() }, state.clone()));
-    let nobody = Roster { epoch: agenda.epoch() + 1, directory: Vec::new(), shards: Vec::new() };
-    assert!(!restores(Agenda { next_roster: Some(nobody.into()), ..agenda.clone() }, state.clone()));
+    assert!(!restores(epoch_state.clone(), minted));
+    assert!(!restores(EpochState { shards: Vec::new(), ..epoch_state.clone() }, state.clone()));
+    let nobody = Roster { epoch: epoch_state.epoch() + 1, directory: Vec::new(), shards: Vec::new() };
+    assert!(!restores(EpochState { next_roster: Some(nobody.into()), ..epoch_state.clone() }, state.clone()));
 }

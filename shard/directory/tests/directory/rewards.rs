@@ -27,7 +27,7 @@ fn seats_that_took_part_share_by_weight_and_the_remainder_carries_over() {
     let mut chain = Chain { absent: vec![3], ..Chain::new(Genesis { founders, ..genesis(Profile::Open) }) };
     chain.finish_epoch();
     let share = REWARD.0 / 7;
-    assert_eq!((earned(&chain), chain.ledger.agenda().pot.0), ([4 * share, 2 * share, share, 0], REWARD.0 % 7));
+    assert_eq!((earned(&chain), chain.ledger.epoch_state().pot.0), ([4 * share, 2 * share, share, 0], REWARD.0 % 7));
     chain.finish_epoch();
     assert_eq!(earned(&chain)[2], 2 * REWARD.0 / 7);
 }
@@ -37,7 +37,7 @@ fn fees_join_the_reward_and_a_shard_that_made_nothing_gets_nothing() {
     let mut chain = Chain::sharded();
     let mut delta = payment(chain.resident(0), 0, chain.resident(1), 700);
     (delta.fees, delta.credits[0].amount) = (Amount(701), Amount::ZERO);
-    let pot = chain.ledger.agenda().pot.0 + 701 + REWARD.0;
+    let pot = chain.ledger.epoch_state().pot.0 + 701 + REWARD.0;
     chain.merge(&[chain.microblock(0, None, delta).unwrap()]).unwrap();
 
     let working = chain.ledger.committees().all().take(2).flat_map(|committee| committee.members());
@@ -56,7 +56,7 @@ fn a_double_voter_forfeits_one_epoch_in_every_committee_and_its_share_carries_ov
     accuse(&mut chain, vec![evidence]).unwrap();
     chain.finish_epoch();
     let share = 2 * (REWARD.0 / 8);
-    assert_eq!((earned(&chain), chain.ledger.agenda().pot.0), ([share, 0, share, share], REWARD.0 - 3 * share));
+    assert_eq!((earned(&chain), chain.ledger.epoch_state().pot.0), ([share, 0, share, share], REWARD.0 - 3 * share));
     chain.finish_epoch();
     assert_eq!(earned(&chain)[1], (2 * REWARD.0 - 3 * share) / 4);
 }

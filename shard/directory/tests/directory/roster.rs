@@ -150,7 +150,7 @@ fn a_member_that_the_chain_never_showed_is_the_one_replaced() {
     chain.wait(1);
     chain.record(vec![chain.claim(MINER, 4)]).unwrap();
     chain.finish_epoch();
-    let roster = &chain.ledger.agenda().roster;
+    let roster = &chain.ledger.epoch_state().roster;
     assert!(roster.directory.iter().map(|seat| seat.identity).eq([0, 1, 3, MINER].map(identity)));
     assert_eq!(roster.shards, [[Member { identity: identity(MINER), seats: 3 }]]);
 }

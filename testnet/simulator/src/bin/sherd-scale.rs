@@ -40,8 +40,8 @@ fn committee(seats: usize, repeats: usize) -> Bill {
 
 fn print_costs(costs: &UnitCosts) {
     println!("\nMeasured: µs per transfer, at {} accounts\n", UnitCosts::ACCOUNTS);
-    let UnitCosts { check, outbox, pool, build, judge, receive, extend, shared, commit, index, .. } = costs;
-    let each = [("outbox", outbox), ("pool", pool), ("build", build), ("judge", judge), ("receive", receive)];
+    let UnitCosts { check, entry_pool, pool, build, judge, receive, extend, shared, commit, index, .. } = costs;
+    let each = [("entry_pool", entry_pool), ("pool", pool), ("build", build), ("judge", judge), ("receive", receive)];
     each.iter().chain(&[("index", index)]).for_each(|(name, time)| println!("{name:<8} {:.2}", *time * 1e6));
     for (name, Curve(points)) in [("check", check), ("extend", extend), ("shared", shared), ("commit", commit)] {
         let point = |(size, time): &(usize, f64)| format!("{:.2} among {size}", time * 1e6 / *size as f64);

@@ -88,7 +88,8 @@ impl Books {
 }
 
 pub(super) fn count_coins(ledger: &Ledger) -> Verdict {
-    let held = ledger.state().iter().fold(ledger.agenda().pot, |sum, (_, account)| sum.saturating_add(account.balance));
+    let held =
+        ledger.state().iter().fold(ledger.epoch_state().pot, |sum, (_, account)| sum.saturating_add(account.balance));
     let supply = ledger.genesis().supply(ledger.epoch());
     if held == supply { Ok(()) } else { Err((Check::Supply, format!("{held} coins exist, not {supply}"))) }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use sherd_consensus::{Certificate, Origin, Output, Replica, Rota};
+use sherd_consensus::{Certificate, LeaderSchedule, Origin, Output, Replica};
 use sherd_core::{Message, Sender};
 use sherd_primitives::{
     BlsKey, BlsSecret, BlsSignature, Committee, Crypto, Hash, Member, Millis, MultiSignature, RealCrypto, Signer, codec,
@@ -114,7 +114,7 @@ impl Seat {
 pub struct Chamber {
     committee: Arc<Committee>,
     seats: Vec<Seat>,
-    rota: Rota,
+    schedule: LeaderSchedule,
     parent: Option<Certificate>,
     block: MicroHeader,
     now: Millis,
@@ -144,9 +144,9 @@ impl Chamber {
         shared.verify(&[(Hash::ZERO, signers.iter().map(Signer::key).collect())], &signature);
         let votes = MultiSignature { signers: committee.bitmap(committee.indices()), signature };
         let everyone = Origin { attendance: Some(Certificate { view: 0, votes }), ..Origin::default() };
-        let mut rota = Rota::new(&committee, 1);
-        rota.advance(&committee, Hash::ZERO, &everyone);
-        Self { committee, seats, rota, parent: None, block, now: 0, dice: Dice::seed_from_u64(0) }
+        let mut schedule = LeaderSchedule::new(&committee, 1);
+        schedule.advance(&committee, Hash::ZERO, &everyone);
+        Self { committee, seats, schedule, parent: None, block, now: 0, dice: Dice::seed_from_u64(0) }
     }
 
     /// Decides one height in its first view.
@@ -160,13 +160,14 @@ impl Chamber {
     }
 
     fn decide(&mut self, view: u32) -> Bill {
-        let (leader, first_leader) = (self.rota.leader(&self.committee, view), self.rota.leader(&self.committee, 0));
+        let (leader, first_leader) =
+            (self.schedule.leader(&self.committee, view), self.schedule.leader(&self.committee, 0));
         let live: Vec<_> =
             self.committee.indices().filter(|&member| view == 0 || member != first_leader).map(usize::from).collect();
         for seat in &mut self.seats {
             seat.inbox.clear();
             seat.decided = None;
-            seat.cpu = timed(|| seat.replica.enter(self.now, self.rota.clone(), self.parent.clone())).1;
+            seat.cpu = timed(|| seat.replica.enter(self.now, self.schedule.clone(), self.parent.clone())).1;
         }
         let mut bill = Bill::default();
         for _ in 0..=view {
@@ -177,7 +178,7 @@ impl Chamber {
         assert!(live.iter().all(|&member| self.seats[member].decided == decided), "members disagree");
         let (block, certificate) = decided.expect("the height is decided");
         assert_eq!(certificate.view, view);
-        self.rota.advance(&self.committee, block, &Origin { proposer: leader, view, attendance: None });
+        self.schedule.advance(&self.committee, block, &Origin { proposer: leader, view, attendance: None });
         self.parent = Some(certificate);
 
         bill.leader = self.seats[usize::from(leader)].cpu;

@@ -7,7 +7,8 @@ use sherd_consensus::{Block, Origin};
 use sherd_directory::{FinalBody, Ledger};
 use sherd_primitives::{BlsSignature, RealCrypto, Transfer, codec};
 use sherd_shard::{
-    Batch, CheckedBatch, MicroHeader, Microblock, Outbox, OutboxLimits, Pool, Routes, ShardChain, VerifiedMicroblock,
+    Batch, BatchPool, CheckedBatch, EntryPool, EntryPoolLimits, MicroHeader, Microblock, Routes, ShardChain,
+    VerifiedMicroblock,
 };
 
 use super::fixture::{self, BATCH, Microblocks};
@@ -38,8 +39,8 @@ pub struct UnitCosts {
     pub consensus: Bill,
     /// Checking this many signatures together.
     pub check: Curve,
-    /// An entry node's outbox, from acceptance to final.
-    pub outbox: Seconds,
+    /// An entry node's entry pool, from acceptance to final.
+    pub entry_pool: Seconds,
     /// Digesting a batch, pooling it and retiring it.
     pub pool: Seconds,
     /// A leader's selection and execution.
@@ -92,12 +93,12 @@ impl UnitCosts {
 
         let microblock = microblocks.next(&ledger, 0, SAMPLE);
         let read = |batch: &Batch| batch.unpack().into_iter().flatten().map(|bytes| Transfer::read(bytes, &RULES));
-        let [outbox, receive, index, pool, build, judge] = best(|| {
+        let [entry_pool, receive, index, pool, build, judge] = best(|| {
             // A large final block comes first, which leaves the processor's caches as cold as a node's.
             merge(&mut ledger, &mut microblocks, SHARDS * SAMPLE / 4);
             let [pool, build, judge] = execute(&ledger, &VerifiedMicroblock::trusted(microblock.clone()), &transfers);
             let index = cpu(|| batches.iter().flat_map(read).filter_map(|read| Some(read.ok()?.id())).max());
-            [pass_outbox(&ledger, &transfers), receive(&microblock), index, pool, build, judge]
+            [pass_entry_pool(&ledger, &transfers), receive(&microblock), index, pool, build, judge]
         })
         .map(|time| time / SAMPLE as f64);
 
@@ -109,7 +110,7 @@ impl UnitCosts {
         Self {
             consensus,
             check,
-            outbox,
+            entry_pool,
             pool,
             build,
             judge,
@@ -125,24 +126,25 @@ impl UnitCosts {
     }
 }
 
-fn pass_outbox(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
-    let (mut outbox, mut spent) = (Outbox::new(OutboxLimits::default(), 1), Vec::new());
-    outbox.reshard(SHARDS);
+fn pass_entry_pool(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
+    let (mut entry_pool, mut spent) = (EntryPool::new(EntryPoolLimits::default(), 1), Vec::new());
+    entry_pool.reshard(SHARDS);
     let routes = Routes { reachable: vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0 };
     cpu(|| {
         for transfer in transfers {
-            outbox.accept(0, transfer, ledger.account(&transfer.sender()), 0).expect("the transfer is funded");
+            entry_pool.accept(0, transfer, ledger.account(&transfer.sender()), 0).expect("the transfer is funded");
         }
-        black_box(outbox.dispatch(0, &routes).iter().map(|sent| Batch::pack(&sent.transfers)).collect::<Vec<_>>());
-        transfers.iter().for_each(|transfer| outbox.settle(0, transfer.sender(), 1, &mut spent));
-        spent.iter().for_each(|id| outbox.resolve(id, false));
+        black_box(entry_pool.dispatch(0, &routes).iter().map(|sent| Batch::pack(&sent.transfers)).collect::<Vec<_>>());
+        transfers.iter().for_each(|transfer| entry_pool.settle(0, transfer.sender(), 1, &mut spent));
+        spent.iter().for_each(|id| entry_pool.resolve(id, false));
     })
 }
 
 /// A shard member's times to pool, build and judge, with half its lead used up by copies of `unmerged`.
 fn execute(ledger: &Ledger, unmerged: &VerifiedMicroblock, transfers: &[Transfer]) -> [Seconds; 3] {
-    let (committee, rota) = (ledger.committees().shards[0].clone(), ledger.agenda().shards[0].rota.clone());
-    let (mut chain, mut pool) = (ShardChain::new(committee, 0, SHARDS, rota, ledger.hash()), Pool::default());
+    let (committee, schedule) =
+        (ledger.committees().shards[0].clone(), ledger.epoch_state().shards[0].schedule.clone());
+    let (mut chain, mut pool) = (ShardChain::new(committee, 0, SHARDS, schedule, ledger.hash()), BatchPool::default());
     (0..ShardChain::MAX_LEAD / 2).for_each(|_| chain.push(unmerged.clone()));
     let pooling = cpu(|| {
         for (owner, part) in (0..).zip(transfers.chunks(BATCH)) {

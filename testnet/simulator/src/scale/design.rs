@@ -64,7 +64,7 @@ mod tests {
         UnitCosts {
             consensus: Bill::default(),
             check: line(0.0),
-            outbox: 0.0,
+            entry_pool: 0.0,
             pool: 0.0,
             build: 0.0,
             judge: 0.0,

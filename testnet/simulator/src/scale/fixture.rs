@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use sherd_consensus::{Certificate, Origin, Rota};
+use sherd_consensus::{Certificate, LeaderSchedule, Origin};
 use sherd_directory::{Allocation, Committees, DirectorySeat, FinalHeader, Ledger, Roster, ShardTip, StateTree};
 use sherd_primitives::{
     Account, AccountKey, Address, Amount, Bitmap, BlsKey, BlsSignature, Crypto, Form, Hash, Identity, Member,
@@ -76,13 +76,13 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
         shards: (0..SHARDS).map(|shard| seats(shard).collect()).collect(),
     };
     let committees = Committees::new(founded.genesis_hash(), &roster, &crypto);
-    let mut agenda = founded.agenda().clone();
-    agenda.roster = Arc::new(roster);
-    agenda.directory = Rota::new(&committees.directory, 1);
-    let tip = |shard: &Arc<_>| ShardTip { rota: Rota::new(shard, 1), merged_at: 0, transfers: 0 };
-    agenda.shards = committees.shards.iter().map(tip).collect();
-    let header = FinalHeader { state_root: state.root(), agenda: agenda.hash(), ..founded.header().clone() };
-    Ledger::restore(founded.genesis().clone(), crypto, header, agenda, state).expect("the parts fit together")
+    let mut epoch_state = founded.epoch_state().clone();
+    epoch_state.roster = Arc::new(roster);
+    epoch_state.directory = LeaderSchedule::new(&committees.directory, 1);
+    let tip = |shard: &Arc<_>| ShardTip { schedule: LeaderSchedule::new(shard, 1), merged_at: 0, transfers: 0 };
+    epoch_state.shards = committees.shards.iter().map(tip).collect();
+    let header = FinalHeader { state_root: state.root(), epoch_state: epoch_state.hash(), ..founded.header().clone() };
+    Ledger::restore(founded.genesis().clone(), crypto, header, epoch_state, state).expect("the parts fit together")
 }
 
 /// Makes microblocks among the accounts of [`ledger`]. No account sends twice.

@@ -7,14 +7,15 @@ use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng};
 use sherd_core::{
-    AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, MAX_CHORES, MAX_LINGER, REPLY_BYTES, SEAL_AFTER, pace, shards_have_had_turns,
+    AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, MAX_INDEX_TASKS, MAX_LINGER, REPLY_BYTES, SEAL_AFTER, pace,
+    shards_have_had_turns,
 };
 use sherd_directory::FinalBody;
 use sherd_network::MESH_PEERS;
-use sherd_shard::{ENTRY_WINDOW, MicroHeader, OWNERS_PER_ENTRY, OutboxLimits, ShardChain};
+use sherd_shard::{ENTRY_WINDOW, EntryPoolLimits, MicroHeader, OWNERS_PER_ENTRY, ShardChain};
 
 use self::Node::{Directory, Entry, Member};
-use self::Resource::{Chores, Link, Thread, Workers};
+use self::Resource::{Link, Thread, Unindexed, Workers};
 use super::timeline::Stage::{Alone, Wait, Work};
 use super::timeline::Timeline;
 use super::{Design, Figures, SEATS, SHARDS, Seconds, UnitCosts};
@@ -58,7 +59,7 @@ enum Resource {
     /// The busier direction: an owner's sending, an entry node's receiving.
     Link(Node),
     /// The indexer's slots.
-    Chores,
+    Unindexed,
 }
 
 type Stage = super::timeline::Stage<Resource>;
@@ -172,7 +173,7 @@ impl<'a> Model<'a> {
             design,
             costs,
             offered,
-            timeline: Timeline::new(resources.chain([(Chores, MAX_CHORES)])),
+            timeline: Timeline::new(resources.chain([(Unindexed, MAX_INDEX_TASKS)])),
             dice: Dice::seed_from_u64(0),
             shards: Default::default(),
             directory: Rounds::default(),
@@ -206,7 +207,7 @@ impl<'a> Model<'a> {
             ("entry node: protocol thread", used(Thread(Entry))),
             ("entry node: checks and indexing", used(Workers(Entry))),
             ("entry node: downlink", used(Link(Entry))),
-            ("entry node: fetch slots", used(Chores)),
+            ("entry node: fetch slots", used(Unindexed)),
         ];
         let (transfers, waited) = self.finished;
         Figures { rate: transfers / (DURATION / 2.0), time_to_final: waited / transfers, utilisation }
@@ -267,14 +268,14 @@ impl<'a> Model<'a> {
     /// S3: entry nodes accept what they have room for, and send it to its owners.
     fn dispatch(&mut self) {
         let (linger, now) = (MAX_LINGER as f64 / 1e3, self.timeline.now);
-        let room = ENTRY_NODES * OutboxLimits::default().runnable.min(SHARDS * ENTRY_WINDOW) as f64;
+        let room = ENTRY_NODES * EntryPoolLimits::default().runnable.min(SHARDS * ENTRY_WINDOW) as f64;
         let accepted = (self.offered * linger).min(room - self.held).max(0.0);
         self.held += accepted;
         let lead = self.shards[0].rounds.blocks - self.shards[0].merged;
         self.samples.push([self.held / room, lead as f64 / ShardChain::MAX_LEAD as f64]);
         let each = accepted / ENTRY_NODES;
         self.timeline.start([Work(Workers(Entry), each * self.costs.check.at(1.0))], None);
-        self.timeline.start([Work(Thread(Entry), each * self.costs.outbox)], None);
+        self.timeline.start([Work(Thread(Entry), each * self.costs.entry_pool)], None);
         for shard in 0..SHARDS {
             let lot = Lot { transfers: accepted, batches: 0.0, accepted: accepted * (now - linger / 2.0) };
             let stages = [Alone(Thread(Entry), DISK_SYNC), self.delay()];
@@ -422,7 +423,7 @@ impl<'a> Model<'a> {
         let round_trips = (bytes / REPLY_BYTES as f64).ceil() * 2.0 * DELAY;
         let (download, read) = (Work(Link(Entry), sending(bytes, 1.0)), Work(Workers(Entry), reading));
         self.timeline.start([download, read], None);
-        let stages = [Work(Chores, round_trips + sending(bytes, 1.0) + reading), Alone(Link(Entry), 0.0)];
+        let stages = [Work(Unindexed, round_trips + sending(bytes, 1.0) + reading), Alone(Link(Entry), 0.0)];
         self.timeline.start(stages, Event::Indexed(lot));
     }
 

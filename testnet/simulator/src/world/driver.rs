@@ -162,7 +162,7 @@ impl World {
             Action::Run(job) => self.run_job(host, job),
             Action::Mine(work) => self.set_miner(host, work),
             Action::Answer(ticket, answers) => self.on_answer(host, ticket, &answers),
-            Action::Show(view) => self.process(host).view = Some(view),
+            Action::Show(visible) => self.process(host).visible = Some(visible),
             Action::Stop(why) => self.stop(host, why),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use sherd_core::{Action, Archive, Event, Node, Step, View, Write};
+use sherd_core::{Action, Archive, Event, Node, Step, VisibleChain, Write};
 use sherd_primitives::{BlsSecret, Crypto, FastMap, FastSet, Hash, Identity, PeerId, Transfer};
 
 use super::links::Parcel;
@@ -75,8 +75,8 @@ impl Host {
     }
 
     /// What its node shows to readers.
-    pub fn view(&self) -> Option<&View> {
-        self.process.as_ref()?.view.as_deref()
+    pub fn visible(&self) -> Option<&VisibleChain> {
+        self.process.as_ref()?.visible.as_deref()
     }
 
     /// The chain on its disk.
@@ -115,7 +115,7 @@ pub(super) struct Process {
     pub(super) syncing: Option<(Vec<Write>, Vec<Action>)>,
     pub(super) workers_free_at: Vec<Micros>,
     pub(super) miner: Option<Miner>,
-    pub(super) view: Option<Arc<View>>,
+    pub(super) visible: Option<Arc<VisibleChain>>,
     /// Transfers whose users wait for an answer, by ticket.
     pub(super) submissions: FastMap<u64, Vec<Transfer>>,
     pub(super) peers: BTreeSet<PeerId>,
@@ -140,7 +140,7 @@ impl Process {
             syncing: None,
             workers_free_at: vec![now; workers],
             miner: None,
-            view: None,
+            visible: None,
             submissions: FastMap::default(),
             peers: BTreeSet::new(),
             wanted: Vec::new(),

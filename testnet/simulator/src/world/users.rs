@@ -2,7 +2,7 @@
 
 use sherd_core::{Event, Location, Status};
 use sherd_primitives::{Millis, Transfer};
-use sherd_shard::{Rejection, Standing};
+use sherd_shard::{PoolStatus, Rejection};
 
 use super::World;
 use crate::referee::Promise;
@@ -47,7 +47,8 @@ impl World {
         let paid = self.run_until(bound, |world| world.ledger().height() > height_before && world.unpaid().is_none());
         let height = self.ledger().height();
         let laggard = |world: &World| {
-            let lags = |&host: &HostId| world.hosts[host].view().is_some_and(|view| view.latest().height() < height);
+            let lags =
+                |&host: &HostId| world.hosts[host].visible().is_some_and(|chain| chain.latest().height() < height);
             (0..world.hosts.len()).filter(|&host| world.is_honest(host)).find(lags)
         };
         let left = bound.saturating_sub(self.now() - start);
@@ -79,8 +80,8 @@ impl World {
     }
 
     fn is_held(&self, Promise { transfer, entry }: &Promise) -> bool {
-        let found = self.hosts[*entry].node().and_then(|node| node.outbox().find(&transfer.id()));
-        matches!(found, Some((_, Standing::Pending | Standing::Gapped)))
+        let found = self.hosts[*entry].node().and_then(|node| node.entry_pool().find(&transfer.id()));
+        matches!(found, Some((_, PoolStatus::Pending | PoolStatus::Gapped)))
     }
 
     /// Whether some honest host still stores the transfer at `location`.
@@ -100,9 +101,9 @@ impl World {
     fn untold(&self) -> Option<String> {
         self.referee.spent_promises().find_map(|promise @ Promise { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
-            let (is_held, view) = (self.is_held(promise), host.view()?);
+            let (is_held, visible) = (self.is_held(promise), host.visible()?);
             let (told, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
-            let is_gone = |truth: Location| truth.height < view.first_height || !self.anyone_has_body(truth);
+            let is_gone = |truth: Location| truth.height < visible.first_height || !self.anyone_has_body(truth);
             let is_forgotten = told.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));
             (is_held || (told != truth && !is_forgotten)).then(|| {
                 format!("host {entry} has transfer {id} at {told:?} (pending: {is_held}), though it is at {truth:?}")

@@ -62,7 +62,7 @@ fn a_key_that_runs_twice_forks_nothing_and_is_named() {
             load(&mut world, 500);
             world.heal();
         }
-        let names_it = |world: &World| world.ledger().agenda().forfeited == [world.hosts()[0].identity.key];
+        let names_it = |world: &World| world.ledger().epoch_state().forfeited == [world.hosts()[0].identity.key];
         wait(&mut world, names_it);
         finish(&mut world);
     }
@@ -133,7 +133,7 @@ fn wrong_clocks_neither_stop_the_chain_nor_move_its_time() {
     world.corrupt(2, Box::new(BadLeader(Flaw::FromTheFuture)));
     for _ in 0..30 {
         load(&mut world, 200);
-        assert!(world.ledger().header().timestamp <= world.unix() && world.ledger().agenda().time <= world.now());
+        assert!(world.ledger().header().timestamp <= world.unix() && world.ledger().epoch_state().time <= world.now());
     }
     finish(&mut world);
     let warnings =

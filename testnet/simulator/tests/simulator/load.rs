@@ -40,7 +40,7 @@ fn full_microblocks_and_their_view_changes_fit_the_transport() {
     assert_eq!(sizes.borrow().iter().max(), Some(&(MicroHeader::MAX_TRANSFERS as u32)));
 
     let (joiner, height) = (world.add_host(HostSpec::lookup()), world.ledger().height());
-    wait(&mut world, |world| world.hosts()[joiner].view().is_some_and(|view| view.indexed_height >= height));
+    wait(&mut world, |world| world.hosts()[joiner].visible().is_some_and(|chain| chain.indexed_height >= height));
     finish(&mut world);
     let largest = world.hosts().iter().map(|host| host.sent.largest).max().unwrap();
     assert!((1 << 20..=(2 << 20) + 4_096).contains(&largest), "the largest reply took {largest} bytes");

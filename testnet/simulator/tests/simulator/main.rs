@@ -46,7 +46,7 @@ fn wait(world: &mut World, condition: impl FnMut(&World) -> bool) {
 
 #[track_caller]
 fn wait_for_phase(world: &mut World, phase: EpochPhase) {
-    wait(world, |world| world.ledger().agenda().phase == phase);
+    wait(world, |world| world.ledger().epoch_state().phase == phase);
 }
 
 /// Every 100 ms, the next wallet pays through the next honest host.
@@ -75,10 +75,10 @@ fn members(world: &World, group: Group) -> Vec<HostId> {
 fn leader(world: &World, group: Group, view: u32) -> HostId {
     let (ledger, committees) = (world.ledger(), world.ledger().committees());
     let member = match group {
-        Group::Directory => ledger.rota().leader(&committees.directory, view),
-        Group::Shard(shard) => {
-            ledger.agenda().shards[usize::from(shard)].rota.leader(&committees.shards[usize::from(shard)], view)
-        }
+        Group::Directory => ledger.schedule().leader(&committees.directory, view),
+        Group::Shard(shard) => ledger.epoch_state().shards[usize::from(shard)]
+            .schedule
+            .leader(&committees.shards[usize::from(shard)], view),
     };
     members(world, group)[usize::from(member)]
 }

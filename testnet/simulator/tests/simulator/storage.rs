@@ -32,7 +32,7 @@ fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
     assert!(repeated > 0);
 }
 
-/// Scenario 21. A node that starts has checked its state and agenda against its last block.
+/// Scenario 21. A node that starts has checked its state and epoch state against its last block.
 #[test]
 fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
     let mut blueprint = two_shards();

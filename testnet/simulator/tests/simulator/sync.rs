@@ -35,7 +35,7 @@ fn large_chain() -> World {
 }
 
 fn used_a_snapshot(world: &World, host: HostId) -> bool {
-    world.hosts()[host].view().unwrap().first_height > 0
+    world.hosts()[host].visible().unwrap().first_height > 0
 }
 
 /// Scenario 13, by replaying, and by snapshot where honest peers have pruned.
@@ -130,7 +130,7 @@ fn a_lookup_fills_the_gap_that_an_outage_left() {
     world.start(lookup);
     finish(&mut world);
     let height = world.ledger().height();
-    wait(&mut world, |world| world.hosts()[lookup].view().unwrap().indexed_height >= height);
+    wait(&mut world, |world| world.hosts()[lookup].visible().unwrap().indexed_height >= height);
     let transfers = (0..8).flat_map(|wallet| (0..nonce(&world, wallet)).map(move |at| wallets::transfer(wallet, at)));
     let located =
         transfers.map(|it| (world.hosts()[lookup].archive().locate(&it.id()), world.referee().location(&it.id())));
@@ -145,8 +145,8 @@ fn a_new_lookup_finds_the_one_other_lookup_among_many_peers_that_have_pruned() {
     let mut world = World::new(blueprint);
     load(&mut world, 10_000);
     let (lookup, height) = (world.add_host(HostSpec::lookup()), world.ledger().height());
-    assert!(
-        world.run_until(15_000, |world| world.hosts()[lookup].view().is_some_and(|view| view.indexed_height >= height))
-    );
+    assert!(world.run_until(15_000, |world| {
+        world.hosts()[lookup].visible().is_some_and(|chain| chain.indexed_height >= height)
+    }));
     assert!(!used_a_snapshot(&world, lookup));
 }

@@ -162,7 +162,7 @@ impl<'a> Subject<'a> {
         let mut writes = vec![Write::Delete(Table::Batches, self.batch().0)];
         self.expect(writes.clone(), self.height, "one of its batches is missing");
 
-        writes.push(put(Table::Chores, &[&self.height.to_be_bytes()[..], &[0, 0]].concat(), &Vec::<Hash>::new()));
+        writes.push(put(Table::Unindexed, &[&self.height.to_be_bytes()[..], &[0, 0]].concat(), &Vec::<Hash>::new()));
         for (key, location) in self.disk.entries(Table::Locations) {
             if codec::decode::<sherd_core::Location>(&location).unwrap().height == self.height {
                 writes.push(Write::Delete(Table::Locations, key));

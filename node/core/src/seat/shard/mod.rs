@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, Replica};
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, Signer};
-use sherd_shard::{Delta, MicroHeader, Microblock, Objection, Pool, ShardChain, VerifiedMicroblock};
+use sherd_shard::{BatchPool, Delta, MicroHeader, Microblock, Objection, ShardChain, VerifiedMicroblock};
 
 use super::intake::Intake;
 use super::pacing::{AMPLE_BLOCK, Pacer};
@@ -22,7 +22,7 @@ pub(crate) struct ShardSeat {
     committee: Arc<Committee>,
     replica: Replica<MicroHeader>,
     chain: ShardChain,
-    pool: Pool,
+    pool: BatchPool,
     intake: Intake,
     /// Whether anything in the pool could apply, once that has been worked out.
     runnable: Option<bool>,
@@ -54,7 +54,7 @@ impl ShardSeat {
             replica: Replica::new(committee.clone(), signer.clone(), timeout, saved)?,
             committee,
             chain: ledger.shard_chain(shard)?,
-            pool: Pool::default(),
+            pool: BatchPool::default(),
             intake: Intake::default(),
             runnable: None,
             executed: Vec::new(),
@@ -104,14 +104,14 @@ impl ShardSeat {
 
     /// Extends the chain with the certified microblocks at hand, and moves the replica to its tip.
     pub(crate) fn follow(&mut self, now: Millis, microblocks: &Microblocks) {
-        while let Some(next) = microblocks.child(self.shard, (self.chain.rota().height(), self.chain.tip())) {
+        while let Some(next) = microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
             self.note_certified(next);
             self.chain.push(next.clone());
         }
-        let height = self.chain.rota().height();
+        let height = self.chain.schedule().height();
         if self.replica.height() != height {
             let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == height);
-            self.replica.enter(now, self.chain.rota().clone(), parent.map(|(.., certificate)| certificate.clone()));
+            self.replica.enter(now, self.chain.schedule().clone(), parent.map(|(.., certificate)| certificate.clone()));
             if self.chain.unmerged().len() <= 1 {
                 self.merged_at = now;
             }

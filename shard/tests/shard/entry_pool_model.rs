@@ -1,4 +1,4 @@
-//! The outbox's running totals against a recount, under random use.
+//! The entry pool's running totals against a recount, under random use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,13 +8,13 @@ use rand_chacha::ChaCha8Rng;
 use sherd_primitives::*;
 use sherd_shard::*;
 
-use crate::outbox::{PATIENCE, SMALL, finalise, standing};
+use crate::entry_pool::{PATIENCE, SMALL, finalise, pool_status};
 use crate::*;
 
 const NONCES: u64 = 24;
 
 struct Model {
-    outbox: Outbox,
+    entry_pool: EntryPool,
     rng: ChaCha8Rng,
     now: Millis,
     shards: usize,
@@ -35,7 +35,7 @@ impl Model {
         own.map(Transfer::nonce).collect::<BTreeSet<_>>().len() - self.run_of(sender).len()
     }
 
-    /// What the outbox should answer, worked out from nothing but the journal.
+    /// What the entry pool should answer, worked out from nothing but the journal.
     fn expected(&self, transfer: &Transfer) -> Result<Admission, Rejection> {
         let (sender, nonce) = (transfer.sender(), transfer.nonce());
         let (Account { balance, nonce: next }, run) = (self.accounts[&sender], self.run_of(sender));
@@ -60,18 +60,18 @@ impl Model {
     }
 
     fn dispatch(&mut self, reachable: &[Vec<bool>]) -> usize {
-        let most_unsent = self.outbox.most_unsent();
+        let most_unsent = self.entry_pool.most_unsent();
         let dispatches = self
-            .outbox
+            .entry_pool
             .dispatch(self.now, &Routes { reachable: reachable.to_vec(), rotation: self.now / 30_000, spread: 0 });
         assert!(dispatches.iter().all(|dispatch| !dispatch.transfers.is_empty()));
         let to_shards = dispatches.chunk_by(|a, b| a.shard == b.shard);
-        let counts = to_shards.map(|parcels| parcels.iter().map(|parcel| parcel.transfers.len()).sum());
+        let counts = to_shards.map(|forwards| forwards.iter().map(|forward| forward.transfers.len()).sum());
         assert_eq!(counts.max().unwrap_or(0), most_unsent);
         let sent: Vec<_> = dispatches.iter().flat_map(|dispatch| &dispatch.transfers).collect();
         assert!(sent.iter().all(|transfer| self.run_of(transfer.sender()).contains(transfer)));
         let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
-        assert_eq!((self.outbox.in_flight(), self.outbox.can_dispatch()), (runnable, false));
+        assert_eq!((self.entry_pool.in_flight(), self.entry_pool.can_dispatch()), (runnable, false));
         sent.len()
     }
 
@@ -85,51 +85,54 @@ impl Model {
                 let bids: Vec<_> = stock.iter().filter(|it| (it.sender(), it.nonce()) == (sender, nonce)).collect();
                 let Some(&transfer) = bids.choose(&mut self.rng) else { return };
                 let answer = self.expected(transfer);
-                assert_eq!(self.outbox.accept(self.now, transfer, account, page), answer);
+                assert_eq!(self.entry_pool.accept(self.now, transfer, account, page), answer);
                 self.journal.extend((answer == Ok(Admission::New)).then(|| (page, transfer.clone())));
             }
             12..15 => drop(self.dispatch(&reachable)),
             15..17 => {
                 self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
-                self.outbox.review(self.now, &Routes { reachable, rotation: 0, spread: 0 }, |at| self.accounts[at]);
+                self.entry_pool.review(self.now, &Routes { reachable, rotation: 0, spread: 0 }, |at| self.accounts[at]);
             }
             17..19 => {
                 let nonce = account.nonce + self.rng.random_range(0..4);
                 self.accounts.insert(sender, Account { balance: Amount::coins(self.rng.random_range(0..12)), nonce });
-                finalise(&mut self.outbox, self.now, sender, nonce, &[]);
+                finalise(&mut self.entry_pool, self.now, sender, nonce, &[]);
             }
             _ => {
                 self.shards = self.rng.random_range(1..4);
-                self.outbox.reshard(self.shards);
-                assert_eq!(self.dispatch(&vec![vec![true]; self.shards]), self.outbox.in_flight());
+                self.entry_pool.reshard(self.shards);
+                assert_eq!(self.dispatch(&vec![vec![true]; self.shards]), self.entry_pool.in_flight());
             }
         }
     }
 
     /// Nothing leaves without a reason, and every page is finished exactly when its transfer leaves.
     fn recount(&mut self) {
-        for page in self.outbox.finished_pages() {
+        for page in self.entry_pool.finished_pages() {
             let gone = self.journal.remove(&page).unwrap();
-            assert!(matches!(standing(&self.outbox, &gone), Some(Standing::Dropped(_))));
+            assert!(matches!(pool_status(&self.entry_pool, &gone), Some(PoolStatus::Dropped(_))));
         }
-        assert_eq!(self.outbox.len(), self.journal.len());
+        assert_eq!(self.entry_pool.len(), self.journal.len());
         for held in self.journal.values() {
             let runnable = self.run_of(held.sender()).iter().any(|it| it.nonce() == held.nonce());
-            assert_eq!(standing(&self.outbox, held), Some(if runnable { Standing::Pending } else { Standing::Gapped }));
+            assert_eq!(
+                pool_status(&self.entry_pool, held),
+                Some(if runnable { PoolStatus::Pending } else { PoolStatus::Gapped })
+            );
         }
         let senders: BTreeSet<_> = self.journal.values().map(Transfer::sender).collect();
-        assert!(senders.into_iter().eq(self.outbox.senders()));
+        assert!(senders.into_iter().eq(self.entry_pool.senders()));
     }
 }
 
 #[test]
-fn the_outbox_agrees_with_a_recount_after_every_random_operation() {
+fn the_entry_pool_agrees_with_a_recount_after_every_random_operation() {
     let bids = |sender| (0..NONCES).flat_map(move |nonce| (1..4).map(move |price| bid(sender, nonce, price)));
     let stock: Vec<_> = (0..3).flat_map(bids).collect();
     for seed in 0..300 {
         println!("seed {seed}");
         let mut model = Model {
-            outbox: Outbox::new(SMALL, PATIENCE),
+            entry_pool: EntryPool::new(SMALL, PATIENCE),
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: 0,
             shards: 1,

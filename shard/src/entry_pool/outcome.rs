@@ -71,7 +71,7 @@ pub enum DropReason {
 
 /// Where an entry node's transfer stands, short of final.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum PoolStatus {
     /// On its way to a final block.
     Pending,
     /// Waiting for an earlier nonce.

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, Transfer};
 
 use super::queue::Counts;
-use super::{Outbox, Queue};
+use super::{EntryPool, Queue};
 
 /// Transfers in flight to one shard: a microblock and a half.
 pub const ENTRY_WINDOW: usize = 24_576;
@@ -21,7 +21,7 @@ const TURN: usize = 256;
 const SILENT_FOR: Millis = 20_000;
 const MAX_DOUBLINGS: u32 = 2;
 
-/// What the outbox needs to know of the shards.
+/// What the entry pool needs to know of the shards.
 pub struct Routes {
     /// For each shard, whether each member can be reached.
     pub reachable: Vec<Vec<bool>>,
@@ -44,7 +44,7 @@ impl Routes {
 
 /// Transfers for one member of one shard.
 #[derive(Debug)]
-pub struct Parcel {
+pub struct Forward {
     /// The shard.
     pub shard: u16,
     /// The member that is to batch them.
@@ -54,7 +54,7 @@ pub struct Parcel {
 }
 
 #[derive(Default)]
-struct Lane {
+struct ShardQueue {
     /// Senders with something to send: highest fee first, then longest waiting.
     line: BinaryHeap<(Amount, Reverse<u64>, Address)>,
     in_flight: usize,
@@ -62,7 +62,7 @@ struct Lane {
     silent_until: FastMap<MemberIndex, Millis>,
 }
 
-impl Lane {
+impl ShardQueue {
     fn can_send(&self) -> bool {
         self.in_flight < ENTRY_WINDOW && !self.line.is_empty()
     }
@@ -77,7 +77,7 @@ impl Lane {
 }
 
 pub(super) struct Dispatcher {
-    lanes: Vec<Lane>,
+    shards: Vec<ShardQueue>,
     tickets: u64,
     patience: Millis,
     /// A moving average of the time from sending to final, in 1/256 ms.
@@ -86,7 +86,7 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub(super) fn new(patience: Millis) -> Self {
-        Self { lanes: vec![Lane::default()], tickets: 0, patience, usual_wait: 0 }
+        Self { shards: vec![ShardQueue::default()], tickets: 0, patience, usual_wait: 0 }
     }
 
     /// Accounts for a change to a queue whose counts were `before`.
@@ -96,13 +96,13 @@ impl Dispatcher {
         if joining.is_none() && after == before {
             return;
         }
-        let shard = usize::from(sender.shard(self.lanes.len()));
-        let lane = &mut self.lanes[shard];
-        lane.in_flight = lane.in_flight + after.in_flight - before.in_flight;
-        lane.unsent = lane.unsent + after.unsent - before.unsent;
+        let shard = usize::from(sender.shard(self.shards.len()));
+        let outgoing = &mut self.shards[shard];
+        outgoing.in_flight = outgoing.in_flight + after.in_flight - before.in_flight;
+        outgoing.unsent = outgoing.unsent + after.unsent - before.unsent;
         if let Some(fee) = joining {
             self.tickets += 1;
-            lane.line.push((fee, Reverse(self.tickets), sender));
+            outgoing.line.push((fee, Reverse(self.tickets), sender));
             queue.in_line = true;
         }
     }
@@ -119,10 +119,10 @@ impl Dispatcher {
     }
 }
 
-impl Outbox {
+impl EntryPool {
     /// Starts over with a new set of shards. F3: what the old ones had not merged is void.
     pub fn reshard(&mut self, shards: usize) {
-        self.dispatcher.lanes = (0..shards).map(|_| Lane::default()).collect();
+        self.dispatcher.shards = (0..shards).map(|_| ShardQueue::default()).collect();
         for sender in self.senders() {
             if let Some(queue) = self.queues.get_mut(&sender) {
                 queue.recall();
@@ -134,47 +134,53 @@ impl Outbox {
 
     /// How many transfers are on their way through the shards.
     pub fn in_flight(&self) -> usize {
-        self.dispatcher.lanes.iter().map(|lane| lane.in_flight).sum()
+        self.dispatcher.shards.iter().map(|outgoing| outgoing.in_flight).sum()
     }
 
     /// The most transfers that wait to be sent to any one shard with room for them.
     pub fn most_unsent(&self) -> usize {
-        self.dispatcher.lanes.iter().filter(|lane| lane.can_send()).map(|lane| lane.unsent).max().unwrap_or(0)
+        self.dispatcher
+            .shards
+            .iter()
+            .filter(|outgoing| outgoing.can_send())
+            .map(|outgoing| outgoing.unsent)
+            .max()
+            .unwrap_or(0)
     }
 
-    /// Whether [`Outbox::dispatch`] has anything to send.
+    /// Whether [`EntryPool::dispatch`] has anything to send.
     pub fn can_dispatch(&self) -> bool {
-        self.dispatcher.lanes.iter().any(Lane::can_send)
+        self.dispatcher.shards.iter().any(ShardQueue::can_send)
     }
 
     /// Takes what the windows have room for.
-    pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Parcel> {
-        let mut parcels = BTreeMap::<_, Vec<_>>::new();
+    pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Forward> {
+        let mut forwards = BTreeMap::<_, Vec<_>>::new();
         for (shard, reachable) in routes.reachable.iter().enumerate() {
-            while let Some(lane) = self.dispatcher.lanes.get_mut(shard).filter(|lane| lane.can_send()) {
-                let Some((_, _, sender)) = lane.line.pop() else { break };
+            while let Some(outgoing) = self.dispatcher.shards.get_mut(shard).filter(|outgoing| outgoing.can_send()) {
+                let Some((_, _, sender)) = outgoing.line.pop() else { break };
                 let Some(queue) = self.queues.get(&sender) else { continue };
                 let owner = match queue.owner {
                     // One owner keeps a sender's nonces in order.
                     Some(owner) if queue.in_flight() > 0 => owner,
-                    Some(failed) if queue.failures > 0 => lane.owner_from(now, usize::from(failed) + 1, reachable),
-                    _ => lane.owner_from(now, routes.preferred(&sender, reachable.len()), reachable),
+                    Some(failed) if queue.failures > 0 => outgoing.owner_from(now, usize::from(failed) + 1, reachable),
+                    _ => outgoing.owner_from(now, routes.preferred(&sender, reachable.len()), reachable),
                 };
-                let parcel = parcels.entry((shard as u16, owner)).or_default();
+                let forward = forwards.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {
                     (queue.owner, queue.in_line) = (Some(owner), false);
-                    queue.take_unsent(now, TURN, parcel);
+                    queue.take_unsent(now, TURN, forward);
                 });
             }
         }
         // A sender's transfers may have been settled or dropped while it stood in line.
-        parcels.retain(|_, transfers| !transfers.is_empty());
-        parcels.into_iter().map(|((shard, owner), transfers)| Parcel { shard, owner, transfers }).collect()
+        forwards.retain(|_, transfers| !transfers.is_empty());
+        forwards.into_iter().map(|((shard, owner), transfers)| Forward { shard, owner, transfers }).collect()
     }
 
     /// Recalls transfers whose owner is gone or slow, and drops those that cannot become final. Call it a few times a second.
     pub fn review(&mut self, now: Millis, routes: &Routes, account: impl Fn(&Address) -> Account) {
-        let shards = self.dispatcher.lanes.len();
+        let shards = self.dispatcher.shards.len();
         let lost_owner = |sender: &Address, owner: MemberIndex| {
             let members = routes.reachable.get(usize::from(sender.shard(shards)));
             members.and_then(|members| members.get(usize::from(owner))) == Some(&false)
@@ -193,7 +199,7 @@ impl Outbox {
         due.sort_unstable();
         for (sender, failed_owner) in due {
             if let Some(owner) = failed_owner {
-                self.dispatcher.lanes[usize::from(sender.shard(shards))].silent_until.insert(owner, now + SILENT_FOR);
+                self.dispatcher.shards[usize::from(sender.shard(shards))].silent_until.insert(owner, now + SILENT_FOR);
                 self.edit(sender, |queue| {
                     queue.failures += 1;
                     queue.recall();

@@ -14,7 +14,7 @@ const MAX_DOUBLINGS: u8 = 5;
 
 /// The state of one committee's chain, as far as consensus cares.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rota {
+pub struct LeaderSchedule {
     height: Height,
     /// `None` until this committee has made a block.
     parent: Option<Hash>,
@@ -24,7 +24,7 @@ pub struct Rota {
     benched: Vec<(MemberIndex, Height)>,
 }
 
-impl Rota {
+impl LeaderSchedule {
     /// For a committee whose first block will be at `height`.
     pub fn new(committee: &Committee, height: Height) -> Self {
         let misses = vec![0; committee.members().len()];
@@ -51,7 +51,7 @@ impl Rota {
         self.parent
     }
 
-    /// Fills in the last block's hash, for a rota that is itself part of that block and so could not hold it.
+    /// Fills in the last block's hash, for a leader schedule that is itself part of that block and so could not hold it.
     pub fn with_parent(mut self, block: Hash) -> Self {
         self.parent = self.parent.map(|_| block);
         self

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_consensus::{Height, Rota};
+use sherd_consensus::{Height, LeaderSchedule};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, BlsKey, Hash, Millis};
 
@@ -44,7 +44,7 @@ impl EpochPhase {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShardTip {
     /// The shard's state of consensus after its last merged microblock.
-    pub rota: Rota,
+    pub schedule: LeaderSchedule,
     /// The chain time of that merge, or of the epoch's start.
     pub merged_at: Millis,
     /// Transfers merged this epoch.
@@ -53,7 +53,7 @@ pub struct ShardTip {
 
 /// The chain's state beside its accounts. Each header commits to it, so a snapshot can be checked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Agenda {
+pub struct EpochState {
     /// This epoch's committees.
     pub roster: Arc<Roster>,
     /// The next epoch's, once announced.
@@ -79,7 +79,7 @@ pub struct Agenda {
     /// The best solutions recorded this epoch.
     pub solutions: Solutions,
     /// The directory's state of consensus.
-    pub directory: Rota,
+    pub directory: LeaderSchedule,
     /// Each shard's.
     pub shards: Vec<ShardTip>,
     /// Fees, and rewards that were not paid out (E7).
@@ -88,10 +88,10 @@ pub struct Agenda {
     pub forfeited: Vec<BlsKey>,
 }
 
-impl Agenda {
+impl EpochState {
     /// The state at block 0.
     pub(crate) fn founding(genesis: &Genesis, roster: Arc<Roster>, committees: &Committees) -> Self {
-        let mut agenda = Self {
+        let mut epoch_state = Self {
             roster: roster.clone(),
             next_roster: None,
             epoch_start: 0,
@@ -104,16 +104,16 @@ impl Agenda {
             seed: Hash::ZERO,
             difficulty: genesis.seating.first_difficulty,
             solutions: Solutions::default(),
-            directory: Rota::new(&committees.directory, 1),
+            directory: LeaderSchedule::new(&committees.directory, 1),
             shards: Vec::new(),
             pot: Amount::ZERO,
             forfeited: Vec::new(),
         };
-        agenda.begin_epoch(0, roster, committees);
-        agenda
+        epoch_state.begin_epoch(0, roster, committees);
+        epoch_state
     }
 
-    /// Whether this could be the agenda after `header`. `committees` are its roster's.
+    /// Whether this could be the epoch state after `header`. `committees` are its roster's.
     pub(crate) fn follows(&self, header: &FinalHeader, committees: &Committees) -> bool {
         let mut shards = self.shards.iter().zip(&committees.shards);
         std::iter::once(&self.roster).chain(&self.next_roster).all(|roster| roster.is_well_formed())
@@ -124,7 +124,7 @@ impl Agenda {
             && self.directory.fits(&committees.directory)
             && self.directory.height() - 1 == header.height
             && self.shards.len() == committees.shards.len()
-            && shards.all(|(tip, committee)| tip.rota.fits(committee) && tip.merged_at <= self.time)
+            && shards.all(|(tip, committee)| tip.schedule.fits(committee) && tip.merged_at <= self.time)
     }
 
     /// The epoch that the next block belongs to.
@@ -137,9 +137,9 @@ impl Agenda {
         Hash::of("sherd/agenda", self)
     }
 
-    /// The directory's rota, then each shard's, as [`Committees::all`] orders the committees.
-    pub fn rotas(&self) -> impl Iterator<Item = &Rota> {
-        std::iter::once(&self.directory).chain(self.shards.iter().map(|shard| &shard.rota))
+    /// The directory's leader schedule, then each shard's, as [`Committees::all`] orders the committees.
+    pub fn schedules(&self) -> impl Iterator<Item = &LeaderSchedule> {
+        std::iter::once(&self.directory).chain(self.shards.iter().map(|shard| &shard.schedule))
     }
 
     /// The least chain time until the next phase.
@@ -226,8 +226,9 @@ impl Agenda {
         (self.epoch_start, self.epoch_parent) = (height, None);
         (self.phase, self.phase_time, self.phase_height) = (EpochPhase::Settled, self.time, height);
         self.solutions = Solutions::default();
-        self.directory = Rota::new(&committees.directory, height + 1);
-        let fresh = |shard: &Arc<_>| ShardTip { rota: Rota::new(shard, 1), merged_at: self.time, transfers: 0 };
+        self.directory = LeaderSchedule::new(&committees.directory, height + 1);
+        let fresh =
+            |shard: &Arc<_>| ShardTip { schedule: LeaderSchedule::new(shard, 1), merged_at: self.time, transfers: 0 };
         self.shards = committees.shards.iter().map(fresh).collect();
         self.forfeited.clear();
     }

@@ -20,7 +20,7 @@ const MAX_RECENT: usize = 128;
 const MAX_RECENT_CHANGES: usize = 16_384;
 
 /// An immutable picture of the chain, safe to read from any thread. All that it names is on disk.
-pub struct View {
+pub struct VisibleChain {
     /// Consecutive, oldest first, and never empty.
     recent: Vec<Ledger>,
     /// Whether this node indexes every transfer.
@@ -31,7 +31,7 @@ pub struct View {
     pub indexed_height: Height,
 }
 
-impl View {
+impl VisibleChain {
     /// The latest state.
     pub fn latest(&self) -> &Ledger {
         &self.recent[self.recent.len() - 1]
@@ -43,21 +43,21 @@ impl View {
     }
 }
 
-impl fmt::Debug for View {
+impl fmt::Debug for VisibleChain {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "View at {}", self.latest().height())
+        write!(formatter, "VisibleChain at {}", self.latest().height())
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Showcase {
+pub(crate) struct Visibility {
     /// Each with the number of accounts that its block changed.
     shown: VecDeque<(Ledger, usize)>,
     waiting: VecDeque<(Ledger, usize, Millis)>,
     published: Option<(Height, Height)>,
 }
 
-impl Showcase {
+impl Visibility {
     pub(crate) fn starting_at(ledger: &Ledger) -> Self {
         Self { shown: [(ledger.clone(), 0)].into(), ..Self::default() }
     }
@@ -85,7 +85,7 @@ impl Showcase {
             self.shown.pop_front();
         }
         let recent = self.shown.iter().map(|(ledger, _)| ledger.clone()).collect();
-        fx.act(Action::Show(Arc::new(View {
+        fx.act(Action::Show(Arc::new(VisibleChain {
             recent,
             lookup: head.lookup,
             first_height: head.first_height,

@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Account, Address, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::{ENTRY_WINDOW, OWNERS_PER_ENTRY, Parcel, Routes};
+pub use self::dispatch::{ENTRY_WINDOW, Forward, OWNERS_PER_ENTRY, Routes};
 use self::drops::Drops;
-pub use self::outcome::{Admission, DropReason, Rejection, Standing};
+pub use self::outcome::{Admission, DropReason, PoolStatus, Rejection};
 use self::queue::{Queue, Slot};
 
 /// How often one nonce may be outbid.
@@ -22,7 +22,7 @@ const MAX_REPLACEMENTS: usize = 16;
 
 /// What an entry node holds at most. Runnable and gapped transfers have separate room, so neither displaces the other.
 #[derive(Debug, Clone, Copy)]
-pub struct OutboxLimits {
+pub struct EntryPoolLimits {
     /// Transfers with no nonce missing before them.
     pub runnable: usize,
     /// Of those, from one sender.
@@ -35,7 +35,7 @@ pub struct OutboxLimits {
     pub gap_wait: Millis,
 }
 
-impl Default for OutboxLimits {
+impl Default for EntryPoolLimits {
     fn default() -> Self {
         Self {
             runnable: 131_072,
@@ -48,8 +48,8 @@ impl Default for OutboxLimits {
 }
 
 /// The transfers that an entry node has accepted.
-pub struct Outbox {
-    limits: OutboxLimits,
+pub struct EntryPool {
+    limits: EntryPoolLimits,
     queues: FastMap<Address, Queue>,
     /// Also holds those whose nonce is spent, until it is known by which transfer.
     by_id: FastMap<Hash, Transfer>,
@@ -62,9 +62,9 @@ pub struct Outbox {
     dispatcher: Dispatcher,
 }
 
-impl Outbox {
-    /// An empty outbox, which sends a transfer again after at least `patience`.
-    pub fn new(limits: OutboxLimits, patience: Millis) -> Self {
+impl EntryPool {
+    /// An empty entry pool, which sends a transfer again after at least `patience`.
+    pub fn new(limits: EntryPoolLimits, patience: Millis) -> Self {
         Self {
             limits,
             queues: FastMap::default(),
@@ -155,7 +155,7 @@ impl Outbox {
 
     /// Notes that the final chain has taken `sender` to `nonce`, and adds the ids that may have done it to `spent`.
     ///
-    /// They stay pending until [`Outbox::resolve`] says which did.
+    /// They stay pending until [`EntryPool::resolve`] says which did.
     pub fn settle(&mut self, now: Millis, sender: Address, nonce: u64, spent: &mut Vec<Hash>) {
         let Some((slots, waited)) = self.edit(sender, |queue| queue.advance(now, nonce)) else { return };
         self.dispatcher.note_wait(waited);
@@ -247,20 +247,20 @@ impl Outbox {
     }
 
     /// A pending or recently dropped transfer.
-    pub fn find(&self, id: &Hash) -> Option<(&Transfer, Standing)> {
-        let dropped = || self.drops.get(id).map(|(transfer, reason)| (transfer, Standing::Dropped(*reason)));
-        self.by_id.get(id).map(|transfer| (transfer, self.standing(transfer))).or_else(dropped)
+    pub fn find(&self, id: &Hash) -> Option<(&Transfer, PoolStatus)> {
+        let dropped = || self.drops.get(id).map(|(transfer, reason)| (transfer, PoolStatus::Dropped(*reason)));
+        self.by_id.get(id).map(|transfer| (transfer, self.pool_status(transfer))).or_else(dropped)
     }
 
     /// Every pending transfer, in no order.
-    pub fn pending(&self) -> impl Iterator<Item = (&Transfer, Standing)> {
-        self.by_id.values().map(|transfer| (transfer, self.standing(transfer)))
+    pub fn pending(&self) -> impl Iterator<Item = (&Transfer, PoolStatus)> {
+        self.by_id.values().map(|transfer| (transfer, self.pool_status(transfer)))
     }
 
-    fn standing(&self, transfer: &Transfer) -> Standing {
+    fn pool_status(&self, transfer: &Transfer) -> PoolStatus {
         match self.next_nonce(&transfer.sender()) {
-            Some(run_end) if transfer.nonce() > run_end => Standing::Gapped,
-            _ => Standing::Pending,
+            Some(run_end) if transfer.nonce() > run_end => PoolStatus::Gapped,
+            _ => PoolStatus::Pending,
         }
     }
 }

@@ -1,0 +1,217 @@
+//! S3: an entry node can say where each transfer that it accepted stands.
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use sherd_primitives::*;
+use sherd_shard::*;
+
+use crate::*;
+
+pub(crate) const PATIENCE: Millis = 1_000;
+pub(crate) const SMALL: EntryPoolLimits =
+    EntryPoolLimits { runnable: 6, runnable_per_sender: 4, gapped: 5, gapped_per_sender: 3, gap_wait: 60_000 };
+
+pub(crate) fn roomy() -> EntryPool {
+    EntryPool::new(EntryPoolLimits::default(), PATIENCE)
+}
+
+pub(crate) fn offer(entry_pool: &mut EntryPool, transfer: &Transfer) -> Result<Admission, Rejection> {
+    entry_pool.accept(0, transfer, RICH, 0)
+}
+
+/// Settles `sender` up to `nonce`, where `winners` are the transfers that became final.
+pub(crate) fn finalise(entry_pool: &mut EntryPool, now: Millis, sender: Address, nonce: u64, winners: &[Transfer]) {
+    let mut spent = Vec::new();
+    entry_pool.settle(now, sender, nonce, &mut spent);
+    spent.iter().for_each(|id| entry_pool.resolve(id, winners.iter().all(|winner| winner.id() != *id)));
+}
+
+pub(crate) fn pool_status(entry_pool: &EntryPool, transfer: &Transfer) -> Option<PoolStatus> {
+    entry_pool.find(&transfer.id()).map(|(_, pool_status)| pool_status)
+}
+
+fn sent(entry_pool: &mut EntryPool) -> Vec<Transfer> {
+    let dispatches = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 });
+    dispatches.into_iter().flat_map(|dispatch| dispatch.transfers).collect()
+}
+
+fn review(entry_pool: &mut EntryPool, now: Millis, account: Account) {
+    entry_pool.review(now, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 }, |_| account);
+}
+
+#[test]
+fn scenario_23_nonces_leave_in_order_whatever_order_they_came_in() {
+    let run: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
+    for seed in 0..20 {
+        let (mut entry_pool, mut shuffled, mut out) = (roomy(), run.clone(), Vec::new());
+        shuffled.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+        for transfer in &shuffled {
+            assert_eq!(offer(&mut entry_pool, transfer), Ok(Admission::New));
+            out.extend(sent(&mut entry_pool));
+        }
+        assert!(out == run, "seed {seed}");
+    }
+}
+
+#[test]
+fn scenario_23_a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
+    let mut burst: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
+    burst.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
+    let mut nodes = [roomy(), roomy(), roomy()];
+    (0..).zip(&burst).for_each(|(at, transfer)| assert!(offer(&mut nodes[at % 3], transfer).is_ok()));
+    let pair = [burst[0].clone(), bid(0, burst[0].nonce(), 2)];
+    offer(&mut nodes[1], &pair[1]).unwrap();
+
+    let (mut pool, mut account, mut applied) = (BatchPool::default(), RICH, Vec::new());
+    for _ in 0..100 {
+        let forwards = nodes.iter_mut().map(sent).filter(|transfers| !transfers.is_empty());
+        forwards.for_each(|transfers| pool.insert(0, checked(&transfers), 0));
+        let (selections, delta) = pool.select(|_| Some(account));
+        for Selection { batch, applied: marks } in &selections {
+            applied.extend(marks.iter().map(|at| pool.get(batch).unwrap().transfers[at].clone()));
+        }
+        pool.retire(&selections);
+        account = delta.effect_on(&address(0), account);
+        nodes.iter_mut().for_each(|node| finalise(node, 0, address(0), account.nonce, &applied));
+    }
+    assert!(applied.iter().map(Transfer::nonce).eq(0..100));
+    assert!(nodes.iter().all(EntryPool::is_empty));
+    // The lower bid can win, by leaving its node together with the nonce before it.
+    let loser = pair.iter().position(|transfer| !applied.contains(transfer)).unwrap();
+    assert_eq!(pool_status(&nodes[loser], &pair[loser]), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
+    assert_eq!(pool_status(&nodes[1 - loser], &pair[1 - loser]), None);
+}
+
+#[test]
+fn scenario_23_far_nonces_and_runnable_ones_fill_separate_room() {
+    let mut entry_pool = EntryPool::new(SMALL, PATIENCE);
+    let mut fill = |sender, from: u64| {
+        (0..)
+            .find_map(|at| offer(&mut entry_pool, &pay(sender, from + at)).err().map(|rejection| (at, rejection)))
+            .unwrap()
+    };
+    assert_eq!(fill(0, 1 << 40), (3, Rejection::SenderFull));
+    assert_eq!(fill(1, 1 << 40), (2, Rejection::PoolFull));
+    assert_eq!(fill(0, 0), (4, Rejection::SenderFull));
+    assert_eq!(fill(1, 0), (2, Rejection::PoolFull));
+    assert_eq!(sent(&mut entry_pool).len(), 6);
+
+    assert_eq!(offer(&mut entry_pool, &bid(1, 0, 2)), Ok(Admission::New), "a replacement needs no room");
+    finalise(&mut entry_pool, 0, address(1), 1, &[]);
+    assert_eq!(offer(&mut entry_pool, &pay(1, 2)), Ok(Admission::New));
+}
+
+#[test]
+fn scenario_24_a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
+    let (mut entry_pool, transfers) = (roomy(), [pay(0, 0)]);
+    assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
+    assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::New));
+    assert_eq!(sent(&mut entry_pool), transfers);
+    assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::Known));
+    assert_eq!(sent(&mut entry_pool), []);
+
+    let mut spent = Vec::new();
+    entry_pool.settle(0, address(0), 1, &mut spent);
+    assert_eq!(pool_status(&entry_pool, &transfers[0]), Some(PoolStatus::Pending), "a rival may have spent the nonce");
+    entry_pool.resolve(&spent[0], false);
+    assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
+    let repeat = entry_pool.accept(0, &transfers[0], Account { nonce: 1, ..RICH }, 1);
+    assert_eq!(repeat, Err(Rejection::NonceSpent { next: 1 }));
+}
+
+#[test]
+fn scenario_24_funds_must_cover_the_pending_run_too() {
+    let (mut entry_pool, cost) = (roomy(), pay(0, 0).cost());
+    let account = Account { balance: Amount::coins(2), nonce: 0 };
+    entry_pool.accept(0, &pay(0, 0), account, 0).unwrap();
+    let unfunded = Rejection::InsufficientFunds { balance: account.balance, needed: cost.saturating_add(cost) };
+    assert_eq!(entry_pool.accept(0, &pay(0, 1), account, 0), Err(unfunded));
+    assert_eq!(entry_pool.accept(0, &bid(0, 0, 10), account, 0), Ok(Admission::New), "what it replaces is not counted");
+}
+
+#[test]
+fn scenario_24_a_transfer_that_expired_says_so_and_is_accepted_anew() {
+    let (mut entry_pool, gapped, runnable) = (EntryPool::new(SMALL, PATIENCE), pay(0, 2), pay(0, 0));
+    offer(&mut entry_pool, &gapped).unwrap();
+    offer(&mut entry_pool, &runnable).unwrap();
+    review(&mut entry_pool, SMALL.gap_wait - 1, RICH);
+    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Gapped));
+    review(&mut entry_pool, SMALL.gap_wait, RICH);
+    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Dropped(DropReason::Expired)));
+    assert_eq!(pool_status(&entry_pool, &runnable), Some(PoolStatus::Pending));
+    assert_eq!(offer(&mut entry_pool, &gapped), Ok(Admission::New));
+    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Gapped));
+}
+
+#[test]
+fn a_transfer_that_can_no_longer_be_paid_is_dropped_and_those_behind_it_wait() {
+    let (mut entry_pool, run) = (roomy(), [pay(0, 0), pay(0, 1)]);
+    run.iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
+    sent(&mut entry_pool);
+    review(&mut entry_pool, PATIENCE, Account::default());
+    let expected = [PoolStatus::Dropped(DropReason::InsufficientFunds), PoolStatus::Gapped];
+    assert_eq!(run.each_ref().map(|transfer| pool_status(&entry_pool, transfer)), expected.map(Some));
+    assert_eq!(
+        (sent(&mut entry_pool).len(), entry_pool.in_flight(), entry_pool.next_nonce(&address(0))),
+        (0, 0, Some(0))
+    );
+}
+
+#[test]
+fn a_nonce_goes_to_a_higher_bid_but_only_so_often() {
+    let (mut entry_pool, first) = (roomy(), bid(0, 0, 2));
+    offer(&mut entry_pool, &first).unwrap();
+    sent(&mut entry_pool);
+    let underpriced = Err(Rejection::Underpriced { pending_fee: first.fee() });
+    assert_eq!(offer(&mut entry_pool, &bid(0, 0, 1)), underpriced);
+    assert_eq!(offer(&mut entry_pool, &transfer(&key(0), PAYEE, 5, 0, 2)), underpriced);
+    for higher in (3..19).map(|price| bid(0, 0, price)) {
+        offer(&mut entry_pool, &higher).unwrap();
+        assert_eq!(sent(&mut entry_pool), [higher]);
+    }
+    assert_eq!(offer(&mut entry_pool, &bid(0, 0, 99)), Err(Rejection::ReplacedTooOften));
+    assert_eq!(pool_status(&entry_pool, &first), Some(PoolStatus::Pending), "a shard has it, so it may still win");
+    finalise(&mut entry_pool, 0, address(0), 1, &[bid(0, 0, 18)]);
+    assert_eq!(
+        (pool_status(&entry_pool, &first), entry_pool.len()),
+        (Some(PoolStatus::Dropped(DropReason::Outbid)), 0)
+    );
+}
+
+#[test]
+fn an_outbid_transfer_that_wins_after_all_is_not_reported_as_dropped() {
+    let (mut entry_pool, low, high) = (roomy(), [bid(0, 0, 1)], bid(0, 0, 2));
+    offer(&mut entry_pool, &low[0]).unwrap();
+    sent(&mut entry_pool);
+    offer(&mut entry_pool, &high).unwrap();
+    finalise(&mut entry_pool, 0, address(0), 1, &low);
+    assert_eq!(pool_status(&entry_pool, &low[0]), None);
+    assert_eq!(pool_status(&entry_pool, &high), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
+}
+
+#[test]
+fn a_journal_page_is_finished_once_when_its_last_transfer_leaves() {
+    let mut entry_pool = roomy();
+    for (transfer, page) in [(pay(0, 0), 0), (pay(0, 1), 0), (pay(1, 0), 1), (bid(1, 0, 2), 2)] {
+        entry_pool.accept(0, &transfer, RICH, page).unwrap();
+    }
+    assert_eq!(entry_pool.finished_pages(), [1]);
+    finalise(&mut entry_pool, 0, address(0), 1, &[]);
+    assert!(entry_pool.finished_pages().is_empty());
+    finalise(&mut entry_pool, 0, address(0), 2, &[]);
+    assert_eq!(entry_pool.finished_pages(), [0]);
+    assert!(entry_pool.finished_pages().is_empty());
+}
+
+#[test]
+fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_repeated() {
+    let mut entry_pool = EntryPool::new(SMALL, PATIENCE);
+    let run: Vec<_> = (2..12).map(|nonce| bid(0, nonce, 2)).collect();
+    for (page, transfers) in (0..).zip([&[pay(0, 0), pay(0, 1)][..], &[pay(0, 2)], &run, &run[..1]]) {
+        entry_pool.open_page(page);
+        transfers.iter().for_each(|transfer| entry_pool.restore(0, transfer, Account { nonce: 2, ..RICH }, page));
+    }
+    assert_eq!(entry_pool.finished_pages(), [0, 3]);
+    assert_eq!(sent(&mut entry_pool), run);
+}
