@@ -1,4 +1,4 @@
-//! C6 and scenario 20: a member that loses power keeps every promise it made.
+//! C6: a member that loses power keeps every promise it made.
 
 use sherd_consensus::*;
 
@@ -6,7 +6,7 @@ use crate::harness::*;
 
 /// The harness fails the test if the victim signs two blocks in one view.
 #[test]
-fn scenario_20_a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
+fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
     let mut cuts = 0;
     for (first_leader_is_dead, victim_at) in [(false, 0), (false, 1), (true, 1), (true, 2)] {
         for record_reaches_disk in [false, true] {
@@ -35,7 +35,7 @@ fn scenario_20_a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
 }
 
 #[test]
-fn scenario_20_a_restarted_leader_proposes_the_same_block() {
+fn a_restarted_leader_proposes_the_same_block() {
     let mut net = Net::of(4);
     net.want_block();
     net.mail.clear();
@@ -45,7 +45,7 @@ fn scenario_20_a_restarted_leader_proposes_the_same_block() {
 }
 
 #[test]
-fn scenario_20_a_restarted_member_repeats_its_vote_and_ignores_a_rival() {
+fn a_restarted_member_repeats_its_vote_and_ignores_a_rival() {
     let mut net = Net::of(4);
     let ([leader, member], block, rival) = (net.line(), net.new_block(0), net.new_block(0));
     net.tell(member, leader, net.proposal(0, &block, None));
@@ -55,7 +55,7 @@ fn scenario_20_a_restarted_member_repeats_its_vote_and_ignores_a_rival() {
 }
 
 #[test]
-fn scenario_20_a_prepared_block_survives_everyone_losing_power() {
+fn a_prepared_block_survives_everyone_losing_power() {
     let mut net = Net::of(4);
     net.want_block();
     net.deliver(|letter| !letter.certifies(Phase::Commit));
@@ -66,7 +66,7 @@ fn scenario_20_a_prepared_block_survives_everyone_losing_power() {
 }
 
 #[test]
-fn scenario_20_a_restarted_member_resumes_in_the_view_it_reported() {
+fn a_restarted_member_resumes_in_the_view_it_reported() {
     let mut net = Net::of(4);
     let [leader, member] = net.line();
     net.stop(leader);

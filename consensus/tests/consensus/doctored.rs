@@ -1,4 +1,4 @@
-//! Scenario 3: nothing doctored counts, and the honest votes still do.
+//! C2 to C4: nothing doctored counts, and the honest votes still do.
 
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ fn doctored_certificates(ballot: Ballot) -> Vec<Certificate> {
 }
 
 #[test]
-fn scenario_3_a_doctored_certificate_neither_locks_nor_decides() {
+fn a_doctored_certificate_neither_locks_nor_decides() {
     for phase in [Phase::Prepare, Phase::Commit] {
         let block = Net::of(4).new_block(0);
         let ballot = Net::of(4).ballot(0, phase, &block);
@@ -71,7 +71,7 @@ fn scenario_3_a_doctored_certificate_neither_locks_nor_decides() {
 }
 
 #[test]
-fn scenario_3_a_certificate_weighs_seats_and_not_keys() {
+fn a_certificate_weighs_seats_and_not_keys() {
     let committee = committee(&[7, 1, 1, 1]);
     let ballot = Ballot { height: 1, view: 0, phase: Phase::Commit, block: Hash::ZERO };
     let verify = |voters| certificate(&committee, ballot, voters).verify(&committee, 1, Phase::Commit, Hash::ZERO);
@@ -80,7 +80,7 @@ fn scenario_3_a_certificate_weighs_seats_and_not_keys() {
 }
 
 #[test]
-fn scenario_3_a_vote_sent_twice_counts_once() {
+fn a_vote_sent_twice_counts_once() {
     let mut net = Net::of(4);
     let [leader, voter] = net.line();
     net.want_block();
@@ -92,7 +92,7 @@ fn scenario_3_a_vote_sent_twice_counts_once() {
 }
 
 #[test]
-fn scenario_3_a_forged_vote_is_found_and_the_honest_ones_still_certify() {
+fn a_forged_vote_is_found_and_the_honest_ones_still_certify() {
     let mut net = Net::of(4);
     let ([leader, forger], block) = (net.line(), net.new_block(0));
     let ballot = net.ballot(0, Phase::Prepare, &block);
@@ -108,7 +108,7 @@ fn scenario_3_a_forged_vote_is_found_and_the_honest_ones_still_certify() {
 }
 
 #[test]
-fn scenario_3_a_doctored_report_is_left_out_and_the_view_still_opens() {
+fn a_doctored_report_is_left_out_and_the_view_still_opens() {
     let mut net = Net::of(4);
     let ([liar, next], block) = (net.line(), net.new_block(0));
     let prepared_in = |view, voters: &[MemberIndex]| {
@@ -167,7 +167,7 @@ fn wins_a_vote(block: &Toy, proof: Option<ViewProof>) -> bool {
 }
 
 #[test]
-fn scenario_3_a_doctored_view_proof_opens_nothing() {
+fn a_doctored_view_proof_opens_nothing() {
     let mut net = Net::of(4);
     let (block, at) = (net.new_block(2), &net.committee);
     let good = proof(at, 1, 2, &[(None, &[0, 1, 2])]);
@@ -192,7 +192,7 @@ fn scenario_3_a_doctored_view_proof_opens_nothing() {
 }
 
 #[test]
-fn scenario_3_a_leader_cannot_strip_or_swap_the_highest_prepared_block() {
+fn a_leader_cannot_strip_or_swap_the_highest_prepared_block() {
     let mut net = Net::of(4);
     let [older, newer, fresh] = [0, 1, 2].map(|view| net.new_block(view));
     let (low, high) = (prepared(&net, 0, &older), prepared(&net, 1, &newer));

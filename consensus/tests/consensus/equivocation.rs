@@ -24,7 +24,7 @@ fn faulty(net: &Net) -> Vec<MemberIndex> {
 }
 
 #[test]
-fn scenario_2_at_most_one_side_of_a_split_certifies_while_f_vote_on_both() {
+fn at_most_one_side_of_a_split_certifies_while_f_vote_on_both() {
     for weights in weightings() {
         let mut net = Net::new(committee(&weights));
         let faulty = faulty(&net);
@@ -47,7 +47,7 @@ fn scenario_2_at_most_one_side_of_a_split_certifies_while_f_vote_on_both() {
 }
 
 #[test]
-fn scenario_2_a_committee_of_any_size_goes_on_with_f_silent() {
+fn a_committee_of_any_size_goes_on_with_f_silent() {
     for weights in weightings() {
         let mut net = Net::new(committee(&weights));
         // One silent leader makes the rest change view. More would only take longer.
@@ -61,7 +61,7 @@ fn scenario_2_a_committee_of_any_size_goes_on_with_f_silent() {
 }
 
 #[test]
-fn scenario_2_any_two_quorums_share_more_than_f() {
+fn any_two_quorums_share_more_than_f() {
     for weight in 1..=1_000 {
         let committee = committee(&[weight]);
         assert!(2 * committee.quorum() - committee.weight() > committee.tolerance());
@@ -70,7 +70,7 @@ fn scenario_2_any_two_quorums_share_more_than_f() {
 }
 
 #[test]
-fn scenario_6_a_leader_that_runs_twice_is_named_by_evidence() {
+fn a_leader_that_runs_twice_is_named_by_evidence() {
     let mut net = Net::of(4);
     let leader = net.leader(0);
     net.twin(leader);
@@ -80,7 +80,7 @@ fn scenario_6_a_leader_that_runs_twice_is_named_by_evidence() {
 }
 
 #[test]
-fn scenario_6_a_key_that_runs_twice_splits_nothing_under_shifting_partitions() {
+fn a_key_that_runs_twice_splits_nothing_under_shifting_partitions() {
     for seed in 0..20 {
         println!("seed {seed}");
         let (mut rng, mut net) = (ChaCha8Rng::seed_from_u64(seed), Net::of(4));
@@ -101,7 +101,7 @@ fn scenario_6_a_key_that_runs_twice_splits_nothing_under_shifting_partitions() {
 }
 
 #[test]
-fn scenario_6_two_votes_at_the_leader_are_evidence() {
+fn two_votes_at_the_leader_are_evidence() {
     let mut net = Net::of(4);
     let [leader, voter] = net.line();
     net.want_block();

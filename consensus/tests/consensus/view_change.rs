@@ -8,7 +8,7 @@ use sherd_primitives::*;
 use crate::harness::*;
 
 #[test]
-fn scenario_1_a_block_that_one_member_saw_committed_is_committed_again() {
+fn a_block_that_one_member_saw_committed_is_committed_again() {
     let mut net = Net::of(7);
     let [leader, witness] = net.line();
     net.want_block();
@@ -24,7 +24,7 @@ fn scenario_1_a_block_that_one_member_saw_committed_is_committed_again() {
 }
 
 #[test]
-fn scenario_1_a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
+fn a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
     let mut net = Net::of(7);
     let [leader, _, witness, other] = net.line();
     net.want_block();
@@ -40,7 +40,7 @@ fn scenario_1_a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
 }
 
 #[test]
-fn scenario_1_one_report_of_a_prepared_block_is_enough_to_keep_it() {
+fn one_report_of_a_prepared_block_is_enough_to_keep_it() {
     let mut net = Net::of(4);
     let [leader, _, witness] = net.line();
     net.want_block();
@@ -51,7 +51,7 @@ fn scenario_1_one_report_of_a_prepared_block_is_enough_to_keep_it() {
 }
 
 #[test]
-fn scenario_1_a_member_shown_a_commit_certificate_without_its_block_keeps_voting() {
+fn a_member_shown_a_commit_certificate_without_its_block_keeps_voting() {
     let mut net = Net::of(4);
     let [leader, _, starved] = net.line();
     net.want_block();
@@ -62,7 +62,7 @@ fn scenario_1_a_member_shown_a_commit_certificate_without_its_block_keeps_voting
 }
 
 #[test]
-fn scenario_4_blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
+fn blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
     let mut net = Net::of(7);
     let [a, b, c, waiting] = net.line();
     [a, b, c].into_iter().for_each(|node| net.stop(node));
@@ -83,7 +83,7 @@ fn scenario_4_blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
 }
 
 #[test]
-fn scenario_4_timeouts_double_up_to_a_ceiling() {
+fn timeouts_double_up_to_a_ceiling() {
     let mut net = Net::of(4);
     let no_proposals = |letter: &Letter| !matches!(letter.message, Message::Proposal(_));
     net.want_block();
@@ -97,7 +97,7 @@ fn scenario_4_timeouts_double_up_to_a_ceiling() {
 }
 
 #[test]
-fn scenario_4_more_than_f_weight_pulls_a_member_up_and_f_does_not() {
+fn more_than_f_weight_pulls_a_member_up_and_f_does_not() {
     let mut net = Net::new(committee(&[1, 2, 1, 3]));
     net.tell(0, 1, Message::Report(Box::new(net.report(1, 9, None))));
     assert_eq!(net.replica(0).view(), 0);
@@ -106,7 +106,7 @@ fn scenario_4_more_than_f_weight_pulls_a_member_up_and_f_does_not() {
 }
 
 #[test]
-fn scenario_4_one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
+fn one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
     let mut net = Net::of(4);
     let [laggard, ahead] = net.line();
     net.stop(laggard);
@@ -121,7 +121,7 @@ fn scenario_4_one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
 }
 
 #[test]
-fn scenario_5_three_bad_leaders_in_a_row_cost_three_views() {
+fn three_bad_leaders_in_a_row_cost_three_views() {
     for group in [Group::Directory, Group::Shard(0)] {
         let mut net = Net::new(committee_of(GENESIS, CommitteeId { epoch: 0, group }, &[1; 10]));
         let [first, second, third, honest] = net.line();

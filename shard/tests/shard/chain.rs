@@ -150,7 +150,7 @@ fn a_microblock_needs_its_shards_commit_certificate_and_its_own_sound_delta() {
 }
 
 #[test]
-fn scenario_17_the_largest_microblock_fits_two_mebibytes() {
+fn the_largest_microblock_fits_two_mebibytes() {
     const MEMBERS: usize = 8_192;
     let votes = MultiSignature { signers: Bitmap::new(MEMBERS), signature: BlsSignature([0; 48]) };
     let certificate = Certificate { view: 0, votes };

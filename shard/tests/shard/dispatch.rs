@@ -77,7 +77,7 @@ fn entry_nodes_share_the_owners_of_a_small_shard_and_each_uses_a_few_of_a_large_
 }
 
 #[test]
-fn scenario_14_a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() {
+fn a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() {
     let mut entry_pool = roomy();
     (0..90).for_each(|sender| assert!(offer(&mut entry_pool, &pay(sender, 0)).is_ok()));
     owners(&mut entry_pool, 0, None);

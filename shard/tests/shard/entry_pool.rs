@@ -41,7 +41,7 @@ fn review(entry_pool: &mut EntryPool, now: Millis, account: Account) {
 }
 
 #[test]
-fn scenario_23_nonces_leave_in_order_whatever_order_they_came_in() {
+fn nonces_leave_in_order_whatever_order_they_came_in() {
     let run: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
     for seed in 0..20 {
         let (mut entry_pool, mut shuffled, mut out) = (roomy(), run.clone(), Vec::new());
@@ -55,7 +55,7 @@ fn scenario_23_nonces_leave_in_order_whatever_order_they_came_in() {
 }
 
 #[test]
-fn scenario_23_a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
+fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
     let mut burst: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
     burst.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
     let mut nodes = [roomy(), roomy(), roomy()];
@@ -84,7 +84,7 @@ fn scenario_23_a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_p
 }
 
 #[test]
-fn scenario_23_far_nonces_and_runnable_ones_fill_separate_room() {
+fn far_nonces_and_runnable_ones_fill_separate_room() {
     let mut entry_pool = EntryPool::new(SMALL, PATIENCE);
     let mut fill = |sender, from: u64| {
         (0..)
@@ -103,7 +103,7 @@ fn scenario_23_far_nonces_and_runnable_ones_fill_separate_room() {
 }
 
 #[test]
-fn scenario_24_a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
+fn a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
     let (mut entry_pool, transfers) = (roomy(), [pay(0, 0)]);
     assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
     assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::New));
@@ -121,7 +121,7 @@ fn scenario_24_a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_
 }
 
 #[test]
-fn scenario_24_funds_must_cover_the_pending_run_too() {
+fn funds_must_cover_the_pending_run_too() {
     let (mut entry_pool, cost) = (roomy(), pay(0, 0).cost());
     let account = Account { balance: Amount::coins(2), nonce: 0 };
     entry_pool.accept(0, &pay(0, 0), account, 0).unwrap();
@@ -131,7 +131,7 @@ fn scenario_24_funds_must_cover_the_pending_run_too() {
 }
 
 #[test]
-fn scenario_24_a_transfer_that_expired_says_so_and_is_accepted_anew() {
+fn a_transfer_that_expired_says_so_and_is_accepted_anew() {
     let (mut entry_pool, gapped, runnable) = (EntryPool::new(SMALL, PATIENCE), pay(0, 2), pay(0, 0));
     offer(&mut entry_pool, &gapped).unwrap();
     offer(&mut entry_pool, &runnable).unwrap();

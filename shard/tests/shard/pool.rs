@@ -84,7 +84,7 @@ fn nonces_that_came_out_of_order_apply_in_the_next_microblock() {
 }
 
 #[test]
-fn scenario_5_a_sweep_drops_spent_nonces_soon_stuck_batches_later_and_runnable_ones_never() {
+fn a_sweep_drops_spent_nonces_soon_stuck_batches_later_and_runnable_ones_never() {
     let [spent, runnable, stuck, foreign] = [pay(0, 0), pay(0, 1), pay(0, 7), pay(1, 1)];
     let batches = [vec![spent.clone(), runnable.clone(), foreign.clone()], vec![stuck.clone()]];
     let mut pool = pool_of(batches.iter().map(Vec::as_slice));

@@ -1,4 +1,4 @@
-//! Scenario 21: a node whose disk fails it stops with the cause, and later goes on from what it had.
+//! A node whose disk fails it stops with the cause, and later goes on from what it had.
 
 use std::fs::{self, File};
 

@@ -22,7 +22,7 @@ fn transfers_outlive_the_leader_of_every_committee_and_a_full_restart() {
     traffic.finish();
     assert_eq!(network.status().epoch, epoch, "a reshuffle must not be what saved the transfers");
 
-    // Scenario 16: with another member of each committee gone, a quorum needs the votes of the restarted ones.
+    // Restarted members must vote again: with another member of each committee gone, a quorum needs them.
     for node in &victims {
         network.run(&format!("start {}", node.name));
     }

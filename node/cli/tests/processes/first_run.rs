@@ -1,4 +1,4 @@
-//! Scenario 26: a first run on a small machine.
+//! A first run on a small machine needs no tuning, and keeps within a budget of memory and disk.
 
 use std::fs;
 
@@ -42,7 +42,7 @@ fn with_256_files_and_a_late_miner_ready_means_that_every_shard_runs() {
     up.wait_to_say("shard 1    microblock");
     network.assert_agreement();
 
-    // Scenario 27: Ctrl-C under load.
+    // Ctrl-C under load leaves no process and loses no accepted transfer.
     let traffic = Traffic::start(&network);
     traffic.wait_for_progress();
     let assert_all_applied = traffic.stop();

@@ -1,4 +1,4 @@
-//! Scenario 27: whatever the last run left, the next one works or says what is in its way.
+//! Whatever the last run left, the next one works or says what is in its way.
 
 use std::fs;
 use std::net::TcpListener;

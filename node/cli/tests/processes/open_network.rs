@@ -39,7 +39,7 @@ fn a_miner_that_knows_one_url_wins_seats_is_paid_and_outlives_the_url() {
     assert!(shown.contains("hashes a second") && shown.contains(&payee.to_bech32()), "{shown}");
     assert_agreement(&[founder.clone(), gateway, miner]);
 
-    // Scenario 15: the node that it joined through is gone.
+    // With the node that it joined through gone, it must find the others by itself.
     drop(gateway_process);
     assert!(process.end_with(Signal::TERM).success());
     for flags in [flags.as_str(), ""] {
@@ -50,7 +50,6 @@ fn a_miner_that_knows_one_url_wins_seats_is_paid_and_outlives_the_url() {
     }
 }
 
-/// Scenario 19.
 #[test]
 fn a_wrong_network_is_named_with_both_hashes() {
     let sandbox = Sandbox::new();

@@ -12,7 +12,7 @@ fn shard_seats(chain: &Chain) -> Vec<u64> {
 }
 
 #[test]
-fn scenario_9_the_block_that_closes_the_window_still_records() {
+fn the_block_that_closes_the_window_still_records() {
     let mut chain = Chain::mining(genesis(Profile::Open));
     let (in_time, late) = (chain.claim(MINER, 1), chain.claim(MINER + 1, 1));
     chain.wait(1_999);
@@ -22,7 +22,7 @@ fn scenario_9_the_block_that_closes_the_window_still_records() {
 }
 
 #[test]
-fn scenario_10_the_roster_follows_the_recorded_solutions_in_any_order() {
+fn the_roster_follows_the_recorded_solutions_in_any_order() {
     let chain = Chain::mining(genesis(Profile::Open));
     let claims: Vec<_> = (MINER..MINER + 5).map(|seed| chain.claim(seed, 3)).collect();
     let [first, second] = [claims.clone(), claims.into_iter().rev().collect()].map(|claims| {
@@ -35,7 +35,7 @@ fn scenario_10_the_roster_follows_the_recorded_solutions_in_any_order() {
 }
 
 #[test]
-fn scenario_10_with_too_few_solutions_or_none_the_directory_is_the_shard_and_transfers_flow() {
+fn with_too_few_solutions_or_none_the_directory_is_the_shard_and_transfers_flow() {
     let mut chain = Chain::sharded();
     for (nonce, miners) in (0..).zip([2, 0, 0]) {
         chain.wait_for(EpochPhase::Mining);
@@ -54,7 +54,7 @@ fn scenario_10_with_too_few_solutions_or_none_the_directory_is_the_shard_and_tra
 }
 
 #[test]
-fn scenario_11_one_solution_is_one_seat_however_it_is_resubmitted() {
+fn one_solution_is_one_seat_however_it_is_resubmitted() {
     let mut chain = Chain::mining(genesis(Profile::Open));
     let (one, two) = (chain.claim(MINER, 1), chain.claim(MINER, 2));
     let with = |nonces| Claim { nonces, ..one.clone() };
@@ -69,7 +69,7 @@ fn scenario_11_one_solution_is_one_seat_however_it_is_resubmitted() {
 }
 
 #[test]
-fn scenario_11_work_is_bound_to_its_key_peer_reward_and_epoch() {
+fn work_is_bound_to_its_key_peer_reward_and_epoch() {
     let mut chain = Chain::mining(genesis(Profile::Open));
     let (claim, own, thief) = (chain.claim(MINER, 8), identity(MINER), identity(MINER + 1));
     let stolen = [
@@ -87,7 +87,7 @@ fn scenario_11_work_is_bound_to_its_key_peer_reward_and_epoch() {
 }
 
 #[test]
-fn scenario_11_no_key_is_admitted_without_its_own_signature() {
+fn no_key_is_admitted_without_its_own_signature() {
     let chain = Chain::mining(genesis(Profile::Open));
     let (challenge, claim) = (chain.ledger.challenge().unwrap(), chain.claim(MINER, 2));
     let check = |claim| {

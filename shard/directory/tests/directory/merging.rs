@@ -28,7 +28,7 @@ fn ids(microblocks: &[VerifiedMicroblock]) -> Vec<MicroblockId> {
 }
 
 #[test]
-fn scenario_22_a_late_or_repeated_microblock_is_credited_exactly_once() {
+fn a_late_or_repeated_microblock_is_credited_exactly_once() {
     let mut chain = Chain::sharded();
     let (prompt, late) = (run(&chain, 0, &[10, 20]), run(&chain, 1, &[300]));
     chain.merge(&prompt).unwrap();

@@ -1,4 +1,4 @@
-//! Scenario 17: the largest valid messages fit the transport, with room for their envelopes.
+//! The largest valid messages fit the transport, with room for their envelopes.
 
 use sherd_consensus::*;
 use sherd_directory::*;
@@ -58,7 +58,7 @@ fn sparse_header(batches: usize) -> MicroHeader {
 }
 
 #[test]
-fn scenario_17_the_largest_final_block_with_its_microblocks_fits_sixteen_mebibytes() {
+fn the_largest_final_block_with_its_microblocks_fits_sixteen_mebibytes() {
     let each = FinalBody::MAX_TRANSFERS as usize / FinalBody::MAX_MICROBLOCKS;
     let delta = payment(Address::ZERO, 0, Address::ZERO, 0);
     let microblock = Microblock {
@@ -83,13 +83,13 @@ fn assert_view_change_fits<B: Clone + serde::Serialize>(block: B, members: u64, 
 }
 
 #[test]
-fn scenario_17_the_directorys_largest_proposal_and_report_fit_one_mebibyte() {
+fn the_directorys_largest_proposal_and_report_fit_one_mebibyte() {
     assert_view_change_fits(largest_final_block(), Genesis::MAX_DIRECTORY, Genesis::MAX_DIRECTORY);
 }
 
 /// Honest members claim one block per earlier view at most. Liars can each claim their own, and a claim takes a bitmap.
 #[test]
-fn scenario_17_a_shards_largest_proposal_and_report_fit_one_mebibyte_up_to_4096_keys() {
+fn a_shards_largest_proposal_and_report_fit_one_mebibyte_up_to_4096_keys() {
     let (members, honest_claims) = (4_096, 256);
     let header = sparse_header(MicroHeader::MAX_BATCHES);
     assert_view_change_fits(header.clone(), members, Committee::tolerance_of(members) + honest_claims);

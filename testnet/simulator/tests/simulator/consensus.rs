@@ -10,7 +10,6 @@ use sherd_simulator::liars::{BadLeader, DoubleVoter, Flaw, Mute, SilentLeader};
 
 use super::*;
 
-/// Scenario 4.
 #[test]
 fn blocks_resume_after_an_hour_without_a_quorum() {
     let mut world = seated(lasting(Blueprint { hosts: Blueprint::local(7, 0, 4).hosts, ..two_shards() }));
@@ -33,7 +32,6 @@ fn blocks_resume_after_an_hour_without_a_quorum() {
     finish(&mut world);
 }
 
-/// Scenario 5. The expired item is in `a_claim_wins_exactly_when_it_beats_the_deadline`.
 #[test]
 fn a_height_outlasts_three_bad_leaders_in_a_row() {
     for group in [Group::Directory, Group::Shard(0)] {
@@ -49,7 +47,6 @@ fn a_height_outlasts_three_bad_leaders_in_a_row() {
     }
 }
 
-/// Scenario 6.
 #[test]
 fn a_key_that_runs_twice_forks_nothing_and_is_named() {
     for seed in 0..10 {
@@ -68,7 +65,6 @@ fn a_key_that_runs_twice_forks_nothing_and_is_named() {
     }
 }
 
-/// Scenario 7.
 #[test]
 fn early_messages_wait_for_their_turn_and_cost_no_view() {
     let mut world = World::new(two_shards());
@@ -84,7 +80,6 @@ fn early_messages_wait_for_their_turn_and_cost_no_view() {
     assert_eq!((world.ledger().epoch(), view_changes(&world)), (2, 0));
 }
 
-/// Scenario 7.
 #[test]
 fn nobody_votes_for_batches_that_it_lacks() {
     let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
@@ -109,7 +104,6 @@ fn nobody_votes_for_batches_that_it_lacks() {
     assert!(!loaded.borrow().is_empty() && votes.borrow().iter().all(|block| !loaded.borrow().contains(block)));
 }
 
-/// Scenario 7.
 #[test]
 fn the_holding_area_is_capped_in_all_and_for_each_sender() {
     let mut world = seated(lasting(two_shards()));
@@ -124,7 +118,6 @@ fn the_holding_area_is_capped_in_all_and_for_each_sender() {
     finish(&mut world);
 }
 
-/// Scenario 8.
 #[test]
 fn wrong_clocks_neither_stop_the_chain_nor_move_its_time() {
     let mut world = seated(lasting(Blueprint::local(10, 0, 4)));
@@ -141,7 +134,7 @@ fn wrong_clocks_neither_stop_the_chain_nor_move_its_time() {
     assert_eq!(warnings, [Some(30), Some(-30), None]);
 }
 
-/// Scenario 16. With another member away, no certificate can do without this one.
+/// With another member away, no certificate can do without this one.
 #[test]
 fn a_member_votes_and_leads_after_a_quick_restart_and_after_a_long_quiet() {
     let mut world = seated(lasting(Blueprint::local(4, 0, 4)));

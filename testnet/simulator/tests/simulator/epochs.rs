@@ -20,7 +20,8 @@ fn has_seat(world: &World, host: HostId) -> bool {
     !world.node(host).status().seats.is_empty()
 }
 
-/// Scenarios 5 and 9. Some delays leave the claim with every member just as the window closes.
+/// Some delays leave the claim with every member just as the window closes. Leaders must then drop it, or every view
+/// would fail on it.
 #[test]
 fn a_claim_wins_exactly_when_it_beats_the_deadline() {
     let mut outcomes = BTreeSet::new();
@@ -37,7 +38,6 @@ fn a_claim_wins_exactly_when_it_beats_the_deadline() {
     assert_eq!(outcomes.len(), 2);
 }
 
-/// Scenario 9.
 #[test]
 fn a_miner_says_why_it_lost_and_wins_a_later_epoch_by_itself() {
     let mut blueprint = Blueprint::local(4, 1, 4);
@@ -52,7 +52,6 @@ fn a_miner_says_why_it_lost_and_wins_a_later_epoch_by_itself() {
     finish(&mut world);
 }
 
-/// Scenario 10.
 #[test]
 fn members_that_saw_different_solutions_draw_one_roster() {
     let mut world = World::new(Blueprint { profile: Profile::Open, ..two_shards() });
@@ -67,7 +66,6 @@ fn members_that_saw_different_solutions_draw_one_roster() {
     finish(&mut world);
 }
 
-/// Scenario 10.
 #[test]
 fn with_too_few_solutions_the_directory_serves_as_the_shard() {
     let mut world = seated(two_shards());
@@ -93,7 +91,6 @@ fn hand_over(epoch: u64) -> (Millis, HostId) {
     (world.now(), members(&world, Group::Shard(0)).into_iter().find(|host| !before.contains(host)).unwrap())
 }
 
-/// Scenario 12.
 #[test]
 fn a_node_restarted_at_the_hand_over_votes_in_its_new_shard() {
     for epoch in [1, 2] {
@@ -114,7 +111,7 @@ fn a_node_restarted_at_the_hand_over_votes_in_its_new_shard() {
     }
 }
 
-/// Scenario 12. Each member takes longer over a proposal than the first two views allow.
+/// Each member takes longer over a proposal than the first two views allow.
 #[test]
 fn a_slow_hand_over_block_ends_its_view_changes() {
     let mut world = World::new(two_shards());
@@ -125,7 +122,6 @@ fn a_slow_hand_over_block_ends_its_view_changes() {
     finish(&mut world);
 }
 
-/// Scenario 14.
 #[test]
 fn transfers_cross_a_hand_over_that_replaces_their_whole_shard() {
     let mut world = seated(Blueprint::local(4, 1, 4));

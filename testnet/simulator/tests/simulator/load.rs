@@ -12,7 +12,7 @@ use sherd_simulator::HostSpec;
 
 use super::*;
 
-/// Scenario 17. Every message goes through the codec, and one too large for its lane fails the run.
+/// Every message goes through the codec, and one too large for its lane fails the run.
 #[test]
 fn full_microblocks_and_their_view_changes_fit_the_transport() {
     let mut blueprint = lasting(Blueprint { encode: true, wallets: 32, ..two_shards() });
@@ -46,7 +46,7 @@ fn full_microblocks_and_their_view_changes_fit_the_transport() {
     assert!((1 << 20..=(2 << 20) + 4_096).contains(&largest), "the largest reply took {largest} bytes");
 }
 
-/// Scenario 18. A member checks 200 transfers a second, and 2,000 are offered.
+/// A member checks 200 transfers a second, and 2,000 are offered.
 #[test]
 fn a_flood_is_refused_while_blocks_keep_coming() {
     let mut blueprint = lasting(Blueprint::local(4, 1, 4));
@@ -93,7 +93,6 @@ fn a_sparse_network_on_slow_links_finds_its_committees() {
     assert!((0..28).all(|host| world.node(host).status().peers.len() < 20 && world.hosts()[host].sent.bytes > 0));
 }
 
-/// Scenario 23.
 #[test]
 fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
     let mut blueprint = two_shards();

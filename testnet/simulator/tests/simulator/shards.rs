@@ -7,7 +7,7 @@ use sherd_simulator::liars::{Censor, Crime, TransferForger, Withholder, commit_c
 
 use super::*;
 
-/// Scenario 22. The referee matches every debit with its credit.
+/// The referee matches every debit with its credit.
 #[test]
 fn other_shards_carry_on_while_one_is_dark() {
     let mut world = seated(lasting(two_shards()));

@@ -4,7 +4,7 @@ use sherd_simulator::liars::Equivocator;
 
 use super::*;
 
-/// Scenario 20. Syncs take 8 ms, so the cuts fall before, during and after each write of a round.
+/// Syncs take 8 ms, so the cuts fall before, during and after each write of a round.
 #[test]
 fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
     let mut repeated = 0;
@@ -32,7 +32,7 @@ fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
     assert!(repeated > 0);
 }
 
-/// Scenario 21. A node that starts has checked its state and epoch state against its last block.
+/// A node that starts has checked its state and epoch state against its last block.
 #[test]
 fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
     let mut blueprint = two_shards();
@@ -53,7 +53,6 @@ fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
     finish(&mut world);
 }
 
-/// Scenario 21.
 #[test]
 fn a_full_disk_stops_a_node_before_it_votes_and_loses_no_chain() {
     let mut world = seated(lasting(Blueprint::local(4, 0, 4)));

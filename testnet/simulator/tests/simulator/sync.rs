@@ -38,7 +38,7 @@ fn used_a_snapshot(world: &World, host: HostId) -> bool {
     world.hosts()[host].visible().unwrap().first_height > 0
 }
 
-/// Scenario 13, by replaying, and by snapshot where honest peers have pruned.
+/// It catches up by replaying blocks, or by snapshot where honest peers have pruned.
 #[test]
 fn a_late_joiner_gets_past_unhelpful_peers_and_wins_a_seat() {
     for lookup in [true, false] {
