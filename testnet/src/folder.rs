@@ -82,7 +82,7 @@ impl Folder {
     }
 
     /// Waits for other commands to finish. They in turn wait until the file is dropped.
-    pub(crate) fn take_turn(&self) -> anyhow::Result<File> {
+    pub(crate) fn lock(&self) -> anyhow::Result<File> {
         let file = if_present(File::open(self.0.join(LOCK)))?.with_context(|| self.no_testnet())?;
         file.lock().with_context(|| format!("cannot lock {}", self.0.display()))?;
         // The command before may have been `reset`.

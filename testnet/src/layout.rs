@@ -20,7 +20,7 @@ const EPOCH_REWARD: Amount = Amount::coins(1_000);
 
 /// What the user asked for. The rest is as it was, or the default for a new network.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Wishes {
+pub struct UpOptions {
     /// See [`Layout::shards`].
     pub shards: Option<u16>,
     /// See [`Layout::shard_size`].
@@ -47,12 +47,12 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(wishes: &Wishes) -> anyhow::Result<Self> {
+    pub(crate) fn new(options: &UpOptions) -> anyhow::Result<Self> {
         let layout = Self {
-            shards: wishes.shards.unwrap_or(2),
-            shard_size: wishes.shard_size.unwrap_or(4),
-            directory_size: wishes.directory_size.unwrap_or(4),
-            epoch_ms: epoch_ms(wishes.epoch.unwrap_or(Duration::from_secs(60)))?,
+            shards: options.shards.unwrap_or(2),
+            shard_size: options.shard_size.unwrap_or(4),
+            directory_size: options.directory_size.unwrap_or(4),
+            epoch_ms: epoch_ms(options.epoch.unwrap_or(Duration::from_secs(60)))?,
         };
         ensure!(u64::from(layout.shards) <= Genesis::MAX_SHARDS, "--shards must be at most {}", Genesis::MAX_SHARDS);
         ensure!((1..MAX_NODES).contains(&layout.shard_size.into()), "--shard-size must be from 1 to {}", MAX_NODES - 1);
@@ -70,16 +70,18 @@ impl Layout {
         u32::from(self.directory_size) + u32::from(self.shards) * u32::from(self.shard_size)
     }
 
-    /// The first wish that this network cannot meet: the flag that made it, and the one given now.
-    pub(crate) fn contradiction(&self, wishes: &Wishes) -> Option<(String, String)> {
-        fn differs<T: PartialEq + ToString>(flag: &str, made: T, wish: Option<T>) -> Option<(String, String)> {
-            wish.filter(|wish| *wish != made).map(|wish| (format!("{flag} {}", made.to_string()), wish.to_string()))
+    /// The first option that this network cannot meet: the flag that made it, and the one given now.
+    pub(crate) fn conflict(&self, options: &UpOptions) -> Option<(String, String)> {
+        fn differs<T: PartialEq + ToString>(flag: &str, made: T, given: Option<T>) -> Option<(String, String)> {
+            given
+                .filter(|given| *given != made)
+                .map(|given| (format!("{flag} {}", made.to_string()), given.to_string()))
         }
         let epoch = humantime::Duration::from(Duration::from_millis(self.epoch_ms));
-        differs("--shards", self.shards, wishes.shards)
-            .or_else(|| differs("--shard-size", self.shard_size, wishes.shard_size))
-            .or_else(|| differs("--directory-size", self.directory_size, wishes.directory_size))
-            .or_else(|| differs("--epoch", epoch, wishes.epoch.map(Into::into)))
+        differs("--shards", self.shards, options.shards)
+            .or_else(|| differs("--shard-size", self.shard_size, options.shard_size))
+            .or_else(|| differs("--directory-size", self.directory_size, options.directory_size))
+            .or_else(|| differs("--epoch", epoch, options.epoch.map(Into::into)))
     }
 
     pub(crate) fn genesis(&self, founders: Vec<Founder>) -> anyhow::Result<Genesis> {

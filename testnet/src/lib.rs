@@ -15,14 +15,14 @@ mod testnet;
 pub use accounts::FundedAccount;
 pub use deploy::{Deployment, Engine};
 pub use folder::Folder;
-pub use layout::{Layout, Wishes};
+pub use layout::{Layout, UpOptions};
 pub use manifest::{Manifest, NodeEntry};
 pub use odds::capture_odds;
 pub use open::{OpenNetwork, Permanent};
 pub use process::{Launcher, Stop};
 pub use ready::await_ready;
 pub use sherd_client::DEFAULT_RPC_PORT;
-pub use status::{ChainStatus, Holder, RosterStatus, ShardStatus};
+pub use status::{ChainStatus, RosterMember, RosterStatus, ShardStatus};
 pub use testnet::Testnet;
 
 /// Where a node listens for peers unless it is told otherwise.

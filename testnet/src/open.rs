@@ -75,7 +75,7 @@ impl OpenNetwork {
     }
 
     /// The well-known network that has this one's chain id, if any. Transfers would replay between the two.
-    pub fn namesake(&self) -> Option<&'static str> {
+    pub fn known_network(&self) -> Option<&'static str> {
         match self.chain_id {
             1 => Some("Zilliqa's mainnet"),
             333 => Some("Zilliqa's testnet"),

@@ -24,7 +24,7 @@ pub fn await_ready(folder: &Folder, launcher: &Launcher, tell: impl Fn(&str)) ->
         launcher.pause(POLL)?;
         let logs = folder.logs();
         ensure!(folder.load()?.running().next().is_some(), "every node has stopped; see {}", logs.display());
-        let Some((status, shards)) = look(&rpc) else { continue };
+        let Some((status, shards)) = read_status(&rpc) else { continue };
         // A resumed node shows its old chain at once, so a new block is the first sign of life.
         let is_live = status.height > *first_height.get_or_insert(status.height) && !status.syncing;
         let (has_enough, has_drawn) = (shards >= wanted.into(), status.epoch > 0);
@@ -39,7 +39,7 @@ pub fn await_ready(folder: &Folder, launcher: &Launcher, tell: impl Fn(&str)) ->
     bail!("the network did not get {wanted} shards running in time; see the logs in {}", folder.logs().display())
 }
 
-fn look(rpc: &Rpc) -> Option<(ChainStatus, usize)> {
+fn read_status(rpc: &Rpc) -> Option<(ChainStatus, usize)> {
     let status = ChainStatus::read(rpc).ok()?;
     let shards = RosterStatus::read(rpc, status.epoch).ok()?.miner_shards().len();
     Some((status, shards))

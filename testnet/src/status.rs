@@ -48,16 +48,16 @@ pub struct RosterStatus {
     /// The epoch.
     pub epoch: u64,
     /// The directory's members.
-    pub directory: Vec<Holder>,
+    pub directory: Vec<RosterMember>,
     /// Each shard's members.
-    pub shards: Vec<Vec<Holder>>,
+    pub shards: Vec<Vec<RosterMember>>,
     /// Whether there are too few miners for a shard of their own.
     pub directory_serves_as_shard: bool,
 }
 
 /// A member of a committee.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Holder {
+pub struct RosterMember {
     /// Who it is.
     pub peer_id: PeerId,
     /// Its weight.
@@ -78,7 +78,7 @@ impl RosterStatus {
     }
 
     /// The shards that miners fill.
-    pub fn miner_shards(&self) -> &[Vec<Holder>] {
+    pub fn miner_shards(&self) -> &[Vec<RosterMember>] {
         if self.directory_serves_as_shard { &[] } else { &self.shards }
     }
 }

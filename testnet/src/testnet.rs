@@ -1,4 +1,4 @@
-//! Everything that changes a local network. Each change is in `network.json` before the next command gets its turn.
+//! Everything that changes a local network. Each change is in `network.json` before the next command gets the lock.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -15,7 +15,7 @@ use sherd_primitives::{AccountKey, Address, Amount, Crypto, Form, Hash, RealCryp
 use crate::accounts::well_known_keys;
 use crate::layout::MAX_NODES;
 use crate::process::{self, Stop};
-use crate::{DEFAULT_RPC_PORT, Folder, FundedAccount, Launcher, Layout, Manifest, NodeEntry, Wishes};
+use crate::{DEFAULT_RPC_PORT, Folder, FundedAccount, Launcher, Layout, Manifest, NodeEntry, UpOptions};
 
 const LOOKUP: &str = "lookup";
 /// How many nodes a starting one dials, and how many the manifest offers to outsiders.
@@ -26,30 +26,30 @@ const FUND_LIMIT: Duration = Duration::from_secs(60);
 pub struct Testnet {
     folder: Folder,
     manifest: Manifest,
-    _turn: File,
+    _lock: File,
 }
 
 impl Testnet {
     /// Opens the network in `folder`.
     pub fn open(folder: &Folder) -> anyhow::Result<Self> {
-        let turn = folder.take_turn()?;
-        Ok(Self { folder: folder.clone(), manifest: folder.load()?, _turn: turn })
+        let lock = folder.lock()?;
+        Ok(Self { folder: folder.clone(), manifest: folder.load()?, _lock: lock })
     }
 
-    /// Makes a network in `folder`, or opens the one that is there if it is stopped and is as wished.
-    pub fn prepare(folder: &Folder, wishes: &Wishes) -> anyhow::Result<Self> {
+    /// Makes a network in `folder`, or opens the one that is there if it is stopped and fits `options`.
+    pub fn prepare(folder: &Folder, options: &UpOptions) -> anyhow::Result<Self> {
         if !folder.has_network() {
             // What can be refused is refused before anything is written.
-            Layout::new(wishes)?;
-            check_rpc_port(wishes.rpc_port.unwrap_or(DEFAULT_RPC_PORT))?;
+            Layout::new(options)?;
+            check_rpc_port(options.rpc_port.unwrap_or(DEFAULT_RPC_PORT))?;
         }
         folder.adopt()?;
-        let turn = folder.take_turn()?;
-        let mut manifest = if folder.has_network() { folder.load()? } else { create(folder, Layout::new(wishes)?)? };
+        let lock = folder.lock()?;
+        let mut manifest = if folder.has_network() { folder.load()? } else { create(folder, Layout::new(options)?)? };
         let path = folder.path().display();
-        if let Some((made, wish)) = manifest.layout.contradiction(wishes) {
+        if let Some((made, given)) = manifest.layout.conflict(options) {
             bail!(
-                "the testnet in {path} was made with {made}, not {wish}; drop the flag, give another --dir, \
+                "the testnet in {path} was made with {made}, not {given}; drop the flag, give another --dir, \
                  or delete it with `sherd testnet reset`"
             );
         }
@@ -58,8 +58,8 @@ impl Testnet {
             "the testnet in {path} is already running; see it with `sherd testnet status`, revive a node with \
              `start`, or stop it with `down`"
         );
-        manifest.rpc_port = wishes.rpc_port.unwrap_or(manifest.rpc_port);
-        Ok(Self { folder: folder.clone(), manifest, _turn: turn })
+        manifest.rpc_port = options.rpc_port.unwrap_or(manifest.rpc_port);
+        Ok(Self { folder: folder.clone(), manifest, _lock: lock })
     }
 
     /// Starts every node, or leaves none running.
@@ -113,7 +113,7 @@ impl Testnet {
         let held = rpc.balance(faucet.address)?;
         ensure!(held >= transfer.upfront(), "the funding account holds {held} coins; ask for less");
         rpc.send::<IgnoredAny>(&Call::submit(&transfer))?;
-        // The nonce is taken, so the next command may have its turn.
+        // The nonce is taken, so the next command may have the lock.
         drop(self);
         let id = transfer.id();
         let status = rpc.wait_until_final(id, FUND_LIMIT).map_err(|late| anyhow::anyhow!("transfer {id} {late}"))?;
@@ -128,13 +128,13 @@ impl Testnet {
 
     /// Stops every node and keeps the data. Returns how many ran.
     pub fn down(folder: &Folder) -> anyhow::Result<usize> {
-        let _turn = folder.take_turn()?;
+        let _lock = folder.lock()?;
         stop_all(folder)
     }
 
     /// Stops every node and deletes the network.
     pub fn reset(folder: &Folder) -> anyhow::Result<()> {
-        let _turn = folder.take_turn()?;
+        let _lock = folder.lock()?;
         process::stop(&folder.data_directories()?, Stop::Kill)?;
         folder.erase().with_context(|| format!("cannot delete the testnet in {}", folder.path().display()))
     }

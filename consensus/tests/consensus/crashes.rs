@@ -16,7 +16,7 @@ fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
                 if first_leader_is_dead {
                     net.stop(leader);
                 }
-                net.node(victim).fuse = Some(Fuse { steps, record_reaches_disk });
+                net.node(victim).power_cut = Some(PowerCut { steps, record_reaches_disk });
                 net.want_block();
                 net.run(TIMEOUT, all);
                 if net.running().contains(&victim) {
@@ -25,7 +25,7 @@ fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
                 cuts += 1;
                 net.restart(victim);
                 let rival = net.new_block(0);
-                net.tell(victim, leader, net.proposal(0, &rival, None));
+                net.inject(victim, leader, net.proposal(0, &rival, None));
                 net.finish();
                 assert!(net.blamed.is_empty());
             }
@@ -38,7 +38,7 @@ fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
 fn a_restarted_leader_proposes_the_same_block() {
     let mut net = Net::of(4);
     net.want_block();
-    net.mail.clear();
+    net.queue.clear();
     net.restart(net.leader(0));
     assert_eq!(net.finish(), net.blocks[0]);
     assert_eq!((net.blocks.len(), net.now), (1, 0));
@@ -47,10 +47,10 @@ fn a_restarted_leader_proposes_the_same_block() {
 #[test]
 fn a_restarted_member_repeats_its_vote_and_ignores_a_rival() {
     let mut net = Net::of(4);
-    let ([leader, member], block, rival) = (net.line(), net.new_block(0), net.new_block(0));
-    net.tell(member, leader, net.proposal(0, &block, None));
+    let ([leader, member], block, rival) = (net.leaders(), net.new_block(0), net.new_block(0));
+    net.inject(member, leader, net.proposal(0, &block, None));
     net.restart(member);
-    net.tell(member, leader, net.proposal(0, &rival, None));
+    net.inject(member, leader, net.proposal(0, &rival, None));
     assert_eq!(net.votes_of(member), [net.ballot(0, Phase::Prepare, &block); 2]);
 }
 
@@ -58,9 +58,9 @@ fn a_restarted_member_repeats_its_vote_and_ignores_a_rival() {
 fn a_prepared_block_survives_everyone_losing_power() {
     let mut net = Net::of(4);
     net.want_block();
-    net.deliver(|letter| !letter.certifies(Phase::Commit));
+    net.deliver(|envelope| !envelope.certifies(Phase::Commit));
     (0..4).for_each(|node| net.stop(node));
-    net.line::<4>()[1..].iter().for_each(|&node| net.restart(node));
+    net.leaders::<4>()[1..].iter().for_each(|&node| net.restart(node));
     assert_eq!(net.finish(), net.blocks[0]);
     assert_eq!(net.blocks.len(), 1);
 }
@@ -68,16 +68,16 @@ fn a_prepared_block_survives_everyone_losing_power() {
 #[test]
 fn a_restarted_member_resumes_in_the_view_it_reported() {
     let mut net = Net::of(4);
-    let [leader, member] = net.line();
+    let [leader, member] = net.leaders();
     net.stop(leader);
     net.want_block();
     net.run(TIMEOUT, |_| false);
     net.restart(member);
     assert_eq!(net.replica(member).view(), 1);
-    assert!(matches!(&net.mail[0].message, Message::Report(report) if report.view == 1));
+    assert!(matches!(&net.queue[0].message, Message::Report(report) if report.view == 1));
 
     let late = net.new_block(0);
-    net.tell(member, leader, net.proposal(0, &late, None));
+    net.inject(member, leader, net.proposal(0, &late, None));
     assert_eq!(net.votes_of(member), []);
 }
 
@@ -90,9 +90,9 @@ fn a_member_whose_chain_is_behind_its_record_does_not_vote_on_old_heights() {
     net.finish();
 
     net.schedule = first;
-    let ([leader, member], rival) = (net.line(), net.new_block(0));
+    let ([leader, member], rival) = (net.leaders(), net.new_block(0));
     net.restart(member);
     net.history.clear();
-    net.tell(member, leader, net.proposal(0, &rival, None));
+    net.inject(member, leader, net.proposal(0, &rival, None));
     assert!(net.history.is_empty());
 }

@@ -8,7 +8,7 @@ use sherd_primitives::*;
 use crate::harness::*;
 
 /// The same four keys in another chain, epoch, shard and job.
-fn elsewhere() -> [Arc<Committee>; 4] {
+fn other_committees() -> [Arc<Committee>; 4] {
     [
         (Hash([8; 32]), ID),
         (GENESIS, CommitteeId { epoch: 4, ..ID }),
@@ -27,7 +27,11 @@ fn wrong_contexts(ballot: Ballot) -> Vec<(Arc<Committee>, Ballot)> {
         Ballot { height: ballot.height + 1, ..ballot },
         Ballot { block: Hash::ZERO, ..ballot },
     ];
-    ballots.map(|ballot| (committee(&[1; 4]), ballot)).into_iter().chain(elsewhere().map(|at| (at, ballot))).collect()
+    ballots
+        .map(|ballot| (committee(&[1; 4]), ballot))
+        .into_iter()
+        .chain(other_committees().map(|at| (at, ballot)))
+        .collect()
 }
 
 /// Bitmaps that are short, long, have a stray bit, or name someone who did not sign. Members 0 to 2 did.
@@ -55,10 +59,10 @@ fn a_doctored_certificate_neither_locks_nor_decides() {
         let ballot = Net::of(4).ballot(0, phase, &block);
         let has_effect = |certificate: Certificate| {
             let mut net = Net::of(4);
-            let ([leader, member], block) = (net.line(), net.new_block(0));
-            net.tell(member, leader, net.proposal(0, &block, None));
+            let ([leader, member], block) = (net.leaders(), net.new_block(0));
+            net.inject(member, leader, net.proposal(0, &block, None));
             let verified = certificate.verify(&net.committee, 1, phase, block.hash()).is_ok();
-            net.tell(member, leader, Message::Certificate { height: 1, phase, block: block.hash(), certificate });
+            net.inject(member, leader, Message::Certificate { height: 1, phase, block: block.hash(), certificate });
             let counted = net.decision().is_some() || net.votes_of(member).len() > 1;
             assert_eq!((verified, net.blamed.is_empty()), (counted, counted));
             counted
@@ -82,11 +86,11 @@ fn a_certificate_weighs_seats_and_not_keys() {
 #[test]
 fn a_vote_sent_twice_counts_once() {
     let mut net = Net::of(4);
-    let [leader, voter] = net.line();
+    let [leader, voter] = net.leaders();
     net.want_block();
     let vote = net.ballot(0, Phase::Prepare, &net.blocks[0]).sign(&net.committee, signer(voter));
-    (0..3).for_each(|_| net.tell(leader, voter, Message::Vote(vote)));
-    assert!(!net.history.iter().any(|letter| letter.certifies(Phase::Prepare)));
+    (0..3).for_each(|_| net.inject(leader, voter, Message::Vote(vote)));
+    assert!(!net.history.iter().any(|envelope| envelope.certifies(Phase::Prepare)));
     net.finish();
     assert!(net.blamed.is_empty() && net.evidence.is_empty());
 }
@@ -94,14 +98,14 @@ fn a_vote_sent_twice_counts_once() {
 #[test]
 fn a_forged_vote_is_found_and_the_honest_ones_still_certify() {
     let mut net = Net::of(4);
-    let ([leader, forger], block) = (net.line(), net.new_block(0));
+    let ([leader, forger], block) = (net.leaders(), net.new_block(0));
     let ballot = net.ballot(0, Phase::Prepare, &block);
     let moved = wrong_contexts(ballot).into_iter().map(|(at, ballot)| ballot.sign(&at, signer(forger)).signature);
     for signature in moved.chain([ballot.sign(&net.committee, signer(leader)).signature, BlsSignature([0xff; 48])]) {
         let mut net = Net::of(4);
         net.stop(forger);
         net.want_block();
-        net.tell(leader, forger, Message::Vote(Vote { ballot, signature }));
+        net.inject(leader, forger, Message::Vote(Vote { ballot, signature }));
         assert_eq!(net.finish(), block);
         assert_eq!(net.blamed, [(forger, "forged a vote")]);
     }
@@ -110,7 +114,7 @@ fn a_forged_vote_is_found_and_the_honest_ones_still_certify() {
 #[test]
 fn a_doctored_report_is_left_out_and_the_view_still_opens() {
     let mut net = Net::of(4);
-    let ([liar, next], block) = (net.line(), net.new_block(0));
+    let ([liar, next], block) = (net.leaders(), net.new_block(0));
     let prepared_in = |view, voters: &[MemberIndex]| {
         let certificate = certificate(&net.committee, net.ballot(view, Phase::Prepare, &block), voters);
         Some(Prepared { block: block.hash(), certificate })
@@ -123,18 +127,18 @@ fn a_doctored_report_is_left_out_and_the_view_still_opens() {
         net.report(next, 1, None),
         Report { block: Some(block.clone()), ..net.report(liar, 1, prepared_in(0, &[0, 1])) },
         Report { block: Some(block.clone()), ..net.report(liar, 1, prepared_in(1, &[0, 1, 2])) },
-        Report { block: Some(Toy { payload: 9, ..block.clone() }), ..locked.clone() },
+        Report { block: Some(TestBlock { payload: 9, ..block.clone() }), ..locked.clone() },
         locked,
     ];
-    let contexts = elsewhere().map(|at| (at, 1)).into_iter().chain([(net.committee.clone(), 2)]);
+    let contexts = other_committees().map(|at| (at, 1)).into_iter().chain([(net.committee.clone(), 2)]);
     reports.extend(contexts.map(|(at, height)| Report {
-        signature: signer(liar).sign(&Report::<Toy>::digest(&at, height, 1, None)),
+        signature: signer(liar).sign(&Report::<TestBlock>::digest(&at, height, 1, None)),
         ..bare.clone()
     }));
     for report in reports {
         let mut net = Net::of(4);
         net.stop(liar);
-        net.tell(next, liar, Message::Report(Box::new(report.clone())));
+        net.inject(next, liar, Message::Report(Box::new(report.clone())));
         assert_eq!(net.finish().origin.view, 1, "{report:?}");
         assert!(matches!(net.blamed[..], [(blamed, _)] if blamed == liar), "{report:?}");
     }
@@ -142,7 +146,7 @@ fn a_doctored_report_is_left_out_and_the_view_still_opens() {
 
 fn proof(at: &Committee, height: Height, view: View, claims: &[(Option<Lock>, &[MemberIndex])]) -> ViewProof {
     let signatures = claims.iter().flat_map(|&(lock, members)| {
-        members.iter().map(move |&member| signer(member).sign(&Report::<Toy>::digest(at, height, view, lock)))
+        members.iter().map(move |&member| signer(member).sign(&Report::<TestBlock>::digest(at, height, view, lock)))
     });
     ViewProof {
         view,
@@ -152,16 +156,16 @@ fn proof(at: &Committee, height: Height, view: View, claims: &[(Option<Lock>, &[
     }
 }
 
-fn prepared(net: &Net, view: View, block: &Toy) -> Prepared {
+fn prepared(net: &Net, view: View, block: &TestBlock) -> Prepared {
     let certificate = certificate(&net.committee, net.ballot(view, Phase::Prepare, block), &[0, 1, 2]);
     Prepared { block: block.hash(), certificate }
 }
 
 /// Whether a member in view 0 votes for `block` when the leader of view 2 proposes it with this proof.
-fn wins_a_vote(block: &Toy, proof: Option<ViewProof>) -> bool {
+fn wins_a_vote(block: &TestBlock, proof: Option<ViewProof>) -> bool {
     let mut net = Net::of(4);
-    let [member, _, leader] = net.line();
-    net.tell(member, leader, net.proposal(2, block, proof));
+    let [member, _, leader] = net.leaders();
+    net.inject(member, leader, net.proposal(2, block, proof));
     assert_eq!(net.votes_of(member).is_empty(), !net.blamed.is_empty());
     net.blamed.is_empty()
 }
@@ -181,12 +185,12 @@ fn a_doctored_view_proof_opens_nothing() {
         ViewProof { view: 2, ..proof(at, 1, 1, &[(None, &[0, 1, 2])]) },
         ViewProof { claims: Vec::new(), ..good.clone() },
     ];
-    proofs.extend(elsewhere().map(|at| proof(&at, 1, 2, &[(None, &[0, 1, 2])])));
+    proofs.extend(other_committees().map(|at| proof(&at, 1, 2, &[(None, &[0, 1, 2])])));
     proofs.extend(wrong_bitmaps().map(|signers| ViewProof { claims: vec![(None, signers)], ..good.clone() }));
     for proof in proofs {
         assert!(!wins_a_vote(&block, Some(proof.clone())), "{proof:?}");
         let mut net = Net::of(4);
-        net.tell(0, 1, Message::Report(Box::new(Report { opening: Some(proof), ..net.report(1, 3, None) })));
+        net.inject(0, 1, Message::Report(Box::new(Report { opening: Some(proof), ..net.report(1, 3, None) })));
         assert_eq!((net.replica(0).view(), net.blamed.len()), (0, 1));
     }
 }
@@ -218,7 +222,7 @@ fn a_proposal_must_come_from_the_leader_and_tell_the_truth_about_its_origin() {
     net.finish();
     let parent = net.ballot(0, Phase::Commit, &net.blocks[0]);
     net.next_height();
-    let ([leader, member, other], block) = (net.line(), net.new_block(0));
+    let ([leader, member, other], block) = (net.leaders(), net.new_block(0));
     let attended = |certificate| Origin { attendance: Some(certificate), ..block.origin.clone() };
     let honest = attended(certificate(&net.committee, parent, &[0, 1, 2]));
 
@@ -230,7 +234,7 @@ fn a_proposal_must_come_from_the_leader_and_tell_the_truth_about_its_origin() {
     lies.extend(doctored_certificates(parent).into_iter().map(|certificate| (leader, attended(certificate))));
     for (from, origin) in lies.into_iter().chain([(leader, honest.clone())]) {
         net.restart(member);
-        net.tell(member, from, net.proposal(0, &Toy { origin: origin.clone(), payload: 0 }, None));
+        net.inject(member, from, net.proposal(0, &TestBlock { origin: origin.clone(), payload: 0 }, None));
         let voted = net.votes_of(member).iter().any(|ballot| ballot.height == 2);
         assert_eq!(voted, (from, &origin) == (leader, &honest), "{origin:?}");
     }
@@ -239,12 +243,12 @@ fn a_proposal_must_come_from_the_leader_and_tell_the_truth_about_its_origin() {
 #[test]
 fn a_leader_handed_a_proof_of_a_withheld_block_makes_its_own() {
     let mut net = Net::of(4);
-    let [liar, leader, second, third] = net.line();
+    let [liar, leader, second, third] = net.leaders();
     let withheld = net.new_block(0);
     net.stop(liar);
     let honest_looking = proof(&net.committee, 1, 1, &[(None, &[liar, second, third])]);
     let opening = Some(ViewProof { highest: Some(prepared(&net, 0, &withheld)), ..honest_looking });
-    net.tell(leader, liar, Message::Report(Box::new(Report { opening, ..net.report(liar, 1, None) })));
+    net.inject(leader, liar, Message::Report(Box::new(Report { opening, ..net.report(liar, 1, None) })));
 
     let decided = net.finish();
     assert_eq!((decided.origin.proposer, decided.origin.view), (leader, 1));

@@ -36,7 +36,7 @@ fn at_most_one_side_of_a_split_certifies_while_f_vote_on_both() {
             sides[lighter].push(member);
         }
         net.want_block();
-        net.deliver(|letter| sides[0].contains(&letter.from) == sides[0].contains(&letter.to));
+        net.deliver(|envelope| sides[0].contains(&envelope.from) == sides[0].contains(&envelope.to));
 
         let certified = sides.map(|side| side.iter().any(|&node| net.node(node).decided.is_some()));
         assert_ne!(certified, [true, true], "weights {weights:?}");
@@ -89,8 +89,8 @@ fn a_key_that_runs_twice_splits_nothing_under_shifting_partitions() {
         net.want_block();
         for _ in 0..6 {
             let sides: [bool; 5] = rng.random();
-            let together = |letter: &Letter| sides[usize::from(letter.from)] == sides[usize::from(letter.to)];
-            net.run(TIMEOUT, |letter| together(letter) && rng.random_bool(0.8));
+            let together = |envelope: &Envelope| sides[usize::from(envelope.from)] == sides[usize::from(envelope.to)];
+            net.run(TIMEOUT, |envelope| together(envelope) && rng.random_bool(0.8));
         }
         // The operator notices, and stops both.
         net.stop(twin);
@@ -103,11 +103,11 @@ fn a_key_that_runs_twice_splits_nothing_under_shifting_partitions() {
 #[test]
 fn two_votes_at_the_leader_are_evidence() {
     let mut net = Net::of(4);
-    let [leader, voter] = net.line();
+    let [leader, voter] = net.leaders();
     net.want_block();
     for block in [net.blocks[0].clone(), net.new_block(0)] {
         let vote = net.ballot(0, Phase::Prepare, &block).sign(&net.committee, signer(voter));
-        net.tell(leader, voter, Message::Vote(vote));
+        net.inject(leader, voter, Message::Vote(vote));
     }
     assert_eq!(net.evidence.iter().map(|evidence| evidence.member).collect::<Vec<_>>(), [voter]);
     assert_eq!(net.finish(), net.blocks[0]);

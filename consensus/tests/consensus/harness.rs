@@ -1,4 +1,4 @@
-//! A committee of replicas whose mail, clock and power are in the test's hands.
+//! A committee of replicas whose messages, clock and power are in the test's hands.
 //!
 //! Every run checks that no two nodes decide differently, and that no node signs two blocks in one view and phase.
 
@@ -44,14 +44,14 @@ pub(crate) fn certificate(committee: &Committee, ballot: Ballot, voters: &[Membe
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Toy {
+pub(crate) struct TestBlock {
     pub(crate) origin: Origin,
     pub(crate) payload: u64,
 }
 
-impl Block for Toy {
+impl Block for TestBlock {
     fn hash(&self) -> Hash {
-        Hash::of("test/toy", self)
+        Hash::of("test/block", self)
     }
 
     fn origin(&self) -> &Origin {
@@ -61,13 +61,13 @@ impl Block for Toy {
 
 /// A message between two nodes. A member's first node has the member's index.
 #[derive(Debug, Clone)]
-pub(crate) struct Letter {
+pub(crate) struct Envelope {
     pub(crate) from: MemberIndex,
     pub(crate) to: MemberIndex,
-    pub(crate) message: Message<Toy>,
+    pub(crate) message: Message<TestBlock>,
 }
 
-impl Letter {
+impl Envelope {
     pub(crate) fn certifies(&self, wanted: Phase) -> bool {
         matches!(self.message, Message::Certificate { phase, .. } if phase == wanted)
     }
@@ -77,12 +77,12 @@ impl Letter {
     }
 }
 
-pub(crate) fn all(_: &Letter) -> bool {
+pub(crate) fn all(_: &Envelope) -> bool {
     true
 }
 
-/// Cuts a node's power when it has something to say, after it has spoken `steps` times.
-pub(crate) struct Fuse {
+/// Cuts a node's power in its next step with outputs, after `steps` such steps.
+pub(crate) struct PowerCut {
     pub(crate) steps: usize,
     pub(crate) record_reaches_disk: bool,
 }
@@ -90,24 +90,24 @@ pub(crate) struct Fuse {
 #[derive(Default)]
 pub(crate) struct Node {
     member: MemberIndex,
-    replica: Option<Replica<Toy>>,
+    replica: Option<Replica<TestBlock>>,
     disk: Option<Vec<u8>>,
     signed: BTreeMap<(Height, View, Phase), Hash>,
     /// Once this is set the node rests, as if its owner had fetched the block at once.
     pub(crate) decided: Option<(Hash, Certificate)>,
     pub(crate) proposes_invalid_blocks: bool,
-    pub(crate) fuse: Option<Fuse>,
+    pub(crate) power_cut: Option<PowerCut>,
 }
 
 pub(crate) struct Net {
     pub(crate) committee: Arc<Committee>,
     pub(crate) schedule: LeaderSchedule,
     pub(crate) now: Millis,
-    pub(crate) mail: VecDeque<Letter>,
-    /// Every letter ever posted.
-    pub(crate) history: Vec<Letter>,
+    pub(crate) queue: VecDeque<Envelope>,
+    /// Every message ever sent.
+    pub(crate) history: Vec<Envelope>,
     /// Every block ever made.
-    pub(crate) blocks: Vec<Toy>,
+    pub(crate) blocks: Vec<TestBlock>,
     pub(crate) evidence: Vec<Evidence>,
     pub(crate) blamed: Vec<(MemberIndex, &'static str)>,
     nodes: Vec<Node>,
@@ -127,7 +127,7 @@ impl Net {
             nodes: committee.indices().map(|member| Node { member, ..Node::default() }).collect(),
             committee,
             now: 0,
-            mail: VecDeque::new(),
+            queue: VecDeque::new(),
             history: Vec::new(),
             blocks: Vec::new(),
             evidence: Vec::new(),
@@ -142,7 +142,7 @@ impl Net {
         &mut self.nodes[usize::from(node)]
     }
 
-    pub(crate) fn replica(&mut self, node: MemberIndex) -> &mut Replica<Toy> {
+    pub(crate) fn replica(&mut self, node: MemberIndex) -> &mut Replica<TestBlock> {
         self.node(node).replica.as_mut().expect("the node runs")
     }
 
@@ -151,7 +151,7 @@ impl Net {
     }
 
     /// The members in the order of the views they lead.
-    pub(crate) fn line<const N: usize>(&self) -> [MemberIndex; N] {
+    pub(crate) fn leaders<const N: usize>(&self) -> [MemberIndex; N] {
         std::array::from_fn(|view| self.leader(view as View))
     }
 
@@ -204,32 +204,32 @@ impl Net {
         }
         if replica.must_propose() {
             let payload = if node.proposes_invalid_blocks { INVALID } else { self.blocks.len() as u64 };
-            let block = Toy { origin: replica.origin(), payload };
+            let block = TestBlock { origin: replica.origin(), payload };
             self.blocks.push(block.clone());
             replica.propose(self.now, block);
         }
         let mut record = None;
         let outputs = replica.drain(|changed| record = Some(codec::encode(changed)));
-        let blown = node.fuse.take_if(|fuse| !outputs.is_empty() && fuse.steps == 0);
-        if blown.as_ref().is_none_or(|fuse| fuse.record_reaches_disk) {
+        let cut = node.power_cut.take_if(|power_cut| !outputs.is_empty() && power_cut.steps == 0);
+        if cut.as_ref().is_none_or(|power_cut| power_cut.record_reaches_disk) {
             node.disk = record.or(node.disk.take());
         }
-        if blown.is_some() {
+        if cut.is_some() {
             return self.stop(index);
         }
-        if let Some(fuse) = node.fuse.as_mut().filter(|_| !outputs.is_empty()) {
-            fuse.steps -= 1;
+        if let Some(power_cut) = node.power_cut.as_mut().filter(|_| !outputs.is_empty()) {
+            power_cut.steps -= 1;
         }
         outputs.into_iter().for_each(|output| self.carry_out(index, output));
     }
 
-    fn carry_out(&mut self, from: MemberIndex, output: Output<Toy>) {
+    fn carry_out(&mut self, from: MemberIndex, output: Output<TestBlock>) {
         match output {
             Output::Send(members, message) => {
                 self.note_signature(from, &message);
                 for (to, _) in (0..).zip(&self.nodes).filter(|(_, node)| members.contains(&node.member)) {
-                    self.mail.push_back(Letter { from, to, message: message.clone() });
-                    self.history.push(Letter { from, to, message: message.clone() });
+                    self.queue.push_back(Envelope { from, to, message: message.clone() });
+                    self.history.push(Envelope { from, to, message: message.clone() });
                 }
             }
             Output::Decided { block, certificate, .. } => {
@@ -241,7 +241,7 @@ impl Net {
         }
     }
 
-    fn note_signature(&mut self, node: MemberIndex, message: &Message<Toy>) {
+    fn note_signature(&mut self, node: MemberIndex, message: &Message<TestBlock>) {
         let Ballot { height, view, phase, block } = match message {
             Message::Vote(vote) | Message::LateVote(vote) => vote.ballot,
             Message::Proposal(offer) => {
@@ -254,7 +254,7 @@ impl Net {
     }
 
     /// Hands one node a message as if `from` had sent it.
-    pub(crate) fn tell(&mut self, to: MemberIndex, from: MemberIndex, message: Message<Toy>) {
+    pub(crate) fn inject(&mut self, to: MemberIndex, from: MemberIndex, message: Message<TestBlock>) {
         let now = self.now;
         if let Node { replica: Some(replica), decided: None, .. } = self.node(to) {
             replica.receive(now, from, message);
@@ -262,27 +262,27 @@ impl Net {
         self.poll(to);
     }
 
-    /// Delivers the mail, and all that it causes, in no time. Letters that `passes` refuses are lost.
-    pub(crate) fn deliver(&mut self, mut passes: impl FnMut(&Letter) -> bool) {
-        while let Some(letter) = self.mail.pop_front() {
-            if !passes(&letter) {
+    /// Delivers the queue, and all that it causes, in no time. Messages that `passes` refuses are lost.
+    pub(crate) fn deliver(&mut self, mut passes: impl FnMut(&Envelope) -> bool) {
+        while let Some(envelope) = self.queue.pop_front() {
+            if !passes(&envelope) {
                 continue;
             }
-            let (Letter { from, to, message }, height) = (letter, self.schedule.height());
+            let (Envelope { from, to, message }, height) = (envelope, self.schedule.height());
             let node = self.node(to);
             match (node.decided.clone().filter(|_| node.replica.is_some()), &message) {
                 // C4: the owner answers a message for a finished height.
                 (Some((block, certificate)), Message::Proposal(_) | Message::Report(_)) => {
                     let message = Message::Certificate { height, phase: Phase::Commit, block, certificate };
-                    self.mail.push_back(Letter { from: to, to: from, message });
+                    self.queue.push_back(Envelope { from: to, to: from, message });
                 }
-                _ => self.tell(to, self.nodes[usize::from(from)].member, message),
+                _ => self.inject(to, self.nodes[usize::from(from)].member, message),
             }
         }
     }
 
     /// Lets up to `duration` pass, or less if no timer is left.
-    pub(crate) fn run(&mut self, duration: Millis, mut passes: impl FnMut(&Letter) -> bool) {
+    pub(crate) fn run(&mut self, duration: Millis, mut passes: impl FnMut(&Envelope) -> bool) {
         let end = self.now + duration;
         loop {
             self.deliver(&mut passes);
@@ -298,13 +298,13 @@ impl Net {
     }
 
     /// The block that some node has decided.
-    pub(crate) fn decision(&self) -> Option<Toy> {
+    pub(crate) fn decision(&self) -> Option<TestBlock> {
         let (hash, _) = self.nodes.iter().find_map(|node| node.decided.as_ref())?;
         Some(self.blocks.iter().find(|block| block.hash() == *hash).expect("someone made the block").clone())
     }
 
     /// Runs on a perfect network until every running node has decided.
-    pub(crate) fn finish(&mut self) -> Toy {
+    pub(crate) fn finish(&mut self) -> TestBlock {
         self.want_block();
         self.run(100 * TIMEOUT, all);
         for node in self.running() {
@@ -326,34 +326,35 @@ impl Net {
         }
     }
 
-    pub(crate) fn ballot(&self, view: View, phase: Phase, block: &Toy) -> Ballot {
+    pub(crate) fn ballot(&self, view: View, phase: Phase, block: &TestBlock) -> Ballot {
         Ballot { height: self.schedule.height(), view, phase, block: block.hash() }
     }
 
     /// A block that the leader of `view` could have made.
-    pub(crate) fn new_block(&mut self, view: View) -> Toy {
+    pub(crate) fn new_block(&mut self, view: View) -> TestBlock {
         let origin = Origin { proposer: self.leader(view), view, attendance: None };
-        self.blocks.push(Toy { origin, payload: self.blocks.len() as u64 });
+        self.blocks.push(TestBlock { origin, payload: self.blocks.len() as u64 });
         self.blocks.last().unwrap().clone()
     }
 
     /// A proposal signed by the leader of `view`.
-    pub(crate) fn proposal(&self, view: View, block: &Toy, opening: Option<ViewProof>) -> Message<Toy> {
+    pub(crate) fn proposal(&self, view: View, block: &TestBlock, opening: Option<ViewProof>) -> Message<TestBlock> {
         let vote = self.ballot(view, Phase::Prepare, block).sign(&self.committee, signer(self.leader(view)));
         let (height, block, signature) = (self.schedule.height(), block.clone(), vote.signature);
         Message::Proposal(Box::new(Proposal { height, view, block, signature, opening }))
     }
 
     /// A report signed by `from`, without a block.
-    pub(crate) fn report(&self, from: MemberIndex, view: View, prepared: Option<Prepared>) -> Report<Toy> {
+    pub(crate) fn report(&self, from: MemberIndex, view: View, prepared: Option<Prepared>) -> Report<TestBlock> {
         let height = self.schedule.height();
-        let digest = Report::<Toy>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
+        let digest = Report::<TestBlock>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
         Report { height, view, prepared, block: None, signature: signer(from).sign(&digest), opening: None }
     }
 
     /// The votes that a node has sent.
     pub(crate) fn votes_of(&self, node: MemberIndex) -> Vec<Ballot> {
-        let ballot = |letter: &Letter| if let Message::Vote(vote) = letter.message { Some(vote.ballot) } else { None };
-        self.history.iter().filter(|letter| letter.from == node).filter_map(ballot).collect()
+        let ballot =
+            |envelope: &Envelope| if let Message::Vote(vote) = envelope.message { Some(vote.ballot) } else { None };
+        self.history.iter().filter(|envelope| envelope.from == node).filter_map(ballot).collect()
     }
 }

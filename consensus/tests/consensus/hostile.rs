@@ -8,9 +8,9 @@ use sherd_primitives::*;
 
 use crate::harness::*;
 
-struct Babbler(ChaCha8Rng);
+struct Fuzzer(ChaCha8Rng);
 
-impl Babbler {
+impl Fuzzer {
     fn one_of<T: Clone>(&mut self, values: &[T]) -> T {
         values.choose(&mut self.0).unwrap().clone()
     }
@@ -48,12 +48,15 @@ impl Babbler {
         ViewProof { view: self.view(), claims, signature: self.signature(), highest: self.maybe(Self::prepared) }
     }
 
-    fn block(&mut self) -> Toy {
+    fn block(&mut self) -> TestBlock {
         let proposer = self.one_of(&[0, 1, 2, 3, 4, MemberIndex::MAX]);
-        Toy { origin: Origin { proposer, view: self.view(), attendance: self.maybe(Self::certificate) }, payload: 0 }
+        TestBlock {
+            origin: Origin { proposer, view: self.view(), attendance: self.maybe(Self::certificate) },
+            payload: 0,
+        }
     }
 
-    fn message(&mut self) -> Message<Toy> {
+    fn message(&mut self) -> Message<TestBlock> {
         let (height, view) = (self.one_of(&[0, 1, 2, 2, 2, Height::MAX]), self.view());
         let (phase, signature) = (self.one_of(&[Phase::Prepare, Phase::Commit]), self.signature());
         let vote = Vote { ballot: Ballot { height, view, phase, block: Hash::ZERO }, signature };
@@ -72,26 +75,26 @@ impl Babbler {
 }
 
 #[test]
-fn a_babbling_member_and_strangers_move_nobody_and_stop_nothing() {
+fn garbage_from_a_member_or_a_non_member_changes_no_view_and_stops_nothing() {
     for seed in 0..8 {
         println!("seed {seed}");
-        let (mut babbler, mut net) = (Babbler(ChaCha8Rng::seed_from_u64(seed)), Net::of(4));
+        let (mut fuzzer, mut net) = (Fuzzer(ChaCha8Rng::seed_from_u64(seed)), Net::of(4));
         net.finish();
         net.next_height();
         let liar = net.leader(seed as View);
         net.stop(liar);
         for _ in 0..1_000 {
-            let (to, from) = (babbler.one_of(&net.running()), babbler.one_of(&[liar, liar, 4, MemberIndex::MAX]));
+            let (to, from) = (fuzzer.one_of(&net.running()), fuzzer.one_of(&[liar, liar, 4, MemberIndex::MAX]));
             // A liar that has been caught is no longer heard, so the listener is made to forget.
             if net.blamed.pop().is_some() {
                 net.running().into_iter().for_each(|node| net.restart(node));
             }
-            net.tell(to, from, babbler.message());
+            net.inject(to, from, fuzzer.message());
             assert_eq!(net.replica(to).view(), 0);
         }
         // Its leftovers must not spoil a change of view either.
         net.want_block();
-        net.run(4 * TIMEOUT, |letter| !matches!(letter.message, Message::Vote(_)));
+        net.run(4 * TIMEOUT, |envelope| !matches!(envelope.message, Message::Vote(_)));
         assert_ne!(net.finish().origin.proposer, liar);
         assert!(net.blamed.iter().all(|(member, _)| *member == liar));
     }
@@ -99,11 +102,11 @@ fn a_babbling_member_and_strangers_move_nobody_and_stop_nothing() {
 
 #[test]
 fn the_schedule_takes_any_origin_that_a_captured_committee_certifies() {
-    let (mut babbler, committee) = (Babbler(ChaCha8Rng::seed_from_u64(0)), committee(&[3, 1, 1, 2]));
+    let (mut fuzzer, committee) = (Fuzzer(ChaCha8Rng::seed_from_u64(0)), committee(&[3, 1, 1, 2]));
     let mut schedule = LeaderSchedule::new(&committee, 1 << 63);
     for _ in 0..300 {
-        schedule.advance(&committee, Hash::ZERO, &babbler.block().origin);
-        assert!(committee.member(schedule.leader(&committee, babbler.view())).is_some());
+        schedule.advance(&committee, Hash::ZERO, &fuzzer.block().origin);
+        assert!(committee.member(schedule.leader(&committee, fuzzer.view())).is_some());
     }
     assert!(!schedule.has_seen(4) && !schedule.has_seen(MemberIndex::MAX));
 }

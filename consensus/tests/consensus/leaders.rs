@@ -93,7 +93,7 @@ fn with_a_slow_member() -> (Net, MemberIndex) {
     let first = add_block(&mut next, &net.committee, &[]).proposer;
     let slow = (0..4).find(|&member| member != first && member != next.leader(&net.committee, 0)).unwrap();
     net.want_block();
-    net.deliver(|letter| letter.from != slow);
+    net.deliver(|envelope| envelope.from != slow);
     net.next_height();
     (net, slow)
 }
@@ -103,21 +103,21 @@ fn a_member_too_slow_for_every_quorum_is_seen_through_its_late_vote() {
     let (mut net, slow) = with_a_slow_member();
     net.deliver(all);
     net.want_block();
-    net.deliver(|letter| letter.from != slow);
+    net.deliver(|envelope| envelope.from != slow);
     assert!(!net.schedule.has_seen(slow));
     net.next_height();
     assert!((0..4).all(|member| net.schedule.has_seen(member)));
 
-    assert!(net.mail.is_empty(), "one late vote an epoch is enough");
+    assert!(net.queue.is_empty(), "one late vote an epoch is enough");
     assert_eq!(net.finish().origin.attendance, None, "and so is one proof of attendance");
 }
 
 #[test]
 fn a_forged_late_vote_earns_nothing_and_spoils_no_block() {
     let (mut net, slow) = with_a_slow_member();
-    let Message::LateVote(vote) = net.mail.pop_front().unwrap().message else { panic!("no late vote was sent") };
+    let Message::LateVote(vote) = net.queue.pop_front().unwrap().message else { panic!("no late vote was sent") };
     let forged = vote.ballot.sign(&net.committee, signer(9));
-    net.tell(net.leader(0), slow, Message::LateVote(forged));
+    net.inject(net.leader(0), slow, Message::LateVote(forged));
     assert_eq!(net.finish().origin.view, 0);
     assert_eq!(net.blamed, [(slow, "forged a late vote")]);
     net.next_height();

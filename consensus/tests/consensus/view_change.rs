@@ -10,9 +10,9 @@ use crate::harness::*;
 #[test]
 fn a_block_that_one_member_saw_committed_is_committed_again() {
     let mut net = Net::of(7);
-    let [leader, witness] = net.line();
+    let [leader, witness] = net.leaders();
     net.want_block();
-    net.deliver(|letter| !letter.certifies(Phase::Commit) || letter.to == witness);
+    net.deliver(|envelope| !envelope.certifies(Phase::Commit) || envelope.to == witness);
     let (committed, _) = net.node(witness).decided.clone().unwrap();
     net.stop(leader);
     net.stop(witness);
@@ -26,13 +26,13 @@ fn a_block_that_one_member_saw_committed_is_committed_again() {
 #[test]
 fn a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
     let mut net = Net::of(7);
-    let [leader, _, witness, other] = net.line();
+    let [leader, _, witness, other] = net.leaders();
     net.want_block();
-    net.deliver(|letter| !letter.certifies(Phase::Prepare) || letter.to == witness);
+    net.deliver(|envelope| !envelope.certifies(Phase::Prepare) || envelope.to == witness);
     net.stop(leader);
 
     // View 1 opens without the witness's report, so its leader makes a new block. That needs the witness's votes.
-    net.run(TIMEOUT, |letter| letter.avoids(witness) && !matches!(letter.message, Message::Vote(_)));
+    net.run(TIMEOUT, |envelope| envelope.avoids(witness) && !matches!(envelope.message, Message::Vote(_)));
     net.stop(other);
     let block = net.finish();
     assert_eq!(block.origin.view, 1);
@@ -42,9 +42,9 @@ fn a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
 #[test]
 fn one_report_of_a_prepared_block_is_enough_to_keep_it() {
     let mut net = Net::of(4);
-    let [leader, _, witness] = net.line();
+    let [leader, _, witness] = net.leaders();
     net.want_block();
-    net.deliver(|letter| !letter.certifies(Phase::Prepare) || letter.to == witness);
+    net.deliver(|envelope| !envelope.certifies(Phase::Prepare) || envelope.to == witness);
     net.stop(leader);
     assert_eq!(net.finish(), net.blocks[0]);
     assert_eq!(net.blocks.len(), 1);
@@ -53,9 +53,9 @@ fn one_report_of_a_prepared_block_is_enough_to_keep_it() {
 #[test]
 fn a_member_shown_a_commit_certificate_without_its_block_keeps_voting() {
     let mut net = Net::of(4);
-    let [leader, _, starved] = net.line();
+    let [leader, _, starved] = net.leaders();
     net.want_block();
-    net.deliver(|letter| letter.certifies(Phase::Commit) == (letter.to == starved));
+    net.deliver(|envelope| envelope.certifies(Phase::Commit) == (envelope.to == starved));
     net.stop(leader);
     assert!(net.node(starved).decided.take().is_some(), "it heard of the commit, and its fetch finds nobody");
     assert_eq!(net.finish(), net.blocks[0]);
@@ -64,7 +64,7 @@ fn a_member_shown_a_commit_certificate_without_its_block_keeps_voting() {
 #[test]
 fn blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
     let mut net = Net::of(7);
-    let [a, b, c, waiting] = net.line();
+    let [a, b, c, waiting] = net.leaders();
     [a, b, c].into_iter().for_each(|node| net.stop(node));
     net.want_block();
     net.run(3_600_000, all);
@@ -85,7 +85,7 @@ fn blocks_resume_within_two_timeouts_of_an_hour_without_a_quorum() {
 #[test]
 fn timeouts_double_up_to_a_ceiling() {
     let mut net = Net::of(4);
-    let no_proposals = |letter: &Letter| !matches!(letter.message, Message::Proposal(_));
+    let no_proposals = |envelope: &Envelope| !matches!(envelope.message, Message::Proposal(_));
     net.want_block();
     for (view, timeouts) in (0..).zip([1, 2, 4, 8, 8, 8]) {
         net.run(timeouts * TIMEOUT - 1, no_proposals);
@@ -99,24 +99,24 @@ fn timeouts_double_up_to_a_ceiling() {
 #[test]
 fn more_than_f_weight_pulls_a_member_up_and_f_does_not() {
     let mut net = Net::new(committee(&[1, 2, 1, 3]));
-    net.tell(0, 1, Message::Report(Box::new(net.report(1, 9, None))));
+    net.inject(0, 1, Message::Report(Box::new(net.report(1, 9, None))));
     assert_eq!(net.replica(0).view(), 0);
-    net.tell(0, 2, Message::Report(Box::new(net.report(2, 5, None))));
+    net.inject(0, 2, Message::Report(Box::new(net.report(2, 5, None))));
     assert_eq!(net.replica(0).view(), 5, "only the lower view is sure to be an honest member's");
 }
 
 #[test]
 fn one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
     let mut net = Net::of(4);
-    let [laggard, ahead] = net.line();
+    let [laggard, ahead] = net.leaders();
     net.stop(laggard);
     net.want_block();
-    net.run(7 * TIMEOUT, |letter| !matches!(letter.message, Message::Proposal(_)));
-    let is_report = |letter: &&Letter| matches!(letter.message, Message::Report(_));
-    let last = net.history.iter().filter(is_report).rfind(|letter| (letter.from, letter.to) == (ahead, laggard));
+    net.run(7 * TIMEOUT, |envelope| !matches!(envelope.message, Message::Proposal(_)));
+    let is_report = |envelope: &&Envelope| matches!(envelope.message, Message::Report(_));
+    let last = net.history.iter().filter(is_report).rfind(|envelope| (envelope.from, envelope.to) == (ahead, laggard));
     let report = last.unwrap().message.clone();
     net.restart(laggard);
-    net.tell(laggard, ahead, report);
+    net.inject(laggard, ahead, report);
     assert_eq!((net.replica(ahead).view(), net.replica(laggard).view()), (3, 2));
 }
 
@@ -124,7 +124,7 @@ fn one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
 fn three_bad_leaders_in_a_row_cost_three_views() {
     for group in [Group::Directory, Group::Shard(0)] {
         let mut net = Net::new(committee_of(GENESIS, CommitteeId { epoch: 0, group }, &[1; 10]));
-        let [first, second, third, honest] = net.line();
+        let [first, second, third, honest] = net.leaders();
         net.node(first).proposes_invalid_blocks = true;
         net.stop(second);
         net.node(third).proposes_invalid_blocks = true;
@@ -143,16 +143,16 @@ fn an_idle_committee_is_silent() {
 
 #[test]
 fn any_one_lost_kind_of_message_is_repeated_without_a_change_of_view() {
-    let losses: [fn(&Letter) -> bool; 4] = [
-        |letter| matches!(letter.message, Message::Proposal(_)),
-        |letter| matches!(letter.message, Message::Vote(vote) if vote.ballot.phase == Phase::Prepare),
-        |letter| letter.certifies(Phase::Prepare),
-        |letter| matches!(letter.message, Message::Vote(vote) if vote.ballot.phase == Phase::Commit),
+    let losses: [fn(&Envelope) -> bool; 4] = [
+        |envelope| matches!(envelope.message, Message::Proposal(_)),
+        |envelope| matches!(envelope.message, Message::Vote(vote) if vote.ballot.phase == Phase::Prepare),
+        |envelope| envelope.certifies(Phase::Prepare),
+        |envelope| matches!(envelope.message, Message::Vote(vote) if vote.ballot.phase == Phase::Commit),
     ];
     for lost in losses {
         let mut net = Net::of(4);
         net.want_block();
-        net.deliver(|letter| !lost(letter));
+        net.deliver(|envelope| !lost(envelope));
         assert_eq!(net.decision(), None);
         assert_eq!(net.finish().origin.view, 0);
         assert!(net.now < TIMEOUT);
@@ -188,7 +188,10 @@ fn two_members_whose_keys_cancel_cannot_block_a_change_of_view() {
     let mut net = Net::new(Committee::new(GENESIS, ID, members, CRYPTO.clone()).into());
     net.stop(2);
     net.want_block();
-    net.run(3 * TIMEOUT / 4, |letter| !matches!(letter.message, Message::Vote(v) if v.ballot.phase == Phase::Commit));
+    net.run(
+        3 * TIMEOUT / 4,
+        |envelope| !matches!(envelope.message, Message::Vote(v) if v.ballot.phase == Phase::Commit),
+    );
     assert_eq!(net.blocks.len(), 1);
 
     // The honest five report the prepared block. The pair report none, and so form a group of their own.
@@ -196,10 +199,10 @@ fn two_members_whose_keys_cancel_cannot_block_a_change_of_view() {
     let mut mirrored = report.clone();
     mirrored.signature.0[0] ^= SIGN_BIT;
     for node in net.running() {
-        net.tell(node, 2, Message::Report(Box::new(report.clone())));
-        net.tell(node, 3, Message::Report(Box::new(mirrored.clone())));
+        net.inject(node, 2, Message::Report(Box::new(report.clone())));
+        net.inject(node, 3, Message::Report(Box::new(mirrored.clone())));
     }
-    net.run(TIMEOUT / 4, |letter| matches!(letter.message, Message::Report(_)));
+    net.run(TIMEOUT / 4, |envelope| matches!(envelope.message, Message::Report(_)));
     assert_eq!(net.finish(), net.blocks[0]);
     assert!(net.blamed.is_empty());
 }

@@ -79,7 +79,7 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let options = args.options()?;
-    let report = sherd_load::run(&args.target()?, &options, &|news| output::note(news))?;
+    let report = sherd_load::run(&args.target()?, &options, &|message| output::note(message))?;
     args.format.report(&report, &report)
 }
 

@@ -95,9 +95,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         accounts: args.account,
         bootnodes: args.bootnode,
     };
-    let (namesake, genesis) = (network.namesake(), network.genesis()?);
+    let (known_network, genesis) = (network.known_network(), network.genesis()?);
     files::create(&args.out, &genesis.to_json())?;
-    if let Some(other) = namesake {
+    if let Some(other) = known_network {
         output::note(format_args!("warning: {other} has this chain id too, so transfers replay between the two"));
     }
     if genesis.bootnodes.is_empty() {

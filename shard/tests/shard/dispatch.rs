@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sherd_primitives::*;
 use sherd_shard::*;
 
-use crate::entry_pool::{PATIENCE, finalise, offer, roomy};
+use crate::entry_pool::{OWNER_TIMEOUT, default_pool, finalise, offer};
 use crate::*;
 
 /// Reviews and dispatches to one shard of four, and returns the owners that were sent something.
@@ -18,7 +18,7 @@ fn owners(entry_pool: &mut EntryPool, now: Millis, unreachable: Option<MemberInd
 
 /// An entry pool that has sent one transfer at time 0, and the owner it went to.
 fn waiting() -> (EntryPool, MemberIndex) {
-    let mut entry_pool = roomy();
+    let mut entry_pool = default_pool();
     offer(&mut entry_pool, &pay(0, 0)).unwrap();
     let owner = owners(&mut entry_pool, 0, None)[0];
     (entry_pool, owner)
@@ -28,7 +28,7 @@ fn waiting() -> (EntryPool, MemberIndex) {
 fn silent_owners_are_tried_in_turn_with_a_capped_back_off() {
     let ((mut entry_pool, first), mut now) = (waiting(), 0);
     for (tried, wait) in (1..).zip([1, 2, 4, 4, 4]) {
-        now += wait * PATIENCE;
+        now += wait * OWNER_TIMEOUT;
         assert!(owners(&mut entry_pool, now - 1, None).is_empty());
         assert_eq!(owners(&mut entry_pool, now, None), [(first + tried) % 4]);
     }
@@ -37,8 +37,8 @@ fn silent_owners_are_tried_in_turn_with_a_capped_back_off() {
 #[test]
 fn a_silent_owner_is_avoided_for_a_while_and_then_preferred_again() {
     let (mut entry_pool, first) = waiting();
-    owners(&mut entry_pool, PATIENCE, None);
-    for (nonce, now, owner) in [(1, 2 * PATIENCE, (first + 1) % 4), (2, 60_000, first)] {
+    owners(&mut entry_pool, OWNER_TIMEOUT, None);
+    for (nonce, now, owner) in [(1, 2 * OWNER_TIMEOUT, (first + 1) % 4), (2, 60_000, first)] {
         finalise(&mut entry_pool, now, address(0), nonce, &[]);
         entry_pool.accept(now, &pay(0, nonce), Account { nonce, ..RICH }, 0).unwrap();
         assert_eq!(owners(&mut entry_pool, now, None), [owner]);
@@ -58,14 +58,14 @@ fn an_owner_that_makes_progress_keeps_the_sender() {
     offer(&mut entry_pool, &pay(0, 1)).unwrap();
     let rotated = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 1, spread: 0 });
     assert_eq!(rotated[0].owner, first);
-    finalise(&mut entry_pool, PATIENCE - 1, address(0), 1, &[]);
-    assert!(owners(&mut entry_pool, 2 * PATIENCE - 2, None).is_empty());
+    finalise(&mut entry_pool, OWNER_TIMEOUT - 1, address(0), 1, &[]);
+    assert!(owners(&mut entry_pool, 2 * OWNER_TIMEOUT - 2, None).is_empty());
 }
 
 #[test]
 fn entry_nodes_share_the_owners_of_a_small_shard_and_each_uses_a_few_of_a_large_one() {
     let owners = |members, spread| -> Vec<_> {
-        let mut entry_pool = roomy();
+        let mut entry_pool = default_pool();
         (0..90).for_each(|sender| assert!(offer(&mut entry_pool, &pay(sender, 0)).is_ok()));
         let forwards = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; members]], rotation: 0, spread });
         forwards.into_iter().map(|forward| (forward.owner, forward.transfers)).collect()
@@ -78,7 +78,7 @@ fn entry_nodes_share_the_owners_of_a_small_shard_and_each_uses_a_few_of_a_large_
 
 #[test]
 fn a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() {
-    let mut entry_pool = roomy();
+    let mut entry_pool = default_pool();
     (0..90).for_each(|sender| assert!(offer(&mut entry_pool, &pay(sender, 0)).is_ok()));
     owners(&mut entry_pool, 0, None);
     entry_pool.reshard(3);
@@ -95,8 +95,8 @@ fn a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() 
 
 #[test]
 fn a_full_window_holds_the_rest_back_and_the_highest_fee_goes_next() {
-    let mut entry_pool = roomy();
-    CROWD.iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
+    let mut entry_pool = default_pool();
+    MANY_TRANSFERS.iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
     owners(&mut entry_pool, 0, None);
     let window = MicroHeader::MAX_TRANSFERS * 3 / 2;
     assert!((window..window + 256).contains(&entry_pool.in_flight()));
@@ -106,7 +106,7 @@ fn a_full_window_holds_the_rest_back_and_the_highest_fee_goes_next() {
     offer(&mut entry_pool, &eager).unwrap();
     assert!(!entry_pool.can_dispatch());
     let room_for_one = (entry_pool.in_flight() - window + 1) as u64;
-    finalise(&mut entry_pool, 0, CROWD[0].sender(), room_for_one, &[]);
+    finalise(&mut entry_pool, 0, MANY_TRANSFERS[0].sender(), room_for_one, &[]);
     let next = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 0, spread: 0 });
     assert_eq!(next.into_iter().flat_map(|dispatch| dispatch.transfers).collect::<Vec<_>>(), [eager]);
 }

@@ -8,12 +8,12 @@ use sherd_shard::*;
 
 use crate::*;
 
-pub(crate) const PATIENCE: Millis = 1_000;
+pub(crate) const OWNER_TIMEOUT: Millis = 1_000;
 pub(crate) const SMALL: EntryPoolLimits =
     EntryPoolLimits { runnable: 6, runnable_per_sender: 4, gapped: 5, gapped_per_sender: 3, gap_wait: 60_000 };
 
-pub(crate) fn roomy() -> EntryPool {
-    EntryPool::new(EntryPoolLimits::default(), PATIENCE)
+pub(crate) fn default_pool() -> EntryPool {
+    EntryPool::new(EntryPoolLimits::default(), OWNER_TIMEOUT)
 }
 
 pub(crate) fn offer(entry_pool: &mut EntryPool, transfer: &Transfer) -> Result<Admission, Rejection> {
@@ -44,7 +44,7 @@ fn review(entry_pool: &mut EntryPool, now: Millis, account: Account) {
 fn nonces_leave_in_order_whatever_order_they_came_in() {
     let run: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
     for seed in 0..20 {
-        let (mut entry_pool, mut shuffled, mut out) = (roomy(), run.clone(), Vec::new());
+        let (mut entry_pool, mut shuffled, mut out) = (default_pool(), run.clone(), Vec::new());
         shuffled.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
         for transfer in &shuffled {
             assert_eq!(offer(&mut entry_pool, transfer), Ok(Admission::New));
@@ -58,7 +58,7 @@ fn nonces_leave_in_order_whatever_order_they_came_in() {
 fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
     let mut burst: Vec<_> = (0..100).map(|nonce| pay(0, nonce)).collect();
     burst.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
-    let mut nodes = [roomy(), roomy(), roomy()];
+    let mut nodes = [default_pool(), default_pool(), default_pool()];
     (0..).zip(&burst).for_each(|(at, transfer)| assert!(offer(&mut nodes[at % 3], transfer).is_ok()));
     let pair = [burst[0].clone(), bid(0, burst[0].nonce(), 2)];
     offer(&mut nodes[1], &pair[1]).unwrap();
@@ -85,7 +85,7 @@ fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
 
 #[test]
 fn far_nonces_and_runnable_ones_fill_separate_room() {
-    let mut entry_pool = EntryPool::new(SMALL, PATIENCE);
+    let mut entry_pool = EntryPool::new(SMALL, OWNER_TIMEOUT);
     let mut fill = |sender, from: u64| {
         (0..)
             .find_map(|at| offer(&mut entry_pool, &pay(sender, from + at)).err().map(|rejection| (at, rejection)))
@@ -104,7 +104,7 @@ fn far_nonces_and_runnable_ones_fill_separate_room() {
 
 #[test]
 fn a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
-    let (mut entry_pool, transfers) = (roomy(), [pay(0, 0)]);
+    let (mut entry_pool, transfers) = (default_pool(), [pay(0, 0)]);
     assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
     assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::New));
     assert_eq!(sent(&mut entry_pool), transfers);
@@ -122,7 +122,7 @@ fn a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
 
 #[test]
 fn funds_must_cover_the_pending_run_too() {
-    let (mut entry_pool, cost) = (roomy(), pay(0, 0).cost());
+    let (mut entry_pool, cost) = (default_pool(), pay(0, 0).cost());
     let account = Account { balance: Amount::coins(2), nonce: 0 };
     entry_pool.accept(0, &pay(0, 0), account, 0).unwrap();
     let unfunded = Rejection::InsufficientFunds { balance: account.balance, needed: cost.saturating_add(cost) };
@@ -132,7 +132,7 @@ fn funds_must_cover_the_pending_run_too() {
 
 #[test]
 fn a_transfer_that_expired_says_so_and_is_accepted_anew() {
-    let (mut entry_pool, gapped, runnable) = (EntryPool::new(SMALL, PATIENCE), pay(0, 2), pay(0, 0));
+    let (mut entry_pool, gapped, runnable) = (EntryPool::new(SMALL, OWNER_TIMEOUT), pay(0, 2), pay(0, 0));
     offer(&mut entry_pool, &gapped).unwrap();
     offer(&mut entry_pool, &runnable).unwrap();
     review(&mut entry_pool, SMALL.gap_wait - 1, RICH);
@@ -146,10 +146,10 @@ fn a_transfer_that_expired_says_so_and_is_accepted_anew() {
 
 #[test]
 fn a_transfer_that_can_no_longer_be_paid_is_dropped_and_those_behind_it_wait() {
-    let (mut entry_pool, run) = (roomy(), [pay(0, 0), pay(0, 1)]);
+    let (mut entry_pool, run) = (default_pool(), [pay(0, 0), pay(0, 1)]);
     run.iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
     sent(&mut entry_pool);
-    review(&mut entry_pool, PATIENCE, Account::default());
+    review(&mut entry_pool, OWNER_TIMEOUT, Account::default());
     let expected = [PoolStatus::Dropped(DropReason::InsufficientFunds), PoolStatus::Gapped];
     assert_eq!(run.each_ref().map(|transfer| pool_status(&entry_pool, transfer)), expected.map(Some));
     assert_eq!(
@@ -160,7 +160,7 @@ fn a_transfer_that_can_no_longer_be_paid_is_dropped_and_those_behind_it_wait() {
 
 #[test]
 fn a_nonce_goes_to_a_higher_bid_but_only_so_often() {
-    let (mut entry_pool, first) = (roomy(), bid(0, 0, 2));
+    let (mut entry_pool, first) = (default_pool(), bid(0, 0, 2));
     offer(&mut entry_pool, &first).unwrap();
     sent(&mut entry_pool);
     let underpriced = Err(Rejection::Underpriced { pending_fee: first.fee() });
@@ -181,7 +181,7 @@ fn a_nonce_goes_to_a_higher_bid_but_only_so_often() {
 
 #[test]
 fn an_outbid_transfer_that_wins_after_all_is_not_reported_as_dropped() {
-    let (mut entry_pool, low, high) = (roomy(), [bid(0, 0, 1)], bid(0, 0, 2));
+    let (mut entry_pool, low, high) = (default_pool(), [bid(0, 0, 1)], bid(0, 0, 2));
     offer(&mut entry_pool, &low[0]).unwrap();
     sent(&mut entry_pool);
     offer(&mut entry_pool, &high).unwrap();
@@ -192,7 +192,7 @@ fn an_outbid_transfer_that_wins_after_all_is_not_reported_as_dropped() {
 
 #[test]
 fn a_journal_page_is_finished_once_when_its_last_transfer_leaves() {
-    let mut entry_pool = roomy();
+    let mut entry_pool = default_pool();
     for (transfer, page) in [(pay(0, 0), 0), (pay(0, 1), 0), (pay(1, 0), 1), (bid(1, 0, 2), 2)] {
         entry_pool.accept(0, &transfer, RICH, page).unwrap();
     }
@@ -206,7 +206,7 @@ fn a_journal_page_is_finished_once_when_its_last_transfer_leaves() {
 
 #[test]
 fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_repeated() {
-    let mut entry_pool = EntryPool::new(SMALL, PATIENCE);
+    let mut entry_pool = EntryPool::new(SMALL, OWNER_TIMEOUT);
     let run: Vec<_> = (2..12).map(|nonce| bid(0, nonce, 2)).collect();
     for (page, transfers) in (0..).zip([&[pay(0, 0), pay(0, 1)][..], &[pay(0, 2)], &run, &run[..1]]) {
         entry_pool.open_page(page);

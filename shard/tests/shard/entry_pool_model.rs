@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use sherd_primitives::*;
 use sherd_shard::*;
 
-use crate::entry_pool::{PATIENCE, SMALL, finalise, pool_status};
+use crate::entry_pool::{OWNER_TIMEOUT, SMALL, finalise, pool_status};
 use crate::*;
 
 const NONCES: u64 = 24;
@@ -75,14 +75,14 @@ impl Model {
         sent.len()
     }
 
-    fn step(&mut self, page: u64, stock: &[Transfer]) {
-        let sender = stock.choose(&mut self.rng).unwrap().sender();
+    fn step(&mut self, page: u64, transfers: &[Transfer]) {
+        let sender = transfers.choose(&mut self.rng).unwrap().sender();
         let account = self.accounts[&sender];
         let reachable: Vec<Vec<_>> = (0..self.shards).map(|_| self.rng.random::<[bool; 3]>().into()).collect();
         match self.rng.random_range(0..20) {
             0..12 => {
                 let nonce = (account.nonce + self.rng.random_range(0..7)).saturating_sub(1);
-                let bids: Vec<_> = stock.iter().filter(|it| (it.sender(), it.nonce()) == (sender, nonce)).collect();
+                let bids: Vec<_> = transfers.iter().filter(|it| (it.sender(), it.nonce()) == (sender, nonce)).collect();
                 let Some(&transfer) = bids.choose(&mut self.rng) else { return };
                 let answer = self.expected(transfer);
                 assert_eq!(self.entry_pool.accept(self.now, transfer, account, page), answer);
@@ -128,19 +128,19 @@ impl Model {
 #[test]
 fn the_entry_pool_agrees_with_a_recount_after_every_random_operation() {
     let bids = |sender| (0..NONCES).flat_map(move |nonce| (1..4).map(move |price| bid(sender, nonce, price)));
-    let stock: Vec<_> = (0..3).flat_map(bids).collect();
+    let transfers: Vec<_> = (0..3).flat_map(bids).collect();
     for seed in 0..300 {
         println!("seed {seed}");
         let mut model = Model {
-            entry_pool: EntryPool::new(SMALL, PATIENCE),
+            entry_pool: EntryPool::new(SMALL, OWNER_TIMEOUT),
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: 0,
             shards: 1,
-            accounts: stock.iter().map(|transfer| (transfer.sender(), RICH)).collect(),
+            accounts: transfers.iter().map(|transfer| (transfer.sender(), RICH)).collect(),
             journal: BTreeMap::new(),
         };
         for page in 0..400 {
-            model.step(page, &stock);
+            model.step(page, &transfers);
             model.recount();
         }
     }

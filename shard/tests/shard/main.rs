@@ -45,7 +45,7 @@ fn checked(transfers: &[Transfer]) -> CheckedBatch {
 }
 
 /// The first 1,000 transfers of each of senders 100 to 125: more than a microblock or a window holds.
-static CROWD: LazyLock<Vec<Transfer>> = LazyLock::new(|| {
+static MANY_TRANSFERS: LazyLock<Vec<Transfer>> = LazyLock::new(|| {
     let run = |key: AccountKey| (0..1_000).map(move |nonce| transfer(&key, PAYEE, 1, nonce, 1));
     (100..126).map(key).flat_map(run).collect()
 });

@@ -49,25 +49,25 @@ fn a_bid_that_cannot_be_paid_does_not_hold_up_its_nonce() {
 #[test]
 fn under_load_a_higher_price_goes_first_and_the_rest_follow_in_order() {
     let eager = [bid(0, 0, 2)];
-    let mut pool = pool_of(CROWD.chunks(Batch::MAX_TRANSFERS).chain([&eager[..]]));
+    let mut pool = pool_of(MANY_TRANSFERS.chunks(Batch::MAX_TRANSFERS).chain([&eager[..]]));
     let first = chosen(&pool, rich);
     assert_eq!(first[0], eager[0]);
-    assert!(first[1..] == CROWD[..MicroHeader::MAX_TRANSFERS - 1]);
+    assert!(first[1..] == MANY_TRANSFERS[..MicroHeader::MAX_TRANSFERS - 1]);
 
     let (selections, delta) = pool.select(rich);
     pool.retire(&selections);
     let after = |address: &Address| Some(delta.effect_on(address, RICH));
-    assert!(chosen(&pool, after) == CROWD[MicroHeader::MAX_TRANSFERS - 1..]);
+    assert!(chosen(&pool, after) == MANY_TRANSFERS[MicroHeader::MAX_TRANSFERS - 1..]);
     pool.retire(&pool.select(after).0);
     assert_eq!((pool.pending(), pool.load(0), pool.digests().count()), (0, 0, 0));
 }
 
 #[test]
 fn a_microblock_names_only_so_many_batches_and_transfers() {
-    assert_eq!(pool_of(CROWD[..3_000].chunks(1)).select(rich).0.len(), MicroHeader::MAX_BATCHES);
+    assert_eq!(pool_of(MANY_TRANSFERS[..3_000].chunks(1)).select(rich).0.len(), MicroHeader::MAX_BATCHES);
 
     let padding = vec![pay(0, 9); Batch::MAX_TRANSFERS - 1];
-    let padded: Vec<_> = CROWD[..200].chunks(1).map(|one| [one, &padding].concat()).collect();
+    let padded: Vec<_> = MANY_TRANSFERS[..200].chunks(1).map(|one| [one, &padding].concat()).collect();
     let (selections, _) = pool_of(padded.iter().map(Vec::as_slice)).select(rich);
     assert_eq!(selections.len() * Batch::MAX_TRANSFERS, MicroHeader::MAX_NAMED);
 }

@@ -42,7 +42,7 @@ impl<'de, T: TryFrom<u128>> Deserialize<'de> for Quantity<T> {
     }
 }
 
-/// Whether a refusal asks for patience. Endpoints share no code for that, so their words must tell.
+/// Whether a refusal is worth a retry. Endpoints share no code for that, so their words must tell.
 pub(crate) fn is_busy(fault: &Fault) -> bool {
     let message = fault.message.to_lowercase();
     ["try again", "full", "busy", "too many", "rate limit"].iter().any(|words| message.contains(words))
@@ -73,7 +73,7 @@ impl Endpoint {
     }
 
     /// Repeats `request` until the node answers it, or patience runs out.
-    pub(crate) fn patiently<T>(&self, mut request: impl FnMut(&Rpc) -> Result<T, RpcError>) -> Result<T, RpcError> {
+    pub(crate) fn with_retries<T>(&self, mut request: impl FnMut(&Rpc) -> Result<T, RpcError>) -> Result<T, RpcError> {
         let start = Instant::now();
         loop {
             let outcome = request(&self.rpc);
@@ -97,7 +97,7 @@ impl Endpoint {
 
     pub(crate) fn call<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {
         let call = Call::new(method, params);
-        self.patiently(|rpc| rpc.send(&call)).context(method)
+        self.with_retries(|rpc| rpc.send(&call)).context(method)
     }
 
     pub(crate) fn number<T: TryFrom<u128>>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {
@@ -122,7 +122,7 @@ impl Endpoint {
         for accounts in accounts.chunks(READS_PER_REQUEST) {
             let calls: Vec<_> = accounts.iter().map(|account| Call::new(method, (account, "latest"))).collect();
             let batch = Batch::new(&calls);
-            for outcome in self.patiently(|rpc| rpc.batch::<Quantity<T>>(&batch)).context(method)? {
+            for outcome in self.with_retries(|rpc| rpc.batch::<Quantity<T>>(&batch)).context(method)? {
                 numbers.push(outcome.context(method)?.0);
             }
         }

@@ -22,7 +22,7 @@ use crate::submit::Submitter;
 use crate::usage::Meters;
 use crate::verify::Baseline;
 
-/// Takes one line of news at a time.
+/// Takes one line of progress at a time.
 pub type Progress<'a> = &'a (dyn Fn(std::fmt::Arguments) + Sync);
 
 /// Prepares a run, times it and verifies its outcome.

@@ -54,10 +54,10 @@ pub(crate) fn prepare(
 fn ask_terms(endpoint: &Endpoint, form: Form) -> anyhow::Result<Terms> {
     ensure!(endpoint.is_sherd || form == Form::Ethereum, "this is not a sherd node: use Ethereum's form");
     let chain_id = match form {
-        Form::Zilliqa => endpoint.patiently(|rpc| rpc.chain_id())?.into(),
+        Form::Zilliqa => endpoint.with_retries(|rpc| rpc.chain_id())?.into(),
         Form::Ethereum => endpoint.number("eth_chainId", [(); 0])?,
     };
-    let quote = endpoint.patiently(|rpc| rpc.min_price(form))?;
+    let quote = endpoint.with_retries(|rpc| rpc.min_price(form))?;
     ensure!(quote <= MAX_PRICE, "the endpoint asks {quote} coins for a unit of gas, which is too much to pay");
     // Sherd's price is fixed. Another chain's may rise under the load.
     Ok(Terms { form, chain_id, price: if endpoint.is_sherd { quote } else { Amount(2 * quote.0) } })
@@ -83,7 +83,7 @@ fn funding(endpoint: &Endpoint, funder: &AccountKey, workload: &Workload, each: 
         terms,
         keys: vec![funder.clone()],
         senders: vec![address],
-        first_nonce: endpoint.patiently(|rpc| rpc.next_nonce(address))?,
+        first_nonce: endpoint.with_retries(|rpc| rpc.next_nonce(address))?,
         payees: Payees::Listed(workload.senders.clone()),
         amount,
         count,

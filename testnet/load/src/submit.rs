@@ -34,14 +34,14 @@ enum Receipt {
 }
 
 /// Transfers that are yet to be taken, encoded once however often they are refused.
-struct Parcel {
+struct Unsent {
     indices: Vec<usize>,
     calls: Vec<Call>,
     batch: Batch,
     refused_since: Option<Instant>,
 }
 
-impl Parcel {
+impl Unsent {
     fn new(transfers: impl Iterator<Item = (usize, Call)>) -> Self {
         let (indices, calls): (_, Vec<_>) = transfers.unzip();
         Self { indices, batch: Batch::new(&calls), calls, refused_since: None }
@@ -54,7 +54,7 @@ pub(crate) struct Submitter<'a> {
     record: Option<File>,
     next_request: AtomicUsize,
     /// By their first index, one for each thread that waits.
-    waiting: Mutex<BTreeMap<usize, Parcel>>,
+    waiting: Mutex<BTreeMap<usize, Unsent>>,
     offered: AtomicU64,
     refusals: AtomicU64,
     failure: OnceLock<anyhow::Error>,
@@ -106,25 +106,25 @@ impl<'a> Submitter<'a> {
     /// After a wait the earliest transfers go, whichever thread waited, as a wallet sends a refused transfer again
     /// before its next. So a request may be finished by another thread, and this one may finish that thread's.
     pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<()> {
-        let mut parcel = Parcel::new(request.indices.clone().zip(self.signed.calls(request)));
+        let mut unsent = Unsent::new(request.indices.clone().zip(self.signed.calls(request)));
         for attempt in 0.. {
-            let size = parcel.calls.len();
-            self.waiting.lock().insert(parcel.indices[0], parcel);
+            let size = unsent.calls.len();
+            self.waiting.lock().insert(unsent.indices[0], unsent);
             wait(size, attempt > 0);
-            (_, parcel) = self.waiting.lock().pop_first().expect("each thread takes as many as it leaves");
+            (_, unsent) = self.waiting.lock().pop_first().expect("each thread takes as many as it leaves");
 
-            let refusals = self.offer(&parcel.batch)?;
+            let refusals = self.offer(&unsent.batch)?;
             let busy: Vec<_> = refusals.iter().map(|refusal| refusal.as_ref().filter(|fault| is_busy(fault))).collect();
-            let others = parcel.indices.iter().zip(&refusals).zip(&busy).filter(|(_, busy)| busy.is_none());
-            self.excuse(others.filter_map(|((index, refusal), _)| Some((*index, refusal.clone()?))).collect())?;
+            let others = unsent.indices.iter().zip(&refusals).zip(&busy).filter(|(_, busy)| busy.is_none());
+            self.check_repeats(others.filter_map(|((index, refusal), _)| Some((*index, refusal.clone()?))).collect())?;
             let count = busy.iter().flatten().count();
             self.refusals.fetch_add(count as u64, Relaxed);
             let Some(fault) = busy.iter().flatten().next() else { break };
             if count < busy.len() {
-                let all = parcel.indices.into_iter().zip(parcel.calls).zip(&busy);
-                parcel = Parcel::new(all.filter_map(|(call, busy)| busy.and(Some(call))));
+                let all = unsent.indices.into_iter().zip(unsent.calls).zip(&busy);
+                unsent = Unsent::new(all.filter_map(|(call, busy)| busy.and(Some(call))));
             }
-            let refused_since = *parcel.refused_since.get_or_insert_with(Instant::now);
+            let refused_since = *unsent.refused_since.get_or_insert_with(Instant::now);
             ensure!(refused_since.elapsed() < self.endpoint.patience, "the endpoint keeps refusing transfers: {fault}");
             self.check()?;
         }
@@ -146,7 +146,7 @@ impl<'a> Submitter<'a> {
 
     fn post<T: serde::de::DeserializeOwned>(&self, batch: &Batch) -> anyhow::Result<Vec<Result<T, Fault>>> {
         let count = batch.len() as u64;
-        Ok(self.endpoint.patiently(|rpc| {
+        Ok(self.endpoint.with_retries(|rpc| {
             self.offered.fetch_add(count, Relaxed);
             rpc.batch(batch).inspect_err(|error| {
                 self.refusals.fetch_add(if is_overloaded(error) { count } else { 0 }, Relaxed);
@@ -155,7 +155,7 @@ impl<'a> Submitter<'a> {
     }
 
     /// A reply can be lost after its transfers were taken. Their repeats are then refused as known, or as spent.
-    fn excuse(&self, mut refused: Vec<(usize, Fault)>) -> anyhow::Result<()> {
+    fn check_repeats(&self, mut refused: Vec<(usize, Fault)>) -> anyhow::Result<()> {
         refused.retain(|(_, fault)| !["already known", "already imported"].iter().any(|it| fault.message.contains(it)));
         let workload = self.signed.workload;
         let senders: Vec<_> = refused.iter().map(|(index, _)| workload.sender(*index)).collect();

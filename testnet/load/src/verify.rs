@@ -10,7 +10,7 @@ use sherd_client::{RpcError, RpcFailure};
 use sherd_primitives::{Address, Amount, Hash};
 
 use crate::endpoint::{Endpoint, Status};
-use crate::workload::{Workload, turns};
+use crate::workload::{Workload, round_robin_share};
 use crate::{Checks, Conservation, Node};
 
 const SAMPLE: usize = 10_000;
@@ -28,16 +28,16 @@ pub(crate) struct Baseline {
     /// The place, address and balance of each sampled recipient.
     recipients: Vec<(usize, Address, u128)>,
     reward_addresses: Vec<Address>,
-    books: Option<Books>,
+    fee_balances: Option<FeeBalances>,
 }
 
 /// Where fees go: into the pot, and at a hand-over to the members.
-struct Books {
+struct FeeBalances {
     status: Status,
     rewards: u128,
 }
 
-impl Books {
+impl FeeBalances {
     fn read(endpoint: &Endpoint, reward_addresses: &[Address]) -> anyhow::Result<Option<Self>> {
         while let Some(earlier) = endpoint.status()? {
             let rewards = endpoint.balances(reward_addresses)?.into_iter().fold(0, u128::saturating_add);
@@ -60,22 +60,27 @@ impl Baseline {
         reward_addresses.sort_unstable();
         reward_addresses.dedup();
         let senders = endpoint.balances(&workload.senders)?;
-        Ok(Self { senders, recipients, books: Books::read(endpoint, &reward_addresses)?, reward_addresses })
+        Ok(Self {
+            senders,
+            recipients,
+            fee_balances: FeeBalances::read(endpoint, &reward_addresses)?,
+            reward_addresses,
+        })
     }
 
     pub(crate) fn status(&self) -> Option<&Status> {
-        self.books.as_ref().map(|books| &books.status)
+        self.fee_balances.as_ref().map(|fee_balances| &fee_balances.status)
     }
 
     pub(crate) fn verify(&self, endpoint: &Endpoint, nodes: &[Node], workload: &Workload) -> anyhow::Result<Checks> {
         self.check_senders(endpoint, workload)?;
         self.check_recipients(endpoint, workload)?;
-        let books = Books::read(endpoint, &self.reward_addresses)?;
-        let conservation = match self.books.as_ref().zip(books.as_ref()) {
+        let fee_balances = FeeBalances::read(endpoint, &self.reward_addresses)?;
+        let conservation = match self.fee_balances.as_ref().zip(fee_balances.as_ref()) {
             Some((before, after)) => conservation(before, after, workload)?,
             None => Conservation::Unchecked,
         };
-        let agreed_height = books.filter(|_| !nodes.is_empty()).map(|books| books.status.height);
+        let agreed_height = fee_balances.filter(|_| !nodes.is_empty()).map(|fee_balances| fee_balances.status.height);
         let nodes_agreeing = agreed_height.map_or(Ok(0), |height| check_agreement(endpoint, nodes, height))?;
         let (senders, recipients) = (self.senders.len(), self.recipients.len());
         Ok(Checks { senders, recipients, conservation, nodes_agreeing, agreed_height })
@@ -96,7 +101,8 @@ impl Baseline {
     fn check_recipients(&self, endpoint: &Endpoint, workload: &Workload) -> anyhow::Result<()> {
         let addresses: Vec<_> = self.recipients.iter().map(|(_, address, _)| *address).collect();
         for ((place, address, before), balance) in self.recipients.iter().zip(endpoint.balances(&addresses)?) {
-            let gained = u128::from(turns(workload.count, workload.payees.len(), *place)) * workload.amount.0;
+            let gained =
+                u128::from(round_robin_share(workload.count, workload.payees.len(), *place)) * workload.amount.0;
             expect_balance("recipient", address, balance, before.checked_add(gained))?;
         }
         Ok(())
@@ -111,7 +117,7 @@ fn expect_balance(role: &str, address: &Address, balance: u128, expected: Option
 }
 
 /// The run's fees and the coins minted meanwhile must be in the pot, or paid out.
-fn conservation(before: &Books, after: &Books, workload: &Workload) -> anyhow::Result<Conservation> {
+fn conservation(before: &FeeBalances, after: &FeeBalances, workload: &Workload) -> anyhow::Result<Conservation> {
     let (old, new) = (&before.status, &after.status);
     if new.total_transfers.checked_sub(old.total_transfers) != Some(workload.count as u64) {
         return Ok(Conservation::Unchecked);

@@ -57,7 +57,7 @@ impl Payees {
 }
 
 /// How many of `count` turns fall to the one at `place` in a ring of `size`.
-pub(crate) fn turns(count: usize, size: usize, place: usize) -> u64 {
+pub(crate) fn round_robin_share(count: usize, size: usize, place: usize) -> u64 {
     (count / size + usize::from(place < count % size)) as u64
 }
 
@@ -85,7 +85,7 @@ impl Workload {
 
     /// How many transfers the sender at `place` makes.
     pub(crate) fn sent_by(&self, place: usize) -> u64 {
-        turns(self.count, self.senders.len(), place)
+        round_robin_share(self.count, self.senders.len(), place)
     }
 
     /// Signs everything, on all cores, in requests of `batch` transfers.

@@ -1,10 +1,10 @@
 //! A whole network of [`sherd_core::Node`]s in one thread, on simulated time. One seed gives one run.
 //!
-//! A [`Blueprint`] describes a network, and a [`World`] drives its nodes as the real driver does, over disks that lose
-//! unsynced writes and links that lose anything. A [`Referee`] watches all that they save and say. [`run_seed`] draws a
+//! A [`NetworkConfig`] describes a network, and a [`World`] drives its nodes as the real driver does, over disks that lose
+//! unsynced writes and links that lose anything. A [`Referee`] watches all that they save and send. [`run_seed`] draws a
 //! network, its [`liars`] and its faults from a seed.
 
-mod blueprint;
+mod config;
 mod crypto;
 mod disk;
 pub mod liars;
@@ -15,13 +15,13 @@ mod seeds;
 pub mod wallets;
 mod world;
 
-pub use blueprint::{Blueprint, Costs, HostSpec};
+pub use config::{Costs, HostSpec, NetworkConfig};
 pub use crypto::Usage;
 pub use disk::Disk;
-pub use packet::{Fate, Packet, Speech};
+pub use packet::{Packet, PacketAction, PbftMessage};
 pub use referee::{Check, Referee};
-pub use seeds::{LIVENESS_BOUND, Report, run_seed};
-pub use world::{Host, Traffic, Weather, World};
+pub use seeds::{LIVENESS_BOUND, SeedResult, run_seed};
+pub use world::{Host, LinkFaults, Traffic, World};
 
 /// Simulated time, or a duration, in microseconds.
 pub type Micros = u64;
@@ -29,5 +29,5 @@ pub type Micros = u64;
 /// A host's place in its [`World`].
 pub type HostId = usize;
 
-/// The one source of chance.
-pub type Dice = rand_chacha::ChaCha8Rng;
+/// The seeded generator behind every random choice.
+pub type Rng = rand_chacha::ChaCha8Rng;

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
-use sherd_simulator::{LIVENESS_BOUND, Report, run_seed};
+use sherd_simulator::{LIVENESS_BOUND, SeedResult, run_seed};
 
 /// Runs whole sherd networks under faults and liars, on simulated time. One seed gives one run.
 #[derive(Parser)]
@@ -41,48 +41,48 @@ fn main() -> ExitCode {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&turn| turn < seeds);
         turns.map(|turn| run(first.wrapping_add(turn))).collect::<Vec<_>>()
     };
-    let reports: Vec<_> = thread::scope(|scope| {
+    let results: Vec<_> = thread::scope(|scope| {
         let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().expect("a run catches its panics")).collect()
     });
-    summarise(&reports);
+    summarise(&results);
     println!("took {:.1} s", started.elapsed().as_secs_f64());
-    if reports.iter().all(|(_, report)| report.failures.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if results.iter().all(|(_, result)| result.failures.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(seed: u64) -> (u64, Report) {
-    let report = run_seed(seed);
-    for (check, what) in &report.failures {
+fn run(seed: u64) -> (u64, SeedResult) {
+    let result = run_seed(seed);
+    for (check, what) in &result.failures {
         println!("seed {seed} fails {check:?}: {what}");
     }
-    if !report.failures.is_empty() {
+    if !result.failures.is_empty() {
         println!("  replay: cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
     }
-    (seed, report)
+    (seed, result)
 }
 
-fn summarise(reports: &[(u64, Report)]) {
-    let sum = |count: fn(&Report) -> u64| reports.iter().map(|(_, report)| count(report)).sum::<u64>();
+fn summarise(results: &[(u64, SeedResult)]) {
+    let sum = |count: fn(&SeedResult) -> u64| results.iter().map(|(_, result)| count(result)).sum::<u64>();
     let mut by_check = BTreeMap::<_, u64>::new();
-    for check in reports.iter().flat_map(|(_, report)| report.failures.keys()) {
+    for check in results.iter().flat_map(|(_, result)| result.failures.keys()) {
         *by_check.entry(check).or_default() += 1;
     }
     let causes = if by_check.is_empty() { String::new() } else { format!(" {by_check:?}") };
-    println!("{} of {} seeds failed{causes}", sum(|report| (!report.failures.is_empty()).into()), reports.len());
+    println!("{} of {} seeds failed{causes}", sum(|result| (!result.failures.is_empty()).into()), results.len());
     println!(
         "simulated {} s: {} final blocks, {} hand-overs, {} transfers",
-        sum(|report| report.simulated) / 1_000,
-        sum(|report| report.blocks),
-        sum(|report| report.hand_overs),
-        sum(|report| report.transfers)
+        sum(|result| result.simulated) / 1_000,
+        sum(|result| result.blocks),
+        sum(|result| result.hand_overs),
+        sum(|result| result.transfers)
     );
     println!(
         "{} of those blocks followed a view change; {} restarts; liars acted in {} seeds",
-        sum(|report| report.view_changes),
-        sum(|report| report.restarts),
-        sum(|report| report.was_lied_to.into())
+        sum(|result| result.view_changes),
+        sum(|result| result.restarts),
+        sum(|result| result.was_lied_to.into())
     );
-    if let Some((recovery, seed)) = reports.iter().map(|(seed, report)| (report.recovery, seed)).max() {
+    if let Some((recovery, seed)) = results.iter().map(|(seed, result)| (result.recovery, seed)).max() {
         println!("slowest recovery: {recovery} ms of {LIVENESS_BOUND} allowed (seed {seed})");
     }
 }

@@ -20,7 +20,7 @@ pub enum Packet {
 
 /// What an interceptor does with a packet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum PacketAction {
     /// Nothing.
     Pass,
     /// It is lost.
@@ -35,7 +35,7 @@ pub enum Fate {
 
 /// A consensus message without its block, the same for shards and the directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Speech {
+pub enum PbftMessage {
     /// A proposal, which is also its leader's prepare vote.
     Proposal(Ballot),
     /// A vote.
@@ -48,14 +48,14 @@ pub enum Speech {
         height: Height,
         /// The view asked for.
         view: View,
-        /// The view of the prepared block that it owns up to.
+        /// The view of the prepared block that it reports.
         lock: Option<View>,
     },
     /// A commit vote for a block that is decided already.
     LateVote(Ballot),
 }
 
-impl Speech {
+impl PbftMessage {
     /// The height that it is about.
     pub fn height(&self) -> Height {
         match self {
@@ -101,11 +101,11 @@ impl Packet {
         }
     }
 
-    /// What it says, if it is a consensus message.
-    pub fn speech(&self) -> Option<Speech> {
+    /// Its summary, if it is a consensus message.
+    pub fn pbft(&self) -> Option<PbftMessage> {
         match self {
-            Self::Direct(Message::Directory(_, message)) => Some(Speech::of(message)),
-            Self::Direct(Message::Shard(_, message)) => Some(Speech::of(message)),
+            Self::Direct(Message::Directory(_, message)) => Some(PbftMessage::of(message)),
+            Self::Direct(Message::Shard(_, message)) => Some(PbftMessage::of(message)),
             _ => None,
         }
     }

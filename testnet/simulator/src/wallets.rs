@@ -17,7 +17,7 @@ static KEYS: Memo<usize, AccountKey> = LazyLock::new(RwLock::default);
 static SIGNED: Memo<(usize, u64, u64), Transfer> = LazyLock::new(RwLock::default);
 static CHECKED: Memo<Bytes, Result<Transfer, Refusal>> = LazyLock::new(RwLock::default);
 
-fn recall<K: Clone + Eq + std::hash::Hash, V: Clone>(memo: &Memo<K, V>, key: &K, make: impl FnOnce() -> V) -> V {
+fn memoize<K: Clone + Eq + std::hash::Hash, V: Clone>(memo: &Memo<K, V>, key: &K, make: impl FnOnce() -> V) -> V {
     let known = memo.read().get(key).cloned();
     known.unwrap_or_else(|| {
         let value = make();
@@ -28,7 +28,7 @@ fn recall<K: Clone + Eq + std::hash::Hash, V: Clone>(memo: &Memo<K, V>, key: &K,
 
 fn key(wallet: usize) -> AccountKey {
     let secret = || Hash::of("simulator/wallet", &(wallet as u64)).0;
-    recall(&KEYS, &wallet, || AccountKey::from_bytes(secret()).expect("nearly every hash is a key"))
+    memoize(&KEYS, &wallet, || AccountKey::from_bytes(secret()).expect("nearly every hash is a key"))
 }
 
 fn form(wallet: usize) -> Form {
@@ -47,7 +47,7 @@ pub fn transfer(wallet: usize, nonce: u64) -> Transfer {
 
 /// Variants share a nonce and a fee, and differ in amount.
 pub fn variant(wallet: usize, nonce: u64, variant: u64) -> Transfer {
-    recall(&SIGNED, &(wallet, nonce, variant), || {
+    memoize(&SIGNED, &(wallet, nonce, variant), || {
         let to = address((wallet + 5 * nonce as usize + 1) % PAYEES);
         let amount = Amount::coins(1 + nonce % 7 + variant);
         let transfer = key(wallet).pay(form(wallet), to, amount, nonce, &RULES).expect("the terms are valid");
@@ -58,5 +58,5 @@ pub fn variant(wallet: usize, nonce: u64, variant: u64) -> Transfer {
 
 /// The real check of one hinted transfer.
 pub(crate) fn check(encoded: &Bytes) -> Result<Transfer, Refusal> {
-    recall(&CHECKED, encoded, || Ok(Transfer::check_all(std::slice::from_ref(encoded), &RULES)?.remove(0)))
+    memoize(&CHECKED, encoded, || Ok(Transfer::check_all(std::slice::from_ref(encoded), &RULES)?.remove(0)))
 }

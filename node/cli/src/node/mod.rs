@@ -75,7 +75,7 @@ async fn serve(
     let mut settings = settings(options, data, &joined, Keys::load_or_create(&key_folder)?)?;
     let peers = Peers::load(data);
     settings.bootnodes.extend_from_slice(&peers.addresses);
-    greet(&settings, &key_folder);
+    log_startup(&settings, &key_folder);
     let node = sherd_node::start(settings).await?;
     joined.remember(data)?;
     users.spawn(peers.follow(node.handle().network().clone()));
@@ -116,7 +116,7 @@ fn settings(mut options: Options, data: &Path, joined: &Joined, keys: Keys) -> a
 }
 
 /// Says what the node is about to do, and for whom.
-fn greet(settings: &Settings, key_folder: &Path) {
+fn log_startup(settings: &Settings, key_folder: &Path) {
     let Settings { data, genesis, keys, .. } = settings;
     tracing::info!("sherd {} as {}, with data in {}", env!("CARGO_PKG_VERSION"), keys.peer_id(), data.display());
     tracing::info!("on chain {} with genesis {}", genesis.transfers.chain_id, genesis.hash());

@@ -96,8 +96,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             output::line(format_args!("There is no testnet in {path}, so nothing was done."))
         }
         Command::Down => {
-            let news = if Testnet::down(&folder)? == 0 { "No node was running" } else { "Stopped every node" };
-            output::line(format_args!("{news}. The chain is kept in {path}."))
+            let message = if Testnet::down(&folder)? == 0 { "No node was running" } else { "Stopped every node" };
+            output::line(format_args!("{message}. The chain is kept in {path}."))
         }
         Command::Reset => {
             Testnet::reset(&folder)?;

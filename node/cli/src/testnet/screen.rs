@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use sherd_testnet::{ChainStatus, Folder, FundedAccount, Holder, Manifest, NodeEntry, RosterStatus};
+use sherd_testnet::{ChainStatus, Folder, FundedAccount, Manifest, NodeEntry, RosterMember, RosterStatus};
 
 use super::shell_word;
 use crate::output::Format;
@@ -18,7 +18,8 @@ const STALLED_MS: u64 = 10_000;
 pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> anyhow::Result<String> {
     let rpc = manifest.connect()?;
     let committees = RosterStatus::read(&rpc, ChainStatus::read(&rpc)?.epoch)?;
-    let names = |members: &[Holder]| members.iter().map(|member| manifest.name_of(member.peer_id)).collect::<Vec<_>>();
+    let names =
+        |members: &[RosterMember]| members.iter().map(|member| manifest.name_of(member.peer_id)).collect::<Vec<_>>();
     let (mut text, nodes, url) = (String::new(), manifest.nodes.len(), rpc.url());
     writeln!(
         text,

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sherd_testnet::{Folder, Launcher, Testnet, Wishes, await_ready};
+use sherd_testnet::{Folder, Launcher, Testnet, UpOptions, await_ready};
 
 use super::screen;
 use crate::output::{self, Format};
@@ -39,28 +39,28 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result<()> {
     let Args { shards, shard_size, directory_size, epoch, rpc_port, detach, format } = args;
     let (launcher, began) = (super::launcher()?, Instant::now());
-    let mut testnet = Testnet::prepare(folder, &Wishes { shards, shard_size, directory_size, epoch, rpc_port })?;
+    let mut testnet = Testnet::prepare(folder, &UpOptions { shards, shard_size, directory_size, epoch, rpc_port })?;
     testnet.start_all(&launcher)?;
     drop(testnet);
 
-    let greet = || {
+    let report_ready = || {
         if io::stderr().is_terminal() {
             output::note("The nodes are running. Waiting for every shard's first microblock…");
         }
-        await_ready(folder, &launcher, |news| output::note(news))?;
+        await_ready(folder, &launcher, |message| output::note(message))?;
         let manifest = folder.load()?;
-        let farewell = if detach {
+        let how_to_stop = if detach {
             format!("The network runs until `sherd testnet down{dir_flag}`.")
         } else {
             "Ctrl-C stops every node and keeps the chain.".to_owned()
         };
-        format.report(&manifest, screen::welcome(&manifest, folder, began.elapsed())? + &farewell)
+        format.report(&manifest, screen::welcome(&manifest, folder, began.elapsed())? + &how_to_stop)
     };
-    let outcome = match greet() {
+    let outcome = match report_ready() {
         // With `| head`, the reader may leave before the last line.
         Err(error) if detach && error.is::<output::Closed>() => return Ok(()),
         Ok(()) if detach => return Ok(()),
-        greeted => greeted.and_then(|()| watch(folder, &launcher, format.json)),
+        reported => reported.and_then(|()| watch(folder, &launcher, format.json)),
     };
     // If another command ended the network, whatever runs there by now is that command's.
     if folder.is_testnet() && (outcome.is_err() || launcher.is_interrupted()) {

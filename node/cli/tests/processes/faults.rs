@@ -12,8 +12,8 @@ fn transfers_outlive_the_leader_of_every_committee_and_a_full_restart() {
     let sandbox = Sandbox::new();
     let network = Network::up(&sandbox, "net", "--epoch 2m");
     let (manifest, epoch) = (network.manifest(), network.status().epoch);
-    let director = network.node(&manifest.name_of(network.committees().directory[0].peer_id)).connect().unwrap();
-    let leader: PeerId = serde_json::from_value(status(&director)["seats"][0]["leader"].take()).unwrap();
+    let member = network.node(&manifest.name_of(network.committees().directory[0].peer_id)).connect().unwrap();
+    let leader: PeerId = serde_json::from_value(status(&member)["seats"][0]["leader"].take()).unwrap();
     let leaders = network.status().shards.into_iter().map(|shard| shard.leader).chain([leader]);
     let victims: Vec<_> = leaders.map(|leader| network.node(&manifest.name_of(leader))).collect();
     victims.iter().for_each(|node| send_signal(node.pid.unwrap(), Signal::KILL));

@@ -13,7 +13,7 @@ use sherd_client::Rpc;
 use sherd_node::DataLock;
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 static TURN: Mutex<()> = Mutex::new(());
 
 /// Polls until `look` finds something.
@@ -24,7 +24,7 @@ pub(crate) fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T 
         if let Some(found) = look() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         thread::sleep((began.elapsed() / 50).clamp(Duration::from_millis(2), Duration::from_millis(100)));
     }
 }

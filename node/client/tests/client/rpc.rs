@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sherd_client::{Batch, Call, Rpc, RpcFailure, RpcUrl, WaitError};
 use sherd_primitives::{AccountKey, Address, Amount, Form, Hash, Transfer, TransferRules};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Answers requests in turn and gives them back. It takes one connection, so every test also proves keep-alive.
 fn scripted(replies: Vec<(u16, Value)>) -> (Rpc, JoinHandle<Vec<Value>>) {
@@ -114,8 +114,8 @@ fn waiting_outlasts_failures_and_ends_only_on_a_verdict_or_the_deadline() {
     let unknown = (200, fault(Some(0), -20, "Txn Hash not Present"));
     let (rpc, _node) =
         scripted(vec![unknown, (503, json!("")), status(1, 2), status(2, 3), status(2, 21), status(1, 4)]);
-    assert_eq!(rpc.wait_until_final(Hash::ZERO, PATIENCE).unwrap().height, Some(12));
-    let dropped = rpc.wait_until_final(Hash::ZERO, PATIENCE);
+    assert_eq!(rpc.wait_until_final(Hash::ZERO, TIMEOUT).unwrap().height, Some(12));
+    let dropped = rpc.wait_until_final(Hash::ZERO, TIMEOUT);
     assert!(matches!(dropped, Err(WaitError::Dropped(reason)) if reason.contains("balance")));
     let late = rpc.wait_until_final(Hash::ZERO, Duration::ZERO);
     assert!(matches!(late, Err(WaitError::TimedOut(reason)) if reason.contains("earlier nonce")));

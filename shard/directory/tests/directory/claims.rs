@@ -44,7 +44,7 @@ fn with_too_few_solutions_or_none_the_directory_is_the_shard_and_transfers_flow(
         let Committees { directory, shards } = chain.ledger.committees();
         assert_eq!((shards.len(), shards[0].members()), (1, directory.members()));
         assert_ne!(shards[0].id(), directory.id());
-        let delta = payment(chain.resident(0), nonce, Address([99; 20]), 5);
+        let delta = payment(chain.funded_account(0), nonce, Address([99; 20]), 5);
         chain.merge(&[chain.microblock(0, None, delta).unwrap()]).unwrap();
     }
     chain.wait_for(EpochPhase::Mining);

@@ -227,7 +227,7 @@ impl Chain {
     }
 
     /// A funded account of this shard.
-    pub(crate) fn resident(&self, shard: u16) -> Address {
+    pub(crate) fn funded_account(&self, shard: u16) -> Address {
         let mut funded = self.ledger.genesis().accounts.iter().map(|account| account.address);
         funded.find(|address| address.shard(self.ledger.committees().shards.len()) == shard).unwrap()
     }

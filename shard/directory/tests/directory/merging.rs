@@ -10,9 +10,9 @@ use crate::harness::*;
 
 const NOT_NEXT: Result<(), BlockError> = Err(BlockError::Merge(MergeError::NotNext));
 
-/// A shard's next microblocks, in each of which its resident pays the other shard's.
+/// A shard's next microblocks, in each of which its funded account pays the other shard's.
 fn run(chain: &Chain, shard: u16, amounts: &[u128]) -> Vec<VerifiedMicroblock> {
-    let (from, to, mut run) = (chain.resident(shard), chain.resident(1 - shard), Vec::new());
+    let (from, to, mut run) = (chain.funded_account(shard), chain.funded_account(1 - shard), Vec::new());
     for (nonce, &amount) in (chain.ledger.account(&from).nonce..).zip(amounts) {
         run.push(chain.microblock(shard, run.last(), payment(from, nonce, to, amount)).unwrap());
     }
@@ -20,7 +20,9 @@ fn run(chain: &Chain, shard: u16, amounts: &[u128]) -> Vec<VerifiedMicroblock> {
 }
 
 fn accounts(chain: &Chain) -> [(u128, u64); 2] {
-    [0, 1].map(|shard| chain.ledger.account(&chain.resident(shard))).map(|account| (account.balance.0, account.nonce))
+    [0, 1]
+        .map(|shard| chain.ledger.account(&chain.funded_account(shard)))
+        .map(|account| (account.balance.0, account.nonce))
 }
 
 fn ids(microblocks: &[VerifiedMicroblock]) -> Vec<MicroblockId> {
@@ -74,7 +76,7 @@ fn microblocks_unmerged_at_the_hand_over_are_void() {
 #[test]
 fn a_captured_shard_cannot_mint_trespass_overdraw_or_replay() {
     let mut chain = Chain::sharded();
-    let (own, other) = (chain.resident(0), chain.resident(1));
+    let (own, other) = (chain.funded_account(0), chain.funded_account(1));
     let minting = Delta { fees: Amount(2), ..payment(own, 0, other, 5) };
     assert_eq!(chain.microblock(0, None, minting).err(), Some(DeltaError::Unbalanced.into()));
     assert_eq!(chain.microblock(0, None, payment(other, 0, own, 5)).err(), Some(DeltaError::Trespass(other).into()));
@@ -94,7 +96,7 @@ fn a_captured_shard_cannot_mint_trespass_overdraw_or_replay() {
 #[test]
 fn a_run_may_spend_what_its_earlier_microblocks_credited() {
     let mut chain = Chain::sharded();
-    let from = chain.resident(0);
+    let from = chain.funded_account(0);
     let via = (100..).map(|byte| Address([byte; 20])).find(|address| address.shard(2) == 0).unwrap();
     let first = chain.microblock(0, None, payment(from, 0, via, 900)).unwrap();
     let second = chain.microblock(0, Some(&first), payment(via, 0, from, 800)).unwrap();
@@ -116,7 +118,7 @@ fn an_invalid_delta_ends_its_shards_run_and_no_other() {
 fn a_block_accepts_exactly_the_runs_that_are_mergeable_apart() {
     let (chain, mut rng, mut outcomes) = (Chain::sharded(), ChaCha8Rng::seed_from_u64(1), [0, 0]);
     let newcomer = |shard| (100..).map(|byte| Address([byte; 20])).find(|address| address.shard(2) == shard).unwrap();
-    let people = [0, 1].map(|shard| [chain.resident(shard), newcomer(shard)]);
+    let people = [0, 1].map(|shard| [chain.funded_account(shard), newcomer(shard)]);
     for _ in 0..120 {
         let chains = [0, 1].map(|shard| {
             let (mut run, mut nonces) = (Vec::new(), [0, 0]);
@@ -146,7 +148,7 @@ fn full_shards_share_a_full_block_evenly() {
     let chains = [0, 1].map(|shard| {
         let mut run = Vec::new();
         for at in 0..4 {
-            let mut delta = payment(chain.resident(shard), at * full, Address([99; 20]), 1);
+            let mut delta = payment(chain.funded_account(shard), at * full, Address([99; 20]), 1);
             delta.debits[0].new_nonce = (at + 1) * full;
             run.push(chain.microblock(shard, run.last(), delta).unwrap());
         }

@@ -35,7 +35,7 @@ fn seats_that_took_part_share_by_weight_and_the_remainder_carries_over() {
 #[test]
 fn fees_join_the_reward_and_a_shard_that_made_nothing_gets_nothing() {
     let mut chain = Chain::sharded();
-    let mut delta = payment(chain.resident(0), 0, chain.resident(1), 700);
+    let mut delta = payment(chain.funded_account(0), 0, chain.funded_account(1), 700);
     (delta.fees, delta.credits[0].amount) = (Amount(701), Amount::ZERO);
     let pot = chain.ledger.epoch_state().pot.0 + 701 + REWARD.0;
     chain.merge(&[chain.microblock(0, None, delta).unwrap()]).unwrap();

@@ -37,7 +37,7 @@ impl Draw {
 }
 
 /// Stands in for a key, which the draw never checks, at one of several addresses.
-fn someone(key: u8, address: u8) -> Identity {
+fn fake_identity(key: u8, address: u8) -> Identity {
     Identity { key: BlsKey([key; 96]), peer_id: PeerId([address; 32]), reward_to: Address([address; 20]) }
 }
 
@@ -51,13 +51,15 @@ fn for_many_draws(check: impl Fn(&Draw)) {
             max_shards: rng.random_range(1..8),
             ..genesis(Profile::Open).seating
         };
-        let seat = |key| DirectorySeat { identity: someone(key, 0), since: 0, permanent: rng.random_bool(0.3) };
+        let seat = |key| DirectorySeat { identity: fake_identity(key, 0), since: 0, permanent: rng.random_bool(0.3) };
         let mut before = Roster { epoch: 0, directory: (0..size).map(seat).collect(), shards: Vec::new() };
         for _ in 0..20 {
             let scores = 0..rng.random_range(0..60);
-            let win = |score| Solution { score, nonce: 0, identity: someone(rng.random_range(0..keys), rng.random()) };
+            let win =
+                |score| Solution { score, nonce: 0, identity: fake_identity(rng.random_range(0..keys), rng.random()) };
             let winners: Vec<_> = scores.map(win).collect();
-            let silent: Vec<_> = (0..60).filter(|_| rng.random_bool(0.1)).map(|key| someone(key, 0).key).collect();
+            let silent: Vec<_> =
+                (0..60).filter(|_| rng.random_bool(0.1)).map(|key| fake_identity(key, 0).key).collect();
             let after = before.draw(&seating, &winners, Hash(rng.random()), |key| silent.contains(key));
             check(&Draw { seating, before, winners, silent, after: after.clone() });
             before = after;
@@ -136,7 +138,7 @@ fn a_keys_best_solution_fixes_its_identity_in_every_seat() {
 fn the_beacon_alone_decides_which_shard_a_winner_gets() {
     let genesis = genesis(Profile::Open);
     let winners: Vec<_> =
-        (0..8).map(|key| Solution { score: key.into(), nonce: 0, identity: someone(key, 0) }).collect();
+        (0..8).map(|key| Solution { score: key.into(), nonce: 0, identity: fake_identity(key, 0) }).collect();
     let in_shard_0 = |beacon: &u32| {
         let roster = Roster::founding(&genesis).draw(&genesis.seating, &winners, Hash::of("test", beacon), |_| false);
         roster.shards[0].iter().any(|member| member.identity == winners[1].identity)

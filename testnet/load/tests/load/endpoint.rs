@@ -12,7 +12,7 @@ use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Transfe
 
 const RULES: TransferRules = TransferRules::new(1);
 /// The transfer at which a fault strikes. The senders have been funded by then.
-const UNLUCKY: usize = 30;
+const FAULT_AT: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {
@@ -66,7 +66,7 @@ fn serve(mut stream: BufReader<TcpStream>, ledger: &Mutex<Ledger>, fault: Fault)
             Value::Array(calls) => calls.iter().map(|call| ledger.reply(call, fault)).collect(),
             call => ledger.reply(call, fault),
         };
-        if fault == Fault::LostReply && (applied_before..ledger.applied).contains(&UNLUCKY) {
+        if fault == Fault::LostReply && (applied_before..ledger.applied).contains(&FAULT_AT) {
             return None;
         }
         let results = reply.as_array().into_iter().flatten().filter_map(|reply| reply["result"].as_str());
@@ -103,18 +103,18 @@ impl Ledger {
         let (id, sender) = (transfer.id(), transfer.sender());
         self.offers += 1;
         self.repeats += usize::from(self.acknowledged.contains(&id));
-        if fault == Fault::Busy && self.offers > UNLUCKY && self.offers.is_multiple_of(3) {
+        if fault == Fault::Busy && self.offers > FAULT_AT && self.offers.is_multiple_of(3) {
             self.refusals += 1;
             return Err("txpool is full");
         }
         if transfer.nonce() < self.accounts[&sender].nonce {
             return Err("nonce too low");
         }
-        if (fault, self.offers) != (Fault::LostTransfer, UNLUCKY) {
+        if (fault, self.offers) != (Fault::LostTransfer, FAULT_AT) {
             self.waiting.insert((sender, transfer.nonce()), transfer);
         }
         while let Some(next) = self.waiting.remove(&(sender, self.accounts[&sender].nonce)) {
-            let shortfall = |cause| u128::from((fault, self.applied) == (cause, UNLUCKY));
+            let shortfall = |cause| u128::from((fault, self.applied) == (cause, FAULT_AT));
             let (debit, credit) =
                 (next.cost().0 - shortfall(Fault::Undercharges), next.amount().0 - shortfall(Fault::Underpays));
             let account = self.accounts.entry(sender).or_default();

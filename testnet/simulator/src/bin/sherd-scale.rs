@@ -1,7 +1,7 @@
 //! Prints the figures of `docs/scale.md`.
 
 use clap::Parser;
-use sherd_simulator::scale::{Bill, Chamber, Curve, Design, Figures, SEATS, SHARDS, UnitCosts};
+use sherd_simulator::scale::{CommitteeBench, ConsensusCost, Curve, Design, Figures, SEATS, SHARDS, UnitCosts};
 
 /// The node's allocator, since the costs measured here stand for the node's.
 #[global_allocator]
@@ -24,17 +24,17 @@ fn main() {
     model(&costs);
 }
 
-/// Returns the bill for a normal block.
-fn committee(seats: usize, repeats: usize) -> Bill {
-    let mut chamber = Chamber::new(seats);
-    let mut report = |name: &str, decide: fn(&mut Chamber) -> Bill| {
-        let bill = (0..repeats).map(|_| decide(&mut chamber)).reduce(Bill::best).unwrap_or_default();
-        let Bill { messages, bytes, leader, member } = bill;
+/// Returns the cost of a normal block.
+fn committee(seats: usize, repeats: usize) -> ConsensusCost {
+    let mut bench = CommitteeBench::new(seats);
+    let mut report = |name: &str, decide: fn(&mut CommitteeBench) -> ConsensusCost| {
+        let cost = (0..repeats).map(|_| decide(&mut bench)).reduce(ConsensusCost::best).unwrap_or_default();
+        let ConsensusCost { messages, bytes, leader, member } = cost;
         println!("{seats:>5}  {name:<20} {messages:>9} {bytes:>11} {:>10.1} {:>10.1}", leader * 1e3, member * 1e3);
-        bill
+        cost
     };
-    let normal = report("block", Chamber::block);
-    report("view change + block", Chamber::block_after_view_change);
+    let normal = report("block", CommitteeBench::block);
+    report("view change + block", CommitteeBench::block_after_view_change);
     normal
 }
 

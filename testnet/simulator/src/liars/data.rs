@@ -8,7 +8,7 @@ use sherd_core::{Gossip, Message, Reply, Sender};
 use sherd_primitives::{Amount, PeerId};
 use sherd_shard::Batch;
 
-use super::{Liar, Stage};
+use super::{Context, Liar};
 use crate::{Packet, wallets};
 
 /// Throws away the transfers that entry nodes ask it to seal.
@@ -16,7 +16,7 @@ use crate::{Packet, wallets};
 pub struct Censor;
 
 impl Liar for Censor {
-    fn hear(&mut self, _: &mut Stage, _: PeerId, packet: &Packet) -> bool {
+    fn on_receive(&mut self, _: &mut Context, _: PeerId, packet: &Packet) -> bool {
         !matches!(packet, Packet::Direct(Message::Forward { .. }))
     }
 }
@@ -26,17 +26,17 @@ impl Liar for Censor {
 pub struct Withholder;
 
 impl Liar for Withholder {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
         match packet {
             Packet::Direct(Message::Batch(..)) => {
-                let few = to.iter().filter(|_| stage.dice.random_bool(0.3));
-                stage.lies.extend(few.map(|peer| (vec![*peer], packet.clone())));
+                let few = to.iter().filter(|_| ctx.rng.random_bool(0.3));
+                ctx.lies.extend(few.map(|peer| (vec![*peer], packet.clone())));
             }
             Packet::Direct(Message::Offer(..) | Message::Reply(Reply::Batches(_) | Reply::Microblocks(_))) => {}
             Packet::Gossip(Gossip::Microblock(microblock)) => {
                 let mut doctored = microblock.clone();
                 Arc::make_mut(&mut doctored).delta.fees.0 += Amount::coins(1).0;
-                stage.lies.push((Vec::new(), Packet::Gossip(Gossip::Microblock(doctored))));
+                ctx.lies.push((Vec::new(), Packet::Gossip(Gossip::Microblock(doctored))));
             }
             _ => return true,
         }
@@ -49,23 +49,23 @@ impl Liar for Withholder {
 pub struct TransferForger;
 
 impl Liar for TransferForger {
-    fn hear(&mut self, stage: &mut Stage, _: PeerId, packet: &Packet) -> bool {
-        if !matches!(packet, Packet::Gossip(Gossip::Block(_))) || stage.dice.random() {
+    fn on_receive(&mut self, ctx: &mut Context, _: PeerId, packet: &Packet) -> bool {
+        if !matches!(packet, Packet::Gossip(Gossip::Block(_))) || ctx.rng.random() {
             return true;
         }
-        let (ledger, wallet) = (stage.ledger, stage.dice.random_range(0..wallets::PAYEES));
+        let (ledger, wallet) = (ctx.ledger, ctx.rng.random_range(0..wallets::PAYEES));
         let (victim, shards) = (wallets::address(wallet), &ledger.committees().shards);
         let shard = &shards[usize::from(victim.shard(shards.len()))];
         let mut batch = Batch::pack(&[wallets::variant(wallet, ledger.account(&victim).nonce, 100)]).0.to_vec();
         // The key's y, the nonce point's y, and the end of the signature.
-        let at = [50, 80, batch.len() - 1][stage.dice.random_range(0..3)];
+        let at = [50, 80, batch.len() - 1][ctx.rng.random_range(0..3)];
         batch[at] ^= 1;
         let batch = Batch(Bytes::from(batch));
-        let message = match shard.index_of(&stage.signer.key()) {
+        let message = match shard.index_of(&ctx.signer.key()) {
             Some(member) => Message::Batch(Sender { committee: shard.id(), member }, batch),
             None => Message::Forward { committee: shard.id(), base: ledger.height(), batch },
         };
-        stage.send(&shard.peers().collect::<Vec<_>>(), message);
+        ctx.send(&shard.peers().collect::<Vec<_>>(), message);
         true
     }
 }

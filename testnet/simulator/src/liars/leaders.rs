@@ -7,8 +7,8 @@ use sherd_directory::{FinalBlock, FinalBody};
 use sherd_primitives::{Hash, Millis, PeerId};
 use sherd_shard::{Delta, MicroHeader};
 
-use super::{Liar, Stage};
-use crate::{Packet, Speech};
+use super::{Context, Liar};
+use crate::{Packet, PbftMessage};
 
 const DAY: Millis = 86_400_000;
 
@@ -24,11 +24,11 @@ pub enum Flaw {
 }
 
 /// An empty block in place of the one in `packet`, if that is a proposal, signed and with the same proof of its view.
-pub(super) fn counter_proposal(stage: &Stage, packet: &Packet, flaw: Flaw) -> Option<Message> {
+pub(super) fn counter_proposal(ctx: &Context, packet: &Packet, flaw: Flaw) -> Option<Message> {
     match packet {
         Packet::Direct(Message::Directory(sender, Consensus::Proposal(proposal))) => {
-            let (ledger, header) = (stage.ledger, &proposal.block.header);
-            let reveal = stage.signer.sign(&ledger.reveal_digest());
+            let (ledger, header) = (ctx.ledger, &proposal.block.header);
+            let reveal = ctx.signer.sign(&ledger.reveal_digest());
             let body = FinalBody { reveal, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() };
             let timestamp = header.timestamp + if flaw == Flaw::FromTheFuture { DAY } else { 1 };
             let made = ledger.extend(origin(*sender, proposal), timestamp, body, Vec::new()).ok()?;
@@ -36,7 +36,7 @@ pub(super) fn counter_proposal(stage: &Stage, packet: &Packet, flaw: Flaw) -> Op
             if flaw == Flaw::WrongResult {
                 block.header.state_root = Hash::ZERO;
             }
-            Some(Message::Directory(*sender, propose(stage, *sender, proposal, block)?))
+            Some(Message::Directory(*sender, propose(ctx, *sender, proposal, block)?))
         }
         Packet::Direct(Message::Shard(sender, Consensus::Proposal(proposal))) => {
             let block = MicroHeader {
@@ -46,7 +46,7 @@ pub(super) fn counter_proposal(stage: &Stage, packet: &Packet, flaw: Flaw) -> Op
                 delta: if flaw == Flaw::WrongResult { Hash::ZERO } else { Delta::default().hash() },
                 ..proposal.block
             };
-            Some(Message::Shard(*sender, propose(stage, *sender, proposal, block)?))
+            Some(Message::Shard(*sender, propose(ctx, *sender, proposal, block)?))
         }
         _ => None,
     }
@@ -56,10 +56,10 @@ fn origin<B>(sender: Sender, proposal: &Proposal<B>) -> Origin {
     Origin { proposer: sender.member, view: proposal.view, attendance: None }
 }
 
-fn propose<B: Block>(stage: &Stage, sender: Sender, real: &Proposal<B>, block: B) -> Option<Consensus<B>> {
+fn propose<B: Block>(ctx: &Context, sender: Sender, real: &Proposal<B>, block: B) -> Option<Consensus<B>> {
     let Proposal { height, view, .. } = *real;
     let ballot = Ballot { height, view, phase: Phase::Prepare, block: block.hash() };
-    let signature = ballot.sign(stage.ledger.committees().get(sender.committee)?, &stage.signer).signature;
+    let signature = ballot.sign(ctx.ledger.committees().get(sender.committee)?, &ctx.signer).signature;
     Some(Consensus::Proposal(Box::new(Proposal { height, view, block, signature, opening: real.opening.clone() })))
 }
 
@@ -68,8 +68,8 @@ fn propose<B: Block>(stage: &Stage, sender: Sender, real: &Proposal<B>, block: B
 pub struct SilentLeader;
 
 impl Liar for SilentLeader {
-    fn say(&mut self, _: &mut Stage, _: &[PeerId], packet: &Packet) -> bool {
-        !matches!(packet.speech(), Some(Speech::Proposal(_)))
+    fn on_send(&mut self, _: &mut Context, _: &[PeerId], packet: &Packet) -> bool {
+        !matches!(packet.pbft(), Some(PbftMessage::Proposal(_)))
     }
 }
 
@@ -78,8 +78,8 @@ impl Liar for SilentLeader {
 pub struct BadLeader(pub Flaw);
 
 impl Liar for BadLeader {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
-        counter_proposal(stage, packet, self.0).map(|flawed| stage.send(to, flawed)).is_none()
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        counter_proposal(ctx, packet, self.0).map(|flawed| ctx.send(to, flawed)).is_none()
     }
 }
 
@@ -88,15 +88,15 @@ impl Liar for BadLeader {
 pub struct Equivocator;
 
 impl Liar for Equivocator {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
-        let Some(rival) = counter_proposal(stage, packet, Flaw::None) else { return true };
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        let Some(rival) = counter_proposal(ctx, packet, Flaw::None) else { return true };
         for &peer in to {
-            let choice = stage.dice.random_range(0..3);
+            let choice = ctx.rng.random_range(0..3);
             if choice != 0 {
-                stage.lies.push((vec![peer], packet.clone()));
+                ctx.lies.push((vec![peer], packet.clone()));
             }
             if choice != 1 {
-                stage.send(&[peer], rival.clone());
+                ctx.send(&[peer], rival.clone());
             }
         }
         false
@@ -108,9 +108,9 @@ impl Liar for Equivocator {
 pub struct LockBreaker;
 
 impl Liar for LockBreaker {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
-        !matches!(packet.speech(), Some(Speech::Proposal(ballot)) if ballot.view > 0)
-            || BadLeader(Flaw::None).say(stage, to, packet)
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        !matches!(packet.pbft(), Some(PbftMessage::Proposal(ballot)) if ballot.view > 0)
+            || BadLeader(Flaw::None).on_send(ctx, to, packet)
     }
 }
 
@@ -119,10 +119,10 @@ impl Liar for LockBreaker {
 pub struct Hoarder;
 
 impl Liar for Hoarder {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
-        if matches!(packet.speech(), Some(Speech::Certificate(ballot)) if ballot.phase == Phase::Commit) {
-            if let Some(confidant) = to.get(stage.dice.random_range(0..2 * to.len())) {
-                stage.lies.push((vec![*confidant], packet.clone()));
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        if matches!(packet.pbft(), Some(PbftMessage::Certificate(ballot)) if ballot.phase == Phase::Commit) {
+            if let Some(witness) = to.get(ctx.rng.random_range(0..2 * to.len())) {
+                ctx.lies.push((vec![*witness], packet.clone()));
             }
             return false;
         }

@@ -10,26 +10,26 @@ use sherd_core::Message;
 use sherd_directory::Ledger;
 use sherd_primitives::{PeerId, Signer};
 
-pub use self::captured::{Crime, commit_crime};
+pub use self::captured::{Attack, attack_shard};
 pub use self::data::{Censor, TransferForger, Withholder};
 pub use self::leaders::{BadLeader, Equivocator, Flaw, Hoarder, LockBreaker, SilentLeader};
 pub use self::sync::SyncLiar;
 pub use self::voters::{DoubleVoter, Mute, ProofForger};
-use crate::{Dice, Packet};
+use crate::{Packet, Rng};
 
 /// What a liar has to work with.
-pub struct Stage<'a> {
+pub struct Context<'a> {
     /// Its node's chain.
     pub ledger: &'a Ledger,
     /// Its node's key.
     pub signer: Signer,
-    /// The run's source of chance.
-    pub dice: &'a mut Dice,
+    /// The run's random generator.
+    pub rng: &'a mut Rng,
     /// What it sends of its own, and to whom.
     pub lies: Vec<(Vec<PeerId>, Packet)>,
 }
 
-impl Stage<'_> {
+impl Context<'_> {
     /// Sends a message of its own.
     pub fn send(&mut self, to: &[PeerId], message: Message) {
         self.lies.push((to.to_vec(), Packet::Direct(message)));
@@ -39,12 +39,12 @@ impl Stage<'_> {
 /// One way to misbehave.
 pub trait Liar: std::fmt::Debug {
     /// Sees what its node wants to send, and returns whether that goes out. Gossip names no peers.
-    fn say(&mut self, _stage: &mut Stage, _to: &[PeerId], _packet: &Packet) -> bool {
+    fn on_send(&mut self, _ctx: &mut Context, _to: &[PeerId], _packet: &Packet) -> bool {
         true
     }
 
     /// Sees what arrives, and returns whether its node gets it.
-    fn hear(&mut self, _stage: &mut Stage, _from: PeerId, _packet: &Packet) -> bool {
+    fn on_receive(&mut self, _ctx: &mut Context, _from: PeerId, _packet: &Packet) -> bool {
         true
     }
 }

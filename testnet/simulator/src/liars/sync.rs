@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sherd_core::{Message, Reply};
 use sherd_primitives::{Hash, PeerId};
 
-use super::{Liar, Stage};
+use super::{Context, Liar};
 use crate::Packet;
 
 /// How a peer answers fetches.
@@ -20,22 +20,22 @@ pub enum SyncLiar {
 }
 
 impl Liar for SyncLiar {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
         let Packet::Direct(Message::Reply(reply)) = packet else { return true };
         match self {
             Self::Boaster => {
                 let boast = Reply::Blocks { first: u64::MAX - 1, tip: u64::MAX, blocks: Vec::new() };
-                stage.send(to, Message::Reply(boast));
+                ctx.send(to, Message::Reply(boast));
             }
             Self::Deaf => {}
-            Self::Forger => stage.send(to, Message::Reply(doctor(reply.clone()))),
+            Self::Forger => ctx.send(to, Message::Reply(doctor(reply.clone()))),
         }
         false
     }
 
-    fn hear(&mut self, stage: &mut Stage, from: PeerId, packet: &Packet) -> bool {
+    fn on_receive(&mut self, ctx: &mut Context, from: PeerId, packet: &Packet) -> bool {
         if *self == Self::Boaster && matches!(packet, Packet::Direct(Message::Request(_)) | Packet::Gossip(_)) {
-            stage.send(&[from], Message::Ahead(stage.ledger.committees().directory.id(), u64::MAX));
+            ctx.send(&[from], Message::Ahead(ctx.ledger.committees().directory.id(), u64::MAX));
         }
         true
     }

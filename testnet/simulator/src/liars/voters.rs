@@ -6,7 +6,7 @@ use sherd_core::Message;
 use sherd_primitives::{Committee, Hash, PeerId};
 
 use super::leaders::{Flaw, counter_proposal};
-use super::{Liar, Stage};
+use super::{Context, Liar};
 use crate::Packet;
 
 /// Says nothing at all, like a dead member whose connections stay open.
@@ -14,7 +14,7 @@ use crate::Packet;
 pub struct Mute;
 
 impl Liar for Mute {
-    fn say(&mut self, _: &mut Stage, _: &[PeerId], _: &Packet) -> bool {
+    fn on_send(&mut self, _: &mut Context, _: &[PeerId], _: &Packet) -> bool {
         false
     }
 }
@@ -24,14 +24,14 @@ impl Liar for Mute {
 pub struct DoubleVoter;
 
 impl Liar for DoubleVoter {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
         let Packet::Direct(mut message) = packet.clone() else { return true };
         if let Message::Directory(sender, Consensus::Vote(vote)) | Message::Shard(sender, Consensus::Vote(vote)) =
             &mut message
-            && let Some(committee) = stage.ledger.committees().get(sender.committee)
+            && let Some(committee) = ctx.ledger.committees().get(sender.committee)
         {
-            *vote = Ballot { block: Hash::ZERO, ..vote.ballot }.sign(committee, &stage.signer);
-            stage.send(to, message);
+            *vote = Ballot { block: Hash::ZERO, ..vote.ballot }.sign(committee, &ctx.signer);
+            ctx.send(to, message);
         }
         true
     }
@@ -42,53 +42,51 @@ impl Liar for DoubleVoter {
 pub struct ProofForger;
 
 impl Liar for ProofForger {
-    fn say(&mut self, stage: &mut Stage, to: &[PeerId], packet: &Packet) -> bool {
-        let committee = packet.committee().and_then(|id| stage.ledger.committees().get(id));
-        let (Packet::Direct(real), Some(committee), true) = (packet, committee, stage.dice.random_bool(0.4)) else {
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        let committee = packet.committee().and_then(|id| ctx.ledger.committees().get(id));
+        let (Packet::Direct(real), Some(committee), true) = (packet, committee, ctx.rng.random_bool(0.4)) else {
             return true;
         };
-        let forged = match counter_proposal(stage, packet, Flaw::None).unwrap_or_else(|| real.clone()) {
-            Message::Directory(sender, message) => Message::Directory(sender, forge(stage, committee, message)),
-            Message::Shard(sender, message) => Message::Shard(sender, forge(stage, committee, message)),
+        let forged = match counter_proposal(ctx, packet, Flaw::None).unwrap_or_else(|| real.clone()) {
+            Message::Directory(sender, message) => Message::Directory(sender, forge(ctx, committee, message)),
+            Message::Shard(sender, message) => Message::Shard(sender, forge(ctx, committee, message)),
             _ => return true,
         };
         let everyone: Vec<_> = committee.peers().collect();
-        let to_all = stage.dice.random();
-        stage.send(if to_all { &everyone } else { to }, forged);
+        let to_all = ctx.rng.random();
+        ctx.send(if to_all { &everyone } else { to }, forged);
         false
     }
 }
 
-fn forge<B: Block>(stage: &mut Stage, committee: &Committee, mut message: Consensus<B>) -> Consensus<B> {
+fn forge<B: Block>(ctx: &mut Context, committee: &Committee, mut message: Consensus<B>) -> Consensus<B> {
     let height = message.height();
-    let report_for = |view| stage.signer.sign(&Report::<B>::digest(committee, height, view, None));
-    let one_man_proof = |view| {
+    let report_for = |view| ctx.signer.sign(&Report::<B>::digest(committee, height, view, None));
+    let lone_signer_proof = |view| {
         let claims = vec![(None, committee.bitmap(committee.indices()))];
         ViewProof { view, claims, signature: report_for(view), highest: None }
     };
     match &mut message {
         Consensus::Proposal(proposal) => match &mut proposal.opening {
-            Some(proof) if proof.highest.is_some() && stage.dice.random() => proof.highest = None,
-            Some(proof) => *proof = one_man_proof(proof.view),
+            Some(proof) if proof.highest.is_some() && ctx.rng.random() => proof.highest = None,
+            Some(proof) => *proof = lone_signer_proof(proof.view),
             None => {
                 proposal.view += committee.members().len() as u32;
-                proposal.opening = Some(one_man_proof(proposal.view));
+                proposal.opening = Some(lone_signer_proof(proposal.view));
             }
         },
-        Consensus::Vote(Vote { signature, .. }) | Consensus::LateVote(Vote { signature, .. })
-            if stage.dice.random() =>
-        {
+        Consensus::Vote(Vote { signature, .. }) | Consensus::LateVote(Vote { signature, .. }) if ctx.rng.random() => {
             *signature = report_for(0);
         }
         Consensus::Vote(Vote { ballot, .. }) | Consensus::LateVote(Vote { ballot, .. }) => {
-            let view = [ballot.view + 1, u32::MAX][stage.dice.random_range(0..2)];
-            let opening = stage.dice.random::<bool>().then(|| one_man_proof(view));
+            let view = [ballot.view + 1, u32::MAX][ctx.rng.random_range(0..2)];
+            let opening = ctx.rng.random::<bool>().then(|| lone_signer_proof(view));
             let report = Report { height, view, prepared: None, block: None, signature: report_for(view), opening };
             return Consensus::Report(Box::new(report));
         }
         Consensus::Certificate { block, .. } => *block = Hash::ZERO,
         Consensus::Report(report) => match &mut report.prepared {
-            Some(prepared) if stage.dice.random() => prepared.certificate.view = report.view - 1,
+            Some(prepared) if ctx.rng.random() => prepared.certificate.view = report.view - 1,
             Some(_) => (report.prepared, report.block, report.signature) = (None, None, report_for(report.view)),
             None => report.signature = report_for(0),
         },

@@ -1,7 +1,7 @@
-//! The checks that every run must pass. The referee sees what nodes save and what honest ones say, and nothing else.
+//! The checks that every run must pass. The referee sees what nodes save and what honest ones send, and nothing else.
 
-mod books;
-mod budget;
+mod fault_budget;
+mod reference;
 mod votes;
 
 use std::collections::BTreeMap;
@@ -15,8 +15,8 @@ use sherd_primitives::{
 };
 use sherd_shard::{Batch, MicroHeader, Rejection, VerifiedMicroblock};
 
-use self::books::Books;
-use self::budget::Budget;
+use self::fault_budget::FaultBudget;
+use self::reference::ReferenceLedger;
 use self::votes::Votes;
 use crate::{HostId, Packet};
 
@@ -53,15 +53,15 @@ pub enum Check {
     Panic,
 }
 
-type Verdict = Result<(), (Check, String)>;
+type CheckResult = Result<(), (Check, String)>;
 
 /// A transfer that a host accepted.
-pub(crate) struct Promise {
+pub(crate) struct Acceptance {
     pub(crate) transfer: Transfer,
     pub(crate) entry: HostId,
 }
 
-/// The one true chain, and all that is held against the nodes.
+/// The canonical chain, and the checks of every node against it.
 pub struct Referee {
     ledger: Ledger,
     blocks: Vec<FinalBlock>,
@@ -70,10 +70,10 @@ pub struct Referee {
     certified: FastMap<(CommitteeId, Height), Hash>,
     captured: FastSet<CommitteeId>,
     batches: FastMap<Hash, Batch>,
-    books: Books,
+    reference: ReferenceLedger,
     votes: Votes,
-    budget: Budget,
-    promises: BTreeMap<Address, BTreeMap<u64, Vec<Promise>>>,
+    budget: FaultBudget,
+    accepted: BTreeMap<Address, BTreeMap<u64, Vec<Acceptance>>>,
     refusals: Vec<(Hash, Rejection)>,
     failures: BTreeMap<Check, String>,
 }
@@ -82,7 +82,7 @@ impl Referee {
     pub(crate) fn new(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Self {
         let founding = Ledger::found(genesis, crypto);
         let mut referee = Self {
-            books: Books::new(founding.ledger.genesis()),
+            reference: ReferenceLedger::new(founding.ledger.genesis()),
             ledger: founding.ledger,
             blocks: vec![founding.block],
             payouts: Vec::new(),
@@ -91,8 +91,8 @@ impl Referee {
             captured: FastSet::default(),
             batches: FastMap::default(),
             votes: Votes::default(),
-            budget: Budget::default(),
-            promises: BTreeMap::new(),
+            budget: FaultBudget::default(),
+            accepted: BTreeMap::new(),
             refusals: Vec::new(),
             failures: BTreeMap::new(),
         };
@@ -117,7 +117,7 @@ impl Referee {
 
     /// Where a transfer became final.
     pub fn location(&self, id: &Hash) -> Option<Location> {
-        self.books.location(id)
+        self.reference.location(id)
     }
 
     /// Every transfer that a node refused, and why.
@@ -137,8 +137,8 @@ impl Referee {
         });
     }
 
-    fn note(&mut self, verdict: Verdict) {
-        verdict.unwrap_or_else(|(check, what)| self.fail(check, what));
+    fn note(&mut self, result: CheckResult) {
+        result.unwrap_or_else(|(check, what)| self.fail(check, what));
     }
 
     /// Whether [`Referee::on_saved`] needs this write.
@@ -197,8 +197,8 @@ impl Referee {
             Ok(transition) => transition,
             Err(error) => return self.fail(Check::Books, format!("block {}: {error}", block.header.height)),
         };
-        let verdict = self.books.apply(&transition, &self.batches);
-        self.note(verdict);
+        let result = self.reference.apply(&transition, &self.batches);
+        self.note(result);
         self.payouts.extend(transition.payouts.iter().map(|payout| (block.header.epoch, *payout)));
         self.blocks.push(transition.block);
         self.ledger = transition.ledger;
@@ -210,25 +210,25 @@ impl Referee {
 
     fn seat_committees(&mut self) {
         self.committees.extend(self.ledger.committees().all().map(|committee| (committee.id(), committee.clone())));
-        self.budget.allot(&self.ledger);
+        self.budget.admit_all(&self.ledger);
         self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
     }
 
     /// Compares every account, and counts every coin.
     pub(crate) fn audit(&mut self) {
-        self.note(self.books.compare_all(&self.ledger));
-        self.note(books::count_coins(&self.ledger));
+        self.note(self.reference.compare_all(&self.ledger));
+        self.note(reference::count_coins(&self.ledger));
     }
 
-    pub(crate) fn on_said(&mut self, host: HostId, identity: &Identity, packet: &Packet) {
+    pub(crate) fn on_sent(&mut self, host: HostId, identity: &Identity, packet: &Packet) {
         let committee = packet.committee().filter(|id| !self.captured.contains(id));
-        let Some((committee, speech)) = committee.and_then(|id| self.committees.get(&id)).zip(packet.speech()) else {
+        let Some((committee, pbft)) = committee.and_then(|id| self.committees.get(&id)).zip(packet.pbft()) else {
             return;
         };
-        // After a fork, a node may sit in a committee that the true chain does not give it.
+        // After a fork, a node may sit in a committee that the canonical chain does not give it.
         let Some(member) = committee.index_of(&identity.key) else { return };
-        if let Err((check, what)) = self.votes.hear(committee, member, speech)
-            && !self.budget.is_enlisted(identity)
+        if let Err((check, what)) = self.votes.record(committee, member, pbft)
+            && !self.budget.is_liar(identity)
         {
             self.fail(check, format!("host {host} in {:?} {what}", committee.id()));
         }
@@ -237,45 +237,45 @@ impl Referee {
     pub(crate) fn on_answer(&mut self, entry: HostId, transfer: Transfer, answer: Result<(), Rejection>) {
         match answer {
             Ok(()) => {
-                let by_nonce = self.promises.entry(transfer.sender()).or_default();
-                by_nonce.entry(transfer.nonce()).or_default().push(Promise { transfer, entry });
+                let by_nonce = self.accepted.entry(transfer.sender()).or_default();
+                by_nonce.entry(transfer.nonce()).or_default().push(Acceptance { transfer, entry });
             }
             Err(rejection) => self.refusals.push((transfer.id(), rejection)),
         }
     }
 
     /// A sender's first nonce that is neither spent nor accepted by any node.
-    pub(crate) fn run_end(&self, sender: &Address) -> u64 {
-        let is_free = |nonce: &u64| self.promises.get(sender).is_none_or(|by_nonce| !by_nonce.contains_key(nonce));
-        (self.books.account(sender).nonce..).find(is_free).expect("nonces do not run out")
+    pub(crate) fn next_free_nonce(&self, sender: &Address) -> u64 {
+        let is_free = |nonce: &u64| self.accepted.get(sender).is_none_or(|by_nonce| !by_nonce.contains_key(nonce));
+        (self.reference.account(sender).nonce..).find(is_free).expect("nonces do not run out")
     }
 
     /// An accepted transfer that has its sender's next nonce and is funded, and so should not be waiting.
     ///
     /// An entry node rightly drops one whose turn came before the funds did, so that one counts only while it `is_held`.
-    pub(crate) fn overdue(&self, is_held: impl Fn(&Promise) -> bool) -> Option<&Promise> {
-        self.promises.iter().find_map(|(sender, by_nonce)| {
-            let account = self.books.account(sender);
+    pub(crate) fn overdue(&self, is_held: impl Fn(&Acceptance) -> bool) -> Option<&Acceptance> {
+        self.accepted.iter().find_map(|(sender, by_nonce)| {
+            let account = self.reference.account(sender);
             let mut funded = by_nonce.get(&account.nonce)?.iter().filter(|it| it.transfer.cost() <= account.balance);
-            funded.find(|promise| self.books.was_always_funded(&promise.transfer) || is_held(promise))
+            funded.find(|acceptance| self.reference.was_always_funded(&acceptance.transfer) || is_held(acceptance))
         })
     }
 
     /// Whether an entry node had reason to drop a transfer that then became final through another.
     pub(crate) fn was_once_unfunded(&self, id: &Hash) -> bool {
-        self.books.once_unfunded.contains(id)
+        self.reference.once_unfunded.contains(id)
     }
 
     /// The accepted transfers whose nonces are spent, by them or by rivals.
-    pub(crate) fn spent_promises(&self) -> impl Iterator<Item = &Promise> {
-        self.promises
+    pub(crate) fn spent_acceptances(&self) -> impl Iterator<Item = &Acceptance> {
+        self.accepted
             .iter()
-            .flat_map(|(sender, by_nonce)| by_nonce.range(..self.books.account(sender).nonce))
-            .flat_map(|(_, promises)| promises)
+            .flat_map(|(sender, by_nonce)| by_nonce.range(..self.reference.account(sender).nonce))
+            .flat_map(|(_, accepted)| accepted)
     }
 
-    pub(crate) fn enlist(&mut self, liar: Identity) {
-        self.budget.enlist(liar, &self.ledger);
+    pub(crate) fn add_liar(&mut self, liar: Identity) {
+        self.budget.add_liar(liar, &self.ledger);
         self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
     }
 
@@ -283,7 +283,7 @@ impl Referee {
         self.budget.distrust(identity);
     }
 
-    pub(crate) fn write_off(&mut self, shard: CommitteeId) {
+    pub(crate) fn mark_captured(&mut self, shard: CommitteeId) {
         self.captured.insert(shard);
     }
 

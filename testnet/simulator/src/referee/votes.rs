@@ -1,16 +1,16 @@
-//! C4, C6: what each key has said binds it, across crashes too.
+//! C4, C6: what each key has signed binds it, across crashes too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use sherd_consensus::{Ballot, Height, Phase, View};
 use sherd_primitives::{Committee, CommitteeId, FastMap, Hash, MemberIndex};
 
-use super::{Check, Verdict, is_quorum};
-use crate::Speech;
+use super::{Check, CheckResult, is_quorum};
+use crate::PbftMessage;
 
-/// All that was said at one height of one committee.
+/// The votes and reports at one height of one committee.
 #[derive(Default)]
-struct Minutes {
+struct HeightVotes {
     votes: BTreeMap<(MemberIndex, View, Phase), Hash>,
     reported: BTreeMap<MemberIndex, View>,
     committers: BTreeMap<(View, Hash), BTreeSet<MemberIndex>>,
@@ -19,30 +19,32 @@ struct Minutes {
 }
 
 #[derive(Default)]
-pub(super) struct Votes(FastMap<(CommitteeId, Height), Minutes>);
+pub(super) struct Votes(FastMap<(CommitteeId, Height), HeightVotes>);
 
 impl Votes {
-    pub(super) fn hear(&mut self, committee: &Committee, member: MemberIndex, speech: Speech) -> Verdict {
-        let minutes = self.0.entry((committee.id(), speech.height())).or_default();
-        match speech {
-            Speech::Proposal(ballot) | Speech::Vote(ballot) => minutes.vote(committee, member, ballot),
+    pub(super) fn record(&mut self, committee: &Committee, member: MemberIndex, pbft: PbftMessage) -> CheckResult {
+        let votes = self.0.entry((committee.id(), pbft.height())).or_default();
+        match pbft {
+            PbftMessage::Proposal(ballot) | PbftMessage::Vote(ballot) => votes.vote(committee, member, ballot),
             // A leader's commit vote never travels alone. It has cast it by the time it sends either certificate.
-            Speech::Certificate(ballot) => minutes.vote(committee, member, Ballot { phase: Phase::Commit, ..ballot }),
-            Speech::LateVote(ballot) => minutes.sign(member, ballot),
-            Speech::Report { height, view, lock } => minutes.report(member, height, view, lock),
+            PbftMessage::Certificate(ballot) => {
+                votes.vote(committee, member, Ballot { phase: Phase::Commit, ..ballot })
+            }
+            PbftMessage::LateVote(ballot) => votes.sign(member, ballot),
+            PbftMessage::Report { height, view, lock } => votes.report(member, height, view, lock),
         }
     }
 }
 
-impl Minutes {
-    fn sign(&mut self, member: MemberIndex, ballot: Ballot) -> Verdict {
+impl HeightVotes {
+    fn sign(&mut self, member: MemberIndex, ballot: Ballot) -> CheckResult {
         if *self.votes.entry((member, ballot.view, ballot.phase)).or_insert(ballot.block) == ballot.block {
             return Ok(());
         }
         Err((Check::DoubleVote, format!("signed {ballot:?} after another block")))
     }
 
-    fn vote(&mut self, committee: &Committee, member: MemberIndex, ballot: Ballot) -> Verdict {
+    fn vote(&mut self, committee: &Committee, member: MemberIndex, ballot: Ballot) -> CheckResult {
         let Ballot { view, block, .. } = ballot;
         if ballot.phase == Phase::Commit {
             let committers = self.committers.entry((view, block)).or_default();
@@ -61,7 +63,7 @@ impl Minutes {
         }
     }
 
-    fn report(&mut self, member: MemberIndex, height: Height, view: View, lock: Option<View>) -> Verdict {
+    fn report(&mut self, member: MemberIndex, height: Height, view: View, lock: Option<View>) -> CheckResult {
         let reported = self.reported.entry(member).or_default();
         *reported = view.max(*reported);
         let own_commits = self.committers.iter().filter(|(_, committers)| committers.contains(&member));

@@ -12,7 +12,7 @@ use sherd_shard::{
 };
 
 use super::fixture::{self, BATCH, Microblocks};
-use super::{Bill, SEATS, SHARDS, Seconds, timed, timed_by};
+use super::{ConsensusCost, SEATS, SHARDS, Seconds, timed, timed_by};
 use crate::wallets::RULES;
 
 const REPEATS: usize = 3;
@@ -36,7 +36,7 @@ impl Curve {
 #[derive(Debug, Clone)]
 pub struct UnitCosts {
     /// One block's consensus.
-    pub consensus: Bill,
+    pub consensus: ConsensusCost,
     /// Checking this many signatures together.
     pub check: Curve,
     /// An entry node's entry pool, from acceptance to final.
@@ -78,8 +78,8 @@ impl UnitCosts {
     /// The accounts in the state that is measured.
     pub const ACCOUNTS: usize = 4_000_000;
 
-    /// Takes some seconds and a gigabyte. `consensus` is a [`Chamber`](super::Chamber)'s bill at full size.
-    pub fn measure(consensus: Bill) -> Self {
+    /// Takes some seconds and a gigabyte. `consensus` is a [`CommitteeBench`](super::CommitteeBench)'s cost at full size.
+    pub fn measure(consensus: ConsensusCost) -> Self {
         let (transfers, mut microblocks) = (fixture::transfers(SAMPLE), Microblocks::among(Self::ACCOUNTS));
         let mut ledger = fixture::ledger(Self::ACCOUNTS, &transfers);
         let batches: Vec<_> = transfers.chunks(BATCH).map(Batch::pack).collect();

@@ -6,7 +6,7 @@ use super::model::{Model, WORKERS};
 use super::{Seconds, UnitCosts};
 
 /// A rate is sustained while the mean time to final stays under this.
-const PATIENCE: Seconds = 10.0;
+const MAX_TIME_TO_FINAL: Seconds = 10.0;
 
 /// The product as built, or with changes.
 #[derive(Debug, Clone, Copy)]
@@ -43,7 +43,7 @@ impl Design {
         while too_much - sustained > 1_000.0 {
             let offered = f64::midpoint(sustained, too_much);
             let figures = self.run(costs, offered);
-            let keeps_up = figures.rate > 0.99 * offered && figures.time_to_final < PATIENCE;
+            let keeps_up = figures.rate > 0.99 * offered && figures.time_to_final < MAX_TIME_TO_FINAL;
             *(if keeps_up { &mut sustained } else { &mut too_much }) = offered;
         }
         sustained
@@ -55,14 +55,14 @@ mod tests {
     use sherd_directory::FinalBody;
 
     use super::super::model::DELAY;
-    use super::super::{Bill, Curve};
+    use super::super::{ConsensusCost, Curve};
     use super::*;
 
     /// A network in which nothing costs anything but [`Ledger::extend`](sherd_directory::Ledger::extend).
     fn only_extend(per_transfer: Seconds) -> UnitCosts {
         let line = |slope| Curve(vec![(0, 0.0), (1, slope)]);
         UnitCosts {
-            consensus: Bill::default(),
+            consensus: ConsensusCost::default(),
             check: line(0.0),
             entry_pool: 0.0,
             pool: 0.0,

@@ -13,7 +13,7 @@ use sherd_primitives::{
 use sherd_shard::{Credit, Debit, Delta, MicroHeader, Microblock, Selection};
 
 use super::{SEATS, SHARDS};
-use crate::Blueprint;
+use crate::NetworkConfig;
 use crate::wallets::RULES;
 
 /// About what each owner seals at a time, at the rate aimed for.
@@ -63,7 +63,7 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
     let state = StateTree::from_accounts(holders.map(|address| (address, account)).collect());
 
     let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
-    let mut genesis = Blueprint::local(1, 0, 4).genesis(&crypto);
+    let mut genesis = NetworkConfig::local(1, 0, 4).genesis(&crypto);
     genesis.accounts = vec![Allocation { address: address(0), balance: Amount::coins(COINS * state.len() as u64) }];
     let founded = Ledger::found(Arc::new(genesis), crypto.clone()).ledger;
 

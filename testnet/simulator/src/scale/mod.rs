@@ -1,9 +1,9 @@
 //! Networks too large to run: one real committee of any size, and a model of many. See `docs/scale.md`.
 //!
-//! A [`Chamber`] runs the product's replicas with real signatures. [`UnitCosts`] times the rest of the product's code,
+//! A [`CommitteeBench`] runs the product's replicas with real signatures. [`UnitCosts`] times the rest of the product's code,
 //! and a [`Design`] plays those costs through a model of the whole network.
 
-mod chamber;
+mod committee;
 mod costs;
 mod design;
 mod fixture;
@@ -12,7 +12,7 @@ mod timeline;
 
 use rustix::time::{ClockId, clock_gettime};
 
-pub use chamber::{Bill, Chamber};
+pub use committee::{CommitteeBench, ConsensusCost};
 pub use costs::{Curve, UnitCosts};
 pub use design::{Design, Figures};
 

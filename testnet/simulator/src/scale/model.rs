@@ -1,7 +1,7 @@
 //! The protocol as a pipeline, with no faults and no change of epoch.
 //!
 //! One typical node stands for all the members of a committee, and one for the entry nodes, which are also lookup
-//! nodes. Transfers are counted in lots and not followed singly. Limits and pacing are the product's own.
+//! nodes. Transfers are counted in bundles and not followed singly. Limits and pacing are the product's own.
 
 use std::collections::VecDeque;
 
@@ -19,7 +19,7 @@ use self::Resource::{Link, Thread, Unindexed, Workers};
 use super::timeline::Stage::{Alone, Wait, Work};
 use super::timeline::Timeline;
 use super::{Design, Figures, SEATS, SHARDS, Seconds, UnitCosts};
-use crate::Dice;
+use crate::Rng;
 
 // These are assumed. All other costs are measured.
 /// The mean one-way delay. Each is drawn from within a fifth of it.
@@ -66,14 +66,14 @@ type Stage = super::timeline::Stage<Resource>;
 
 /// Transfers that travel together.
 #[derive(Clone, Copy, Default)]
-struct Lot {
+struct Bundle {
     transfers: f64,
     batches: f64,
     /// The sum of the times at which they were accepted.
     accepted: Seconds,
 }
 
-impl Lot {
+impl Bundle {
     fn add(&mut self, other: Self) {
         self.transfers += other.transfers;
         self.batches += other.batches;
@@ -87,24 +87,24 @@ impl Lot {
 
 enum Event {
     Dispatch,
-    Forwarded(usize, Lot),
-    Pooled(usize, Lot),
+    Forwarded(usize, Bundle),
+    Pooled(usize, Bundle),
     /// A shard's leader has the commit certificate of the microblock at this height.
-    Certified(usize, usize, Lot),
+    Certified(usize, usize, Bundle),
     /// A microblock has crossed the network.
-    Spread(usize, usize, Lot),
+    Spread(usize, usize, Bundle),
     /// The directory has checked it.
-    Mergeable(usize, usize, Lot),
+    Mergeable(usize, usize, Bundle),
     /// The directory's leader has the commit certificate for these runs of microblocks.
-    Finalised(Vec<Vec<Lot>>),
-    BlockSpread(Vec<Vec<Lot>>),
+    Finalised(Vec<Vec<Bundle>>),
+    BlockSpread(Vec<Vec<Bundle>>),
     /// A committee starts on its next height, after a block of this many transfers.
     Entered(Node, f64),
     /// A shard's members have applied this many of its microblocks.
     Merged(usize, usize),
     /// The entry nodes have applied one shard's part of a final block.
-    Applied(Lot),
-    Indexed(Lot),
+    Applied(Bundle),
+    Indexed(Bundle),
 }
 
 /// A committee's place in its rounds.
@@ -136,13 +136,13 @@ impl Rounds {
 #[derive(Default)]
 struct Shard {
     rounds: Rounds,
-    forwarded: Lot,
+    forwarded: Bundle,
     sealed_at: Seconds,
-    pool: VecDeque<Lot>,
+    pool: VecDeque<Bundle>,
     /// How many microblocks its members have seen merged.
     merged: usize,
     /// Its microblocks from the directory's next on, with gaps for those still on their way.
-    mergeable: VecDeque<Option<Lot>>,
+    mergeable: VecDeque<Option<Bundle>>,
     chosen: usize,
 }
 
@@ -151,7 +151,7 @@ pub(super) struct Model<'a> {
     costs: &'a UnitCosts,
     offered: f64,
     timeline: Timeline<Resource, Event>,
-    dice: Dice,
+    rng: Rng,
     shards: [Shard; SHARDS],
     directory: Rounds,
     /// Accepted and not yet shown as final.
@@ -174,7 +174,7 @@ impl<'a> Model<'a> {
             costs,
             offered,
             timeline: Timeline::new(resources.chain([(Unindexed, MAX_INDEX_TASKS)])),
-            dice: Dice::seed_from_u64(0),
+            rng: Rng::seed_from_u64(0),
             shards: Default::default(),
             directory: Rounds::default(),
             held: 0.0,
@@ -217,24 +217,24 @@ impl<'a> Model<'a> {
         let now = self.timeline.now;
         match event {
             Event::Dispatch => self.dispatch(),
-            Event::Forwarded(shard, lot) => self.shards[shard].forwarded.add(lot),
-            Event::Pooled(shard, lot) => self.shards[shard].pool.push_back(lot),
-            Event::Certified(shard, height, lot) => {
-                self.announce(Member(shard), lot.transfers, 0.0);
-                let stages = self.gossip(Member(shard), self.microblock_bytes(lot), self.receiving(lot));
-                self.timeline.start(stages, Event::Spread(shard, height, lot));
+            Event::Forwarded(shard, bundle) => self.shards[shard].forwarded.add(bundle),
+            Event::Pooled(shard, bundle) => self.shards[shard].pool.push_back(bundle),
+            Event::Certified(shard, height, bundle) => {
+                self.announce(Member(shard), bundle.transfers, 0.0);
+                let stages = self.gossip(Member(shard), self.microblock_bytes(bundle), self.receiving(bundle));
+                self.timeline.start(stages, Event::Spread(shard, height, bundle));
             }
-            Event::Spread(shard, height, lot) => {
+            Event::Spread(shard, height, bundle) => {
                 for node in nodes() {
-                    self.timeline.start([Work(Link(node), sending(self.microblock_bytes(lot), MESH - 1.0))], None);
-                    let then = (node == Directory).then_some(Event::Mergeable(shard, height, lot));
-                    self.timeline.start([Work(Thread(node), self.receiving(lot))], then);
+                    self.timeline.start([Work(Link(node), sending(self.microblock_bytes(bundle), MESH - 1.0))], None);
+                    let then = (node == Directory).then_some(Event::Mergeable(shard, height, bundle));
+                    self.timeline.start([Work(Thread(node), self.receiving(bundle))], then);
                 }
             }
-            Event::Mergeable(shard, height, lot) => {
+            Event::Mergeable(shard, height, bundle) => {
                 let Shard { mergeable, chosen, .. } = &mut self.shards[shard];
                 mergeable.resize(mergeable.len().max(height - *chosen), None);
-                mergeable[height - *chosen - 1] = Some(lot);
+                mergeable[height - *chosen - 1] = Some(bundle);
             }
             Event::Finalised(runs) => {
                 let transfers = total(runs.iter().flatten()).transfers;
@@ -250,19 +250,19 @@ impl<'a> Model<'a> {
                     (false, now, pace(transfers as usize) as f64 / 1e3);
             }
             Event::Merged(shard, count) => self.shards[shard].merged += count,
-            Event::Applied(lot) => self.index(lot),
-            Event::Indexed(lot) => {
-                self.held -= lot.transfers;
+            Event::Applied(bundle) => self.index(bundle),
+            Event::Indexed(bundle) => {
+                self.held -= bundle.transfers;
                 if now >= DURATION / 2.0 {
-                    self.finished.0 += lot.transfers;
-                    self.finished.1 += now * lot.transfers - lot.accepted;
+                    self.finished.0 += bundle.transfers;
+                    self.finished.1 += now * bundle.transfers - bundle.accepted;
                 }
             }
         }
     }
 
     fn delay(&mut self) -> Stage {
-        Wait(DELAY * self.dice.random_range(0.8..1.2))
+        Wait(DELAY * self.rng.random_range(0.8..1.2))
     }
 
     /// S3: entry nodes accept what they have room for, and send it to its owners.
@@ -277,9 +277,9 @@ impl<'a> Model<'a> {
         self.timeline.start([Work(Workers(Entry), each * self.costs.check.at(1.0))], None);
         self.timeline.start([Work(Thread(Entry), each * self.costs.entry_pool)], None);
         for shard in 0..SHARDS {
-            let lot = Lot { transfers: accepted, batches: 0.0, accepted: accepted * (now - linger / 2.0) };
+            let bundle = Bundle { transfers: accepted, batches: 0.0, accepted: accepted * (now - linger / 2.0) };
             let stages = [Alone(Thread(Entry), DISK_SYNC), self.delay()];
-            self.timeline.start(stages, Event::Forwarded(shard, lot.scaled(1.0 / SHARDS as f64)));
+            self.timeline.start(stages, Event::Forwarded(shard, bundle.scaled(1.0 / SHARDS as f64)));
         }
         self.timeline.start([Wait(linger)], Event::Dispatch);
     }
@@ -292,26 +292,26 @@ impl<'a> Model<'a> {
             return;
         }
         let (node, costs) = (Member(shard), self.costs);
-        let mut lot = std::mem::take(forwarded);
+        let mut bundle = std::mem::take(forwarded);
         *sealed_at = now;
         let owners = hit(SEATS as f64, ENTRY_NODES * OWNERS_PER_ENTRY as f64);
-        lot.batches = hit(owners, lot.transfers);
-        let batch = lot.transfers / lot.batches;
+        bundle.batches = hit(owners, bundle.transfers);
+        let batch = bundle.transfers / bundle.batches;
         let spreading = sending(batch * costs.body_bytes, OTHERS);
-        let jobs = (lot.transfers / FULL_JOB as f64).ceil();
-        let job = Work(Workers(node), costs.check.at(lot.transfers / jobs));
+        let jobs = (bundle.transfers / FULL_JOB as f64).ceil();
+        let job = Work(Workers(node), costs.check.at(bundle.transfers / jobs));
         (1..jobs as usize).for_each(|_| self.timeline.start([job], None));
         let stages = [
             Alone(Thread(node), 0.0),
             Work(Workers(node), costs.check.at(batch)),
             Work(Link(node), spreading),
             self.delay(),
-            Work(Thread(node), lot.batches * STEP),
+            Work(Thread(node), bundle.batches * STEP),
             Wait(check_after),
             job,
-            Work(Thread(node), lot.transfers * costs.pool),
+            Work(Thread(node), bundle.transfers * costs.pool),
         ];
-        self.timeline.start(stages, Event::Pooled(shard, lot));
+        self.timeline.start(stages, Event::Pooled(shard, bundle));
     }
 
     /// S6, S7: the oldest transfers that fit, if the lead has room.
@@ -323,13 +323,13 @@ impl<'a> Model<'a> {
         {
             return;
         }
-        let mut block = Lot::default();
-        while let Some(lot) = shard.pool.pop_front() {
-            let fits = ((MicroHeader::MAX_TRANSFERS as f64 - block.transfers) / lot.transfers)
-                .min((MicroHeader::MAX_BATCHES as f64 - block.batches) / lot.batches);
-            block.add(lot.scaled(fits.min(1.0)));
+        let mut block = Bundle::default();
+        while let Some(bundle) = shard.pool.pop_front() {
+            let fits = ((MicroHeader::MAX_TRANSFERS as f64 - block.transfers) / bundle.transfers)
+                .min((MicroHeader::MAX_BATCHES as f64 - block.batches) / bundle.batches);
+            block.add(bundle.scaled(fits.min(1.0)));
             if fits < 1.0 {
-                shard.pool.push_front(lot.scaled(1.0 - fits));
+                shard.pool.push_front(bundle.scaled(1.0 - fits));
                 break;
             }
         }
@@ -351,11 +351,12 @@ impl<'a> Model<'a> {
         for turn in 0..SHARDS * ShardChain::MAX_LEAD {
             let index = (turn + self.directory.blocks) % SHARDS;
             let (shard, room) = (&mut self.shards[index], f64::from(FinalBody::MAX_TRANSFERS) + 0.5 - transfers);
-            if let Some(Some(lot)) = shard.mergeable.pop_front_if(|next| next.is_some_and(|lot| lot.transfers <= room))
+            if let Some(Some(bundle)) =
+                shard.mergeable.pop_front_if(|next| next.is_some_and(|bundle| bundle.transfers <= room))
             {
                 shard.chosen += 1;
-                transfers += lot.transfers;
-                runs[index].push(lot);
+                transfers += bundle.transfers;
+                runs[index].push(bundle);
             }
         }
         self.directory.begin(transfers);
@@ -396,14 +397,14 @@ impl<'a> Model<'a> {
         let copies = OTHERS.min(MESH + (self.design.publish_bytes / bytes).floor());
         let mut stages = vec![Alone(Link(publisher), sending(bytes, copies)), self.delay()];
         for _ in 0..(((SHARDS + 1) * SEATS) as f64 / copies).log(MESH - 1.0).ceil() as usize {
-            let relay = Member(self.dice.random_range(0..SHARDS));
+            let relay = Member(self.rng.random_range(0..SHARDS));
             stages.extend([Alone(Thread(relay), check), Alone(Link(relay), sending(bytes, MESH - 1.0)), self.delay()]);
         }
         stages
     }
 
     /// F2: every node outside the directory replays the final block.
-    fn apply(&mut self, runs: &[Vec<Lot>]) {
+    fn apply(&mut self, runs: &[Vec<Bundle>]) {
         let transfers = total(runs.iter().flatten()).transfers;
         let replay = self.certificate() + self.extend(transfers) + self.costs.commit.at(transfers);
         let share = self.costs.shared.at(transfers) / self.design.merge_cores as f64;
@@ -418,13 +419,13 @@ impl<'a> Model<'a> {
     }
 
     /// S8: an entry node fetches one shard's bodies, a reply at a time, and indexes them.
-    fn index(&mut self, lot: Lot) {
-        let (bytes, reading) = (lot.transfers * self.costs.body_bytes, lot.transfers * self.costs.index);
+    fn index(&mut self, bundle: Bundle) {
+        let (bytes, reading) = (bundle.transfers * self.costs.body_bytes, bundle.transfers * self.costs.index);
         let round_trips = (bytes / REPLY_BYTES as f64).ceil() * 2.0 * DELAY;
         let (download, read) = (Work(Link(Entry), sending(bytes, 1.0)), Work(Workers(Entry), reading));
         self.timeline.start([download, read], None);
         let stages = [Work(Unindexed, round_trips + sending(bytes, 1.0) + reading), Alone(Link(Entry), 0.0)];
-        self.timeline.start(stages, Event::Indexed(lot));
+        self.timeline.start(stages, Event::Indexed(bundle));
     }
 
     /// How long the protocol thread is held up by executing a final block.
@@ -437,11 +438,11 @@ impl<'a> Model<'a> {
         self.costs.consensus.member / 2.0
     }
 
-    fn receiving(&self, microblock: Lot) -> Seconds {
+    fn receiving(&self, microblock: Bundle) -> Seconds {
         self.certificate() + microblock.transfers * self.costs.receive
     }
 
-    fn microblock_bytes(&self, microblock: Lot) -> f64 {
+    fn microblock_bytes(&self, microblock: Bundle) -> f64 {
         microblock.transfers * self.costs.delta_bytes + microblock.batches * self.costs.selection_bytes
     }
 }
@@ -451,8 +452,8 @@ fn hit(targets: f64, throws: f64) -> f64 {
     targets * (1.0 - (-throws / targets).exp())
 }
 
-fn total<'a>(lots: impl IntoIterator<Item = &'a Lot>) -> Lot {
-    let mut sum = Lot::default();
-    lots.into_iter().for_each(|lot| sum.add(*lot));
+fn total<'a>(bundles: impl IntoIterator<Item = &'a Bundle>) -> Bundle {
+    let mut sum = Bundle::default();
+    bundles.into_iter().for_each(|bundle| sum.add(*bundle));
     sum
 }

@@ -1,7 +1,7 @@
-//! One seed, one run: draw a network and its liars, put it through a storm under load, then hold it to its promises.
+//! One seed, one run: draw a network and its liars, inject faults under load, then check that it recovers.
 
+mod faults;
 mod network;
-mod storm;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use rand::SeedableRng;
 use sherd_primitives::Millis;
 
-use crate::{Check, Dice, World};
+use crate::{Check, Rng, World};
 
 /// Once faults stop, the network has this long to finish all that it accepted. Liars keep lying meanwhile.
 ///
@@ -18,7 +18,7 @@ pub const LIVENESS_BOUND: Millis = 60_000;
 
 /// How one seed went.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Report {
+pub struct SeedResult {
     /// The first failure of each kind. Empty if the seed passed.
     pub failures: BTreeMap<Check, String>,
     /// The time simulated.
@@ -42,14 +42,14 @@ pub struct Report {
 }
 
 /// Runs one seed.
-pub fn run_seed(seed: u64) -> Report {
+pub fn run_seed(seed: u64) -> SeedResult {
     // A stream of its own, so that the plan does not shift when the nodes' behaviour does.
-    let mut dice = Dice::seed_from_u64(seed);
-    dice.set_stream(1);
-    let mut world = World::new(network::draw(seed, &mut dice));
+    let mut rng = Rng::seed_from_u64(seed);
+    rng.set_stream(1);
+    let mut world = World::new(network::generate(seed, &mut rng));
     let recovery = catch_unwind(AssertUnwindSafe(|| {
-        network::corrupt(&mut world, &mut dice);
-        storm::blow(&mut world, &mut dice);
+        network::corrupt(&mut world, &mut rng);
+        faults::inject(&mut world, &mut rng);
         // After a fork there is no one chain to wait for.
         if world.referee().failures().is_empty() { recover(&mut world) } else { 0 }
     }));
@@ -63,7 +63,7 @@ pub fn run_seed(seed: u64) -> Report {
     if failures.is_empty() && ledger.epoch() == 0 {
         failures.insert(Check::Stall, "the chain never handed over".into());
     }
-    Report {
+    SeedResult {
         failures,
         simulated: world.now(),
         recovery,
@@ -71,17 +71,17 @@ pub fn run_seed(seed: u64) -> Report {
         hand_overs: ledger.epoch(),
         transfers: ledger.header().total_transfers,
         view_changes: world.referee().blocks().iter().filter(|block| block.header.origin.view > 0).count() as u64,
-        restarts: world.hosts().iter().map(|host| host.lives - 1).sum(),
+        restarts: world.hosts().iter().map(|host| host.starts - 1).sum(),
         was_lied_to: world.hosts().iter().any(|host| host.lies > 0),
         fingerprint: world.fingerprint(),
     }
 }
 
-/// The storm may have held the chain in its first epoch, so this waits for a hand-over too.
+/// The faults may have held the chain in its first epoch, so this waits for a hand-over too.
 fn recover(world: &mut World) -> Millis {
     let mut recovery = world.settle(LIVENESS_BOUND);
     if world.ledger().epoch() == 0 {
-        storm::submit_some(world, &mut Dice::seed_from_u64(world.fingerprint()));
+        faults::submit_some(world, &mut Rng::seed_from_u64(world.fingerprint()));
         if world.run_until(LIVENESS_BOUND, |world| world.ledger().epoch() > 0) {
             recovery = recovery.max(world.settle(LIVENESS_BOUND));
         }

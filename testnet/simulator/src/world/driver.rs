@@ -7,7 +7,7 @@ use sherd_core::{Action, Clock, Config, Event, Job, Node, Write};
 use sherd_primitives::Crypto;
 
 use super::host::Process;
-use super::{Local, World};
+use super::{HostEvent, World};
 use crate::{Check, HostId, Micros, Packet, Referee, wallets};
 
 /// How many events one step takes from each queue, as in the real driver.
@@ -24,7 +24,7 @@ impl World {
         if host.process.is_some() {
             return;
         }
-        let config = Config {
+        let node_config = Config {
             secret: host.secret.clone(),
             peer_id: host.identity.peer_id,
             reward_to: host.identity.reward_to,
@@ -35,11 +35,11 @@ impl World {
             checkpoint: host.spec.checkpoint,
             limits: host.spec.limits,
         };
-        match Node::boot(config, self.referee.ledger().genesis().clone(), host.meter.clone(), &host.disk, clock) {
+        match Node::boot(node_config, self.referee.ledger().genesis().clone(), host.meter.clone(), &host.disk, clock) {
             Ok(node) => host.process = Some(Box::new(Process::new(node, self.now, host.spec.costs.workers))),
             Err(error) => return self.referee.fail(Check::Stopped, format!("host {id} cannot start: {error}")),
         }
-        (host.lives, host.stopped) = (host.lives + 1, None);
+        (host.starts, host.stopped) = (host.starts + 1, None);
         self.wake(id, self.now);
         self.relink_all();
     }
@@ -56,7 +56,7 @@ impl World {
     }
 
     /// Queues an event for a running node.
-    pub(super) fn tell(&mut self, host: HostId, event: Event) {
+    pub(super) fn enqueue(&mut self, host: HostId, event: Event) {
         let process = self.process(host);
         let is_bulk = matches!(&event, Event::Message(_, message) if !message.is_urgent());
         let queue = if is_bulk { &mut process.bulk } else { &mut process.urgent };
@@ -72,7 +72,7 @@ impl World {
         let time = time.max(process.busy_until);
         if process.step_at.is_none_or(|planned| time < planned) {
             process.step_at = Some(time);
-            self.schedule_local(time, host, Local::Step);
+            self.schedule_on(time, host, HostEvent::Step);
         }
     }
 
@@ -128,9 +128,8 @@ impl World {
             Err(why) => self.stop(id, why.into()),
             Ok(actions) if must_sync => {
                 process.syncing = Some((notable, actions));
-                let done_at =
-                    self.now + self.dice.random_range(host.spec.costs.sync / 2..=host.spec.costs.sync * 3 / 2);
-                self.schedule_local(done_at, id, Local::Synced);
+                let done_at = self.now + self.rng.random_range(host.spec.costs.sync / 2..=host.spec.costs.sync * 3 / 2);
+                self.schedule_on(done_at, id, HostEvent::Synced);
             }
             Ok(actions) => self.release(id, &notable, actions),
         }
@@ -154,8 +153,8 @@ impl World {
 
     fn perform(&mut self, host: HostId, action: Action) {
         match action {
-            Action::Send(peers, message) => self.utter(host, &peers, Packet::Direct(message)),
-            Action::Publish(gossip) => self.utter(host, &[], Packet::Gossip(gossip)),
+            Action::Send(peers, message) => self.send(host, &peers, Packet::Direct(message)),
+            Action::Publish(gossip) => self.send(host, &[], Packet::Gossip(gossip)),
             Action::Judge(id, verdict) => self.on_verdict(host, id, verdict),
             Action::Penalize(peer, why) => self.penalize(host, peer, why),
             Action::Want(peers) => self.want(host, peers),
@@ -177,8 +176,8 @@ impl World {
         let process = host.process.as_mut().expect("only a running host acts");
         let worker = process.workers_free_at.iter_mut().min().expect("a host has a worker");
         *worker = now.max(*worker) + cost;
-        let done_at = *worker + self.links.weather.lateness(&mut self.dice) / 4;
-        self.schedule_local(done_at, id, Local::Event(Event::Done(outcome)));
+        let done_at = *worker + self.links.faults.extra_delay(&mut self.rng) / 4;
+        self.schedule_on(done_at, id, HostEvent::Input(Event::Done(outcome)));
     }
 
     fn stop(&mut self, id: HostId, why: String) {

@@ -5,7 +5,7 @@ use sherd_primitives::{Millis, Signer};
 
 use super::World;
 use crate::liars::Liar;
-use crate::{Fate, HostId, HostSpec, Packet, Weather};
+use crate::{HostId, HostSpec, LinkFaults, Packet, PacketAction};
 
 impl World {
     /// Ends a host's process. Steps not yet saved are lost with their actions; the disk keeps what it was given.
@@ -20,7 +20,7 @@ impl World {
     pub fn cut_power(&mut self, host: HostId) {
         self.kill(host);
         let disk = &mut self.hosts[host].disk;
-        disk.cut_power(if self.dice.random() { 0 } else { self.dice.random_range(0..=disk.unsynced()) });
+        disk.cut_power(if self.rng.random() { 0 } else { self.rng.random_range(0..=disk.unsynced()) });
     }
 
     /// Cuts a running host's power, and starts it again after `outage`.
@@ -55,10 +55,10 @@ impl World {
         &mut self.hosts[host].spec
     }
 
-    /// Changes what befalls packets on every link.
-    pub fn set_weather(&mut self, weather: Weather) {
-        tracing::info!(ms = self.now(), "{weather:?}");
-        self.links.weather = weather;
+    /// Sets the random faults of every link.
+    pub fn set_link_faults(&mut self, faults: LinkFaults) {
+        tracing::info!(ms = self.now(), "{faults:?}");
+        self.links.faults = faults;
     }
 
     /// Loses everything from the first hosts to the second. Hosts notice only a link that is cut both ways.
@@ -76,7 +76,7 @@ impl World {
     }
 
     /// Shows every packet from now on, with its sender and receiver, to `interceptor`.
-    pub fn intercept(&mut self, interceptor: impl FnMut(HostId, HostId, &Packet) -> Fate + 'static) {
+    pub fn intercept(&mut self, interceptor: impl FnMut(HostId, HostId, &Packet) -> PacketAction + 'static) {
         self.links.interceptors.push(Box::new(interceptor));
     }
 
@@ -88,16 +88,16 @@ impl World {
         self.relink_all();
     }
 
-    /// Puts a liar between a host's node and the network. It lies in each epoch whose committees can bear it.
+    /// Puts a liar between a host's node and the network. It lies in each epoch whose committees can tolerate it.
     pub fn corrupt(&mut self, host: HostId, liar: Box<dyn Liar>) {
         tracing::info!("host {host} lies: {liar:?}");
-        self.referee.enlist(self.hosts[host].identity);
+        self.referee.add_liar(self.hosts[host].identity);
         self.hosts[host].liar = Some(liar);
     }
 
-    /// Starts a second, unmodified node with a host's keys. It is heard in each epoch whose committees can bear it.
+    /// Starts a second, unmodified node with a host's keys. It is heard in each epoch whose committees can tolerate it.
     pub fn add_twin(&mut self, host: HostId) -> HostId {
-        self.referee.enlist(self.hosts[host].identity);
+        self.referee.add_liar(self.hosts[host].identity);
         let twin = self.add_host_with_keys_of(host, self.hosts[host].spec.clone());
         tracing::info!("host {host} lies: host {twin} is its twin");
         self.hosts[twin].is_twin = true;
@@ -114,7 +114,7 @@ impl World {
     pub fn capture_shard(&mut self, shard: u16) -> Vec<Signer> {
         tracing::info!(ms = self.now(), "shard {shard} is captured");
         let committee = self.ledger().committees().shards[usize::from(shard)].clone();
-        self.referee.write_off(committee.id());
+        self.referee.mark_captured(committee.id());
         self.members(&committee).into_iter().map(|member| self.steal_key(member)).collect()
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sherd_core::{Action, Archive, Event, Node, Step, VisibleChain, Write};
 use sherd_primitives::{BlsSecret, Crypto, FastMap, FastSet, Hash, Identity, PeerId, Transfer};
 
-use super::links::Parcel;
+use super::links::Envelope;
 use super::miner::Miner;
 use crate::crypto::Meter;
 use crate::liars::Liar;
@@ -32,7 +32,7 @@ pub struct Host {
     /// How many packets it has held back or made up, or sent as a twin.
     pub lies: u64,
     /// How often its node has started.
-    pub lives: u64,
+    pub starts: u64,
     pub(super) secret: BlsSecret,
     pub(super) meter: Arc<Meter>,
     pub(super) process: Option<Box<Process>>,
@@ -57,7 +57,7 @@ impl Host {
             stopped: None,
             penalties: 0,
             lies: 0,
-            lives: 0,
+            starts: 0,
             secret,
             meter: Arc::new(Meter::new(crypto)),
             process: None,
@@ -93,8 +93,8 @@ impl Host {
         self.process.as_ref().is_some_and(|process| !process.submissions.is_empty())
     }
 
-    pub(super) fn is_in_life(&self, life: u64) -> bool {
-        self.process.is_some() && self.lives == life
+    pub(super) fn runs_incarnation(&self, incarnation: u64) -> bool {
+        self.process.is_some() && self.starts == incarnation
     }
 }
 
@@ -123,7 +123,7 @@ pub(super) struct Process {
     pub(super) relink_is_due: bool,
     pub(super) seen_gossip: FastSet<Hash>,
     /// Gossip that awaits a verdict, and who relayed it.
-    pub(super) unjudged: FastMap<u64, (HostId, Rc<Parcel>)>,
+    pub(super) unjudged: FastMap<u64, (HostId, Rc<Envelope>)>,
 }
 
 impl Process {

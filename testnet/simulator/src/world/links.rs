@@ -11,17 +11,17 @@ use rand::seq::IndexedRandom;
 use sherd_core::{Event, Verdict};
 use sherd_primitives::{FastMap, Hash, PeerId, Signer};
 
-use super::{Happening, Local, World};
-use crate::liars::{Liar, Stage};
-use crate::{Check, Dice, Fate, HostId, Micros, Packet};
+use super::{HostEvent, SimEvent, World};
+use crate::liars::{Context, Liar};
+use crate::{Check, HostId, Micros, Packet, PacketAction, Rng};
 
 const MESH: usize = 4;
 /// The longest that a host takes to notice that a peer has come or gone.
 const MAX_NOTICE: Micros = 40_000;
 
-/// What befalls packets on every link.
+/// The random faults of every link.
 #[derive(Debug, Clone, Copy)]
-pub struct Weather {
+pub struct LinkFaults {
     /// The share that is lost.
     pub loss: f64,
     /// The share that arrives twice.
@@ -30,26 +30,26 @@ pub struct Weather {
     pub jitter: Micros,
     /// Whether a packet can overtake another on its lane. Real lanes allow that only across a reconnection.
     pub reorders: bool,
-    /// The share that is late by up to `max_straggle` instead.
-    pub stragglers: f64,
-    /// See `stragglers`.
-    pub max_straggle: Micros,
+    /// The share that meets a latency spike, and is late by up to `max_spike` instead.
+    pub spikes: f64,
+    /// See `spikes`.
+    pub max_spike: Micros,
 }
 
-impl Default for Weather {
+impl Default for LinkFaults {
     fn default() -> Self {
-        Self { loss: 0.0, duplication: 0.0, jitter: 1_000, reorders: false, stragglers: 0.0, max_straggle: 0 }
+        Self { loss: 0.0, duplication: 0.0, jitter: 1_000, reorders: false, spikes: 0.0, max_spike: 0 }
     }
 }
 
-impl Weather {
-    pub(super) fn lateness(&self, dice: &mut Dice) -> Micros {
-        let most = if dice.random_bool(self.stragglers) { self.max_straggle } else { self.jitter };
-        dice.random_range(0..=most)
+impl LinkFaults {
+    pub(super) fn extra_delay(&self, rng: &mut Rng) -> Micros {
+        let most = if rng.random_bool(self.spikes) { self.max_spike } else { self.jitter };
+        rng.random_range(0..=most)
     }
 }
 
-/// Packets sent, each copy counted. Bytes are counted only under [`Blueprint::encode`](crate::Blueprint::encode).
+/// Packets sent, each copy counted. Bytes are counted only under [`NetworkConfig::encode`](crate::NetworkConfig::encode).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// How many.
@@ -61,18 +61,18 @@ pub struct Traffic {
 }
 
 /// A packet on its way.
-pub(super) struct Parcel {
+pub(super) struct Envelope {
     packet: Packet,
     bytes: usize,
     /// What gossip is known by.
     id: Option<Hash>,
 }
 
-pub(super) type Interceptor = Box<dyn FnMut(HostId, HostId, &Packet) -> Fate>;
+pub(super) type Interceptor = Box<dyn FnMut(HostId, HostId, &Packet) -> PacketAction>;
 
 #[derive(Default)]
 pub(super) struct Links {
-    pub(super) weather: Weather,
+    pub(super) faults: LinkFaults,
     /// Nothing gets from the first host to the second.
     pub(super) cuts: BTreeSet<(HostId, HostId)>,
     pub(super) interceptors: Vec<Interceptor>,
@@ -81,28 +81,28 @@ pub(super) struct Links {
 }
 
 impl World {
-    /// Sends what a node said, unless its host is a liar with other plans. Gossip names no peers.
-    pub(super) fn utter(&mut self, id: HostId, to: &[PeerId], packet: Packet) {
+    /// Sends a node's packet, unless its host is a liar that holds it back. Gossip names no peers.
+    pub(super) fn send(&mut self, id: HostId, to: &[PeerId], packet: Packet) {
         let may_lie = self.referee.may_lie(&self.hosts[id].identity, &packet);
         if self.hosts[id].is_twin && !may_lie {
             return;
         }
         self.hosts[id].lies += u64::from(self.hosts[id].is_twin);
-        if !may_lie || self.let_lie(id, |liar, stage| liar.say(stage, to, &packet)) {
-            self.referee.on_said(id, &self.hosts[id].identity, &packet);
+        if !may_lie || self.run_liar(id, |liar, ctx| liar.on_send(ctx, to, &packet)) {
+            self.referee.on_sent(id, &self.hosts[id].identity, &packet);
             self.dispatch(id, to, packet);
         }
     }
 
-    /// Gives a host's liar its say, sends what it made up, and returns whether the real packet goes on.
-    fn let_lie(&mut self, id: HostId, lie: impl FnOnce(&mut dyn Liar, &mut Stage) -> bool) -> bool {
+    /// Runs a host's liar, sends what it made up, and returns whether the real packet goes on.
+    fn run_liar(&mut self, id: HostId, lie: impl FnOnce(&mut dyn Liar, &mut Context) -> bool) -> bool {
         let host = &mut self.hosts[id];
         let (Some(liar), Some(process)) = (&mut host.liar, &host.process) else { return true };
         let signer = Signer::new(self.crypto.clone(), host.secret.clone());
-        let mut stage = Stage { ledger: process.node.ledger(), signer, dice: &mut self.dice, lies: Vec::new() };
-        let goes_on = lie(&mut **liar, &mut stage);
-        host.lies += stage.lies.len().max(usize::from(!goes_on)) as u64;
-        for (to, packet) in stage.lies {
+        let mut ctx = Context { ledger: process.node.ledger(), signer, rng: &mut self.rng, lies: Vec::new() };
+        let goes_on = lie(&mut **liar, &mut ctx);
+        host.lies += ctx.lies.len().max(usize::from(!goes_on)) as u64;
+        for (to, packet) in ctx.lies {
             self.dispatch(id, &to, packet);
         }
         goes_on
@@ -110,108 +110,108 @@ impl World {
 
     /// Sends a packet in a running host's name. Gossip for no peer in particular goes to all.
     pub fn dispatch(&mut self, from: HostId, to: &[PeerId], packet: Packet) {
-        let Some(parcel) = self.wrap(from, packet) else { return };
+        let Some(envelope) = self.wrap(from, packet) else { return };
         let process = self.process(from);
-        if parcel.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
+        if envelope.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
             return;
         }
         let everyone: Vec<_> = process.peers.iter().copied().take_while(|_| to.is_empty()).collect();
-        to.iter().chain(&everyone).for_each(|peer| self.transmit(from, peer, &parcel));
+        to.iter().chain(&everyone).for_each(|peer| self.transmit(from, peer, &envelope));
     }
 
-    fn wrap(&mut self, from: HostId, packet: Packet) -> Option<Rc<Parcel>> {
+    fn wrap(&mut self, from: HostId, packet: Packet) -> Option<Rc<Envelope>> {
         let is_gossip = matches!(packet, Packet::Gossip(_));
-        let encoded = if is_gossip || self.blueprint.encode { packet.encode() } else { Vec::new() };
+        let encoded = if is_gossip || self.config.encode { packet.encode() } else { Vec::new() };
         let id = is_gossip.then(|| Hash::of_bytes("simulator/gossip", &encoded));
-        if !self.blueprint.encode {
-            return Some(Rc::new(Parcel { packet, bytes: 0, id }));
+        if !self.config.encode {
+            return Some(Rc::new(Envelope { packet, bytes: 0, id }));
         }
         let decoded = packet.decode_alike(&encoded).filter(|_| encoded.len() <= packet.max_bytes());
         if decoded.is_none() {
             self.referee.fail(Check::Transport, format!("host {from} sent {} bytes that cannot arrive", encoded.len()));
         }
-        Some(Rc::new(Parcel { packet: decoded?, bytes: encoded.len(), id }))
+        Some(Rc::new(Envelope { packet: decoded?, bytes: encoded.len(), id }))
     }
 
-    fn transmit(&mut self, from: HostId, peer: &PeerId, parcel: &Rc<Parcel>) {
+    fn transmit(&mut self, from: HostId, peer: &PeerId, envelope: &Rc<Envelope>) {
         let host = &mut self.hosts[from];
         host.sent.packets += 1;
-        host.sent.bytes += parcel.bytes as u64;
-        host.sent.largest = host.sent.largest.max(parcel.bytes);
+        host.sent.bytes += envelope.bytes as u64;
+        host.sent.largest = host.sent.largest.max(envelope.bytes);
         let mut leaves_at = host.process.as_ref().map_or(self.now, |process| self.now.max(process.busy_until));
         if let Some(rate) = host.spec.costs.uplink {
             // Urgent packets overtake bulk ones, which wait for both.
-            let (duration, lane) = (parcel.bytes as u64 * 1_000_000 / rate, usize::from(parcel.packet.is_bulk()));
+            let (duration, lane) = (envelope.bytes as u64 * 1_000_000 / rate, usize::from(envelope.packet.is_bulk()));
             host.uplink_free_at[lane..].iter_mut().for_each(|free_at| *free_at = leaves_at.max(*free_at) + duration);
             leaves_at = host.uplink_free_at[lane];
         }
         for at in 0..self.by_peer.get(peer).map_or(0, Vec::len) {
-            self.carry(from, self.by_peer[peer][at], leaves_at, parcel);
+            self.carry(from, self.by_peer[peer][at], leaves_at, envelope);
         }
     }
 
-    fn carry(&mut self, from: HostId, to: HostId, leaves_at: Micros, parcel: &Rc<Parcel>) {
-        let weather = self.links.weather;
-        let (mut lost, mut delay, mut repeat) = (self.dice.random_bool(weather.loss), 0, None);
-        if self.dice.random_bool(weather.duplication) {
-            repeat = Some(weather.lateness(&mut self.dice));
+    fn carry(&mut self, from: HostId, to: HostId, leaves_at: Micros, envelope: &Rc<Envelope>) {
+        let faults = self.links.faults;
+        let (mut lost, mut delay, mut repeat) = (self.rng.random_bool(faults.loss), 0, None);
+        if self.rng.random_bool(faults.duplication) {
+            repeat = Some(faults.extra_delay(&mut self.rng));
         }
         for at in 0..self.links.interceptors.len() {
-            match self.links.interceptors[at](from, to, &parcel.packet) {
-                Fate::Pass => {}
-                Fate::Drop => lost = true,
-                Fate::Delay(by) => delay += by * 1_000,
-                Fate::Repeat(after) => repeat = Some(after * 1_000),
-                Fate::CutPower(outage) => self.after(0, move |world| world.reboot(from, outage)),
+            match self.links.interceptors[at](from, to, &envelope.packet) {
+                PacketAction::Pass => {}
+                PacketAction::Drop => lost = true,
+                PacketAction::Delay(by) => delay += by * 1_000,
+                PacketAction::Repeat(after) => repeat = Some(after * 1_000),
+                PacketAction::CutPower(outage) => self.after(0, move |world| world.reboot(from, outage)),
             }
         }
         let has_it = |id| self.hosts[to].process.as_ref().is_some_and(|process| process.seen_gossip.contains(&id));
-        if lost || self.links.cuts.contains(&(from, to)) || parcel.id.is_some_and(has_it) {
+        if lost || self.links.cuts.contains(&(from, to)) || envelope.id.is_some_and(has_it) {
             return;
         }
-        let mut arrives_at = leaves_at + (self.blueprint.latency)(from, to) + weather.lateness(&mut self.dice);
-        if !weather.reorders {
-            let last = self.links.last_arrivals.entry((from, to, parcel.packet.is_bulk())).or_default();
+        let mut arrives_at = leaves_at + (self.config.latency)(from, to) + faults.extra_delay(&mut self.rng);
+        if !faults.reorders {
+            let last = self.links.last_arrivals.entry((from, to, envelope.packet.is_bulk())).or_default();
             *last = arrives_at.max(*last);
             arrives_at = *last;
         }
         arrives_at += delay;
         for time in [arrives_at].into_iter().chain(repeat.map(|after| arrives_at + after)) {
-            self.schedule(time, Happening::Arrival(from, to, parcel.clone()));
+            self.schedule(time, SimEvent::Arrival(from, to, envelope.clone()));
         }
     }
 
-    pub(super) fn arrive(&mut self, from: HostId, to: HostId, parcel: &Rc<Parcel>) {
+    pub(super) fn arrive(&mut self, from: HostId, to: HostId, envelope: &Rc<Envelope>) {
         let (peer, host) = (self.hosts[from].identity.peer_id, &mut self.hosts[to]);
         let Some(process) = &mut host.process else { return };
-        if parcel.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
+        if envelope.id.is_some_and(|id| !process.seen_gossip.insert(id)) {
             return;
         }
-        let may_lie = self.referee.may_lie(&host.identity, &parcel.packet);
-        if may_lie && !self.let_lie(to, |liar, stage| liar.hear(stage, peer, &parcel.packet)) {
+        let may_lie = self.referee.may_lie(&host.identity, &envelope.packet);
+        if may_lie && !self.run_liar(to, |liar, ctx| liar.on_receive(ctx, peer, &envelope.packet)) {
             return;
         }
-        tracing::trace!(ms = self.now(), "{from} to {to}: {:?}", parcel.packet);
-        let event = match parcel.packet.clone() {
+        tracing::trace!(ms = self.now(), "{from} to {to}: {:?}", envelope.packet);
+        let event = match envelope.packet.clone() {
             Packet::Direct(message) => Event::Message(peer, message),
             Packet::Gossip(gossip) => {
                 self.serial += 1;
                 let ticket = self.serial;
-                self.process(to).unjudged.insert(ticket, (from, parcel.clone()));
+                self.process(to).unjudged.insert(ticket, (from, envelope.clone()));
                 Event::Gossip(ticket, peer, gossip)
             }
         };
-        self.tell(to, event);
+        self.enqueue(to, event);
     }
 
     pub(super) fn on_verdict(&mut self, host: HostId, ticket: u64, verdict: Verdict) {
-        let (from, parcel) = self.process(host).unjudged.remove(&ticket).expect("gossip is judged once");
+        let (from, envelope) = self.process(host).unjudged.remove(&ticket).expect("gossip is judged once");
         let source = self.hosts[from].identity.peer_id;
         match verdict {
             Verdict::Accept => {
                 let others: Vec<_> = self.process(host).peers.iter().copied().filter(|peer| *peer != source).collect();
-                let mesh: Vec<_> = others.sample(&mut self.dice, MESH).collect();
-                mesh.into_iter().for_each(|peer| self.transmit(host, peer, &parcel));
+                let mesh: Vec<_> = others.sample(&mut self.rng, MESH).collect();
+                mesh.into_iter().for_each(|peer| self.transmit(host, peer, &envelope));
             }
             Verdict::Ignore => {}
             Verdict::Reject => self.penalize(host, source, "relayed gossip that was rejected"),
@@ -232,7 +232,7 @@ impl World {
 
     pub(super) fn want(&mut self, host: HostId, peers: Vec<PeerId>) {
         self.process(host).wanted = peers;
-        if self.blueprint.discovery.is_some() {
+        if self.config.discovery.is_some() {
             self.relink_all();
         }
     }
@@ -242,8 +242,8 @@ impl World {
         for host in 0..self.hosts.len() {
             if let Some(process) = self.hosts[host].process.as_mut().filter(|process| !process.relink_is_due) {
                 process.relink_is_due = true;
-                let time = self.now + self.dice.random_range(0..MAX_NOTICE);
-                self.schedule_local(time, host, Local::Relink);
+                let time = self.now + self.rng.random_range(0..MAX_NOTICE);
+                self.schedule_on(time, host, HostEvent::Relink);
             }
         }
     }
@@ -258,8 +258,8 @@ impl World {
         let process = self.process(host);
         process.relink_is_due = false;
         let before = std::mem::replace(&mut process.peers, connected.clone());
-        before.difference(&connected).for_each(|peer| self.tell(host, Event::PeerDown(*peer)));
-        connected.difference(&before).for_each(|peer| self.tell(host, Event::PeerUp(*peer)));
+        before.difference(&connected).for_each(|peer| self.enqueue(host, Event::PeerDown(*peer)));
+        connected.difference(&before).for_each(|peer| self.enqueue(host, Event::PeerUp(*peer)));
     }
 
     fn dials(&self, from: HostId, to: HostId) -> bool {
@@ -270,6 +270,6 @@ impl World {
             (0..count as u32).any(|at| from.wrapping_add(3usize.wrapping_pow(at)) % self.hosts.len() == to)
         };
         peer != self.hosts[from].identity.peer_id
-            && (self.blueprint.discovery.is_none_or(discovers) || process.wanted.binary_search(&peer).is_ok())
+            && (self.config.discovery.is_none_or(discovers) || process.wanted.binary_search(&peer).is_ok())
     }
 }

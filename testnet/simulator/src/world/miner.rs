@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use sherd_core::Event;
 use sherd_pow::Work;
 
-use super::{Local, World};
+use super::{HostEvent, World};
 use crate::{HostId, Micros};
 
 const NONCES_PER_SCAN: u64 = 64;
@@ -57,10 +57,10 @@ impl World {
         let Some(miner) = self.process(host).miner.as_mut().filter(|miner| miner.round == round) else { return };
         let (solution, next_turn) = (miner.report(), miner.next_turn(hash_rate));
         if let Some(nonce) = solution {
-            self.tell(host, Event::Solved(nonce));
+            self.enqueue(host, Event::Solved(nonce));
         }
         if let Some(time) = next_turn {
-            self.schedule_local(time, host, Local::Mine(round));
+            self.schedule_on(time, host, HostEvent::Mine(round));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The simulated world: hosts, the links between them, and one queue of all that is yet to happen.
+//! The simulated world: hosts, the links between them, and one queue of future events.
 
 mod driver;
 mod faults;
@@ -18,39 +18,41 @@ use sherd_directory::Ledger;
 use sherd_primitives::{Committee, Crypto, FastMap, Millis, PeerId, RealCrypto};
 
 pub use self::host::Host;
-use self::links::{Links, Parcel};
-pub use self::links::{Traffic, Weather};
-use crate::blueprint::DAWN;
+use self::links::{Envelope, Links};
+pub use self::links::{LinkFaults, Traffic};
+use crate::config::START_TIME;
 use crate::crypto::CheapCrypto;
-use crate::{Blueprint, Dice, HostId, HostSpec, Micros, Referee};
+use crate::{HostId, HostSpec, Micros, NetworkConfig, Referee, Rng};
 
 /// How often [`World::run_until`] looks at its condition.
 const POLL: Millis = 20;
 
 /// Something that happens to one run of a host's node, and to no later one.
-enum Local {
+enum HostEvent {
     Step,
     Synced,
-    Event(Event),
+    Input(Event),
     Mine(u64),
     Relink,
 }
 
-enum Happening {
-    Local(HostId, u64, Local),
-    Arrival(HostId, HostId, Rc<Parcel>),
+/// An entry in the queue. Only an [`Event`] is a node's own input.
+enum SimEvent {
+    /// With the incarnation that it is for: how often the node had started.
+    Host(HostId, u64, HostEvent),
+    Arrival(HostId, HostId, Rc<Envelope>),
     Call(Box<dyn FnOnce(&mut World)>),
 }
 
 /// A running network.
 pub struct World {
-    blueprint: Blueprint,
+    config: NetworkConfig,
     crypto: Arc<dyn Crypto>,
-    dice: Dice,
+    rng: Rng,
     now: Micros,
-    /// Times, serial numbers that break ties, and places in `happenings`.
+    /// Times, serial numbers that break ties, and places in `events`.
     queue: BinaryHeap<Reverse<(Micros, u64, usize)>>,
-    happenings: Vec<Option<Happening>>,
+    events: Vec<Option<SimEvent>>,
     vacant: Vec<usize>,
     serial: u64,
     hosts: Vec<Host>,
@@ -62,18 +64,18 @@ pub struct World {
 }
 
 impl World {
-    /// Starts every host of the blueprint.
-    pub fn new(blueprint: Blueprint) -> Self {
+    /// Starts every host of the config.
+    pub fn new(config: NetworkConfig) -> Self {
         let crypto: Arc<dyn Crypto> =
-            if blueprint.real_crypto { Arc::new(RealCrypto::default()) } else { Arc::new(CheapCrypto) };
+            if config.real_crypto { Arc::new(RealCrypto::default()) } else { Arc::new(CheapCrypto) };
         let mut world = Self {
-            referee: Referee::new(Arc::new(blueprint.genesis(&crypto)), crypto.clone()),
-            dice: Dice::seed_from_u64(blueprint.seed),
-            blueprint,
+            referee: Referee::new(Arc::new(config.genesis(&crypto)), crypto.clone()),
+            rng: Rng::seed_from_u64(config.seed),
+            config,
             crypto,
             now: 0,
             queue: BinaryHeap::new(),
-            happenings: Vec::new(),
+            events: Vec::new(),
             vacant: Vec::new(),
             serial: 0,
             hosts: Vec::new(),
@@ -81,7 +83,7 @@ impl World {
             links: Links::default(),
             fingerprint: 0,
         };
-        for spec in world.blueprint.hosts.clone() {
+        for spec in world.config.hosts.clone() {
             world.add_host(spec);
         }
         world
@@ -93,7 +95,7 @@ impl World {
     }
 
     fn add_host_with_keys_of(&mut self, owner: HostId, spec: HostSpec) -> HostId {
-        let (id, (secret, identity)) = (self.hosts.len(), self.blueprint.keys(owner, &self.crypto));
+        let (id, (secret, identity)) = (self.hosts.len(), self.config.keys(owner, &self.crypto));
         self.by_peer.entry(identity.peer_id).or_default().push(id);
         self.hosts.push(Host::new(spec, secret, identity, self.crypto.clone()));
         self.start(id);
@@ -107,7 +109,7 @@ impl World {
 
     /// What a correct clock reads.
     pub fn unix(&self) -> Millis {
-        DAWN + self.now()
+        START_TIME + self.now()
     }
 
     /// The hosts, by id.
@@ -135,9 +137,9 @@ impl World {
         committee.peers().map(|peer| self.by_peer[&peer][0]).collect()
     }
 
-    /// The run's source of chance.
-    pub fn dice(&mut self) -> &mut Dice {
-        &mut self.dice
+    /// The run's random generator.
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
     }
 
     /// A digest of when everything so far happened. Two runs that differ all but surely differ in it.
@@ -147,7 +149,7 @@ impl World {
 
     /// Arranges for something to be done `delay` from now.
     pub fn after(&mut self, delay: Millis, call: impl FnOnce(&mut World) + 'static) {
-        self.schedule(self.now + delay * 1_000, Happening::Call(Box::new(call)));
+        self.schedule(self.now + delay * 1_000, SimEvent::Call(Box::new(call)));
     }
 
     /// Lets time pass.
@@ -158,11 +160,13 @@ impl World {
             self.vacant.push(place);
             self.now = time;
             self.fingerprint = (self.fingerprint.rotate_left(7) ^ time ^ (serial << 32)).wrapping_mul(0x9e37_79b9_7f4b);
-            match self.happenings[place].take().expect("each place in the queue is filled") {
-                Happening::Local(host, life, local) if self.hosts[host].is_in_life(life) => self.happen(host, local),
-                Happening::Local(..) => {}
-                Happening::Arrival(from, to, parcel) => self.arrive(from, to, &parcel),
-                Happening::Call(call) => call(self),
+            match self.events[place].take().expect("each place in the queue is filled") {
+                SimEvent::Host(host, incarnation, event) if self.hosts[host].runs_incarnation(incarnation) => {
+                    self.handle(host, event)
+                }
+                SimEvent::Host(..) => {}
+                SimEvent::Arrival(from, to, envelope) => self.arrive(from, to, &envelope),
+                SimEvent::Call(call) => call(self),
             }
         }
         self.now = end;
@@ -181,28 +185,28 @@ impl World {
         true
     }
 
-    fn schedule(&mut self, time: Micros, happening: Happening) {
-        let place = self.vacant.pop().unwrap_or(self.happenings.len());
-        if place == self.happenings.len() {
-            self.happenings.push(None);
+    fn schedule(&mut self, time: Micros, event: SimEvent) {
+        let place = self.vacant.pop().unwrap_or(self.events.len());
+        if place == self.events.len() {
+            self.events.push(None);
         }
-        self.happenings[place] = Some(happening);
+        self.events[place] = Some(event);
         self.serial += 1;
         self.queue.push(Reverse((time.max(self.now), self.serial, place)));
     }
 
-    fn schedule_local(&mut self, time: Micros, host: HostId, local: Local) {
-        self.schedule(time, Happening::Local(host, self.hosts[host].lives, local));
+    fn schedule_on(&mut self, time: Micros, host: HostId, event: HostEvent) {
+        self.schedule(time, SimEvent::Host(host, self.hosts[host].starts, event));
     }
 
-    fn happen(&mut self, host: HostId, local: Local) {
+    fn handle(&mut self, host: HostId, event: HostEvent) {
         let _span = tracing::error_span!("host", id = host, ms = self.now()).entered();
-        match local {
-            Local::Step => self.step(host),
-            Local::Synced => self.on_synced(host),
-            Local::Event(event) => self.tell(host, event),
-            Local::Mine(round) => self.mine(host, round),
-            Local::Relink => self.relink(host),
+        match event {
+            HostEvent::Step => self.step(host),
+            HostEvent::Synced => self.on_synced(host),
+            HostEvent::Input(event) => self.enqueue(host, event),
+            HostEvent::Mine(round) => self.mine(host, round),
+            HostEvent::Relink => self.relink(host),
         }
     }
 }

@@ -5,7 +5,7 @@ use sherd_primitives::{Millis, Transfer};
 use sherd_shard::{PoolStatus, Rejection};
 
 use super::World;
-use crate::referee::Promise;
+use crate::referee::Acceptance;
 use crate::{Check, Host, HostId, wallets};
 
 impl World {
@@ -14,20 +14,20 @@ impl World {
         if let Some(process) = &mut self.hosts[host].process {
             self.serial += 1;
             process.submissions.insert(self.serial, transfers.clone());
-            self.tell(host, Event::Submit(self.serial, transfers));
+            self.enqueue(host, Event::Submit(self.serial, transfers));
         }
     }
 
     /// Tells a host that users are queuing at its RPC server.
-    pub fn crowd(&mut self, host: HostId) {
+    pub fn signal_backlog(&mut self, host: HostId) {
         if self.hosts[host].process.is_some() {
-            self.tell(host, Event::Backlog);
+            self.enqueue(host, Event::Backlog);
         }
     }
 
     /// Offers a host the first `count` transfers of a wallet that no node has accepted yet.
     pub fn pay(&mut self, host: HostId, wallet: usize, count: usize) {
-        let first = self.referee.run_end(&wallets::address(wallet));
+        let first = self.referee.next_free_nonce(&wallets::address(wallet));
         self.submit(host, (first..).take(count).map(|nonce| wallets::transfer(wallet, nonce)).collect());
     }
 
@@ -44,7 +44,8 @@ impl World {
     /// every running honest node must have the block that was then the latest.
     pub fn settle(&mut self, bound: Millis) -> Millis {
         let (start, height_before) = (self.now(), self.ledger().height());
-        let paid = self.run_until(bound, |world| world.ledger().height() > height_before && world.unpaid().is_none());
+        let finished = self
+            .run_until(bound, |world| world.ledger().height() > height_before && world.unfinished_transfer().is_none());
         let height = self.ledger().height();
         let laggard = |world: &World| {
             let lags =
@@ -52,9 +53,11 @@ impl World {
             (0..world.hosts.len()).filter(|&host| world.is_honest(host)).find(lags)
         };
         let left = bound.saturating_sub(self.now() - start);
-        if !paid || !self.run_until(left, |world| laggard(world).is_none() && world.untold().is_none()) {
-            let why = (self.unpaid().or_else(|| laggard(self).map(|host| format!("host {host} lags"))))
-                .or_else(|| self.untold())
+        if !finished
+            || !self.run_until(left, |world| laggard(world).is_none() && world.misreported_transfer().is_none())
+        {
+            let why = (self.unfinished_transfer().or_else(|| laggard(self).map(|host| format!("host {host} lags"))))
+                .or_else(|| self.misreported_transfer())
                 .unwrap_or_else(|| "no block became final".into());
             self.referee.fail(Check::Stall, format!("after {bound} ms, at height {}: {why}", self.ledger().height()));
             self.log_hosts();
@@ -71,15 +74,15 @@ impl World {
         }
     }
 
-    fn unpaid(&self) -> Option<String> {
+    fn unfinished_transfer(&self) -> Option<String> {
         if self.hosts.iter().any(Host::is_answering) {
             return Some("a submission has no answer".into());
         }
-        let Promise { transfer, entry } = self.referee.overdue(|promise| self.is_held(promise))?;
+        let Acceptance { transfer, entry } = self.referee.overdue(|acceptance| self.is_held(acceptance))?;
         Some(format!("nonce {} of {}, which host {entry} accepted, is not final", transfer.nonce(), transfer.sender()))
     }
 
-    fn is_held(&self, Promise { transfer, entry }: &Promise) -> bool {
+    fn is_held(&self, Acceptance { transfer, entry }: &Acceptance) -> bool {
         let found = self.hosts[*entry].node().and_then(|node| node.entry_pool().find(&transfer.id()));
         matches!(found, Some((_, PoolStatus::Pending | PoolStatus::Gapped)))
     }
@@ -98,15 +101,18 @@ impl World {
 
     /// An entry node must locate a final transfer, unless it has pruned or skipped that block, every honest host has
     /// pruned the body, or it dropped the transfer unfunded.
-    fn untold(&self) -> Option<String> {
-        self.referee.spent_promises().find_map(|promise @ Promise { transfer, entry }| {
+    fn misreported_transfer(&self) -> Option<String> {
+        self.referee.spent_acceptances().find_map(|acceptance @ Acceptance { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
-            let (is_held, visible) = (self.is_held(promise), host.visible()?);
-            let (told, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
+            let (is_held, visible) = (self.is_held(acceptance), host.visible()?);
+            let (reported, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
             let is_gone = |truth: Location| truth.height < visible.first_height || !self.anyone_has_body(truth);
-            let is_forgotten = told.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));
-            (is_held || (told != truth && !is_forgotten)).then(|| {
-                format!("host {entry} has transfer {id} at {told:?} (pending: {is_held}), though it is at {truth:?}")
+            let is_forgotten =
+                reported.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));
+            (is_held || (reported != truth && !is_forgotten)).then(|| {
+                format!(
+                    "host {entry} has transfer {id} at {reported:?} (pending: {is_held}), though it is at {truth:?}"
+                )
             })
         })
     }

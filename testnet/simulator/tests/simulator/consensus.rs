@@ -12,8 +12,8 @@ use super::*;
 
 #[test]
 fn blocks_resume_after_an_hour_without_a_quorum() {
-    let mut world = seated(lasting(Blueprint { hosts: Blueprint::local(7, 0, 4).hosts, ..two_shards() }));
-    afflict(&mut world, Fate::Drop, |_, _, packet| is_proposal(packet));
+    let mut world = seated(long_epoch(NetworkConfig { hosts: NetworkConfig::local(7, 0, 4).hosts, ..two_shards() }));
+    intercept_if(&mut world, PacketAction::Drop, |_, _, packet| is_proposal(packet));
     for host in 0..3 {
         wait(&mut world, |world| world.node(host).status().seats[0].view as usize > host);
         world.cut_power(host);
@@ -35,7 +35,7 @@ fn blocks_resume_after_an_hour_without_a_quorum() {
 #[test]
 fn a_height_outlasts_three_bad_leaders_in_a_row() {
     for group in [Group::Directory, Group::Shard(0)] {
-        let mut world = seated(lasting(Blueprint::local(10, 1, 10)));
+        let mut world = seated(long_epoch(NetworkConfig::local(10, 1, 10)));
         let [first, second, third] = [0, 1, 2].map(|view| leader(&world, group, view));
         world.corrupt(first, Box::new(SilentLeader));
         world.corrupt(second, Box::new(BadLeader(Flaw::WrongResult)));
@@ -50,11 +50,11 @@ fn a_height_outlasts_three_bad_leaders_in_a_row() {
 #[test]
 fn a_key_that_runs_twice_forks_nothing_and_is_named() {
     for seed in 0..10 {
-        let mut world = World::new(Blueprint { seed, ..Blueprint::local(4, 0, 4) });
+        let mut world = World::new(NetworkConfig { seed, ..NetworkConfig::local(4, 0, 4) });
         let twin = world.add_twin(0);
         world.skew_clock(twin, 7);
         for _ in 0..6 {
-            let ally = world.dice().random_range(1..4);
+            let ally = world.rng().random_range(1..4);
             world.partition(&[twin, ally]);
             load(&mut world, 500);
             world.heal();
@@ -68,9 +68,11 @@ fn a_key_that_runs_twice_forks_nothing_and_is_named() {
 #[test]
 fn early_messages_wait_for_their_turn_and_cost_no_view() {
     let mut world = World::new(two_shards());
-    afflict(&mut world, Fate::Delay(40), |_, to, packet| to % 4 == 1 && is_proposal(packet));
-    afflict(&mut world, Fate::Delay(60), |_, _, packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_))));
-    afflict(&mut world, Fate::Delay(50), |_, to, packet| {
+    intercept_if(&mut world, PacketAction::Delay(40), |_, to, packet| to % 4 == 1 && is_proposal(packet));
+    intercept_if(&mut world, PacketAction::Delay(60), |_, _, packet| {
+        matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
+    });
+    intercept_if(&mut world, PacketAction::Delay(50), |_, to, packet| {
         to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(_)))
     });
     let holds = |world: &World| (0..12).any(|host| world.node(host).status().held_bytes > 0);
@@ -82,9 +84,9 @@ fn early_messages_wait_for_their_turn_and_cost_no_view() {
 
 #[test]
 fn nobody_votes_for_batches_that_it_lacks() {
-    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     let starved = members(&world, Group::Shard(0))[0];
-    afflict(&mut world, Fate::Drop, move |from, to, packet| match packet {
+    intercept_if(&mut world, PacketAction::Drop, move |from, to, packet| match packet {
         Packet::Direct(Message::Batch(..) | Message::Forward { .. }) => to == starved || from == starved,
         _ => to == starved && matches!(packet, Packet::Direct(Message::Reply(Reply::Batches(_)))),
     });
@@ -92,8 +94,8 @@ fn nobody_votes_for_batches_that_it_lacks() {
         Packet::Direct(Message::Shard(_, Consensus::Proposal(it))) if it.block.transfers() > 0 => Some(it.block.hash()),
         _ => None,
     });
-    let votes = record(&mut world, move |from, _, packet| match packet.speech() {
-        Some(Speech::Vote(ballot)) if from == starved => Some(ballot.block),
+    let votes = record(&mut world, move |from, _, packet| match packet.pbft() {
+        Some(PbftMessage::Vote(ballot)) if from == starved => Some(ballot.block),
         _ => None,
     });
     for wallet in 0..8 {
@@ -106,7 +108,7 @@ fn nobody_votes_for_batches_that_it_lacks() {
 
 #[test]
 fn the_holding_area_is_capped_in_all_and_for_each_sender() {
-    let mut world = seated(lasting(two_shards()));
+    let mut world = seated(long_epoch(two_shards()));
     let sender = Sender { committee: CommitteeId { epoch: 9, group: Group::Shard(0) }, member: 0 };
     let early = Packet::Direct(Message::Offer(sender, vec![Hash::ZERO; 30_000]));
     let victim = [world.hosts()[0].identity.peer_id];
@@ -120,7 +122,7 @@ fn the_holding_area_is_capped_in_all_and_for_each_sender() {
 
 #[test]
 fn wrong_clocks_neither_stop_the_chain_nor_move_its_time() {
-    let mut world = seated(lasting(Blueprint::local(10, 0, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(10, 0, 4)));
     world.skew_clock(0, 30_000);
     world.skew_clock(1, -30_000);
     world.corrupt(2, Box::new(BadLeader(Flaw::FromTheFuture)));
@@ -137,7 +139,7 @@ fn wrong_clocks_neither_stop_the_chain_nor_move_its_time() {
 /// With another member away, no certificate can do without this one.
 #[test]
 fn a_member_votes_and_leads_after_a_quick_restart_and_after_a_long_quiet() {
-    let mut world = seated(lasting(Blueprint::local(4, 0, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 0, 4)));
     world.kill(3);
     for quiet in [0, 120_000] {
         world.reboot(0, 10);
@@ -151,14 +153,14 @@ fn a_member_votes_and_leads_after_a_quick_restart_and_after_a_long_quiet() {
 
 #[test]
 fn a_commit_shown_only_to_a_member_without_the_block_stalls_nothing() {
-    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
-    let ([hoarder, confidant], height) =
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
+    let ([hoarder, witness], height) =
         ([0, 1].map(|view| leader(&world, Group::Directory, view)), world.ledger().height() + 1);
-    afflict(&mut world, Fate::Drop, move |from, to, packet| match packet.speech() {
+    intercept_if(&mut world, PacketAction::Drop, move |from, to, packet| match packet.pbft() {
         _ if from != hoarder => false,
-        Some(Speech::Proposal(ballot)) if ballot.height == height => to == confidant,
-        Some(Speech::Certificate(ballot)) if ballot.height == height => {
-            ballot.phase == Phase::Commit && to != confidant
+        Some(PbftMessage::Proposal(ballot)) if ballot.height == height => to == witness,
+        Some(PbftMessage::Certificate(ballot)) if ballot.height == height => {
+            ballot.phase == Phase::Commit && to != witness
         }
         _ => true,
     });
@@ -169,7 +171,7 @@ fn a_commit_shown_only_to_a_member_without_the_block_stalls_nothing() {
 
 #[test]
 fn a_double_vote_forfeits_the_epochs_reward() {
-    let mut world = World::new(Blueprint::local(4, 0, 4));
+    let mut world = World::new(NetworkConfig::local(4, 0, 4));
     world.corrupt(2, Box::new(DoubleVoter));
     wait(&mut world, |world| world.ledger().epoch() == 1);
     finish(&mut world);
@@ -179,7 +181,7 @@ fn a_double_vote_forfeits_the_epochs_reward() {
 
 #[test]
 fn a_dead_leader_costs_one_timeout_and_is_then_passed_over() {
-    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     let (dead, height) = (leader(&world, Group::Directory, 0), world.ledger().height());
     world.corrupt(dead, Box::new(Mute));
     while world.ledger().height() < height + 40 {

@@ -26,10 +26,10 @@ fn has_seat(world: &World, host: HostId) -> bool {
 fn a_claim_wins_exactly_when_it_beats_the_deadline() {
     let mut outcomes = BTreeSet::new();
     for delay in (600..900).step_by(4) {
-        let mut blueprint = Blueprint::local(4, 1, 5);
-        blueprint.seating.min_shard_size = 4;
-        let mut world = World::new(blueprint);
-        afflict(&mut world, Fate::Delay(delay), |from, _, packet| from == 8 && is_claim(packet));
+        let mut config = NetworkConfig::local(4, 1, 5);
+        config.seating.min_shard_size = 4;
+        let mut world = World::new(config);
+        intercept_if(&mut world, PacketAction::Delay(delay), |from, _, packet| from == 8 && is_claim(packet));
         wait(&mut world, |world| world.node(8).ledger().epoch() == 1);
         assert_eq!(miner(&world, 8), if has_seat(&world, 8) { MinerState::Won } else { MinerState::Late });
         assert_eq!((view_changes(&world), world.referee().failures().len()), (0, 0));
@@ -40,9 +40,9 @@ fn a_claim_wins_exactly_when_it_beats_the_deadline() {
 
 #[test]
 fn a_miner_says_why_it_lost_and_wins_a_later_epoch_by_itself() {
-    let mut blueprint = Blueprint::local(4, 1, 4);
-    blueprint.hosts.extend([HostSpec::miner(), HostSpec { hash_rate: 1, ..HostSpec::miner() }]);
-    let mut world = seated(blueprint);
+    let mut config = NetworkConfig::local(4, 1, 4);
+    config.hosts.extend([HostSpec::miner(), HostSpec { hash_rate: 1, ..HostSpec::miner() }]);
+    let mut world = seated(config);
     let losers: Vec<_> = (4..10).filter(|&host| !has_seat(&world, host)).collect();
     let reasons: Vec<_> = losers.iter().map(|&host| miner(&world, host)).collect();
     assert_eq!(reasons, [MinerState::Outranked, MinerState::NoSolution]);
@@ -54,10 +54,10 @@ fn a_miner_says_why_it_lost_and_wins_a_later_epoch_by_itself() {
 
 #[test]
 fn members_that_saw_different_solutions_draw_one_roster() {
-    let mut world = World::new(Blueprint { profile: Profile::Open, ..two_shards() });
+    let mut world = World::new(NetworkConfig { profile: Profile::Open, ..two_shards() });
     world.kill(3);
     // Each claim reaches one directory member, which is not heard relaying it.
-    afflict(&mut world, Fate::Drop, |from, to, packet| is_claim(packet) && (from < 4 || to != from % 3));
+    intercept_if(&mut world, PacketAction::Drop, |from, to, packet| is_claim(packet) && (from < 4 || to != from % 3));
     wait(&mut world, |world| world.ledger().epoch() == 1);
     let claims = world.referee().blocks().iter().filter(|block| !block.body.claims.is_empty());
     assert_eq!(claims.map(|block| block.header.origin.proposer).collect::<BTreeSet<_>>().len(), 3);
@@ -116,7 +116,9 @@ fn a_node_restarted_at_the_hand_over_votes_in_its_new_shard() {
 fn a_slow_hand_over_block_ends_its_view_changes() {
     let mut world = World::new(two_shards());
     wait_for_phase(&mut world, EpochPhase::Announced);
-    afflict(&mut world, Fate::Delay(900), |_, _, packet| is_proposal(packet) && packet.committee().unwrap().epoch == 0);
+    intercept_if(&mut world, PacketAction::Delay(900), |_, _, packet| {
+        is_proposal(packet) && packet.committee().unwrap().epoch == 0
+    });
     wait(&mut world, |world| world.ledger().epoch() == 1);
     assert!((1..=3).contains(&world.ledger().header().origin.view));
     finish(&mut world);
@@ -124,13 +126,15 @@ fn a_slow_hand_over_block_ends_its_view_changes() {
 
 #[test]
 fn transfers_cross_a_hand_over_that_replaces_their_whole_shard() {
-    let mut world = seated(Blueprint::local(4, 1, 4));
+    let mut world = seated(NetworkConfig::local(4, 1, 4));
     let old = members(&world, Group::Shard(0));
     old.iter().for_each(|&host| world.spec_mut(host).hash_rate = 0);
     let entry = (0..4).map(|_| world.add_host(HostSpec::miner())).last().unwrap();
     wait_for_phase(&mut world, EpochPhase::Announced);
     // The old shard certifies them, too late to be merged.
-    afflict(&mut world, Fate::Delay(400), |_, _, packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_))));
+    intercept_if(&mut world, PacketAction::Delay(400), |_, _, packet| {
+        matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
+    });
     let certified = certificates(&mut world, Group::Shard(0));
     (0..8).for_each(|wallet| world.pay(entry, wallet, 5));
     wait(&mut world, |world| world.ledger().epoch() == 2);

@@ -6,24 +6,24 @@ use std::mem::discriminant;
 use rand::{RngExt, SeedableRng};
 use sherd_core::Message;
 use sherd_simulator::liars::DoubleVoter;
-use sherd_simulator::{Dice, HostSpec, Weather};
+use sherd_simulator::{HostSpec, LinkFaults, Rng};
 
 use super::*;
 
-fn mutate(dice: &mut Dice, bytes: &mut Vec<u8>) {
+fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
     // Tags, heights, views and lengths are mostly near the start.
-    let reach = if dice.random() { bytes.len().min(64) } else { bytes.len() };
-    let at = dice.random_range(0..reach);
-    match dice.random_range(0..8) {
-        0 | 1 => bytes[at] ^= 1 << dice.random_range(0..8),
+    let reach = if rng.random() { bytes.len().min(64) } else { bytes.len() };
+    let at = rng.random_range(0..reach);
+    match rng.random_range(0..8) {
+        0 | 1 => bytes[at] ^= 1 << rng.random_range(0..8),
         2 => bytes[at] = bytes[at].wrapping_add(1),
-        3 => bytes[at] = dice.random_range(0..4),
+        3 => bytes[at] = rng.random_range(0..4),
         4 | 5 => {
-            let (width, fill) = (1 << dice.random_range(0..4), [0, 0xff][dice.random_range(0..2)]);
+            let (width, fill) = (1 << rng.random_range(0..4), [0, 0xff][rng.random_range(0..2)]);
             bytes.iter_mut().skip(at).take(width).for_each(|byte| *byte = fill);
         }
         6 => bytes.truncate(at + 1),
-        _ => bytes.insert(at, dice.random()),
+        _ => bytes.insert(at, rng.random()),
     }
 }
 
@@ -31,18 +31,18 @@ fn mutate(dice: &mut Dice, bytes: &mut Vec<u8>) {
 fn mutated_packets_decode_canonically_and_panic_no_node() {
     let (mut kinds, mut survivors) = (HashSet::new(), 0);
     for seed in 0..4 {
-        let mut blueprint = Blueprint { seed, ..two_shards() };
-        blueprint.hosts[0].permanent = true;
-        let (mut world, mut dice) = (World::new(blueprint), Dice::seed_from_u64(seed));
+        let mut config = NetworkConfig { seed, ..two_shards() };
+        config.hosts[0].permanent = true;
+        let (mut world, mut rng) = (World::new(config), Rng::seed_from_u64(seed));
         world.corrupt(0, Box::new(DoubleVoter));
         (0..12).for_each(|host| drop(world.steal_key(host)));
         // Losses bring out the view changes and the fetches.
-        world.set_weather(Weather { loss: 0.1, ..Weather::default() });
+        world.set_link_faults(LinkFaults { loss: 0.1, ..LinkFaults::default() });
         // A node takes one reply to each request, so the mutant must sometimes come first.
-        let mut delays = Dice::seed_from_u64(seed);
+        let mut delays = Rng::seed_from_u64(seed);
         world.intercept(move |_, _, packet| match packet {
-            Packet::Direct(Message::Reply(_)) => Fate::Delay(delays.random_range(0..30)),
-            _ => Fate::Pass,
+            Packet::Direct(Message::Reply(_)) => PacketAction::Delay(delays.random_range(0..30)),
+            _ => PacketAction::Pass,
         });
         let captured = record(&mut world, |from, to, packet| Some((from, to, packet.clone())));
         for turn in 0..2_500 {
@@ -58,7 +58,7 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
             world.run_for(4);
             for (from, to, packet) in captured.take() {
                 let (mut bytes, peer) = (packet.encode(), world.hosts()[to].identity.peer_id);
-                (0..dice.random_range(1..=2)).for_each(|_| mutate(&mut dice, &mut bytes));
+                (0..rng.random_range(1..=2)).for_each(|_| mutate(&mut rng, &mut bytes));
                 let Some(mutant) = packet.decode_alike(&bytes) else { continue };
                 assert_eq!(mutant.encode(), bytes, "two encodings decode to {mutant:?}");
                 kinds.insert(match &packet {
@@ -67,11 +67,11 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
                     Packet::Gossip(gossip) => format!("gossip {:?}", discriminant(gossip)),
                 });
                 // More than f members that talk nonsense would rightly halt a committee, and the run with it.
-                let is_bearable = match &packet {
+                let is_tolerable = match &packet {
                     Packet::Direct(Message::Directory(sender, _) | Message::Shard(sender, _)) => sender.member == 0,
                     _ => true,
                 };
-                if is_bearable {
+                if is_tolerable {
                     survivors += 1;
                     world.dispatch(from, &[peer], mutant);
                 }
@@ -79,7 +79,7 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
             captured.take();
         }
         world.heal();
-        world.set_weather(Weather::default());
+        world.set_link_faults(LinkFaults::default());
         finish(&mut world);
     }
     // Eight kinds of message besides replies, seven of reply and four of gossip.

@@ -15,10 +15,10 @@ use super::*;
 /// Every message goes through the codec, and one too large for its lane fails the run.
 #[test]
 fn full_microblocks_and_their_view_changes_fit_the_transport() {
-    let mut blueprint = lasting(Blueprint { encode: true, wallets: 32, ..two_shards() });
+    let mut config = long_epoch(NetworkConfig { encode: true, wallets: 32, ..two_shards() });
     // With one worker, batches reach the pool in nonce order, and all can apply at once.
-    blueprint.hosts.iter_mut().for_each(|host| (host.costs.check_transfer, host.costs.workers) = (1, 1));
-    let mut world = seated(blueprint);
+    config.hosts.iter_mut().for_each(|host| (host.costs.check_transfer, host.costs.workers) = (1, 1));
+    let mut world = seated(config);
     let entry = members(&world, Group::Directory)[0];
     let sizes = record(&mut world, |_, _, packet| match packet {
         Packet::Direct(Message::Shard(_, Consensus::Report(report))) => {
@@ -27,11 +27,11 @@ fn full_microblocks_and_their_view_changes_fit_the_transport() {
         _ => None,
     });
     // Pools fill during view 0. Blocks are prepared in view 1, carried by reports, and committed in view 2.
-    afflict(&mut world, Fate::Drop, |_, _, packet| {
+    intercept_if(&mut world, PacketAction::Drop, |_, _, packet| {
         packet.committee().is_some_and(|committee| committee.group != Group::Directory)
-            && match packet.speech() {
-                Some(Speech::Proposal(ballot)) => ballot.view == 0,
-                Some(Speech::Vote(ballot)) => ballot.view == 1 && ballot.phase == Phase::Commit,
+            && match packet.pbft() {
+                Some(PbftMessage::Proposal(ballot)) => ballot.view == 0,
+                Some(PbftMessage::Vote(ballot)) => ballot.view == 1 && ballot.phase == Phase::Commit,
                 _ => false,
             }
     });
@@ -49,31 +49,31 @@ fn full_microblocks_and_their_view_changes_fit_the_transport() {
 /// A member checks 200 transfers a second, and 2,000 are offered.
 #[test]
 fn a_flood_is_refused_while_blocks_keep_coming() {
-    let mut blueprint = lasting(Blueprint::local(4, 1, 4));
-    for host in &mut blueprint.hosts {
+    let mut config = long_epoch(NetworkConfig::local(4, 1, 4));
+    for host in &mut config.hosts {
         (host.costs.check_transfer, host.limits.runnable, host.limits.gapped) = (5_000, 100, 0);
     }
-    let mut world = seated(blueprint);
+    let mut world = seated(config);
     let (directory, shard) = (members(&world, Group::Directory), members(&world, Group::Shard(0)));
-    let (entry, slow_reader, vandal) = (directory[0], directory[1], directory[2]);
+    let (entry, slow_reader, spammer) = (directory[0], directory[1], directory[2]);
     world.spec_mut(shard[0]).costs.overhead = 20_000;
-    afflict(&mut world, Fate::Delay(500), move |_, to, _| to == slow_reader);
-    world.steal_key(vandal);
+    intercept_if(&mut world, PacketAction::Delay(500), move |_, to, _| to == slow_reader);
+    world.steal_key(spammer);
     let is_junk =
         |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Block(it)) if it.block.header.timestamp == 0);
     let junk_senders = record(&mut world, move |from, _, packet| is_junk(packet).then_some(from));
 
     for turn in 0..100 {
-        let mut junk = world.hosts()[vandal].archive().block(world.node(vandal).ledger().height()).unwrap().unwrap();
+        let mut junk = world.hosts()[spammer].archive().block(world.node(spammer).ledger().height()).unwrap().unwrap();
         (junk.block.header.height, junk.block.header.timestamp) = (junk.block.header.height + 3, 0);
-        world.dispatch(vandal, &[], Packet::Gossip(Gossip::Block(Arc::new(junk))));
+        world.dispatch(spammer, &[], Packet::Gossip(Gossip::Block(Arc::new(junk))));
         world.pay(entry, turn % 8, 100);
         world.run_for(50);
         let status = world.node(entry).status();
         assert!(status.entry_pending <= 100 && status.last_block_age < 1_500, "{status:?}");
     }
     assert!(world.referee().refusals().iter().filter(|(_, why)| *why == Rejection::PoolFull).count() > 5_000);
-    assert!(junk_senders.borrow().iter().all(|&host| host == vandal) && world.hosts()[vandal].penalties > 0);
+    assert!(junk_senders.borrow().iter().all(|&host| host == spammer) && world.hosts()[spammer].penalties > 0);
     assert!(world.ledger().header().total_transfers >= 200);
     finish(&mut world);
     let before = nonce(&world, 0);
@@ -83,10 +83,10 @@ fn a_flood_is_refused_while_blocks_keep_coming() {
 
 #[test]
 fn a_sparse_network_on_slow_links_finds_its_committees() {
-    let mut blueprint = Blueprint { encode: true, discovery: Some(2), ..Blueprint::local(7, 3, 7) };
-    blueprint.hosts.iter_mut().for_each(|host| host.costs.uplink = Some(1_000_000));
-    blueprint.latency = Arc::new(|from, to| 2_000 + 500 * from.abs_diff(to) as u64);
-    let mut world = seated(blueprint);
+    let mut config = NetworkConfig { encode: true, discovery: Some(2), ..NetworkConfig::local(7, 3, 7) };
+    config.hosts.iter_mut().for_each(|host| host.costs.uplink = Some(1_000_000));
+    config.latency = Arc::new(|from, to| 2_000 + 500 * from.abs_diff(to) as u64);
+    let mut world = seated(config);
     load(&mut world, 5_000);
     finish(&mut world);
     assert_eq!((world.ledger().epoch(), world.ledger().committees().shards.len()), (2, 3));
@@ -95,11 +95,11 @@ fn a_sparse_network_on_slow_links_finds_its_committees() {
 
 #[test]
 fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
-    let mut blueprint = two_shards();
-    blueprint.hosts.iter_mut().for_each(|host| (host.limits.runnable, host.limits.gapped) = (50, 60));
-    let mut world = seated(blueprint);
+    let mut config = two_shards();
+    config.hosts.iter_mut().for_each(|host| (host.limits.runnable, host.limits.gapped) = (50, 60));
+    let mut world = seated(config);
     let mut nonces: Vec<_> = (0..100).collect();
-    nonces.shuffle(world.dice());
+    nonces.shuffle(world.rng());
     for (host, share) in nonces.chunks(34).enumerate() {
         world.submit(host, share.iter().map(|&nonce| wallets::transfer(0, nonce)).collect());
     }
@@ -116,7 +116,7 @@ fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
 
 /// Pays from both shards every 20 ms for four seconds, and returns how many microblocks that took.
 fn microblocks_under_load(backlog: bool) -> usize {
-    let mut world = seated(lasting(Blueprint { wallets: 32, ..two_shards() }));
+    let mut world = seated(long_epoch(NetworkConfig { wallets: 32, ..two_shards() }));
     let entry = members(&world, Group::Directory)[0];
     let published = record(&mut world, |_, _, packet| match packet {
         Packet::Gossip(Gossip::Microblock(next)) if next.header.transfers() > 0 => Some(next.header.delta),
@@ -124,7 +124,7 @@ fn microblocks_under_load(backlog: bool) -> usize {
     });
     for _ in 0..200 {
         if backlog {
-            world.crowd(entry);
+            world.signal_backlog(entry);
         }
         (0..2).flat_map(|shard| wallets_of(shard).take(4)).for_each(|wallet| world.pay(entry, wallet, 1));
         world.run_for(20);
@@ -146,24 +146,24 @@ fn pay_during_backlog(world: &mut World, transfers: usize, duration: Millis) {
     let entry = members(world, Group::Directory)[0];
     world.pay(entry, 0, transfers);
     for _ in 0..duration / 20 {
-        world.crowd(entry);
+        world.signal_backlog(entry);
         world.run_for(20);
     }
 }
 
 #[test]
 fn a_backlog_of_junk_barely_delays_a_lone_transfer() {
-    let mut world = seated(lasting(two_shards()));
+    let mut world = seated(long_epoch(two_shards()));
     pay_during_backlog(&mut world, 1, 300);
     assert_eq!(nonce(&world, 0), 1);
 }
 
 #[test]
 fn a_backlog_holds_no_transfer_back_for_a_whole_epoch() {
-    let mut blueprint = two_shards();
-    blueprint.timing =
-        Timing { view_timeout_ms: blueprint.timing.view_timeout_ms, ..Timing::for_epoch(2_000, Profile::Local) };
-    let mut world = seated(blueprint);
+    let mut config = two_shards();
+    config.timing =
+        Timing { view_timeout_ms: config.timing.view_timeout_ms, ..Timing::for_epoch(2_000, Profile::Local) };
+    let mut world = seated(config);
     pay_during_backlog(&mut world, 100, 1_500);
     assert_eq!(nonce(&world, 0), 100);
 }

@@ -15,25 +15,25 @@ use std::rc::Rc;
 use sherd_consensus::Ballot;
 use sherd_directory::EpochPhase;
 use sherd_primitives::{Group, Millis};
-use sherd_simulator::{Blueprint, Fate, HostId, Packet, Speech, World, wallets};
+use sherd_simulator::{HostId, NetworkConfig, Packet, PacketAction, PbftMessage, World, wallets};
 
 /// How long a test waits for anything. With 300 ms views, it is 50 timeouts.
 const BOUND: Millis = 15_000;
 
 /// A directory of four and two shards of four, with a hand-over every four seconds.
-fn two_shards() -> Blueprint {
-    Blueprint::local(4, 2, 4)
+fn two_shards() -> NetworkConfig {
+    NetworkConfig::local(4, 2, 4)
 }
 
 /// The same network, but its second epoch outlasts the test.
-fn lasting(mut blueprint: Blueprint) -> Blueprint {
-    blueprint.timing.epoch_ms = 86_400_000;
-    blueprint
+fn long_epoch(mut config: NetworkConfig) -> NetworkConfig {
+    config.timing.epoch_ms = 86_400_000;
+    config
 }
 
 /// A network whose first shards are seated and idle.
-fn seated(blueprint: Blueprint) -> World {
-    let mut world = World::new(blueprint);
+fn seated(config: NetworkConfig) -> World {
+    let mut world = World::new(config);
     wait(&mut world, |world| world.ledger().epoch() == 1);
     world.run_for(200);
     world
@@ -100,26 +100,26 @@ fn record<T: 'static>(world: &mut World, pick: impl Fn(HostId, HostId, &Packet) 
     let writer = record.clone();
     world.intercept(move |from, to, packet| {
         writer.borrow_mut().extend(pick(from, to, packet));
-        Fate::Pass
+        PacketAction::Pass
     });
     record
 }
 
 /// The ballot of every certificate in a group.
 fn certificates(world: &mut World, group: Group) -> Record<Ballot> {
-    record(world, move |_, _, packet| match packet.speech()? {
-        Speech::Certificate(ballot) if packet.committee()?.group == group => Some(ballot),
+    record(world, move |_, _, packet| match packet.pbft()? {
+        PbftMessage::Certificate(ballot) if packet.committee()?.group == group => Some(ballot),
         _ => None,
     })
 }
 
-/// Does `fate` to the packets that `picks` chooses, until links heal.
-fn afflict(world: &mut World, fate: Fate, picks: impl Fn(HostId, HostId, &Packet) -> bool + 'static) {
-    world.intercept(move |from, to, packet| if picks(from, to, packet) { fate } else { Fate::Pass });
+/// Applies `action` to the packets that `picks` chooses, until links heal.
+fn intercept_if(world: &mut World, action: PacketAction, picks: impl Fn(HostId, HostId, &Packet) -> bool + 'static) {
+    world.intercept(move |from, to, packet| if picks(from, to, packet) { action } else { PacketAction::Pass });
 }
 
 fn is_proposal(packet: &Packet) -> bool {
-    matches!(packet.speech(), Some(Speech::Proposal(_)))
+    matches!(packet.pbft(), Some(PbftMessage::Proposal(_)))
 }
 
 fn view_changes(world: &World) -> u64 {

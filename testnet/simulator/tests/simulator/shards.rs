@@ -3,18 +3,18 @@
 use sherd_core::Gossip;
 use sherd_primitives::Amount;
 use sherd_simulator::HostSpec;
-use sherd_simulator::liars::{Censor, Crime, TransferForger, Withholder, commit_crime};
+use sherd_simulator::liars::{Attack, Censor, TransferForger, Withholder, attack_shard};
 
 use super::*;
 
 /// The referee matches every debit with its credit.
 #[test]
 fn other_shards_carry_on_while_one_is_dark() {
-    let mut world = seated(lasting(two_shards()));
+    let mut world = seated(long_epoch(two_shards()));
     let entry = members(&world, Group::Directory)[0];
     let is_microblock = |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_)));
-    afflict(&mut world, Fate::Delay(500), move |from, _, packet| from % 2 == 0 && is_microblock(packet));
-    afflict(&mut world, Fate::Repeat(700), |_, _, packet| matches!(packet, Packet::Direct(_)));
+    intercept_if(&mut world, PacketAction::Delay(500), move |from, _, packet| from % 2 == 0 && is_microblock(packet));
+    intercept_if(&mut world, PacketAction::Repeat(700), |_, _, packet| matches!(packet, Packet::Direct(_)));
     for dark in [0, 1] {
         let [stuck, flowing] = [dark, 1 - dark].map(|shard| wallets_of(shard).next().unwrap());
         let (before, height) = ([stuck, flowing].map(|wallet| nonce(&world, wallet)), world.ledger().height());
@@ -31,7 +31,7 @@ fn other_shards_carry_on_while_one_is_dark() {
 
 #[test]
 fn a_silent_shard_opens_mining_early_and_is_replaced() {
-    let mut world = seated(lasting(Blueprint::local(4, 1, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     members(&world, Group::Shard(0)).into_iter().for_each(|host| world.kill(host));
     let entry = (0..4).map(|_| world.add_host(HostSpec::miner())).last().unwrap();
     world.run_for(3_000);
@@ -42,20 +42,20 @@ fn a_silent_shard_opens_mining_early_and_is_replaced() {
 
 #[test]
 fn a_captured_shard_can_neither_mint_nor_debit_another_range() {
-    for crime in Crime::ALL {
-        let mut world = seated(lasting(two_shards()));
-        let forged = commit_crime(&mut world, 0, crime).unwrap();
+    for attack in Attack::ALL {
+        let mut world = seated(long_epoch(two_shards()));
+        let forged = attack_shard(&mut world, 0, attack).unwrap();
         load(&mut world, 1_000);
         finish(&mut world);
         let mut merged = world.referee().blocks().iter().flat_map(|block| &block.body.microblocks);
-        assert!(merged.all(|microblock| microblock.hash != forged), "{crime:?}");
-        assert_eq!(world.ledger().account(&Crime::LOOT).balance, Amount::ZERO);
+        assert!(merged.all(|microblock| microblock.hash != forged), "{attack:?}");
+        assert_eq!(world.ledger().account(&Attack::BENEFICIARY).balance, Amount::ZERO);
     }
 }
 
 #[test]
 fn censors_withholders_and_forgers_only_delay() {
-    let mut world = seated(lasting(Blueprint::local(4, 1, 10)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 10)));
     let shard = members(&world, Group::Shard(0));
     world.corrupt(shard[0], Box::new(Censor));
     world.corrupt(shard[1], Box::new(Withholder));

@@ -9,13 +9,13 @@ use super::*;
 fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
     let mut repeated = 0;
     for moment in 0..80 {
-        let mut blueprint = lasting(Blueprint { seed: moment, ..Blueprint::local(4, 0, 4) });
-        blueprint.hosts.iter_mut().for_each(|host| host.costs.sync = 8_000);
-        let mut world = seated(blueprint);
+        let mut config = long_epoch(NetworkConfig { seed: moment, ..NetworkConfig::local(4, 0, 4) });
+        config.hosts.iter_mut().for_each(|host| host.costs.sync = 8_000);
+        let mut world = seated(config);
         let [liar, victim] = [0, 1].map(|view| leader(&world, Group::Directory, view));
         world.corrupt(liar, Box::new(Equivocator));
-        let votes = record(&mut world, move |from, _, packet| match packet.speech() {
-            Some(Speech::Vote(ballot)) if from == victim => Some(ballot),
+        let votes = record(&mut world, move |from, _, packet| match packet.pbft() {
+            Some(PbftMessage::Vote(ballot)) if from == victim => Some(ballot),
             _ => None,
         });
         let proposals = record(&mut world, move |from, _, packet| (from == liar && is_proposal(packet)).then_some(()));
@@ -35,9 +35,9 @@ fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
 /// A node that starts has checked its state and epoch state against its last block.
 #[test]
 fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
-    let mut blueprint = two_shards();
-    blueprint.hosts.push(sherd_simulator::HostSpec::lookup());
-    let mut world = World::new(blueprint);
+    let mut config = two_shards();
+    config.hosts.push(sherd_simulator::HostSpec::lookup());
+    let mut world = World::new(config);
     for round in 0..150 {
         let host = [12, round % 12][round % 2];
         world.pay((round + 5) % 12, round % 8, 2);
@@ -55,12 +55,12 @@ fn a_store_reopens_at_one_height_whatever_writes_it_lost() {
 
 #[test]
 fn a_full_disk_stops_a_node_before_it_votes_and_loses_no_chain() {
-    let mut world = seated(lasting(Blueprint::local(4, 0, 4)));
+    let mut world = seated(long_epoch(NetworkConfig::local(4, 0, 4)));
     let height = world.node(0).ledger().height();
     world.set_disk_full(0, true);
-    let spoken = record(&mut world, |from, _, packet| packet.speech().filter(|_| from == 0));
+    let sent = record(&mut world, |from, _, packet| packet.pbft().filter(|_| from == 0));
     load(&mut world, 1_000);
-    assert!(world.hosts()[0].stopped.as_ref().unwrap().contains("disk is full") && spoken.borrow().is_empty());
+    assert!(world.hosts()[0].stopped.as_ref().unwrap().contains("disk is full") && sent.borrow().is_empty());
     world.set_disk_full(0, false);
     world.start(0);
     assert_eq!(world.node(0).ledger().height(), height);
@@ -81,10 +81,10 @@ fn accepted_transfers_survive_a_power_cut_of_every_node() {
 
 #[test]
 fn a_pruning_node_levels_off_while_a_lookup_grows() {
-    let mut blueprint = Blueprint::local(4, 0, 4);
-    blueprint.hosts[0].keep_epochs = Some(2);
-    blueprint.hosts.push(sherd_simulator::HostSpec::lookup());
-    let mut world = World::new(blueprint);
+    let mut config = NetworkConfig::local(4, 0, 4);
+    config.hosts[0].keep_epochs = Some(2);
+    config.hosts.push(sherd_simulator::HostSpec::lookup());
+    let mut world = World::new(config);
     let [early, late] = [16_000, 32_000].map(|duration| {
         load(&mut world, duration);
         [0, 4].map(|host| world.hosts()[host].disk.bytes())

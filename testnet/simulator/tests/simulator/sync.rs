@@ -9,7 +9,7 @@ use super::*;
 
 const LIARS: [SyncLiar; 3] = [SyncLiar::Boaster, SyncLiar::Deaf, SyncLiar::Forger];
 
-/// Adds a peer for each way of lying. They hold no seats, so every epoch can bear them.
+/// Adds a peer for each way of lying. They hold no seats, so every epoch can tolerate them.
 fn add_liars(world: &mut World) -> [HostId; 3] {
     LIARS.map(|liar| {
         let host = world.add_host(HostSpec::default());
@@ -29,7 +29,7 @@ fn join_among(world: &mut World, spec: HostSpec, peers: &[HostId]) -> HostId {
 
 /// A chain far enough on for a new node to prefer a snapshot, whose state takes four chunks.
 fn large_chain() -> World {
-    let mut world = seated(lasting(Blueprint { idle_accounts: 17_000, ..Blueprint::local(4, 0, 4) }));
+    let mut world = seated(long_epoch(NetworkConfig { idle_accounts: 17_000, ..NetworkConfig::local(4, 0, 4) }));
     load(&mut world, 4_000);
     world
 }
@@ -42,9 +42,9 @@ fn used_a_snapshot(world: &World, host: HostId) -> bool {
 #[test]
 fn a_late_joiner_gets_past_unhelpful_peers_and_wins_a_seat() {
     for lookup in [true, false] {
-        let mut blueprint = Blueprint::local(4, 1, 4);
-        blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = (!lookup).then_some(2));
-        let mut world = World::new(blueprint);
+        let mut config = NetworkConfig::local(4, 1, 4);
+        config.hosts.iter_mut().for_each(|host| host.keep_epochs = (!lookup).then_some(2));
+        let mut world = World::new(config);
         let liars = add_liars(&mut world);
         load(&mut world, 18_500);
         assert_eq!(world.ledger().epoch(), 5);
@@ -60,7 +60,7 @@ fn a_late_joiner_gets_past_unhelpful_peers_and_wins_a_seat() {
 fn an_interrupted_snapshot_resumes_where_it_stopped() {
     let mut world = large_chain();
     let is_late_chunk = |packet: &Packet| matches!(packet, Packet::Direct(Message::Reply(Reply::Chunk(_, 2.., _))));
-    afflict(&mut world, Fate::Drop, move |_, _, packet| is_late_chunk(packet));
+    intercept_if(&mut world, PacketAction::Drop, move |_, _, packet| is_late_chunk(packet));
     let joiner = world.add_host(HostSpec::default());
     wait(&mut world, |world| world.node(joiner).status().snapshot_progress == Some((2, 4)));
     world.kill(joiner);
@@ -80,7 +80,7 @@ fn forged_chunks_cost_a_snapshot_only_time() {
     let mut world = large_chain();
     world.corrupt(1, Box::new(SyncLiar::Forger));
     // The liar is heard only once the download has begun.
-    afflict(&mut world, Fate::Drop, |_, to, packet| {
+    intercept_if(&mut world, PacketAction::Drop, |_, to, packet| {
         to == 1 && matches!(packet, Packet::Direct(Message::Request(request)) if !matches!(request, Request::Chunk(..)))
     });
     let joiner = world.add_host(HostSpec::default());
@@ -90,7 +90,7 @@ fn forged_chunks_cost_a_snapshot_only_time() {
 
 #[test]
 fn a_right_checkpoint_leads_to_the_tip() {
-    let mut world = seated(Blueprint::local(4, 1, 4));
+    let mut world = seated(NetworkConfig::local(4, 1, 4));
     let liars = add_liars(&mut world);
     load(&mut world, 5_000);
     let spec = HostSpec { checkpoint: Some(world.ledger().hash()), ..HostSpec::default() };
@@ -101,7 +101,7 @@ fn a_right_checkpoint_leads_to_the_tip() {
 
 #[test]
 fn a_wrong_checkpoint_admits_no_block() {
-    let mut world = seated(Blueprint::local(4, 1, 4));
+    let mut world = seated(NetworkConfig::local(4, 1, 4));
     let joiner = world.add_host(HostSpec { checkpoint: Some(Hash([7; 32])), ..HostSpec::default() });
     load(&mut world, 10_000);
     let status = world.node(joiner).status();
@@ -110,9 +110,9 @@ fn a_wrong_checkpoint_admits_no_block() {
 
 #[test]
 fn lookups_take_a_snapshot_when_nobody_has_the_blocks() {
-    let mut blueprint = Blueprint::local(4, 1, 4);
-    blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
-    let mut world = World::new(blueprint);
+    let mut config = NetworkConfig::local(4, 1, 4);
+    config.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
+    let mut world = World::new(config);
     load(&mut world, 10_000);
     let lookups = [(); 2].map(|()| world.add_host(HostSpec::lookup()));
     finish(&mut world);
@@ -139,10 +139,10 @@ fn a_lookup_fills_the_gap_that_an_outage_left() {
 
 #[test]
 fn a_new_lookup_finds_the_one_other_lookup_among_many_peers_that_have_pruned() {
-    let mut blueprint = Blueprint::local(4, 4, 7);
-    blueprint.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
-    blueprint.hosts.push(HostSpec::lookup());
-    let mut world = World::new(blueprint);
+    let mut config = NetworkConfig::local(4, 4, 7);
+    config.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
+    config.hosts.push(HostSpec::lookup());
+    let mut world = World::new(config);
     load(&mut world, 10_000);
     let (lookup, height) = (world.add_host(HostSpec::lookup()), world.ledger().height());
     assert!(world.run_until(15_000, |world| {

@@ -39,14 +39,14 @@ fn a_benched_chain_passes_its_audit_until_anything_is_changed() {
     assert_eq!((&audit["transfers"], &audit["transfers_to_index"]), (&(3 * (12 + 40) + 12).into(), &0.into()));
     assert!(files == contents(&sandbox.path(LOOKUP)), "the audit changed a file");
 
-    let subject = Subject::first_with_transfers(Disk(&sandbox));
-    subject.a_changed_balance_is_named();
-    subject.a_changed_balance_in_the_base_is_named();
-    subject.a_changed_transfer_is_named();
-    subject.a_changed_certificate_is_named();
-    subject.a_changed_index_or_epoch_is_named();
-    subject.a_certified_forgery_is_named();
-    subject.a_missing_body_is_damage_unless_it_was_still_to_be_fetched();
+    let chain = StoppedChain::first_with_transfers(Disk(&sandbox));
+    chain.a_changed_balance_is_named();
+    chain.a_changed_balance_in_the_base_is_named();
+    chain.a_changed_transfer_is_named();
+    chain.a_changed_certificate_is_named();
+    chain.a_changed_index_or_epoch_is_named();
+    chain.a_certified_forgery_is_named();
+    chain.a_missing_body_is_damage_unless_it_was_still_to_be_fetched();
     assert_eq!(sandbox.json(AUDIT), audit);
 }
 
@@ -62,14 +62,14 @@ fn put(table: Table, key: &[u8], value: &impl serde::Serialize) -> Write {
 }
 
 /// A stopped chain, and the block to meddle with.
-struct Subject<'a> {
+struct StoppedChain<'a> {
     disk: Disk<'a>,
     head: Head,
     height: u64,
     full: FullBlock,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> StoppedChain<'a> {
     fn first_with_transfers(disk: Disk<'a>) -> Self {
         let database = disk.database();
         let mut blocks = (1..).map(|height| Archive(&database).full_block(height).unwrap().unwrap());
@@ -152,7 +152,7 @@ impl<'a> Subject<'a> {
         let genesis = Arc::new(Genesis::parse(&text.unwrap(), &RealCrypto::default()).unwrap());
         let archive = Archive(&database);
         let transfers = archive.transfers(&self.full.block.block, 0..1, &genesis.transfers).unwrap().unwrap();
-        let crypto = Arc::new(Doubting(RealCrypto::default(), transfers[0].bytes().clone()));
+        let crypto = Arc::new(RefusingCrypto(RealCrypto::default(), transfers[0].bytes().clone()));
         let what = format!("a transfer is forged: {}", Refusal::BadSignature);
         let outcome = sherd_core::audit(archive, genesis, crypto, |work| work(), |_, _| {});
         assert_eq!(outcome, Err(AuditError::Wrong { height: self.height, what }));
@@ -175,9 +175,9 @@ impl<'a> Subject<'a> {
 }
 
 /// Real cryptography that refuses one transfer.
-struct Doubting(RealCrypto, Bytes);
+struct RefusingCrypto(RealCrypto, Bytes);
 
-impl Crypto for Doubting {
+impl Crypto for RefusingCrypto {
     fn public_key(&self, secret: &BlsSecret) -> BlsKey {
         self.0.public_key(secret)
     }

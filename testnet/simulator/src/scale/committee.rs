@@ -16,7 +16,7 @@ use sherd_primitives::{
 use sherd_shard::MicroHeader;
 
 use super::{Seconds, fixture, timed};
-use crate::Dice;
+use crate::Rng;
 
 const TIMEOUT: Millis = 2_000;
 
@@ -58,7 +58,7 @@ impl Crypto for MemberCrypto {
 
 /// What deciding one height cost.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Bill {
+pub struct ConsensusCost {
     /// Messages, counted once for each recipient.
     pub messages: usize,
     /// Their encoded bytes.
@@ -69,7 +69,7 @@ pub struct Bill {
     pub member: Seconds,
 }
 
-impl Bill {
+impl ConsensusCost {
     /// Keeps the lower times of two like heights, since a busy machine only ever adds to them.
     pub fn best(self, other: Self) -> Self {
         Self { leader: self.leader.min(other.leader), member: self.member.min(other.member), ..other }
@@ -111,17 +111,17 @@ impl Seat {
 }
 
 /// A shard's committee in the middle of an epoch, when the chain already shows every member.
-pub struct Chamber {
+pub struct CommitteeBench {
     committee: Arc<Committee>,
     seats: Vec<Seat>,
     schedule: LeaderSchedule,
     parent: Option<Certificate>,
     block: MicroHeader,
     now: Millis,
-    dice: Dice,
+    rng: Rng,
 }
 
-impl Chamber {
+impl CommitteeBench {
     /// Seats `size` members, four or more. Whatever their number, they agree on headers of the same size.
     pub fn new(size: usize) -> Self {
         let shared = Arc::new(RealCrypto::default());
@@ -146,20 +146,20 @@ impl Chamber {
         let everyone = Origin { attendance: Some(Certificate { view: 0, votes }), ..Origin::default() };
         let mut schedule = LeaderSchedule::new(&committee, 1);
         schedule.advance(&committee, Hash::ZERO, &everyone);
-        Self { committee, seats, schedule, parent: None, block, now: 0, dice: Dice::seed_from_u64(0) }
+        Self { committee, seats, schedule, parent: None, block, now: 0, rng: Rng::seed_from_u64(0) }
     }
 
     /// Decides one height in its first view.
-    pub fn block(&mut self) -> Bill {
+    pub fn block(&mut self) -> ConsensusCost {
         self.decide(0)
     }
 
-    /// Decides one height whose first leader is dead. The bill covers the view change and the block.
-    pub fn block_after_view_change(&mut self) -> Bill {
+    /// Decides one height whose first leader is dead. The cost covers the view change and the block.
+    pub fn block_after_view_change(&mut self) -> ConsensusCost {
         self.decide(1)
     }
 
-    fn decide(&mut self, view: u32) -> Bill {
+    fn decide(&mut self, view: u32) -> ConsensusCost {
         let (leader, first_leader) =
             (self.schedule.leader(&self.committee, view), self.schedule.leader(&self.committee, 0));
         let live: Vec<_> =
@@ -169,9 +169,9 @@ impl Chamber {
             seat.decided = None;
             seat.cpu = timed(|| seat.replica.enter(self.now, self.schedule.clone(), self.parent.clone())).1;
         }
-        let mut bill = Bill::default();
+        let mut cost = ConsensusCost::default();
         for _ in 0..=view {
-            while self.exchange(&live, &mut bill) {}
+            while self.exchange(&live, &mut cost) {}
             self.now += TIMEOUT;
         }
         let decided = self.seats[usize::from(leader)].decided.clone();
@@ -181,28 +181,28 @@ impl Chamber {
         self.schedule.advance(&self.committee, block, &Origin { proposer: leader, view, attendance: None });
         self.parent = Some(certificate);
 
-        bill.leader = self.seats[usize::from(leader)].cpu;
+        cost.leader = self.seats[usize::from(leader)].cpu;
         let total: Seconds = live.iter().map(|&member| self.seats[member].cpu).sum();
-        Bill { member: (total - bill.leader) / (live.len() - 1) as f64, ..bill }
+        ConsensusCost { member: (total - cost.leader) / (live.len() - 1) as f64, ..cost }
     }
 
     /// Steps every live member, then delivers what they sent. Returns whether there was anything.
-    fn exchange(&mut self, live: &[usize], bill: &mut Bill) -> bool {
-        let mut post = Vec::new();
+    fn exchange(&mut self, live: &[usize], cost: &mut ConsensusCost) -> bool {
+        let mut outgoing = Vec::new();
         for &member in live {
             let seat = &mut self.seats[member];
             // The first quorum to arrive differs each time, as it would on a network.
-            seat.inbox.shuffle(&mut self.dice);
+            seat.inbox.shuffle(&mut self.rng);
             let (sent, cpu) = timed(|| seat.step(self.now, &self.block));
             seat.cpu += cpu;
-            post.extend(sent);
+            outgoing.extend(sent);
         }
-        for (recipients, bytes) in &post {
-            bill.messages += recipients.len();
-            bill.bytes += recipients.len() * bytes.len();
+        for (recipients, bytes) in &outgoing {
+            cost.messages += recipients.len();
+            cost.bytes += recipients.len() * bytes.len();
             recipients.iter().for_each(|&to| self.seats[usize::from(to)].inbox.push(bytes.clone()));
         }
-        !post.is_empty()
+        !outgoing.is_empty()
     }
 }
 
@@ -213,9 +213,9 @@ mod tests {
     #[test]
     fn a_block_costs_five_messages_and_the_same_bytes_for_each_further_member() {
         let [small, medium, large] = [4, 10, 25].map(|size| {
-            let bill = Chamber::new(size).block();
-            assert_eq!(bill.messages, 5 * (size - 1));
-            bill.bytes / (size - 1)
+            let cost = CommitteeBench::new(size).block();
+            assert_eq!(cost.messages, 5 * (size - 1));
+            cost.bytes / (size - 1)
         });
         // Only the two certificates grow, by a bit per member.
         assert_eq!([medium - small, large - small], [2, 6]);
@@ -225,6 +225,6 @@ mod tests {
     fn a_view_change_adds_one_report_from_each_live_member_to_each_other() {
         let (size, live) = (7, 6);
         let (reports, from_leader, votes) = (live * (size - 1), 3 * (size - 1), 2 * (live - 1));
-        assert_eq!(Chamber::new(size).block_after_view_change().messages, reports + from_leader + votes);
+        assert_eq!(CommitteeBench::new(size).block_after_view_change().messages, reports + from_leader + votes);
     }
 }

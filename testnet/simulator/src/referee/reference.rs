@@ -7,10 +7,10 @@ use sherd_directory::{Genesis, Ledger, Transition};
 use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Transfer};
 use sherd_shard::Batch;
 
-use super::{Check, Verdict};
+use super::{Check, CheckResult};
 use crate::wallets;
 
-pub(super) struct Books {
+pub(super) struct ReferenceLedger {
     accounts: BTreeMap<Address, Account>,
     /// What each sender's last transfer left it with. Its balance has only risen since.
     left_with: FastMap<Address, Amount>,
@@ -19,7 +19,7 @@ pub(super) struct Books {
     pub(super) once_unfunded: FastSet<Hash>,
 }
 
-impl Books {
+impl ReferenceLedger {
     pub(super) fn new(genesis: &Genesis) -> Self {
         let funded = genesis.accounts.iter().map(|it| (it.address, Account { balance: it.balance, nonce: 0 }));
         let (left_with, locations, once_unfunded) = Default::default();
@@ -39,7 +39,7 @@ impl Books {
         self.locations.get(id).copied()
     }
 
-    pub(super) fn apply(&mut self, transition: &Transition, batches: &FastMap<Hash, Batch>) -> Verdict {
+    pub(super) fn apply(&mut self, transition: &Transition, batches: &FastMap<Hash, Batch>) -> CheckResult {
         let mut location = Location { height: transition.ledger.height(), position: 0 };
         for selection in transition.microblocks.iter().flat_map(|microblock| &microblock.header.selections) {
             let parts = batches.get(&selection.batch).and_then(Batch::unpack).unwrap_or_default();
@@ -56,7 +56,7 @@ impl Books {
         self.compare(transition.changed.iter().copied())
     }
 
-    fn pay(&mut self, transfer: &Transfer, location: Location) -> Verdict {
+    fn pay(&mut self, transfer: &Transfer, location: Location) -> CheckResult {
         if !self.was_always_funded(transfer) {
             self.once_unfunded.insert(transfer.id());
         }
@@ -76,18 +76,18 @@ impl Books {
         self.accounts.entry(address).or_default().balance.0 += amount.0;
     }
 
-    fn compare(&self, mut accounts: impl Iterator<Item = (Address, Account)>) -> Verdict {
+    fn compare(&self, mut accounts: impl Iterator<Item = (Address, Account)>) -> CheckResult {
         accounts.find(|(address, account)| self.account(address) != *account).map_or(Ok(()), |(address, account)| {
             Err((Check::Books, format!("{address} is {account:?} and should be {:?}", self.account(&address))))
         })
     }
 
-    pub(super) fn compare_all(&self, ledger: &Ledger) -> Verdict {
+    pub(super) fn compare_all(&self, ledger: &Ledger) -> CheckResult {
         self.compare(ledger.state().iter().chain(self.accounts.keys().map(|it| (*it, ledger.account(it)))))
     }
 }
 
-pub(super) fn count_coins(ledger: &Ledger) -> Verdict {
+pub(super) fn count_coins(ledger: &Ledger) -> CheckResult {
     let held =
         ledger.state().iter().fold(ledger.epoch_state().pot, |sum, (_, account)| sum.saturating_add(account.balance));
     let supply = ledger.genesis().supply(ledger.epoch());

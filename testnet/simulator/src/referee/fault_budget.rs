@@ -11,16 +11,16 @@ use sherd_primitives::{BlsKey, Committee, CommitteeId, Identity, PeerId};
 use super::is_quorum;
 
 #[derive(Default)]
-pub(super) struct Budget {
+pub(super) struct FaultBudget {
     liars: Vec<Identity>,
     distrusted: BTreeSet<PeerId>,
     /// Who may lie in each epoch.
     admitted: BTreeSet<(u64, PeerId)>,
 }
 
-impl Budget {
-    pub(super) fn enlist(&mut self, liar: Identity, ledger: &Ledger) {
-        if !self.is_enlisted(&liar) {
+impl FaultBudget {
+    pub(super) fn add_liar(&mut self, liar: Identity, ledger: &Ledger) {
+        if !self.is_liar(&liar) {
             self.liars.push(liar);
             self.distrust(liar);
             self.admit(liar, ledger);
@@ -32,7 +32,7 @@ impl Budget {
     }
 
     /// Admits liars to the epoch that `ledger` begins. They take turns at being first.
-    pub(super) fn allot(&mut self, ledger: &Ledger) {
+    pub(super) fn admit_all(&mut self, ledger: &Ledger) {
         let count = self.liars.len();
         (0..count).for_each(|at| self.admit(self.liars[(at + ledger.epoch() as usize) % count], ledger));
     }
@@ -40,11 +40,11 @@ impl Budget {
     fn admit(&mut self, liar: Identity, ledger: &Ledger) {
         let admitted = self.liars.iter().filter(|other| self.allows(other, ledger.epoch()));
         let keys: Vec<BlsKey> = admitted.chain([&liar]).map(|liar| liar.key).collect();
-        let bears = |committee: &Committee| {
+        let tolerates = |committee: &Committee| {
             let lying = committee.weigh(keys.iter().filter_map(|key| committee.index_of(key)));
             3 * lying < committee.weight()
         };
-        if ledger.committees().all().all(|committee| bears(committee)) {
+        if ledger.committees().all().all(|committee| tolerates(committee)) {
             self.admitted.insert((ledger.epoch(), liar.peer_id));
         }
     }
@@ -55,7 +55,7 @@ impl Budget {
         ledger.committees().shards.iter().filter(|shard| is_run(shard)).map(|shard| shard.id()).collect()
     }
 
-    pub(super) fn is_enlisted(&self, identity: &Identity) -> bool {
+    pub(super) fn is_liar(&self, identity: &Identity) -> bool {
         self.liars.contains(identity)
     }
 

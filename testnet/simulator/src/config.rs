@@ -10,7 +10,7 @@ use sherd_shard::EntryPoolLimits;
 use crate::{HostId, Micros, Usage, wallets};
 
 /// Unix time when a run begins.
-pub(crate) const DAWN: Millis = 1_800_000_000_000;
+pub(crate) const START_TIME: Millis = 1_800_000_000_000;
 
 /// How long a host takes over things. The defaults are a quick machine, not a measurement.
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +29,7 @@ pub struct Costs {
     pub sync: Micros,
     /// How many jobs run at once.
     pub workers: usize,
-    /// Bytes a second that it can send. A limit needs [`Blueprint::encode`], which gives messages their sizes.
+    /// Bytes a second that it can send. A limit needs [`NetworkConfig::encode`], which gives messages their sizes.
     pub uplink: Option<u64>,
 }
 
@@ -79,9 +79,9 @@ pub struct HostSpec {
 }
 
 impl HostSpec {
-    /// Finds a solution of [`Blueprint::DIFFICULTY`] in 50 ms on average.
+    /// Finds a solution of [`NetworkConfig::DIFFICULTY`] in 50 ms on average.
     pub fn miner() -> Self {
-        Self { hash_rate: 20 * Blueprint::DIFFICULTY.0, ..Self::default() }
+        Self { hash_rate: 20 * NetworkConfig::DIFFICULTY.0, ..Self::default() }
     }
 
     /// Follows and indexes the chain, and seeks no seat.
@@ -92,7 +92,7 @@ impl HostSpec {
 
 /// A network before it starts.
 #[derive(Clone)]
-pub struct Blueprint {
+pub struct NetworkConfig {
     /// Decides keys, and all that is left to chance.
     pub seed: u64,
     /// How seats are won.
@@ -117,7 +117,7 @@ pub struct Blueprint {
     pub latency: Arc<dyn Fn(HostId, HostId) -> Micros>,
 }
 
-impl Blueprint {
+impl NetworkConfig {
     /// The difficulty of the first mining window.
     pub const DIFFICULTY: Difficulty = Difficulty(32);
 
@@ -174,7 +174,7 @@ impl Blueprint {
         let genesis = Genesis {
             version: Genesis::VERSION,
             profile: self.profile,
-            created_ms: DAWN,
+            created_ms: START_TIME,
             transfers: wallets::RULES,
             timing: self.timing,
             seating: self.seating,
@@ -183,7 +183,7 @@ impl Blueprint {
             accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),
             bootnodes: Vec::new(),
         };
-        genesis.validate(&**crypto).expect("the blueprint describes a valid network");
+        genesis.validate(&**crypto).expect("the config describes a valid network");
         genesis
     }
 }
