@@ -7,10 +7,11 @@ use crate::harness::*;
 /// The harness fails the test if the victim signs two blocks in one view.
 #[test]
 fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
+    const MAX_STEPS: usize = 100;
     let mut cuts = 0;
     for (first_leader_is_dead, victim_at) in [(false, 0), (false, 1), (true, 1), (true, 2)] {
         for record_reaches_disk in [false, true] {
-            for steps in 0.. {
+            for steps in 0..=MAX_STEPS {
                 let mut net = Net::of(4);
                 let (leader, victim) = (net.leader(0), net.leader(victim_at));
                 if first_leader_is_dead {
@@ -22,6 +23,7 @@ fn a_power_cut_at_any_step_leads_to_no_conflicting_vote() {
                 if net.running().contains(&victim) {
                     break;
                 }
+                assert!(steps < MAX_STEPS, "the victim still sends after {MAX_STEPS} steps");
                 cuts += 1;
                 net.restart(victim);
                 let rival = net.new_block(0);

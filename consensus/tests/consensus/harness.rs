@@ -14,6 +14,8 @@ pub(crate) const GENESIS: Hash = Hash([7; 32]);
 pub(crate) const ID: CommitteeId = CommitteeId { epoch: 3, group: Group::Shard(1) };
 /// The payload that every member refuses.
 const INVALID: u64 = u64::MAX;
+/// The most messages in one [`Net::deliver`], and timers in one [`Net::run`].
+const MAX_EVENTS: usize = 100_000;
 
 pub(crate) static CRYPTO: LazyLock<Arc<dyn Crypto>> = LazyLock::new(|| Arc::new(RealCrypto::default()));
 static SIGNERS: LazyLock<Vec<Signer>> =
@@ -264,7 +266,8 @@ impl Net {
 
     /// Delivers the queue, and all that it causes, in no time. Messages that `passes` refuses are lost.
     pub(crate) fn deliver(&mut self, mut passes: impl FnMut(&Envelope) -> bool) {
-        while let Some(envelope) = self.queue.pop_front() {
+        for _ in 0..MAX_EVENTS {
+            let Some(envelope) = self.queue.pop_front() else { return };
             if !passes(&envelope) {
                 continue;
             }
@@ -279,12 +282,13 @@ impl Net {
                 _ => self.inject(to, self.nodes[usize::from(from)].member, message),
             }
         }
+        panic!("the nodes still send after {MAX_EVENTS} messages in no time");
     }
 
     /// Lets up to `duration` pass, or less if no timer is left.
     pub(crate) fn run(&mut self, duration: Millis, mut passes: impl FnMut(&Envelope) -> bool) {
         let end = self.now + duration;
-        loop {
+        for _ in 0..MAX_EVENTS {
             self.deliver(&mut passes);
             let undecided = self.nodes.iter().filter(|node| node.decided.is_none());
             let Some(next) = undecided.filter_map(|node| node.replica.as_ref()?.wake_at()).min() else { return };
@@ -295,6 +299,7 @@ impl Net {
             }
             self.running().into_iter().for_each(|node| self.poll(node));
         }
+        panic!("more than {MAX_EVENTS} timers fired in {duration} ms");
     }
 
     /// The block that some node has decided.

@@ -18,7 +18,8 @@ fn a_round_takes_five_messages_per_follower() {
 
 /// Adds a block from the first leader that is not `dead`, and returns its origin.
 fn add_block(schedule: &mut LeaderSchedule, committee: &Committee, dead: &[MemberIndex]) -> Origin {
-    let view = (0..).find(|&view| !dead.contains(&schedule.leader(committee, view))).unwrap();
+    let mut views = committee.indices().map(View::from);
+    let view = views.find(|&view| !dead.contains(&schedule.leader(committee, view))).expect("a live member leads");
     let origin = Origin { proposer: schedule.leader(committee, view), view, attendance: None };
     schedule.advance(committee, Hash::ZERO, &origin);
     origin

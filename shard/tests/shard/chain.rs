@@ -58,7 +58,7 @@ fn holding(coins: u64) -> Account {
 
 #[test]
 fn each_kind_of_doctored_proposal_is_refused() {
-    let outsider = (1..).find(|&seed| address(seed).shard(2) != address(0).shard(2)).unwrap();
+    let outsider = (1..100).find(|&seed| address(seed).shard(2) != address(0).shard(2)).expect("both shards have keys");
     let unfunded = transfer(&key(0), PAYEE, 100, 2, 1);
     let shard = Shard::holding(&[pay(0, 0), pay(0, 1), unfunded, pay(0, 5), pay(outsider, 0), pay(0, 1)]);
     let (header, delta) = shard.build(holding(10));

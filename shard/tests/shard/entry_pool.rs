@@ -87,9 +87,9 @@ fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
 fn far_nonces_and_runnable_ones_fill_separate_room() {
     let mut entry_pool = EntryPool::new(SMALL, OWNER_TIMEOUT);
     let mut fill = |sender, from: u64| {
-        (0..)
+        (0..100)
             .find_map(|at| offer(&mut entry_pool, &pay(sender, from + at)).err().map(|rejection| (at, rejection)))
-            .unwrap()
+            .expect("a small pool refuses one of 100 transfers")
     };
     assert_eq!(fill(0, 1 << 40), (3, Rejection::SenderFull));
     assert_eq!(fill(1, 1 << 40), (2, Rejection::PoolFull));

@@ -26,7 +26,7 @@ struct Model {
 impl Model {
     fn run_of(&self, sender: Address) -> Vec<&Transfer> {
         let at = |nonce| self.journal.values().rfind(|held| (held.sender(), held.nonce()) == (sender, nonce));
-        (self.accounts[&sender].nonce..).map_while(at).collect()
+        (self.accounts[&sender].nonce..NONCES).map_while(at).collect()
     }
 
     /// Nonces behind a gap. An outbid transfer that was sent shares its nonce, and takes the room of a runnable one.

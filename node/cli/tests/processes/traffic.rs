@@ -12,6 +12,8 @@ use crate::network::Network;
 use crate::sandbox::wait_until;
 
 const PACE: Duration = Duration::from_millis(50);
+/// Ten minutes or more.
+const MAX_ROUNDS: u64 = 12_000;
 
 pub(crate) struct Traffic {
     rpc: Rpc,
@@ -30,6 +32,7 @@ impl Traffic {
             let firsts: Vec<_> = keys.iter().map(|key| entry.next_nonce(key.zilliqa_address()).unwrap()).collect();
             let mut rounds = 0;
             while rounds == 0 || stopped.recv_timeout(PACE) == Err(RecvTimeoutError::Timeout) {
+                assert!(rounds < MAX_ROUNDS, "nobody stopped the traffic in {MAX_ROUNDS} rounds");
                 let pay = |(key, first): (&AccountKey, &u64)| {
                     Call::submit(&key.pay(Form::Zilliqa, recipient, Amount::coins(1), first + rounds, &rules).unwrap())
                 };

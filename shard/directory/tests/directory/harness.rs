@@ -13,6 +13,8 @@ pub(crate) const REWARD: Amount = Amount(1_000_003);
 pub(crate) const UNSIGNED: BlsSignature = BlsSignature([0; 48]);
 /// The first key that is not a founder's.
 pub(crate) const MINER: u8 = 4;
+/// How many blocks a test waits for a phase or an epoch.
+pub(crate) const MAX_WAIT_BLOCKS: u64 = 1_000;
 
 pub(crate) static CRYPTO: LazyLock<Arc<dyn Crypto>> = LazyLock::new(|| Arc::new(RealCrypto::default()));
 static SIGNERS: LazyLock<Vec<Signer>> =
@@ -167,7 +169,9 @@ impl Chain {
     }
 
     pub(crate) fn wait_for(&mut self, phase: EpochPhase) {
+        let limit = self.ledger.height() + MAX_WAIT_BLOCKS;
         while self.phase() != phase {
+            assert!(self.ledger.height() < limit, "no {phase:?} phase in {MAX_WAIT_BLOCKS} blocks");
             self.wait(2_000);
         }
     }

@@ -19,6 +19,12 @@ fn run(chain: &Chain, shard: u16, amounts: &[u128]) -> Vec<VerifiedMicroblock> {
     run
 }
 
+/// An address in one of two shards that holds nothing yet.
+fn new_account(shard: u16) -> Address {
+    let mut addresses = (100..=u8::MAX).map(|byte| Address([byte; 20]));
+    addresses.find(|address| address.shard(2) == shard).expect("some address is in the shard")
+}
+
 fn accounts(chain: &Chain) -> [(u128, u64); 2] {
     [0, 1]
         .map(|shard| chain.ledger.account(&chain.funded_account(shard)))
@@ -97,7 +103,7 @@ fn a_captured_shard_cannot_mint_trespass_overdraw_or_replay() {
 fn a_run_may_spend_what_its_earlier_microblocks_credited() {
     let mut chain = Chain::sharded();
     let from = chain.funded_account(0);
-    let via = (100..).map(|byte| Address([byte; 20])).find(|address| address.shard(2) == 0).unwrap();
+    let via = new_account(0);
     let first = chain.microblock(0, None, payment(from, 0, via, 900)).unwrap();
     let second = chain.microblock(0, Some(&first), payment(via, 0, from, 800)).unwrap();
     chain.merge(&[first, second]).unwrap();
@@ -117,8 +123,7 @@ fn an_invalid_delta_ends_its_shards_run_and_no_other() {
 #[test]
 fn a_block_accepts_exactly_the_runs_that_are_mergeable_apart() {
     let (chain, mut rng, mut outcomes) = (Chain::sharded(), ChaCha8Rng::seed_from_u64(1), [0, 0]);
-    let newcomer = |shard| (100..).map(|byte| Address([byte; 20])).find(|address| address.shard(2) == shard).unwrap();
-    let people = [0, 1].map(|shard| [chain.funded_account(shard), newcomer(shard)]);
+    let people = [0, 1].map(|shard| [chain.funded_account(shard), new_account(shard)]);
     for _ in 0..120 {
         let chains = [0, 1].map(|shard| {
             let (mut run, mut nonces) = (Vec::new(), [0, 0]);

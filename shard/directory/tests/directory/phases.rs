@@ -12,6 +12,7 @@ fn blocks_per_phase(mut chain: Chain, step: Millis) -> Vec<(EpochPhase, usize)> 
     chain.finish_epoch();
     let mut phases = Vec::new();
     while chain.ledger.epoch() == 1 {
+        assert!((phases.len() as u64) < MAX_WAIT_BLOCKS, "no hand-over in {MAX_WAIT_BLOCKS} blocks");
         phases.push(chain.phase());
         assert_eq!(chain.ledger.challenge().is_some(), chain.phase() == Mining);
         assert_eq!(chain.ledger.epoch_state().next_roster.is_some(), chain.phase() == Announced);

@@ -13,6 +13,9 @@ use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Transfe
 const RULES: TransferRules = TransferRules::new(1);
 /// The transfer at which a fault strikes. The senders have been funded by then.
 const FAULT_AT: usize = 30;
+const MAX_CONNECTIONS: usize = 1_000;
+/// On one connection.
+const MAX_REQUESTS: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {
@@ -47,16 +50,17 @@ pub(crate) fn start(funder: Address, fault: Fault) -> (Rpc, Arc<Mutex<Ledger>>) 
     ledger.lock().accounts.insert(funder, Account { balance: Amount::coins(1_000), nonce: 0 });
     let shared = ledger.clone();
     thread::spawn(move || {
-        for stream in listener.incoming() {
+        for stream in listener.incoming().take(MAX_CONNECTIONS) {
             let ledger = shared.clone();
             thread::spawn(move || serve(BufReader::new(stream.unwrap()), &ledger, fault));
         }
+        panic!("the run opened {MAX_CONNECTIONS} connections");
     });
     (rpc, ledger)
 }
 
 fn serve(mut stream: BufReader<TcpStream>, ledger: &Mutex<Ledger>, fault: Fault) -> Option<()> {
-    loop {
+    for _ in 0..MAX_REQUESTS {
         let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: "))?.parse().unwrap();
         let request: Value = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
@@ -75,6 +79,7 @@ fn serve(mut stream: BufReader<TcpStream>, ledger: &Mutex<Ledger>, fault: Fault)
         let response = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         stream.get_mut().write_all(response.as_bytes()).ok()?;
     }
+    panic!("the run sent {MAX_REQUESTS} requests on one connection");
 }
 
 impl Ledger {

@@ -19,6 +19,8 @@ use super::{Seconds, fixture, timed};
 use crate::Rng;
 
 const TIMEOUT: Millis = 2_000;
+/// A view needs fewer than ten.
+const MAX_EXCHANGES: usize = 100;
 
 /// One member's use of the committee's one [`RealCrypto`].
 ///
@@ -171,7 +173,8 @@ impl CommitteeBench {
         }
         let mut cost = ConsensusCost::default();
         for _ in 0..=view {
-            while self.exchange(&live, &mut cost) {}
+            let is_quiet = (0..MAX_EXCHANGES).any(|_| !self.exchange(&live, &mut cost));
+            assert!(is_quiet, "members still send after {MAX_EXCHANGES} exchanges in one view");
             self.now += TIMEOUT;
         }
         let decided = self.seats[usize::from(leader)].decided.clone();

@@ -184,7 +184,9 @@ fn a_dead_leader_costs_one_timeout_and_is_then_passed_over() {
     let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     let (dead, height) = (leader(&world, Group::Directory, 0), world.ledger().height());
     world.corrupt(dead, Box::new(Mute));
+    let deadline = world.now() + BOUND;
     while world.ledger().height() < height + 40 {
+        assert!(world.now() < deadline, "40 blocks took more than {BOUND} ms");
         load(&mut world, 100);
     }
     let blocks = &world.referee().blocks()[height as usize..];

@@ -85,6 +85,7 @@ fn with_too_few_solutions_the_directory_serves_as_the_shard() {
 fn hand_over(epoch: u64) -> (Millis, HostId) {
     let (mut world, mut before) = (World::new(two_shards()), Vec::new());
     while world.ledger().epoch() < epoch {
+        assert!(world.now() < epoch * BOUND, "epoch {epoch} never began");
         before = members(&world, Group::Shard(0));
         world.run_for(1);
     }

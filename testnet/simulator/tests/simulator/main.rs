@@ -83,9 +83,9 @@ fn leader(world: &World, group: Group, view: u32) -> HostId {
     members(world, group)[usize::from(member)]
 }
 
-/// The wallets of one shard out of two.
+/// Those of the first 100 wallets that are in one shard out of two.
 fn wallets_of(shard: u16) -> impl Iterator<Item = usize> {
-    (0..).filter(move |&wallet| wallets::address(wallet).shard(2) == shard)
+    (0..100).filter(move |&wallet| wallets::address(wallet).shard(2) == shard)
 }
 
 fn nonce(world: &World, wallet: usize) -> u64 {

@@ -19,7 +19,9 @@ fn a_power_cut_at_any_moment_of_a_round_never_yields_a_second_vote() {
             _ => None,
         });
         let proposals = record(&mut world, move |from, _, packet| (from == liar && is_proposal(packet)).then_some(()));
+        let deadline = world.now() + BOUND;
         while proposals.borrow().is_empty() {
+            assert!(world.now() < deadline, "the leader never proposed");
             world.run_for(1);
         }
         world.run_for(moment);

@@ -72,9 +72,10 @@ struct StoppedChain<'a> {
 impl<'a> StoppedChain<'a> {
     fn first_with_transfers(disk: Disk<'a>) -> Self {
         let database = disk.database();
-        let mut blocks = (1..).map(|height| Archive(&database).full_block(height).unwrap().unwrap());
-        let full = blocks.find(|full| full.block.block.header.transfers > 0).unwrap();
-        Self { head: Archive(&database).head().unwrap().unwrap(), height: full.block.block.header.height, full, disk }
+        let head = Archive(&database).head().unwrap().unwrap();
+        let mut blocks = (1..=head.height).map(|height| Archive(&database).full_block(height).unwrap().unwrap());
+        let full = blocks.find(|full| full.block.block.header.transfers > 0).expect("some block has transfers");
+        Self { head, height: full.block.block.header.height, full, disk }
     }
 
     #[track_caller]
