@@ -1,8 +1,8 @@
 //! A whole network of [`sherd_core::Node`]s in one thread, on simulated time. One seed gives one run.
 //!
-//! A [`NetworkConfig`] describes a network, and a [`World`] drives its nodes as the real driver does, over disks that lose
-//! unsynced writes and links that lose anything. A [`Referee`] watches all that they save and send. [`run_seed`] draws a
-//! network, its [`liars`] and its faults from a seed.
+//! A [`NetworkConfig`] describes a network, and a [`World`] drives its nodes as the real driver does, over disks that
+//! lose unsynced writes and links that lose anything. A [`Referee`] watches all that they save and send. [`run_seed`]
+//! draws a network, its [`liars`] and its faults from a seed.
 
 mod config;
 mod crypto;

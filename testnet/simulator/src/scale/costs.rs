@@ -78,7 +78,7 @@ impl UnitCosts {
     /// The accounts in the state that is measured.
     pub const ACCOUNTS: usize = 4_000_000;
 
-    /// Takes some seconds and a gigabyte. `consensus` is a [`CommitteeBench`](super::CommitteeBench)'s cost at full size.
+    /// Takes some seconds and a gigabyte. `consensus` comes from a full-size [`super::CommitteeBench`].
     pub fn measure(consensus: ConsensusCost) -> Self {
         let (transfers, mut microblocks) = (fixture::transfers(SAMPLE), Microblocks::among(Self::ACCOUNTS));
         let mut ledger = fixture::ledger(Self::ACCOUNTS, &transfers);

@@ -1,7 +1,7 @@
 //! Networks too large to run: one real committee of any size, and a model of many. See `docs/scale.md`.
 //!
-//! A [`CommitteeBench`] runs the product's replicas with real signatures. [`UnitCosts`] times the rest of the product's code,
-//! and a [`Design`] plays those costs through a model of the whole network.
+//! A [`CommitteeBench`] runs the product's replicas with real signatures. [`UnitCosts`] times the rest of the
+//! product's code, and a [`Design`] plays those costs through a model of the whole network.
 
 mod committee;
 mod costs;

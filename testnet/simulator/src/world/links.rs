@@ -49,7 +49,7 @@ impl LinkFaults {
     }
 }
 
-/// Packets sent, each copy counted. Bytes are counted only under [`NetworkConfig::encode`](crate::NetworkConfig::encode).
+/// Packets sent, each copy counted. Bytes are counted only under [`crate::NetworkConfig::encode`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// How many.
