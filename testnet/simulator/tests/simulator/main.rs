@@ -1,6 +1,7 @@
 //! Whole networks, put through one failure each. The referee's checks run in all of them.
 
 mod consensus;
+mod crypto;
 mod epochs;
 mod fuzz;
 mod load;

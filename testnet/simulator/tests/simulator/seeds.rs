@@ -13,8 +13,9 @@ fn random_faults_and_liars_break_no_promise() {
     (0..200).for_each(assert_passes);
 }
 
+/// The first of the seeds that use real BLS and real batch checks.
 #[test]
-fn real_signatures_change_nothing() {
+fn a_seed_with_real_signatures_passes_every_check() {
     assert_passes(499);
 }
 
