@@ -1,35 +1,35 @@
 //! One port that speaks Zilliqa's API, Ethereum's and sherd's own, over HTTP and WebSocket.
 //!
+//! A layer imports only from those below it, and no files import each other in a cycle. A `mod.rs` only lists its
+//! children, which import nothing from it.
+//!
 //! ```text
-//! server ─▶ routes ─▶ dispatch ─┬▶ submit ─▶ checker threads ─▶ the node
-//!              └▶ socket ─┘     └▶ methods ─▶ the latest view, or reader threads and the disk
+//! transport   server ─▶ routes ─▶ websocket, monitoring, page     HTTP and WebSocket
+//!     ▼
+//! service     dispatch ─▶ submit ─▶ api ─▶ queue, thread_pool     where and when each call runs
+//!     ▼
+//! methods     table ─▶ zilliqa, ethereum, sherd ─▶ definition     what each call answers
+//!     ▼
+//! monitor     metrics ─▶ health, committees                       how the node is doing
+//!     ▼
+//! chain       transfer_state ─▶ reader                            the visible chain, the disk and the pool
+//!     ▼
+//! jsonrpc     params ─▶ envelope ─▶ error                         requests and replies
+//!     ▼
+//! limits                                                          what one client can ask
 //! ```
+//!
+//! A submitted transfer goes through the checker threads to the node. A query reads the visible chain on its
+//! connection's task, or the disk on a reader thread.
 //!
 //! No method holds a key or controls the node, and none does slow work on a thread that the protocol needs.
 
-mod api;
 mod chain;
-mod crowd;
-mod dispatch;
-mod envelope;
-mod ethereum;
-mod fault;
+mod jsonrpc;
 pub mod limits;
 mod methods;
 mod monitor;
-mod news;
-mod page;
-mod params;
-mod proofs;
-mod routes;
-mod server;
-mod sherd;
-mod socket;
-mod submit;
-mod threads;
-mod whereabouts;
-mod zilliqa;
+mod service;
+mod transport;
 
-pub use server::{Error, Listener, bind};
-
-const CLIENT_VERSION: &str = concat!("sherd/v", env!("CARGO_PKG_VERSION"));
+pub use transport::server::{Error, Listener, bind};

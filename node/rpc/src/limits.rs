@@ -11,7 +11,7 @@ pub const MAX_BATCH: usize = 2_000;
 /// Transfers that all clients together have waiting to be checked: about a second's work for one core.
 pub const MAX_QUEUED_TRANSFERS: usize = 32_768;
 /// A request with no more transfers than this is queued whatever else waits.
-pub const SMALL_OFFER: usize = 16;
+pub const SMALL_REQUEST_TRANSFERS: usize = 16;
 /// Bytes of results in one reply.
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 /// Bytes of large replies that all clients together have yet to read.

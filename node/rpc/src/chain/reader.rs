@@ -1,4 +1,4 @@
-//! The chain as one query sees it. Nothing above its view's latest block is shown, though the disk may be ahead.
+//! The chain as one query sees it. Nothing above the latest visible block is shown, though the disk may be ahead.
 //!
 //! What a node does not keep is an error that says where to ask, and never an empty or a newer value.
 
@@ -9,15 +9,15 @@ use futures::executor::block_on;
 use sherd_consensus::{Certified, Height};
 use sherd_core::{Archive, EpochRecord, Node, VisibleChain};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
+use sherd_node::Handle;
 use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
 use sherd_shard::{MicroHeader, Microblock};
 
-use crate::api::Api;
-use crate::fault::Fault;
+use crate::jsonrpc::RpcError;
 use crate::limits::MAX_BODIES;
 
 pub(crate) struct Chain<'a> {
-    pub(crate) api: &'a Api,
+    pub(crate) node: &'a Handle,
     pub(crate) visible: Arc<VisibleChain>,
 }
 
@@ -32,16 +32,16 @@ impl Chain<'_> {
     }
 
     pub(crate) fn rules(&self) -> &TransferRules {
-        &self.api.node.genesis().transfers
+        &self.node.genesis().transfers
     }
 
     /// All coins, the unpaid pot included.
     pub(crate) fn supply(&self) -> Amount {
-        self.api.node.genesis().supply(self.latest().epoch())
+        self.node.genesis().supply(self.latest().epoch())
     }
 
-    pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> Fault {
-        Fault::unavailable(if self.visible.lookup {
+    pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> RpcError {
+        RpcError::unavailable(if self.visible.lookup {
             format!("this lookup node has yet to fetch {what}; try again later, or ask another")
         } else {
             format!("this node does not keep {what}; ask a lookup node")
@@ -52,76 +52,76 @@ impl Chain<'_> {
 /// What must be waited for, on a reader thread only.
 impl Chain<'_> {
     pub(crate) fn archive(&self) -> Archive<'_> {
-        self.api.node.archive()
+        self.node.archive()
     }
 
     /// Looks at the node on the thread that votes, so `look` must be quick.
     pub(crate) fn inspect<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Node) -> T + Send + 'static,
-    ) -> Result<T, Fault> {
-        Ok(block_on(self.api.node.inspect(look))?)
+    ) -> Result<T, RpcError> {
+        Ok(block_on(self.node.inspect(look))?)
     }
 
     /// A block, or `None` if the chain is not that long.
-    pub(crate) fn block(&self, height: Height) -> Result<Option<Certified<FinalBlock>>, Fault> {
+    pub(crate) fn block(&self, height: Height) -> Result<Option<Certified<FinalBlock>>, RpcError> {
         (height <= self.height()).then(|| self.stored_block(height)).transpose()
     }
 
     /// A block that is known to exist.
-    pub(crate) fn stored_block(&self, height: Height) -> Result<Certified<FinalBlock>, Fault> {
+    pub(crate) fn stored_block(&self, height: Height) -> Result<Certified<FinalBlock>, RpcError> {
         self.archive().block(height)?.ok_or_else(|| self.not_kept(format_args!("block {height}")))
     }
 
-    pub(crate) fn micro_headers(&self, block: &FinalBlock) -> Result<Vec<Certified<MicroHeader>>, Fault> {
+    pub(crate) fn micro_headers(&self, block: &FinalBlock) -> Result<Vec<Certified<MicroHeader>>, RpcError> {
         self.archive().micro_headers(block)?.ok_or_else(|| self.lacks("microblocks", block))
     }
 
     /// The microblocks with their deltas.
-    pub(crate) fn microblocks(&self, block: &FinalBlock) -> Result<Vec<Arc<Microblock>>, Fault> {
+    pub(crate) fn microblocks(&self, block: &FinalBlock) -> Result<Vec<Arc<Microblock>>, RpcError> {
         let read =
             |id| self.archive().microblock(block.header.epoch, id)?.ok_or_else(|| self.lacks("microblocks", block));
         block.body.microblocks.iter().map(read).collect()
     }
 
-    fn lacks(&self, part: &str, block: &FinalBlock) -> Fault {
+    fn lacks(&self, part: &str, block: &FinalBlock) -> RpcError {
         self.not_kept(format_args!("the {part} of block {}", block.header.height))
     }
 
     /// Those of a block's transfers that are at `positions`.
-    pub(crate) fn transfers(&self, block: &FinalBlock, positions: Range<u32>) -> Result<Vec<Transfer>, Fault> {
+    pub(crate) fn transfers(&self, block: &FinalBlock, positions: Range<u32>) -> Result<Vec<Transfer>, RpcError> {
         if positions.start >= block.header.transfers {
             return Ok(Vec::new());
         }
         self.archive().transfers(block, positions, self.rules())?.ok_or_else(|| self.lacks("transfers", block))
     }
 
-    pub(crate) fn all_transfers(&self, block: &FinalBlock) -> Result<Vec<Transfer>, Fault> {
+    pub(crate) fn all_transfers(&self, block: &FinalBlock) -> Result<Vec<Transfer>, RpcError> {
         self.transfers(block, 0..block.header.transfers)
     }
 
     /// All of a block's transfers, if they are few enough to be shown whole in one result.
-    pub(crate) fn all_bodies(&self, block: &FinalBlock) -> Result<Vec<Transfer>, Fault> {
+    pub(crate) fn all_bodies(&self, block: &FinalBlock) -> Result<Vec<Transfer>, RpcError> {
         match block.header.transfers {
             ..=MAX_BODIES => self.all_transfers(block),
-            count => Err(Fault::limit(format!(
+            count => Err(RpcError::limit(format!(
                 "the block has {count} transfers, and a result holds {MAX_BODIES}; page with GetTxnBodiesForTxBlockEx"
             ))),
         }
     }
 
     /// How an epoch began, or `None` if it has not.
-    pub(crate) fn epoch(&self, epoch: u64) -> Result<Option<EpochRecord>, Fault> {
+    pub(crate) fn epoch(&self, epoch: u64) -> Result<Option<EpochRecord>, RpcError> {
         (epoch <= self.latest().epoch()).then(|| self.stored_epoch(epoch)).transpose()
     }
 
     /// An epoch that is known to have begun.
-    pub(crate) fn stored_epoch(&self, epoch: u64) -> Result<EpochRecord, Fault> {
+    pub(crate) fn stored_epoch(&self, epoch: u64) -> Result<EpochRecord, RpcError> {
         self.archive().epoch(epoch)?.ok_or_else(|| self.not_kept(format_args!("epoch {epoch}")))
     }
 
     /// The committees of an epoch that has begun or is announced.
-    pub(crate) fn roster(&self, epoch: u64) -> Result<Arc<Roster>, Fault> {
+    pub(crate) fn roster(&self, epoch: u64) -> Result<Arc<Roster>, RpcError> {
         let epoch_state = self.latest().epoch_state();
         if let Some(roster) =
             [&epoch_state.roster].into_iter().chain(&epoch_state.next_roster).find(|it| it.epoch == epoch)
@@ -129,12 +129,12 @@ impl Chain<'_> {
             return Ok(roster.clone());
         }
         let future =
-            || Fault::params(format!("epoch {epoch} has no roster yet; this is epoch {}", epoch_state.epoch()));
+            || RpcError::params(format!("epoch {epoch} has no roster yet; this is epoch {}", epoch_state.epoch()));
         Ok(self.epoch(epoch)?.ok_or_else(future)?.roster)
     }
 
     /// Who proposed a block. For block 0, which nobody did, it is the first founder.
-    pub(crate) fn proposer(&self, header: &FinalHeader) -> Result<Identity, Fault> {
+    pub(crate) fn proposer(&self, header: &FinalHeader) -> Result<Identity, RpcError> {
         let members = self.roster(header.epoch)?.directory_members();
         let member = members.get(usize::from(header.origin.proposer));
         member.map(|member| member.identity).ok_or_else(|| self.not_kept("the block's proposer"))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::fault::{Fault, code};
+use super::error::{RpcError, code};
 use crate::limits::MAX_BATCH;
 
 /// Bytes around a result with a short id. Reserving them saves copying the reply as it grows.
@@ -15,7 +15,7 @@ const USUAL_ENVELOPE: usize = 48;
 /// Encoded JSON.
 pub(crate) type Json = Box<RawValue>;
 /// What a method gives.
-pub(crate) type Answer = Result<Json, Fault>;
+pub(crate) type Answer = Result<Json, RpcError>;
 
 pub(crate) fn encode(value: impl Serialize) -> Json {
     to_raw_value(&value).expect("results are plain data")
@@ -37,7 +37,7 @@ pub(crate) fn merge(mut object: Value, more: Value) -> Value {
 pub(crate) struct Call<'a> {
     /// Absent from a notification, which gets no reply.
     pub(crate) id: Option<&'a RawValue>,
-    pub(crate) method: Result<Cow<'a, str>, Fault>,
+    pub(crate) method: Result<Cow<'a, str>, RpcError>,
     pub(crate) params: &'a RawValue,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Call<'a> {
     fn read(element: &'a RawValue) -> Self {
         let invalid = |id: Option<&'a RawValue>, why| Self {
             id: id.or(Some(RawValue::NULL)),
-            method: Err(Fault::request(why)),
+            method: Err(RpcError::request(why)),
             params: RawValue::NULL,
         };
         let fields = element.get().starts_with('{').then(|| serde_json::from_str(element.get()).ok()).flatten();
@@ -92,16 +92,18 @@ pub(crate) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Fault> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, RpcError> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
         let is_batch = body.starts_with(b"[");
         let elements: Vec<&RawValue> =
             if is_batch { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|only| vec![only]) }
-                .map_err(|error| Fault::new(code::PARSE, format!("the request is not JSON: {error}")))?;
+                .map_err(|error| RpcError::new(code::PARSE, format!("the request is not JSON: {error}")))?;
         match elements.len() {
-            0 => Err(Fault::request("the batch is empty")),
+            0 => Err(RpcError::request("the batch is empty")),
             1..=MAX_BATCH => Ok(Self { calls: elements.into_iter().map(Call::read).collect(), is_batch }),
-            calls => Err(Fault::limit(format!("the batch has {calls} calls, and the limit is {MAX_BATCH}; split it"))),
+            calls => {
+                Err(RpcError::limit(format!("the batch has {calls} calls, and the limit is {MAX_BATCH}; split it")))
+            }
         }
     }
 
@@ -129,11 +131,11 @@ struct Reply<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Fault>,
+    error: Option<&'a RpcError>,
 }
 
 impl<'a> Reply<'a> {
-    fn new(id: &'a RawValue, answer: Result<&'a RawValue, &'a Fault>) -> Self {
+    fn new(id: &'a RawValue, answer: Result<&'a RawValue, &'a RpcError>) -> Self {
         Self { jsonrpc: "2.0", id, result: answer.ok(), error: answer.err() }
     }
 }
@@ -143,6 +145,6 @@ pub(crate) fn to_bytes(value: impl Serialize) -> Vec<u8> {
 }
 
 /// The reply to a request that is refused whole.
-pub(crate) fn refusal(fault: &Fault) -> Vec<u8> {
-    to_bytes(Reply::new(RawValue::NULL, Err(fault)))
+pub(crate) fn error_reply(error: &RpcError) -> Vec<u8> {
+    to_bytes(Reply::new(RawValue::NULL, Err(error)))
 }

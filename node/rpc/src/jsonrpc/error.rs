@@ -25,12 +25,12 @@ pub(crate) mod code {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Fault {
+pub(crate) struct RpcError {
     pub(crate) code: i32,
     pub(crate) message: String,
 }
 
-impl Fault {
+impl RpcError {
     pub(crate) fn new(code: i32, message: impl ToString) -> Self {
         Self { code, message: message.to_string() }
     }
@@ -53,7 +53,7 @@ impl Fault {
     }
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for RpcError {
     fn from(error: StoreError) -> Self {
         // The cause may name files, which are the operator's business only.
         tracing::warn!("an RPC query failed: {error}");
@@ -61,7 +61,7 @@ impl From<StoreError> for Fault {
     }
 }
 
-impl From<Unavailable> for Fault {
+impl From<Unavailable> for RpcError {
     fn from(error: Unavailable) -> Self {
         Self::unavailable(error)
     }

@@ -6,24 +6,52 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use sherd_primitives::Address;
 
-use crate::envelope::Text;
-use crate::fault::Fault;
-use crate::methods::Method;
+use super::envelope::Text;
+use super::error::RpcError;
 
+/// A parameter as a method declares it.
+pub(crate) struct Param {
+    pub(crate) name: &'static str,
+    /// The JSON types that it may have, with `|` between them.
+    pub(crate) types: &'static str,
+    pub(crate) description: &'static str,
+    pub(crate) required: bool,
+}
+
+impl Param {
+    pub(crate) const ADDRESS: Self = Self::new("address", "string", "Hex in any case, with or without 0x, or bech32.");
+    pub(crate) const ID: Self = Self::new("id", "string", "A transfer's id: 64 hex digits, with or without 0x.");
+    pub(crate) const HEIGHT: Self = Self::number("height", "A final block's height.");
+    pub(crate) const EPOCH: Self = Self::number("epoch", "An epoch's number.");
+
+    pub(crate) const fn new(name: &'static str, types: &'static str, description: &'static str) -> Self {
+        Self { name, types, description, required: true }
+    }
+
+    pub(crate) const fn number(name: &'static str, description: &'static str) -> Self {
+        Self::new(name, "integer|string", description)
+    }
+
+    pub(crate) const fn optional(self) -> Self {
+        Self { required: false, ..self }
+    }
+}
+
+/// The values of one call.
 pub(crate) struct Params<'a> {
-    method: &'static Method,
+    declared: &'static [Param],
     values: Vec<&'a RawValue>,
 }
 
 impl<'a> Params<'a> {
-    pub(crate) fn parse(method: &'static Method, params: &'a RawValue) -> Result<Self, Fault> {
+    pub(crate) fn parse(declared: &'static [Param], params: &'a RawValue) -> Result<Self, RpcError> {
         let values: Option<Vec<_>> =
-            serde_json::from_str(params.get()).map_err(|_| Fault::params("params must be an array, in order"))?;
-        Ok(Self { method, values: values.unwrap_or_default() })
+            serde_json::from_str(params.get()).map_err(|_| RpcError::params("params must be an array, in order"))?;
+        Ok(Self { declared, values: values.unwrap_or_default() })
     }
 
     /// The parameter at `index`, unless it is absent or null.
-    pub(crate) fn optional<T: Deserialize<'a>>(&self, index: usize) -> Result<Option<T>, Fault> {
+    pub(crate) fn optional<T: Deserialize<'a>>(&self, index: usize) -> Result<Option<T>, RpcError> {
         let Some(value) = self.values.get(index) else { return Ok(None) };
         serde_json::from_str(value.get()).map_err(|error| {
             let text = error.to_string();
@@ -32,17 +60,17 @@ impl<'a> Params<'a> {
         })
     }
 
-    pub(crate) fn required<T: Deserialize<'a>>(&self, index: usize) -> Result<T, Fault> {
+    pub(crate) fn required<T: Deserialize<'a>>(&self, index: usize) -> Result<T, RpcError> {
         self.optional(index)?.ok_or_else(|| self.invalid(index, "it is missing"))
     }
 
     /// An address in any spelling. Capitals are not tested, since a mistyped query costs nothing.
-    pub(crate) fn address(&self, index: usize) -> Result<Address, Fault> {
+    pub(crate) fn address(&self, index: usize) -> Result<Address, RpcError> {
         Address::parse_lenient(&self.required::<Text>(index)?.0).map_err(|error| self.invalid(index, error))
     }
 
-    pub(crate) fn invalid(&self, index: usize, cause: impl Display) -> Fault {
-        Fault::params(format!("parameter {} ({}): {cause}", index + 1, self.method.params[index].name))
+    pub(crate) fn invalid(&self, index: usize, cause: impl Display) -> RpcError {
+        RpcError::params(format!("parameter {} ({}): {cause}", index + 1, self.declared[index].name))
     }
 }
 

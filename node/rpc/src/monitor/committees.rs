@@ -1,7 +1,8 @@
 //! Who is missing from each committee, as far as one node can tell.
 //!
-//! The chain's word (benched, unseen) is the same on every node, and comes late. A lost connection shows at once, but
-//! means something only where this node would be connected: in its own committees, and where it reaches half the seats.
+//! What the chain records (benched, unseen) is the same on every node, and comes late. A lost connection shows at
+//! once, but means something only where this node would be connected: in its own committees, and where it reaches half
+//! the seats.
 
 use serde::Serialize;
 use sherd_consensus::{Height, LeaderSchedule, View};
@@ -9,9 +10,9 @@ use sherd_core::Status;
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, FastSet, Group, Member, MemberIndex, PeerId};
 
-/// One committee. Members are named by their places in its roster.
+/// One committee. Members are named by their indices in its roster.
 #[derive(Serialize)]
-pub(crate) struct Attendance {
+pub(crate) struct CommitteeHealth {
     #[serde(skip)]
     pub(super) group: Group,
     #[serde(skip)]
@@ -34,7 +35,7 @@ pub(crate) struct Attendance {
     pub(super) spare_seats: Option<i64>,
 }
 
-impl Attendance {
+impl CommitteeHealth {
     /// The directory, then each shard.
     pub(crate) fn of_all(ledger: &Ledger, status: &Status) -> Vec<Self> {
         let reached = status.peers.iter().copied().chain([status.identity.peer_id]).collect();

@@ -23,7 +23,7 @@ enum State {
 
 #[derive(Serialize)]
 pub(crate) struct Health {
-    pub(super) healthy: bool,
+    pub(crate) healthy: bool,
     state: State,
     reason: String,
     height: Height,
@@ -36,11 +36,11 @@ pub(crate) struct Health {
 impl Health {
     /// `status` is `None` if the protocol thread gave none.
     pub(crate) fn of(chain: &Chain, status: Option<&Status>) -> Self {
-        let (header, node) = (chain.latest().header(), &chain.api.node);
+        let (header, node) = (chain.latest().header(), chain.node);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
         let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
         let limit = STALL_MS.max(2 * node.genesis().timing.step_cap_ms());
-        let (state, reason) = judge(status.map(|status| status.syncing), age, limit, peers);
+        let (state, reason) = classify(status.map(|status| status.syncing), age, limit, peers);
         let seat = status.iter().flat_map(|status| &status.seats).find(|seat| seat.group == Group::Directory);
         Self {
             healthy: state == State::Live,
@@ -61,7 +61,7 @@ fn age(now: Millis, timestamp: Millis, status: Option<&Status>) -> Millis {
     by_timestamp.max(status.map_or(0, |status| status.last_block_age))
 }
 
-fn judge(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
+fn classify(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
     match syncing {
         None => (State::Stuck, "the protocol thread does not answer; check the node's log, disk and load".into()),
         Some(true) => (State::Syncing, "the node is catching up with the chain".into()),
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn only_an_answering_node_with_a_recent_block_is_live() {
-        let state = |syncing, age| judge(syncing, age, STALL_MS, 0).0;
+        let state = |syncing, age| classify(syncing, age, STALL_MS, 0).0;
         assert_eq!(state(Some(false), STALL_MS), State::Live);
         assert_eq!(state(Some(false), STALL_MS + 1), State::Stalled);
         assert_eq!(state(Some(true), 0), State::Syncing);

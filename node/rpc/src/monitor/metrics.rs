@@ -1,6 +1,6 @@
 //! Prometheus's text format. Every label is a fixed word or a number, so none needs escaping.
 //!
-//! A figure that the node cannot give is left out, and never reported as zero. `docs/monitoring.md` lists them all.
+//! A value that the node cannot give is left out, and never reported as zero. `docs/monitoring.md` lists them all.
 
 use std::fmt::Display;
 
@@ -8,7 +8,8 @@ use sherd_core::{Counters, Status};
 use sherd_directory::EpochPhase;
 use sherd_primitives::{Group, Millis};
 
-use super::{Attendance, Health};
+use super::committees::CommitteeHealth;
+use super::health::Health;
 use crate::chain::Chain;
 
 const PHASES: [(&str, EpochPhase); 4] = [
@@ -19,9 +20,9 @@ const PHASES: [(&str, EpochPhase); 4] = [
 ];
 
 #[derive(Default)]
-struct Sheet(String);
+struct TextEncoder(String);
 
-impl Sheet {
+impl TextEncoder {
     fn family(&mut self, name: &str, kind: &str, help: &str) {
         self.0 += &format!("# HELP sherd_{name} {help}\n# TYPE sherd_{name} {kind}\n");
     }
@@ -58,60 +59,56 @@ fn committee(group: Group) -> String {
     group.to_string().replace(' ', "-")
 }
 
-pub(super) fn render(chain: &Chain, status: Option<&Status>) -> String {
-    let (mut sheet, health) = (Sheet::default(), Health::of(chain, status));
-    sheet.gauges("build_info", "The release.", "version", [(env!("CARGO_PKG_VERSION"), 1)]);
-    sheet.gauge("healthy", "1 while /health answers 200.", u8::from(health.healthy));
-    sheet.gauge("last_block_age_seconds", "Time since the last final block.", seconds(health.last_block_age_ms));
-    final_chain(&mut sheet, chain);
-    traffic_and_work(&mut sheet, chain);
+pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
+    let (mut out, health) = (TextEncoder::default(), Health::of(chain, status));
+    out.gauges("build_info", "The release.", "version", [(env!("CARGO_PKG_VERSION"), 1)]);
+    out.gauge("healthy", "1 while /health answers 200.", u8::from(health.healthy));
+    out.gauge("last_block_age_seconds", "Time since the last final block.", seconds(health.last_block_age_ms));
+    final_chain(&mut out, chain);
+    traffic_and_work(&mut out, chain);
     if let Some(status) = status {
-        committees(&mut sheet, &Attendance::of_all(chain.latest(), status));
-        protocol(&mut sheet, status);
+        committees(&mut out, &CommitteeHealth::of_all(chain.latest(), status));
+        protocol(&mut out, status);
     }
-    sheet.0
+    out.0
 }
 
-fn final_chain(sheet: &mut Sheet, chain: &Chain) {
+fn final_chain(out: &mut TextEncoder, chain: &Chain) {
     let ledger = chain.latest();
     let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), &ledger.genesis().timing);
-    sheet.gauge("height", "The last final block.", header.height);
-    sheet.gauge("indexed_height", "The last block whose transfers are indexed.", chain.visible.indexed_height);
-    sheet.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);
-    sheet.counter("transfers_total", "Final transfers since genesis.", header.total_transfers);
-    sheet.gauge("accounts", "Accounts in the state.", ledger.state().len());
-    sheet.gauge("epoch", "The current epoch.", ledger.epoch());
+    out.gauge("height", "The last final block.", header.height);
+    out.gauge("indexed_height", "The last block whose transfers are indexed.", chain.visible.indexed_height);
+    out.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);
+    out.counter("transfers_total", "Final transfers since genesis.", header.total_transfers);
+    out.gauge("accounts", "Accounts in the state.", ledger.state().len());
+    out.gauge("epoch", "The current epoch.", ledger.epoch());
     let current = PHASES.map(|(name, phase)| (name, u8::from(phase == epoch_state.phase)));
-    sheet.gauges("phase", "1 for the current phase.", "phase", current);
+    out.gauges("phase", "1 for the current phase.", "phase", current);
     let planned = PHASES.map(|(name, phase)| (name, seconds(phase.duration(timing))));
-    sheet.gauges("phase_planned_seconds", "The chain time that genesis gives each phase.", "phase", planned);
-    sheet.gauge(
-        "phase_elapsed_seconds",
-        "Chain time in this phase.",
-        seconds(epoch_state.time - epoch_state.phase_time),
-    );
-    sheet.gauge("phase_left_seconds", "Chain time until the next phase.", seconds(epoch_state.phase_time_left(timing)));
+    out.gauges("phase_planned_seconds", "The chain time that genesis gives each phase.", "phase", planned);
+    out.gauge("phase_elapsed_seconds", "Chain time in this phase.", seconds(epoch_state.time - epoch_state.phase_time));
+    out.gauge("phase_left_seconds", "Chain time until the next phase.", seconds(epoch_state.phase_time_left(timing)));
     let silences = (0..).zip(&epoch_state.shards);
     let silences =
         silences.map(|(shard, tip)| (committee(Group::Shard(shard)), seconds(epoch_state.time - tip.merged_at)));
-    sheet.gauges("shard_silence_seconds", "Chain time since a shard's last merged microblock.", "committee", silences);
+    out.gauges("shard_silence_seconds", "Chain time since a shard's last merged microblock.", "committee", silences);
 }
 
-fn traffic_and_work(sheet: &mut Sheet, chain: &Chain) {
-    let (node, network) = (&chain.api.node, chain.api.node.network().stats());
-    sheet.gauge("peers", "Connected peers.", network.peers);
-    sheet.counter("received_bytes_total", "Bytes from peers.", network.bytes_in);
-    sheet.counter("sent_bytes_total", "Bytes to peers.", network.bytes_out);
-    sheet.counter("dropped_sends_total", "Messages to peers that were given up.", network.dropped_sends);
-    sheet.counter("dropped_gossip_total", "Gossip discarded before it was judged.", network.dropped_gossip);
-    sheet.counter("penalties_total", "Penalties given to peers.", network.penalties);
-    sheet.gauge("hash_rate", "Nonces per second in the last mining window.", node.hash_rate());
-    sheet.counter("hashes_total", "Nonces tried.", node.nonces_tried());
+fn traffic_and_work(out: &mut TextEncoder, chain: &Chain) {
+    let (node, network) = (chain.node, chain.node.network().stats());
+    out.gauge("peers", "Connected peers.", network.peers);
+    out.counter("received_bytes_total", "Bytes from peers.", network.bytes_in);
+    out.counter("sent_bytes_total", "Bytes to peers.", network.bytes_out);
+    out.counter("dropped_sends_total", "Messages to peers that were given up.", network.dropped_sends);
+    out.counter("dropped_gossip_total", "Gossip discarded before it was judged.", network.dropped_gossip);
+    out.counter("penalties_total", "Penalties given to peers.", network.penalties);
+    out.gauge("hash_rate", "Nonces per second in the last mining window.", node.hash_rate());
+    out.counter("hashes_total", "Nonces tried.", node.nonces_tried());
 }
 
-fn committees(sheet: &mut Sheet, all: &[Attendance]) {
-    let mut each = |name, help, value: fn(&Attendance) -> Option<i64>| {
-        sheet.gauges(name, help, "committee", all.iter().filter_map(|it| Some((committee(it.group), value(it)?))));
+fn committees(out: &mut TextEncoder, all: &[CommitteeHealth]) {
+    let mut each = |name, help, value: fn(&CommitteeHealth) -> Option<i64>| {
+        out.gauges(name, help, "committee", all.iter().filter_map(|it| Some((committee(it.group), value(it)?))));
     };
     each("committee_height", "The committee's last block in the final chain.", |it| Some(it.height as i64));
     each("view", "The current view of each committee that this node sits in.", |it| it.view.map(i64::from));
@@ -123,20 +120,20 @@ fn committees(sheet: &mut Sheet, all: &[Attendance]) {
     each("spare_seats", "How many more seats may go down before the quorum is lost.", |it| it.spare_seats);
 }
 
-fn protocol(sheet: &mut Sheet, status: &Status) {
+fn protocol(out: &mut TextEncoder, status: &Status) {
     let Counters { accepted, refused, checked, view_changes, forgeries } = status.counters;
-    sheet.gauge("syncing", "1 while the node catches up.", u8::from(status.syncing));
+    out.gauge("syncing", "1 while the node catches up.", u8::from(status.syncing));
     let seats = status.seats.iter().map(|seat| (committee(seat.group), seat.seats));
-    sheet.gauges("seats", "This node's seats.", "committee", seats);
-    sheet.gauge("earned_coins", "What this node's key was paid in the blocks that it applied.", status.earned);
+    out.gauges("seats", "This node's seats.", "committee", seats);
+    out.gauge("earned_coins", "What this node's key was paid in the blocks that it applied.", status.earned);
     let pools = [("entry", status.entry_pending), ("shard", status.shard_pending)];
-    sheet.gauges("pool_transfers", "Transfers that wait for a final block.", "pool", pools);
-    sheet.gauge("held_bytes", "Bytes of messages that came early.", status.held_bytes);
+    out.gauges("pool_transfers", "Transfers that wait for a final block.", "pool", pools);
+    out.gauge("held_bytes", "Bytes of messages that came early.", status.held_bytes);
     let skew = status.clock_skew.unwrap_or(0) as f64 / 1e3;
-    sheet.gauge("clock_skew_seconds", "How far the clock is ahead of the chain's, or 0 if it is close.", skew);
-    sheet.counter("accepted_transfers_total", "Transfers accepted from users.", accepted);
-    sheet.counter("refused_transfers_total", "Well-signed transfers refused.", refused);
-    sheet.counter("checked_transfers_total", "Transfers whose signatures were checked in batches.", checked);
-    sheet.counter("view_changes_total", "Final blocks and microblocks that needed more than one view.", view_changes);
-    sheet.counter("forgeries_total", "Messages that no honest peer would send.", forgeries);
+    out.gauge("clock_skew_seconds", "How far the clock is ahead of the chain's, or 0 if it is close.", skew);
+    out.counter("accepted_transfers_total", "Transfers accepted from users.", accepted);
+    out.counter("refused_transfers_total", "Well-signed transfers refused.", refused);
+    out.counter("checked_transfers_total", "Transfers whose signatures were checked in batches.", checked);
+    out.counter("view_changes_total", "Final blocks and microblocks that needed more than one view.", view_changes);
+    out.counter("forgeries_total", "Messages that no honest peer would send.", forgeries);
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use sherd_node::Handle;
 use tokio::sync::Semaphore;
 
+use super::queue::SubmitQueue;
+use super::thread_pool::ThreadPool;
 use crate::chain::Chain;
-use crate::crowd::Crowd;
 use crate::limits::MAX_UNREAD_BYTES;
-use crate::methods::Methods;
-use crate::news::Newsstand;
-use crate::threads::Threads;
+use crate::methods::block_cache::BlockCache;
+use crate::methods::table::Methods;
 
 /// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
 const READERS: usize = 8;
@@ -20,12 +20,12 @@ pub(crate) struct Api {
     pub(crate) node: Handle,
     pub(crate) methods: Methods,
     /// Check signatures.
-    pub(crate) checkers: Threads,
-    readers: Threads,
-    pub(crate) crowd: Crowd,
+    pub(crate) checkers: ThreadPool,
+    readers: ThreadPool,
+    pub(crate) submit_queue: SubmitQueue,
     /// A permit for each byte of large replies that may await their readers.
     pub(crate) unread: Arc<Semaphore>,
-    pub(crate) newsstand: Newsstand,
+    pub(crate) block_cache: BlockCache,
 }
 
 impl Api {
@@ -33,18 +33,18 @@ impl Api {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             methods: Methods::new(),
-            checkers: Threads::new("rpc-checker", cores),
-            readers: Threads::new("rpc-reader", READERS),
-            crowd: Crowd::new(cores, node.backlog()),
+            checkers: ThreadPool::new("rpc-checker", cores),
+            readers: ThreadPool::new("rpc-reader", READERS),
+            submit_queue: SubmitQueue::new(cores, node.backlog()),
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
-            newsstand: Newsstand::default(),
+            block_cache: BlockCache::default(),
             node,
         }
     }
 
     /// The chain as it is now.
     pub(crate) fn chain(&self) -> Chain<'_> {
-        Chain { api: self, visible: self.node.visible() }
+        Chain { node: &self.node, visible: self.node.visible() }
     }
 
     /// Runs `query` on a thread where it may wait for the disk or the node.

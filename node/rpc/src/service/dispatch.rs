@@ -7,14 +7,13 @@ use serde_json::value::RawValue;
 use sherd_primitives::Form;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::api::Api;
-use crate::envelope::{Answer, Call, Request, refusal};
-use crate::ethereum::Subscriptions;
-use crate::fault::{Fault, code};
+use super::api::Api;
+use super::submit::{self, Submission};
+use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
 use crate::limits::MAX_REPLY_BYTES;
-use crate::methods::{Change, Method, Query, Run};
-use crate::params::Params;
-use crate::submit::{self, Denial, Offer};
+use crate::methods::definition::{Change, Method, Query, Run};
+use crate::methods::ethereum::Subscriptions;
+use crate::methods::submit_error::SubmitError;
 
 /// Any reply to a batch of transfers is smaller than this, so none is lost to the limit on unread replies.
 const LARGE_REPLY: usize = 1 << 20;
@@ -32,69 +31,75 @@ enum Plan<'a> {
 pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Option<&mut Subscriptions>) -> Bytes {
     let request = match Request::parse(body) {
         Ok(request) => request,
-        Err(fault) => return refusal(&fault).into(),
+        Err(error) => return error_reply(&error).into(),
     };
-    let find = |call: &Call| call.method.as_ref().map_err(Fault::clone).and_then(|name| api.methods.find(name));
+    let find = |call: &Call| call.method.as_ref().map_err(RpcError::clone).and_then(|name| api.methods.find(name));
     let methods: Vec<_> = request.calls.iter().map(find).collect();
-    let place = api.crowd.join(methods.iter().flatten().filter(|method| matches!(method.run, Run::Submit(_))).count());
-    let (mut plans, mut offers) = (Vec::with_capacity(methods.len()), Vec::new());
+    let permit = api
+        .submit_queue
+        .try_acquire(methods.iter().flatten().filter(|method| matches!(method.run, Run::Submit(_))).count());
+    let (mut plans, mut submissions) = (Vec::with_capacity(methods.len()), Vec::new());
     for (call, method) in request.calls.iter().zip(methods) {
         plans.push(method.and_then(|method| match method.run {
-            Run::Submit(form) if place.is_none() => Ok(Plan::Busy(form)),
-            _ => plan(method, call.params, &mut offers),
+            Run::Submit(form) if permit.is_none() => Ok(Plan::Busy(form)),
+            _ => plan(method, call.params, &mut submissions),
         }));
     }
-    let mut submitted = match place {
-        Some(place) => submit::submit(api, place, offers).await.into_iter(),
+    let mut submitted = match permit {
+        Some(permit) => submit::submit(api, permit, submissions).await.into_iter(),
         None => Default::default(),
     };
 
     let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
     for plan in plans {
         let answer = match plan {
-            Err(fault) => Err(fault),
-            Ok(Plan::Submitted) => submitted.next().expect("each offer is answered"),
-            Ok(Plan::Busy(form)) => submit::answer(form, Err(Denial::Busy)),
-            Ok(_) if size > MAX_REPLY_BYTES => Err(Fault::limit(format!(
+            Err(error) => Err(error),
+            Ok(Plan::Submitted) => submitted.next().expect("each submission is answered"),
+            Ok(Plan::Busy(form)) => submit::answer(form, Err(SubmitError::Busy)),
+            Ok(_) if size > MAX_REPLY_BYTES => Err(RpcError::limit(format!(
                 "the reply has reached its limit of {MAX_REPLY_BYTES} bytes; make this call in another request"
             ))),
             Ok(Plan::Instant(query, params)) => query(&api.chain(), &params),
             Ok(Plan::Subscription(change, params)) => match &mut subscriptions {
-                Some(subscriptions) => change(subscriptions, &params),
-                None => Err(Fault::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
+                Some(subscriptions) => subscriptions.apply(change, &params),
+                None => Err(RpcError::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
             },
             Ok(Plan::Blocking(query, method, params)) => {
                 let params = params.to_owned();
-                api.read(move |chain| query(chain, &Params::parse(method, &params)?)).await
+                api.read(move |chain| query(chain, &Params::parse(method.params, &params)?)).await
             }
         };
         size += answer.as_ref().map_or(0, |result| result.get().len());
         answers.push(answer);
     }
-    hold(api, request.reply(&answers)).unwrap_or_else(|fault| refusal(&fault).into())
+    track_unread(api, request.reply(&answers)).unwrap_or_else(|error| error_reply(&error).into())
 }
 
-fn plan<'a>(method: &'static Method, raw: &'a RawValue, offers: &mut Vec<Offer>) -> Result<Plan<'a>, Fault> {
-    let params = Params::parse(method, raw)?;
+fn plan<'a>(
+    method: &'static Method,
+    raw: &'a RawValue,
+    submissions: &mut Vec<Submission>,
+) -> Result<Plan<'a>, RpcError> {
+    let params = Params::parse(method.params, raw)?;
     Ok(match method.run {
         Run::Blocking(query) => Plan::Blocking(query, method, raw),
         Run::BlockingIf(blocks, query) if blocks(&params) => Plan::Blocking(query, method, raw),
         Run::Instant(query) | Run::BlockingIf(_, query) => Plan::Instant(query, params),
         Run::Subscription(change) => Plan::Subscription(change, params),
         Run::Submit(form) => {
-            offers.push(Offer::read(form, &params)?);
+            submissions.push(Submission::read(form, &params)?);
             Plan::Submitted
         }
     })
 }
 
 /// Counts a large reply until it is sent, so that clients who never read cannot fill the node's memory.
-pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Result<Bytes, Fault> {
-    struct Held {
+pub(crate) fn track_unread(api: &Api, reply: Vec<u8>) -> Result<Bytes, RpcError> {
+    struct Tracked {
         reply: Vec<u8>,
-        _room: OwnedSemaphorePermit,
+        _permit: OwnedSemaphorePermit,
     }
-    impl AsRef<[u8]> for Held {
+    impl AsRef<[u8]> for Tracked {
         fn as_ref(&self) -> &[u8] {
             &self.reply
         }
@@ -103,7 +108,7 @@ pub(crate) fn hold(api: &Api, reply: Vec<u8>) -> Result<Bytes, Fault> {
         return Ok(reply.into());
     }
     match api.unread.clone().try_acquire_many_owned(reply.len() as u32) {
-        Ok(room) => Ok(Bytes::from_owner(Held { reply, _room: room })),
-        Err(_) => Err(Fault::limit("the node is busy sending other large replies; try again shortly")),
+        Ok(permit) => Ok(Bytes::from_owner(Tracked { reply, _permit: permit })),
+        Err(_) => Err(RpcError::limit("the node is busy sending other large replies; try again shortly")),
     }
 }

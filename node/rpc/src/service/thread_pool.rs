@@ -8,14 +8,14 @@ use tokio::sync::Semaphore;
 /// About a third of the share that a voting thread gets of a busy core.
 const NICENESS: i32 = 5;
 
-pub(crate) struct Threads {
+pub(crate) struct ThreadPool {
     /// Used only for its blocking pool, which starts threads on demand. Present until dropped.
     runtime: Option<Runtime>,
     /// Work waits here and not in the pool, so it is forgotten when its client hangs up.
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
-impl Threads {
+impl ThreadPool {
     pub(crate) fn new(name: &str, count: usize) -> Self {
         let runtime = Builder::new_current_thread()
             .thread_name(name)
@@ -23,20 +23,20 @@ impl Threads {
             .on_thread_start(|| sherd_pow::lower_thread_priority(NICENESS))
             .build()
             .expect("a runtime without drivers needs nothing from the system");
-        Self { runtime: Some(runtime), turns: Arc::new(Semaphore::new(2 * count)) }
+        Self { runtime: Some(runtime), permits: Arc::new(Semaphore::new(2 * count)) }
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let turn = self.turns.clone().acquire_owned().await;
+        let permit = self.permits.clone().acquire_owned().await;
         let running = self.runtime.as_ref().expect("present until dropped").spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             work()
         });
         running.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
     }
 }
 
-impl Drop for Threads {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         // A plain drop would wait for the threads, which async code may not do.
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);

@@ -1,15 +1,9 @@
-//! The web page: its files, embedded as they are written, and the methods that it calls.
-
-mod overview;
-mod search;
+//! The web page's files, embedded as they are written.
 
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 
-use crate::methods::Method;
-use crate::routes::{Response, response};
-
-pub(crate) const METHODS: &[&[Method]] = &[overview::METHODS, search::METHODS];
+use super::response::{Response, response};
 
 /// The page loads and calls nothing but this node, and the browser refuses to turn any text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -3,24 +3,19 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, StatusCode};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
 use soketto::handshake::http::is_upgrade_request;
 
-use crate::api::Api;
-use crate::fault::Fault;
+use super::response::{JSON, Response, TEXT, response};
+use super::{monitoring, page, websocket};
+use crate::jsonrpc::{RpcError, error_reply};
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
-use crate::{dispatch, envelope, monitor, page, socket};
-
-pub(crate) type Response = http::Response<Full<Bytes>>;
-
-const JSON: &str = "application/json";
-pub(crate) const TEXT: &str = "text/plain; charset=utf-8";
+use crate::service::api::Api;
+use crate::service::dispatch;
 
 /// Answers one request. If that turns the connection into a WebSocket, it is left in `upgrade`.
 pub(crate) async fn respond(
@@ -32,30 +27,23 @@ pub(crate) async fn respond(
         (&Method::POST, _) => call(api, request.into_body()).await,
         (&Method::GET, _) if is_upgrade_request(&request) => {
             *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
-            socket::handshake(&request)
+            websocket::handshake(&request)
         }
-        (&Method::GET | &Method::HEAD, "/health") => monitor::health(api).await,
-        (&Method::GET | &Method::HEAD, "/metrics") => monitor::metrics(api).await,
+        (&Method::GET | &Method::HEAD, "/health") => monitoring::health(api).await,
+        (&Method::GET | &Method::HEAD, "/metrics") => monitoring::metrics(api).await,
         (&Method::GET | &Method::HEAD, path) if let Some(file) = page::file(path) => file,
         _ => response(StatusCode::NOT_FOUND, TEXT, "nothing is here; JSON-RPC calls are POSTed to /\n"),
     })
 }
 
-pub(crate) fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
-}
-
 async fn call(api: &Arc<Api>, body: Incoming) -> Response {
-    let refuse = |status, fault| response(status, JSON, envelope::refusal(&fault));
+    let refuse = |status, error| response(status, JSON, error_reply(&error));
     match tokio::time::timeout(TRANSFER_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
         Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, &body.to_bytes(), None).await),
         Ok(Err(error)) if error.is::<LengthLimitError>() => refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
-            Fault::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),
+            RpcError::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),
         ),
-        _ => refuse(StatusCode::REQUEST_TIMEOUT, Fault::request("the body did not arrive whole; send it again")),
+        _ => refuse(StatusCode::REQUEST_TIMEOUT, RpcError::request("the body did not arrive whole; send it again")),
     }
 }

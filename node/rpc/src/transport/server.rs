@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 use tower::ServiceBuilder;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-use crate::api::Api;
+use super::{routes, websocket};
 use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS};
-use crate::{routes, socket};
+use crate::service::api::Api;
 
 /// Accepting fails when the process is out of files, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, _)) if connections.len() < MAX_CONNECTIONS => {
-                    connections.spawn(converse(api.clone(), stream));
+                    connections.spawn(serve_connection(api.clone(), stream));
                 }
                 // A new socket's buffer is empty, so this never waits for the client.
                 Ok((mut stream, _)) => drop(stream.write_all(TOO_MANY_CONNECTIONS).await),
@@ -85,7 +85,7 @@ impl Listener {
     }
 }
 
-async fn converse(api: Arc<Api>, stream: TcpStream) {
+async fn serve_connection(api: Arc<Api>, stream: TcpStream) {
     drop(stream.set_nodelay(true));
     // Any page may call: there are no cookies, and nothing here is private.
     let cors = CorsLayer::new()
@@ -103,6 +103,6 @@ async fn converse(api: Arc<Api>, stream: TcpStream) {
         .await;
     // However a connection ends, it is the client's affair.
     if let (Ok(()), Some(upgrade)) = (served, upgrade.into_inner()) {
-        drop(socket::serve(api, upgrade).await);
+        drop(websocket::serve(api, upgrade).await);
     }
 }

@@ -1,6 +1,6 @@
 //! A WebSocket, which carries JSON-RPC and Zilliqa's queries side by side.
 //!
-//! A subscriber hears of every block once and in order. If it cannot, the socket closes, so that it knows.
+//! A subscriber is notified of every block once and in order. If it cannot, the socket closes, so that it knows.
 
 use std::error::Error;
 use std::pin::pin;
@@ -17,17 +17,17 @@ use soketto::handshake::http::Server;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
-use crate::api::Api;
-use crate::dispatch::{self, hold};
-use crate::ethereum::Subscriptions;
+use super::response::{Response, TEXT, response};
 use crate::limits::{MAX_LAG, MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
-use crate::routes::{Response, TEXT, response};
-use crate::zilliqa::Queries;
+use crate::methods::ethereum::Subscriptions;
+use crate::methods::zilliqa::Queries;
+use crate::service::api::Api;
+use crate::service::dispatch::{self, track_unread};
 
 /// Writing to a client that has vanished is what frees its connection.
 const PING_EVERY: Duration = Duration::from_secs(30);
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 pub(crate) fn handshake<B>(request: &Request<B>) -> Response {
     match Server::new().receive_request(request) {
@@ -41,12 +41,12 @@ struct Session {
     sender: Sender<Compat<TokioIo<Upgraded>>>,
     subscriptions: Subscriptions,
     queries: Queries,
-    /// The last block that the client was told of, or that came before it subscribed.
-    told: Height,
+    /// The last block that the client was notified of, or that came before it subscribed.
+    notified: Height,
 }
 
 /// Runs until either side ends the connection.
-pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), Failure> {
+pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     let mut builder = Server::new().into_builder(TokioIo::new(upgrade.await?).compat());
     builder.set_max_message_size(MAX_REQUEST_BYTES);
     builder.set_max_frame_size(MAX_REQUEST_BYTES);
@@ -57,19 +57,20 @@ pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), Failu
         receiver.receive_data(&mut message).await.ok().map(|_| (message, receiver))
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
-    let mut session = Session { api, sender, subscriptions: Default::default(), queries: Default::default(), told: 0 };
+    let mut session =
+        Session { api, sender, subscriptions: Default::default(), queries: Default::default(), notified: 0 };
     loop {
-        let told = session.told;
-        let new_block = async { visible.wait_for(|chain| chain.latest().height() > told).await.is_ok() };
-        let goes_on = tokio::select! {
+        let notified = session.notified;
+        let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
+        let keep_open = tokio::select! {
             message = messages.next() => match message {
                 Some(message) => session.answer(message).await.map(|()| true)?,
                 None => false,
             },
-            running = new_block, if session.is_subscribed() => running && session.tell().await?,
+            running = new_block, if session.is_subscribed() => running && session.notify().await?,
             _ = pings.tick() => session.ping().await.map(|()| true)?,
         };
-        if !goes_on {
+        if !keep_open {
             return Ok(timeout(TRANSFER_TIMEOUT, session.sender.close()).await??);
         }
     }
@@ -80,9 +81,9 @@ impl Session {
         !self.subscriptions.is_empty() || !self.queries.is_empty()
     }
 
-    async fn answer(&mut self, message: Vec<u8>) -> Result<(), Failure> {
+    async fn answer(&mut self, message: Vec<u8>) -> Result<(), BoxError> {
         if !self.is_subscribed() {
-            self.told = self.api.chain().height();
+            self.notified = self.api.chain().height();
         }
         let reply = if Queries::owns(&message) {
             self.queries.answer(&self.api.chain(), message).into()
@@ -92,29 +93,29 @@ impl Session {
         if reply.is_empty() { Ok(()) } else { self.send(&reply).await }
     }
 
-    /// Sends the news of the next block, unless the client is too far behind for that.
-    async fn tell(&mut self) -> Result<bool, Failure> {
-        if self.api.chain().height() - self.told > MAX_LAG {
+    /// Sends the notifications for the next block, unless the client is too far behind for that.
+    async fn notify(&mut self) -> Result<bool, BoxError> {
+        if self.api.chain().height() - self.notified > MAX_LAG {
             return Ok(false);
         }
-        self.told += 1;
-        let news = self.api.newsstand.of(self.told);
+        self.notified += 1;
+        let cached = self.api.block_cache.entry(self.notified);
         let (subscriptions, mut queries) = (self.subscriptions.clone(), std::mem::take(&mut self.queries));
         let read = self.api.read(move |chain| {
-            let notification = queries.notify(chain, &news);
-            (queries, notification, subscriptions.notify(chain, &news))
+            let notification = queries.notify(chain, &cached);
+            (queries, notification, subscriptions.notify(chain, &cached))
         });
         let (queries, notification, heads) = read.await;
         self.queries = queries;
         let Some(heads) = heads else { return Ok(false) };
         for frame in notification.into_iter().chain(heads) {
-            let Ok(frame) = hold(&self.api, frame) else { return Ok(false) };
+            let Ok(frame) = track_unread(&self.api, frame) else { return Ok(false) };
             self.send(&frame).await?;
         }
         Ok(true)
     }
 
-    async fn send(&mut self, text: &[u8]) -> Result<(), Failure> {
+    async fn send(&mut self, text: &[u8]) -> Result<(), BoxError> {
         let text = std::str::from_utf8(text)?;
         let sending = async {
             self.sender.send_text(text).await?;
@@ -123,7 +124,7 @@ impl Session {
         Ok(timeout(TRANSFER_TIMEOUT, sending).await??)
     }
 
-    async fn ping(&mut self) -> Result<(), Failure> {
+    async fn ping(&mut self) -> Result<(), BoxError> {
         Ok(timeout(TRANSFER_TIMEOUT, self.sender.send_ping([].as_slice().try_into()?)).await??)
     }
 }

@@ -6,7 +6,7 @@ mod monitor;
 mod network;
 mod pool;
 mod proofs;
+mod robustness;
 mod sockets;
-mod strain;
 mod vectors;
 mod zilliqa;

@@ -4,13 +4,14 @@ use std::sync::mpsc;
 
 use serde_json::Value;
 
-use crate::network::{Node, PATIENCE, RUNTIME, solo, until};
+use crate::network::{Node, RUNTIME, TIMEOUT, solo, until};
 
 const MANUAL: &str = include_str!("../../../../docs/monitoring.md");
 
 fn get(node: &Node, path: &str) -> (u16, String) {
     let request = ureq::get(format!("http://{}{path}", node.address));
-    let mut response = request.config().proxy(None).http_status_as_error(false).build().call().unwrap();
+    let mut response =
+        request.config().proxy(None).timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().call().unwrap();
     (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
 }
 
@@ -18,8 +19,8 @@ fn get(node: &Node, path: &str) -> (u16, String) {
 fn health_and_metrics_answer_while_the_protocol_thread_is_stuck() {
     let (node, (stuck, is_stuck), (release, released)) = (solo(), mpsc::channel(), mpsc::channel::<()>());
     let handle = node.handle.clone();
-    RUNTIME.spawn(async move { handle.inspect(move |_| (stuck.send(()), released.recv_timeout(PATIENCE))).await });
-    is_stuck.recv_timeout(PATIENCE).unwrap();
+    RUNTIME.spawn(async move { handle.inspect(move |_| (stuck.send(()), released.recv_timeout(TIMEOUT))).await });
+    is_stuck.recv_timeout(TIMEOUT).unwrap();
 
     let (code, health) = get(&node, "/health");
     let health: Value = serde_json::from_str(&health).unwrap();

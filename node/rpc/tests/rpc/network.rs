@@ -19,7 +19,8 @@ use tokio::task::JoinHandle;
 pub(crate) const RULES: TransferRules = TransferRules::new(909);
 pub(crate) const FUNDS: Amount = Amount::coins(100_000_000);
 pub(crate) const PAYEE: Address = Address([7; 20]);
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// The bound on every wait. Only a test that fails reaches it.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 const FUNDED_KEYS: u8 = 4;
 
@@ -48,7 +49,7 @@ pub(crate) fn until<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T 
         if let Some(found) = attempt() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -190,14 +191,14 @@ impl Node {
         until("the epoch begins", || (self.handle.visible().latest().epoch() >= epoch).then_some(()));
     }
 
-    /// Offers transfers in one batch.
-    pub(crate) fn offer(&self, transfers: &[Transfer]) -> Vec<Result<Value, Fault>> {
+    /// Submits transfers in one batch.
+    pub(crate) fn submit(&self, transfers: &[Transfer]) -> Vec<Result<Value, Fault>> {
         self.rpc.batch(&Batch::new(&transfers.iter().map(Call::submit).collect::<Vec<_>>())).unwrap()
     }
 
     #[track_caller]
     pub(crate) fn accept(&self, transfers: &[Transfer]) {
-        for (transfer, outcome) in transfers.iter().zip(self.offer(transfers)) {
+        for (transfer, outcome) in transfers.iter().zip(self.submit(transfers)) {
             let expected = match transfer.form() {
                 Form::Zilliqa => json!({ "Info": "Non-contract txn, sent to shard", "TranID": plain(transfer.id()) }),
                 Form::Ethereum => json!(transfer.id()),
@@ -210,7 +211,7 @@ impl Node {
     #[track_caller]
     pub(crate) fn settle(&self, transfers: &[Transfer]) -> u64 {
         self.accept(transfers);
-        let height = |transfer: &Transfer| self.rpc.wait_until_final(transfer.id(), PATIENCE).unwrap().height.unwrap();
+        let height = |transfer: &Transfer| self.rpc.wait_until_final(transfer.id(), TIMEOUT).unwrap().height.unwrap();
         transfers.iter().map(height).last().unwrap()
     }
 

@@ -7,7 +7,7 @@ use sherd_client::{Call, Fault, Stage};
 use sherd_primitives::{Amount, EthereumPrice, Form, Signed, Transfer};
 use sherd_shard::EntryPoolLimits;
 
-use crate::network::{Node, PATIENCE, PAYEE, Plan, RULES, halted, hex, key, pay, plain, solo, until};
+use crate::network::{Node, PAYEE, Plan, RULES, TIMEOUT, halted, hex, key, pay, plain, solo, until};
 
 /// A rival to `pay(from, Form::Ethereum, nonce)` at a multiple of the lowest price.
 fn bid(from: u8, nonce: u64, times: u64, amount: Amount) -> Transfer {
@@ -45,13 +45,13 @@ fn a_burst_shuffled_over_several_nodes_applies_in_order_and_one_rival_wins() {
         (Stage::Dropped, Stage::Final) => &rival,
         both => panic!("{both:?}"),
     };
-    let place = |transfer: &Transfer| {
+    let position = |transfer: &Transfer| {
         let receipt =
             until("it is indexed", || lookup.ask("eth_getTransactionReceipt", [transfer.id()]).as_object().cloned());
         ["blockNumber", "transactionIndex"]
             .map(|field| u64::from_str_radix(&receipt[field].as_str().unwrap()[2..], 16).unwrap())
     };
-    assert!(burst[..50].iter().chain([winner]).chain(&burst[51..]).map(place).is_sorted_by(|a, b| a < b));
+    assert!(burst[..50].iter().chain([winner]).chain(&burst[51..]).map(position).is_sorted_by(|a, b| a < b));
     assert_eq!(lookup.rpc.balance(PAYEE).unwrap(), Amount::coins(99).saturating_add(winner.amount()));
 }
 
@@ -61,7 +61,7 @@ fn far_future_nonces_fill_only_their_own_room() {
     let node = Plan { limits, ..Plan::default() }.start().remove(0);
     let far = |from| (1_000..1_020).map(|nonce| pay(from, Form::Ethereum, nonce)).collect::<Vec<_>>();
     for (from, accepted, words) in [(1, 16, "too many pending"), (2, 8, "pool is full")] {
-        let outcomes = node.offer(&far(from));
+        let outcomes = node.submit(&far(from));
         assert!(outcomes[..accepted].iter().all(Result::is_ok));
         assert!(outcomes[accepted..].iter().all(|it| it.as_ref().is_err_and(|it| it.message.contains(words))));
     }
@@ -73,7 +73,7 @@ fn far_future_nonces_fill_only_their_own_room() {
 fn a_full_pool_keeps_what_it_has_and_refuses_before_checking_signatures() {
     let node = halted(EntryPoolLimits { runnable: 10, ..Default::default() });
     let run: Vec<_> = (0..12).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
-    let accepted: Vec<_> = node.offer(&run[..11]).iter().map(Result::is_ok).collect();
+    let accepted: Vec<_> = node.submit(&run[..11]).iter().map(Result::is_ok).collect();
     assert_eq!(accepted, [[true; 10].as_slice(), &[false]].concat());
     assert_eq!(node.rpc.next_nonce(key(1).ethereum_address()).unwrap(), 10, "the run has no hole");
 
@@ -133,7 +133,7 @@ fn an_evicted_transfer_says_why_and_is_accepted_anew() {
         Plan { limits: EntryPoolLimits { gap_wait: 200, ..Default::default() }, ..Plan::default() }.start().remove(0);
     let both = [pay(1, Form::Zilliqa, 0), pay(1, Form::Zilliqa, 1)];
     node.accept(&both[1..]);
-    let evicted = node.rpc.wait_until_final(both[1].id(), PATIENCE).unwrap_err();
+    let evicted = node.rpc.wait_until_final(both[1].id(), TIMEOUT).unwrap_err();
     assert_eq!(evicted.to_string(), "was dropped: it waited too long for an earlier nonce");
     node.settle(&both);
     assert_eq!(node.rpc.balance(PAYEE).unwrap(), Amount::coins(2));
@@ -149,7 +149,7 @@ fn a_transfer_is_never_unknown_on_its_way_and_its_receipt_never_outruns_the_chai
             let start = Instant::now();
             // No pause, since the races are microseconds wide.
             let receipt = loop {
-                assert!(start.elapsed() < PATIENCE);
+                assert!(start.elapsed() < TIMEOUT, "timed out waiting for the receipt");
                 assert!(matches!(node.stage(&transfer), Some(Stage::Pending | Stage::Final)));
                 match node.ask("eth_getTransactionReceipt", [transfer.id()]) {
                     Value::Null => {}

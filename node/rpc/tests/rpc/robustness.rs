@@ -3,16 +3,19 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use sherd_client::{Batch, Call};
 use sherd_primitives::Form;
 use sherd_rpc::limits::{MAX_BATCH, MAX_QUEUED_TRANSFERS, MAX_REQUEST_BYTES};
 
-use crate::network::{PAYEE, RUNTIME, halted, pay, solo, until};
+use crate::network::{PAYEE, RUNTIME, TIMEOUT, halted, pay, solo, until};
 
 fn exchange(address: std::net::SocketAddr, head: &str, body: &[u8]) -> String {
     let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+    stream.set_write_timeout(Some(TIMEOUT)).unwrap();
     write!(stream, "{head}\r\nhost: node\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
     stream.write_all(body).unwrap();
     stream.read_to_string(&mut reply).unwrap();
@@ -102,6 +105,7 @@ fn browsers_and_bare_curl_may_call() {
 
 #[test]
 fn transfers_become_final_while_clients_poll_hard() {
+    const TRANSFERS: u32 = 10;
     let (node, done) = (solo(), AtomicBool::new(false));
     let calls = [
         Call::new("sherd_status", ()),
@@ -111,11 +115,14 @@ fn transfers_become_final_while_clients_poll_hard() {
         Call::new("eth_getTransactionCount", (PAYEE, "pending")),
     ];
     let batch = Batch::new(&calls.iter().cycle().take(100).cloned().collect::<Vec<_>>());
+    let deadline = Instant::now() + TRANSFERS * TIMEOUT;
     std::thread::scope(|scope| {
-        let sender = scope.spawn(|| (0..10).for_each(|nonce| _ = node.settle(&[pay(1, Form::Zilliqa, nonce)])));
+        let sender = scope
+            .spawn(|| (0..u64::from(TRANSFERS)).for_each(|nonce| _ = node.settle(&[pay(1, Form::Zilliqa, nonce)])));
         for _ in 0..16 {
             scope.spawn(|| {
                 while !done.load(Ordering::Relaxed) {
+                    assert!(Instant::now() < deadline, "timed out waiting for the sender");
                     assert!(node.rpc.batch::<Value>(&batch).unwrap().iter().all(Result::is_ok));
                 }
             });

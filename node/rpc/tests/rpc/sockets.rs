@@ -1,5 +1,7 @@
 //! Both WebSocket protocols, on the port and path of HTTP.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 use sherd_primitives::Form;
 use sherd_rpc::limits::{MAX_REQUEST_BYTES, MAX_SUBSCRIPTIONS};
@@ -7,7 +9,7 @@ use soketto::handshake::{Client, ServerResponse};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
-use crate::network::{Node, PATIENCE, PAYEE, Plan, RUNTIME, halted, hex, pay, plain, solo};
+use crate::network::{Node, PAYEE, Plan, RUNTIME, TIMEOUT, halted, hex, pay, plain, solo};
 
 pub(crate) struct Socket(soketto::Sender<Compat<TcpStream>>, soketto::Receiver<Compat<TcpStream>>);
 
@@ -15,7 +17,8 @@ impl Socket {
     pub(crate) fn open(node: &Node) -> Self {
         RUNTIME.block_on(async {
             let mut client = Client::new(TcpStream::connect(node.address).await.unwrap().compat(), "node", "/");
-            assert!(matches!(client.handshake().await.unwrap(), ServerResponse::Accepted { .. }));
+            let response = tokio::time::timeout(TIMEOUT, client.handshake()).await.unwrap();
+            assert!(matches!(response.unwrap(), ServerResponse::Accepted { .. }));
             let (sender, receiver) = client.into_builder().finish();
             Self(sender, receiver)
         })
@@ -25,18 +28,30 @@ impl Socket {
     fn next(&mut self) -> Option<Value> {
         let mut message = Vec::new();
         let received =
-            RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, self.1.receive_data(&mut message)).await });
+            RUNTIME.block_on(async { tokio::time::timeout(TIMEOUT, self.1.receive_data(&mut message)).await });
         received.unwrap().ok().map(|_| serde_json::from_slice(&message).unwrap())
     }
 
+    /// The next message that is `wanted`, or `None` once the socket has closed.
+    fn find(&mut self, wanted: impl Fn(&Value) -> bool) -> Option<Value> {
+        let start = Instant::now();
+        while start.elapsed() < TIMEOUT {
+            let message = self.next()?;
+            if wanted(&message) {
+                return Some(message);
+            }
+        }
+        panic!("timed out: only other messages came");
+    }
+
     /// Sends a message, and gives the next one that is not a notification.
-    fn say(&mut self, message: &Value) -> Option<Value> {
+    fn request(&mut self, message: &Value) -> Option<Value> {
         RUNTIME.block_on(self.0.send_text(message.to_string())).ok()?;
-        std::iter::from_fn(|| self.next()).find(|it| it["type"] != "Notification" && it["method"].is_null())
+        self.find(|it| it["type"] != "Notification" && it["method"].is_null())
     }
 
     pub(crate) fn call(&mut self, method: &str, params: Value) -> Value {
-        self.say(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })).unwrap()
+        self.request(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })).unwrap()
     }
 }
 
@@ -63,11 +78,11 @@ fn zilliqa_subscribers_get_blocks_and_their_own_transfers() {
     let (node, transfer) = (solo(), pay(1, Form::Zilliqa, 0));
     let mut socket = Socket::open(&node);
     for query in [json!({ "query": "NewBlock" }), json!({ "query": "TxnLog", "addresses": [PAYEE.to_bech32()] })] {
-        assert_eq!(socket.say(&query), Some(query));
+        assert_eq!(socket.request(&query), Some(query));
     }
     let height = node.settle(std::slice::from_ref(&transfer));
-    let is_ours = |values: &Value| values[0]["value"]["TxBlock"]["header"]["BlockNum"] == height.to_string().as_str();
-    let values = std::iter::repeat_with(|| socket.next().unwrap()["values"].take()).find(is_ours).unwrap();
+    let is_ours = |it: &Value| it["values"][0]["value"]["TxBlock"]["header"]["BlockNum"] == height.to_string().as_str();
+    let values = socket.find(is_ours).unwrap()["values"].take();
     let (id, payee) = (plain(transfer.id()), PAYEE.to_plain());
     assert_eq!(values[0]["value"], json!({ "TxBlock": node.ask("GetTxBlock", [height]), "TxHashes": [[id], []] }));
     let log = json!({
@@ -76,7 +91,7 @@ fn zilliqa_subscribers_get_blocks_and_their_own_transfers() {
     assert_eq!(values[1], json!({ "query": "TxnLog", "value": [{ "address": payee, "log": [log] }] }));
 
     let stop = json!({ "query": "Unsubscribe", "type": "NewBlock" });
-    assert_eq!(socket.say(&stop), Some(stop));
+    assert_eq!(socket.request(&stop), Some(stop));
     let ended = json!([{ "query": "TxnLog" }, { "query": "Unsubscribe", "value": ["NewBlock"] }]);
     assert_eq!(socket.next(), Some(json!({ "type": "Notification", "values": ended })));
     assert_eq!(socket.next().unwrap()["values"], json!([{ "query": "TxnLog" }]));
@@ -91,7 +106,7 @@ fn bad_queries_get_errors_and_leave_the_socket_open() {
         (json!({ "query": "Unsubscribe" }), "invalid type field"),
         (json!({ "query": "TxnLog", "addresses": [PAYEE] }), "ask a lookup node"),
     ] {
-        assert!(socket.say(&query).unwrap()["error"].as_str().unwrap().contains(words), "{query}");
+        assert!(socket.request(&query).unwrap()["error"].as_str().unwrap().contains(words), "{query}");
     }
     assert_eq!(socket.call("eth_subscribe", json!(["newPendingTransactions"]))["error"]["code"], -32602);
     assert_eq!(socket.call("GetNetworkId", json!([]))["result"], "909");
@@ -104,5 +119,5 @@ fn subscriptions_and_messages_have_limits() {
     let mut subscribe = || socket.call("eth_subscribe", json!(["newHeads"]));
     assert!((0..MAX_SUBSCRIPTIONS).all(|_| subscribe()["result"].is_string()));
     assert_eq!(subscribe()["error"]["code"], -32005);
-    assert_eq!(socket.say(&json!(" ".repeat(MAX_REQUEST_BYTES))), None);
+    assert_eq!(socket.request(&json!(" ".repeat(MAX_REQUEST_BYTES))), None);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sherd_primitives::{Address, Hash};
 
-use crate::network::{FUNDS, Node, PATIENCE, Plan, halted, hex};
+use crate::network::{FUNDS, Node, Plan, TIMEOUT, halted, hex};
 
 const ZILLIQA: &str = include_str!("../../../../vectors/zilliqa.json");
 const ETHEREUM: &str = include_str!("../../../../vectors/ethereum.json");
@@ -76,7 +76,7 @@ fn zilliqa_requests_are_accepted_under_their_ids_or_refused_by_name() {
     }
     assert!(taken.len() >= 10, "{}", taken.len());
     let first = &taken[0];
-    node.rpc.wait_until_final(text(first, "id").parse().unwrap(), PATIENCE).unwrap();
+    node.rpc.wait_until_final(text(first, "id").parse().unwrap(), TIMEOUT).unwrap();
     let shown = node.ask("GetTransaction", [&first["id"]]);
     assert_eq!(text(&shown, "signature"), format!("0x{}", text(first, "signature").to_uppercase()));
     assert_eq!(text(&shown, "senderPubKey"), format!("0x{}", text(&accounts[0], "public_key").to_uppercase()));
@@ -143,7 +143,7 @@ fn ethereum_transfers_are_accepted_and_read_back_field_for_field() {
         let draft = json!({ "to": shown["to"], "accessList": shown["accessList"] });
         assert_eq!(node.ask("eth_estimateGas", [draft]), shown["gas"], "{name}");
     }
-    node.rpc.wait_until_final(text(&all[0], "hash").parse::<Hash>().unwrap(), PATIENCE).unwrap();
+    node.rpc.wait_until_final(text(&all[0], "hash").parse::<Hash>().unwrap(), TIMEOUT).unwrap();
 }
 
 #[test]

@@ -2,14 +2,12 @@
 
 use sherd_primitives::{Account, Hash};
 
-use super::quantity;
+use super::format::quantity;
 use super::tag::{BLOCK, Tag};
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::fault::Fault;
-use crate::methods::Run::{BlockingIf, Instant};
-use crate::methods::{Method, Param};
-use crate::params::Params;
+use crate::jsonrpc::{Answer, Param, Params, RpcError, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{BlockingIf, Instant};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -63,7 +61,7 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-fn account(chain: &Chain, params: &Params) -> Result<Account, Fault> {
+fn account(chain: &Chain, params: &Params) -> Result<Account, RpcError> {
     let address = params.address(0)?;
     Ok(params.optional::<Tag>(1)?.unwrap_or_default().state(chain)?.account(&address))
 }
@@ -77,7 +75,7 @@ fn nonce(chain: &Chain, params: &Params) -> Answer {
         return reply(quantity(account(chain, params)?.nonce));
     }
     let address = params.address(0)?;
-    // The pool follows the node's own ledger, which may be ahead of the view.
+    // The pool follows the node's own ledger, which may be ahead of the visible chain.
     let next = chain.inspect(move |node| {
         node.ledger().account(&address).nonce.max(node.entry_pool().next_nonce(&address).unwrap_or(0))
     });

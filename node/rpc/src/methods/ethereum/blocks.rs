@@ -5,18 +5,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sherd_consensus::Height;
 use sherd_directory::{FinalBody, FinalHeader};
-use sherd_primitives::{Form, Hash, codec};
+use sherd_primitives::{Hash, codec};
 
+use super::format::{empty_bloom, gas_of, quantity};
 use super::tag::{BLOCK, Tag};
-use super::transfers::{Place, show};
-use super::{empty_bloom, quantity};
+use super::transfers::{Inclusion, show};
 use crate::chain::Chain;
-use crate::envelope::{Answer, Json, encode, reply};
-use crate::fault::Fault;
+use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, encode, reply};
 use crate::limits::{MAX_FEE_BLOCKS, MAX_PERCENTILES};
-use crate::methods::Run::{Blocking, Instant};
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{Blocking, Instant};
 
 const WHOLE: Param = Param::new("whole", "boolean", "Whether to list whole transfers, not ids.").optional();
 
@@ -69,11 +67,7 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-pub(super) fn gas_of(transfers: u32) -> u64 {
-    u64::from(transfers) * Form::Ethereum.gas()
-}
-
-fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, Fault> {
+fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, RpcError> {
     // Go's client refuses a block without transfers unless its root is that of an empty trie.
     let root = if header.transfers == 0 { Hash(EMPTY_ROOT_HASH.0) } else { header.body };
     Ok(json!({
@@ -97,8 +91,8 @@ fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, Fault> {
     }))
 }
 
-/// What a subscriber is told of a block.
-pub(crate) fn new_head(chain: &Chain, height: Height) -> Answer {
+/// What a subscriber is sent for a block.
+pub(super) fn new_head(chain: &Chain, height: Height) -> Answer {
     reply(head(chain, &chain.stored_block(height)?.block.header)?)
 }
 
@@ -114,8 +108,8 @@ fn block(chain: &Chain, params: &Params) -> Answer {
     let whole = params.optional(1)?.unwrap_or(false);
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
     let transactions = if whole {
-        let placed = chain.all_bodies(&block)?.into_iter().zip(Place::all(&block.header));
-        placed.map(|(transfer, place)| encode(show(chain, &transfer, Some(place)))).collect()
+        let included = chain.all_bodies(&block)?.into_iter().zip(Inclusion::all(&block.header));
+        included.map(|(transfer, inclusion)| encode(show(chain, &transfer, Some(inclusion)))).collect()
     } else {
         chain.all_transfers(&block)?.iter().map(|transfer| encode(transfer.id())).collect()
     };
@@ -138,7 +132,7 @@ fn fee_history(chain: &Chain, params: &Params) -> Answer {
     let fullness = |height| {
         Ok(f64::from(chain.stored_block(height)?.block.header.transfers) / f64::from(FinalBody::MAX_TRANSFERS))
     };
-    let ratios = (oldest..=newest).map(fullness).collect::<Result<Vec<_>, Fault>>()?;
+    let ratios = (oldest..=newest).map(fullness).collect::<Result<Vec<_>, RpcError>>()?;
     let mut history = json!({
         "oldestBlock": quantity(oldest),
         "baseFeePerGas": vec![quantity(chain.rules().min_ethereum_price.0); ratios.len() + 1],

@@ -4,28 +4,16 @@
 
 mod accounts;
 mod blocks;
+mod format;
 mod node;
-mod offers;
+mod send;
 mod subscriptions;
 mod tag;
 mod transfers;
 
-use std::fmt::LowerHex;
-
-pub(crate) use self::blocks::new_head;
-pub(crate) use self::offers::{answer_offer, read_offer};
+pub(crate) use self::send::{answer_submission, read_submission};
 pub(crate) use self::subscriptions::Subscriptions;
-use crate::methods::Method;
+use crate::methods::definition::Method;
 
 pub(crate) const METHODS: &[&[Method]] =
-    &[offers::METHODS, accounts::METHODS, transfers::METHODS, blocks::METHODS, subscriptions::METHODS, node::METHODS];
-
-/// A number as Ethereum writes it: `0x` hex with no leading zeros.
-fn quantity(number: impl LowerHex) -> String {
-    format!("{number:#x}")
-}
-
-/// The filter of a block or receipt without logs.
-fn empty_bloom() -> String {
-    const_hex::encode_prefixed([0; 256])
-}
+    &[send::METHODS, accounts::METHODS, transfers::METHODS, blocks::METHODS, subscriptions::METHODS, node::METHODS];

@@ -3,12 +3,12 @@
 use serde_json::json;
 use sherd_core::Node;
 
-use super::quantity;
+use super::format::quantity;
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::methods::Method;
-use crate::methods::Run::{Blocking, Instant};
-use crate::params::Params;
+use crate::jsonrpc::{Answer, Params, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{Blocking, Instant};
+use crate::methods::version::CLIENT_VERSION;
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -30,21 +30,21 @@ pub(super) const METHODS: &[Method] = &[
         summary: "Whether peers can dial this node.",
         params: &[],
         result: "boolean",
-        run: Instant(|chain, _| reply(!chain.api.node.network().addresses().is_empty())),
+        run: Instant(|chain, _| reply(!chain.node.network().addresses().is_empty())),
     },
     Method {
         name: "net_peerCount",
         summary: "How many peers are connected.",
         params: &[],
         result: "string",
-        run: Instant(|chain, _| reply(quantity(chain.api.node.network().stats().peers))),
+        run: Instant(|chain, _| reply(quantity(chain.node.network().stats().peers))),
     },
     Method {
         name: "web3_clientVersion",
         summary: "This release of sherd.",
         params: &[],
         result: "string",
-        run: Instant(|_, _| reply(crate::CLIENT_VERSION)),
+        run: Instant(|_, _| reply(CLIENT_VERSION)),
     },
 ];
 
@@ -53,7 +53,7 @@ fn syncing(chain: &Chain, _: &Params) -> Answer {
     if !status.syncing {
         return reply(false);
     }
-    // The highest block is the highest that the node has checked: what peers claim beyond it is hearsay.
+    // The highest block is the highest that the node has checked: what peers claim beyond it is unverified.
     reply(json!({
         "startingBlock": quantity(chain.visible.first_height),
         "currentBlock": quantity(chain.height()),

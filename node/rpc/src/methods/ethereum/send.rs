@@ -5,15 +5,13 @@ use serde::de::IgnoredAny;
 use sherd_primitives::{Form, Hash, Refusal, access_list_gas};
 use sherd_shard::Rejection;
 
-use super::quantity;
+use super::format::quantity;
 use super::tag::BLOCK;
 use crate::chain::Chain;
-use crate::envelope::{Answer, Text, reply};
-use crate::fault::{Fault, code};
-use crate::methods::Run::{Instant, Submit};
-use crate::methods::{Method, Param};
-use crate::params::Params;
-use crate::submit::{BUSY, Denial};
+use crate::jsonrpc::{Answer, Param, Params, RpcError, Text, code, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{Instant, Submit};
+use crate::methods::submit_error::{BUSY, SubmitError};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -53,53 +51,53 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-pub(crate) fn read_offer(params: &Params) -> Result<Vec<u8>, Fault> {
+pub(crate) fn read_submission(params: &Params) -> Result<Vec<u8>, RpcError> {
     let Text(hex) = params.required(0)?;
     let hex = hex.trim();
     const_hex::decode(hex.strip_prefix("0X").unwrap_or(hex))
         .map_err(|_| params.invalid(0, "expected an even number of hex digits"))
 }
 
-pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
+pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
     let message = match outcome {
         Ok(id) => return reply(id),
-        Err(Denial::Refused(refusal)) => match refusal {
+        Err(SubmitError::Refused(refusal)) => match refusal {
             Refusal::GasLimitTooLow { .. } => format!("intrinsic gas too low: {refusal}"),
             Refusal::PriceTooLow { .. } => format!("max fee per gas less than block base fee: {refusal}"),
             Refusal::TipAboveMaxFee => "max priority fee per gas higher than max fee per gas".into(),
             Refusal::WrongChain { .. } => format!("invalid chain id: {refusal}"),
             _ => refusal.to_string(),
         },
-        Err(Denial::Rejected(Rejection::InsufficientFunds { balance, needed })) => format!(
+        Err(SubmitError::Rejected(Rejection::InsufficientFunds { balance, needed })) => format!(
             "insufficient funds for gas * price + value: the sender holds {balance} coins and needs {needed}, \
              pending transfers included"
         ),
-        Err(Denial::Rejected(rejection)) => rejection.to_string(),
-        Err(Denial::Busy) => BUSY.into(),
+        Err(SubmitError::Rejected(rejection)) => rejection.to_string(),
+        Err(SubmitError::Busy) => BUSY.into(),
     };
-    Err(Fault { code: code::REFUSED, message })
+    Err(RpcError { code: code::REFUSED, message })
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "the fields of a transfer")]
-struct Draft {
+struct CallRequest {
     to: Option<IgnoredAny>,
     data: Option<String>,
     input: Option<String>,
-    access_list: Option<Vec<Listed>>,
+    access_list: Option<Vec<AccessListItem>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Listed {
+struct AccessListItem {
     storage_keys: Vec<IgnoredAny>,
 }
 
 /// The balance is not tested: wallets estimate before they subtract the fee, and show nonsense after an error.
 fn estimate(_: &Chain, params: &Params) -> Answer {
-    let Draft { to, data, input, access_list } = params.required(0)?;
+    let CallRequest { to, data, input, access_list } = params.required(0)?;
     if [data, input].iter().flatten().any(|data| !matches!(data.trim(), "" | "0x")) {
-        return Err(Fault::new(
+        return Err(RpcError::new(
             code::REFUSED,
             if to.is_some() { Refusal::ContractCall } else { Refusal::ContractCreation },
         ));

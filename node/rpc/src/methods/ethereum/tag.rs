@@ -7,9 +7,7 @@ use sherd_directory::{FinalBlock, Ledger};
 use sherd_primitives::Hash;
 
 use crate::chain::Chain;
-use crate::fault::{Fault, code};
-use crate::methods::Param;
-use crate::params::Number;
+use crate::jsonrpc::{Number, Param, RpcError, code};
 
 pub(super) const BLOCK: Param = Param::new(
     "block",
@@ -44,7 +42,7 @@ impl Tag {
     }
 
     /// The block, or `None` if the node knows of no such block.
-    pub(super) fn block(self, chain: &Chain) -> Result<Option<FinalBlock>, Fault> {
+    pub(super) fn block(self, chain: &Chain) -> Result<Option<FinalBlock>, RpcError> {
         let height = match self {
             Self::Latest | Self::Pending => Some(chain.height()),
             Self::Height(height) => Some(height),
@@ -54,20 +52,20 @@ impl Tag {
     }
 
     /// The state after the block. Only recent ones are kept, on any node.
-    pub(super) fn state<'a>(self, chain: &'a Chain) -> Result<&'a Ledger, Fault> {
+    pub(super) fn state<'a>(self, chain: &'a Chain) -> Result<&'a Ledger, RpcError> {
         let kept = || (0..=chain.height()).rev().map_while(|height| chain.visible.at(height));
         let state = match self {
             Self::Latest | Self::Pending => Some(chain.latest()),
             Self::Height(height) if height > chain.height() => {
                 let message = format!("header not found: the latest block is {}", chain.height());
-                return Err(Fault::new(code::REFUSED, message));
+                return Err(RpcError::new(code::REFUSED, message));
             }
             Self::Height(height) => chain.visible.at(height),
             Self::Hash(hash) => kept().find(|ledger| ledger.hash() == hash),
         };
         state.ok_or_else(|| {
             let oldest = kept().last().map_or(chain.height(), Ledger::height);
-            Fault::unavailable(format!("the state at that block is not kept; ask for block {oldest} or later"))
+            RpcError::unavailable(format!("the state at that block is not kept; ask for block {oldest} or later"))
         })
     }
 }

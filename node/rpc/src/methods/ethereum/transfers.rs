@@ -8,16 +8,12 @@ use sherd_directory::FinalHeader;
 use sherd_primitives::{Address, Form, Hash, Signed, Transfer};
 use sherd_shard::PoolStatus;
 
-use super::blocks::gas_of;
+use super::format::{empty_bloom, gas_of, quantity};
 use super::tag::{BLOCK, Tag};
-use super::{empty_bloom, quantity};
-use crate::chain::Chain;
-use crate::envelope::{Answer, encode, merge, reply};
-use crate::fault::Fault;
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
-use crate::whereabouts::Whereabouts;
+use crate::chain::{Chain, TransferState};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, encode, merge, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
 
 const INDEX: Param = Param::number("index", "A position in the block, from 0.");
 
@@ -27,7 +23,7 @@ pub(super) const METHODS: &[Method] = &[
         summary: "A pending or final transfer.",
         params: &[Param::ID],
         result: "object|null",
-        run: Blocking(|chain, params| reply(live(chain, params)?.map(|(it, place)| show(chain, &it, place)))),
+        run: Blocking(|chain, params| reply(live(chain, params)?.map(|(it, inclusion)| show(chain, &it, inclusion)))),
     },
     Method {
         name: "eth_getRawTransactionByHash",
@@ -57,7 +53,7 @@ pub(super) const METHODS: &[Method] = &[
         result: "object|null",
         run: Blocking(|chain, params| {
             let found = chain.find_final(params.required(0)?)?;
-            reply(found.map(|(transfer, header, position)| receipt(&transfer, Place::new(&header, position))))
+            reply(found.map(|(transfer, header, position)| receipt(&transfer, Inclusion::new(&header, position))))
         }),
     },
     Method {
@@ -71,18 +67,18 @@ pub(super) const METHODS: &[Method] = &[
 
 /// Where a final transfer is.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Inclusion {
     block: Hash,
     height: Height,
     position: u32,
 }
 
-impl Place {
+impl Inclusion {
     fn new(header: &FinalHeader, position: u32) -> Self {
         Self { block: header.hash(), height: header.height, position }
     }
 
-    /// Every place in a block, in order.
+    /// Every position in a block, in order.
     pub(super) fn all(header: &FinalHeader) -> impl Iterator<Item = Self> {
         let first = Self::new(header, 0);
         (0..header.transfers).map(move |position| Self { position, ..first })
@@ -90,18 +86,18 @@ impl Place {
 }
 
 /// What a transfer and its receipt share.
-fn common(transfer: &Transfer, signed: &Signed, place: Option<Place>) -> Value {
+fn common(transfer: &Transfer, signed: &Signed, inclusion: Option<Inclusion>) -> Value {
     json!({
         "type": quantity(if let Signed::Ethereum(signed) = signed { signed.kind } else { 0 }),
         "from": transfer.sender(),
         "to": transfer.recipient(),
-        "blockHash": place.map(|place| place.block),
-        "blockNumber": place.map(|place| quantity(place.height)),
-        "transactionIndex": place.map(|place| quantity(place.position)),
+        "blockHash": inclusion.map(|inclusion| inclusion.block),
+        "blockNumber": inclusion.map(|inclusion| quantity(inclusion.height)),
+        "transactionIndex": inclusion.map(|inclusion| quantity(inclusion.position)),
     })
 }
 
-pub(super) fn show(chain: &Chain, transfer: &Transfer, place: Option<Place>) -> Value {
+pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusion>) -> Value {
     let (details, chain_id) = (transfer.details(), chain.rules().eth_chain_id());
     let (gas, (r, s)) = (details.gas_in(Form::Ethereum), details.signature.split_at(32));
     let mut shown = json!({
@@ -128,31 +124,31 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, place: Option<Place>) -> 
             shown["maxPriorityFeePerGas"] = quantity(tip.0).into();
         }
     }
-    merge(shown, common(transfer, &details.signed, place))
+    merge(shown, common(transfer, &details.signed, inclusion))
 }
 
-fn receipt(transfer: &Transfer, place: Place) -> Value {
+fn receipt(transfer: &Transfer, inclusion: Inclusion) -> Value {
     let details = transfer.details();
     let gas = details.gas_in(Form::Ethereum);
     let receipt = json!({
         "transactionHash": transfer.id(),
         "status": "0x1",
         "gasUsed": quantity(gas.used),
-        "cumulativeGasUsed": quantity(gas_of(place.position + 1)),
+        "cumulativeGasUsed": quantity(gas_of(inclusion.position + 1)),
         "effectiveGasPrice": quantity(gas.price.0),
         "contractAddress": null,
         "logs": [],
         "logsBloom": empty_bloom(),
     });
-    merge(receipt, common(transfer, &details.signed, Some(place)))
+    merge(receipt, common(transfer, &details.signed, Some(inclusion)))
 }
 
 /// Finds a transfer that is final or may still be.
-fn live(chain: &Chain, params: &Params) -> Result<Option<(Transfer, Option<Place>)>, Fault> {
-    Ok(chain.find(params.required(0)?)?.and_then(|(transfer, whereabouts)| match whereabouts {
-        Whereabouts::Final(header, position) => Some((transfer, Some(Place::new(&header, position)))),
-        Whereabouts::Pooled(PoolStatus::Dropped(_)) => None,
-        Whereabouts::Pooled(_) | Whereabouts::Surfacing => Some((transfer, None)),
+fn live(chain: &Chain, params: &Params) -> Result<Option<(Transfer, Option<Inclusion>)>, RpcError> {
+    Ok(chain.find(params.required(0)?)?.and_then(|(transfer, state)| match state {
+        TransferState::Final(header, position) => Some((transfer, Some(Inclusion::new(&header, position)))),
+        TransferState::Pooled(PoolStatus::Dropped(_)) => None,
+        TransferState::Pooled(_) | TransferState::NotYetVisible => Some((transfer, None)),
     }))
 }
 
@@ -168,11 +164,11 @@ fn by_position(chain: &Chain, params: &Params) -> Answer {
     let position = u32::try_from(params.required::<Number>(1)?.0).unwrap_or(u32::MAX);
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
     let transfer = chain.transfers(&block, position..position.saturating_add(1))?.pop();
-    reply(transfer.map(|transfer| show(chain, &transfer, Some(Place::new(&block.header, position)))))
+    reply(transfer.map(|transfer| show(chain, &transfer, Some(Inclusion::new(&block.header, position)))))
 }
 
 fn block_receipts(chain: &Chain, params: &Params) -> Answer {
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
-    let placed = chain.all_bodies(&block)?.into_iter().zip(Place::all(&block.header));
-    reply(placed.map(|(transfer, place)| encode(receipt(&transfer, place))).collect::<Vec<_>>())
+    let included = chain.all_bodies(&block)?.into_iter().zip(Inclusion::all(&block.header));
+    reply(included.map(|(transfer, inclusion)| encode(receipt(&transfer, inclusion))).collect::<Vec<_>>())
 }

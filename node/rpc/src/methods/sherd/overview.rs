@@ -8,12 +8,10 @@ use sherd_primitives::Millis;
 use sherd_shard::MicroHeader;
 
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::fault::Fault;
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::monitor::{Attendance, Health};
-use crate::params::{Number, Params};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
+use crate::monitor::{CommitteeHealth, Health};
 
 const MAX_BLOCKS: u64 = 64;
 /// The throughput chart's past: every fourth block, as far back as either limit allows.
@@ -50,13 +48,13 @@ fn overview(chain: &Chain, params: &Params) -> Answer {
         "health": Health::of(chain, Some(&status)),
         "epoch": ledger.epoch(),
         "phases": phases.map(|phase| json!({ "phase": phase, "ms": phase.duration(&ledger.genesis().timing) })),
-        "committees": Attendance::of_all(ledger, &status),
+        "committees": CommitteeHealth::of_all(ledger, &status),
         "blocks": blocks.collect::<Result<Value, _>>()?,
     }))
 }
 
 /// A block with the view that made it and each of its microblocks. A view above 0 means that a leader failed.
-pub(super) fn summary(chain: &Chain, block: &FinalBlock) -> Result<Value, Fault> {
+pub(super) fn summary(chain: &Chain, block: &FinalBlock) -> Result<Value, RpcError> {
     let microblock = |Certified { block, .. }: &Certified<MicroHeader>| {
         let MicroHeader { shard, height, origin, .. } = block;
         json!({ "shard": shard, "height": height, "transfers": block.transfers(), "view": origin.view })

@@ -5,12 +5,11 @@ use sherd_consensus::Certified;
 use sherd_primitives::Hash;
 
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
+use crate::jsonrpc::{Answer, Number, Param, Params, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
 
-pub(crate) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[Method] = &[
     Method {
         name: "sherd_getProof",
         summary: "An account, or null, with its proof and the latest certified header.",

@@ -6,14 +6,11 @@ use sherd_primitives::{Address, Form, Hash, Transfer};
 use sherd_shard::PoolStatus;
 
 use super::overview::summary;
-use crate::chain::Chain;
-use crate::envelope::{Answer, Text, reply};
-use crate::fault::Fault;
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
-use crate::whereabouts::Whereabouts;
-use crate::zilliqa;
+use crate::chain::{Chain, TransferState};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, Text, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
+use crate::methods::zilliqa;
 
 /// How many of a block's transfers one result shows.
 const PAGE: u32 = 20;
@@ -41,7 +38,7 @@ fn search(chain: &Chain, params: &Params) -> Answer {
     } else if let Ok(hash) = text.parse::<Hash>() {
         match chain.archive().height_of(&hash)? {
             Some(height) => reply(block(chain, height, from)?),
-            None => reply(chain.find(hash)?.map(|(transfer, whereabouts)| found_transfer(&transfer, &whereabouts))),
+            None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(&transfer, &state))),
         }
     } else if let Ok(address) = Address::parse_lenient(text) {
         reply(account(chain, address))
@@ -50,7 +47,7 @@ fn search(chain: &Chain, params: &Params) -> Answer {
     }
 }
 
-fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, Fault> {
+fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, RpcError> {
     let Some(certified) = chain.block(height)? else { return Ok(None) };
     let (block, header) = (&certified.block, &certified.block.header);
     // Most nodes keep no bodies, and can still show the rest.
@@ -64,7 +61,7 @@ fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, Faul
         "signers": certified.certificate.votes.signers.count(),
         "page_size": PAGE,
         "transfers": transfers.iter().flatten().map(show).collect::<Value>(),
-        "transfers_missing": transfers.as_ref().err().map(|fault| &fault.message),
+        "transfers_missing": transfers.as_ref().err().map(|error| &error.message),
     })))
 }
 
@@ -84,17 +81,17 @@ fn show(transfer: &Transfer) -> Value {
     })
 }
 
-fn found_transfer(transfer: &Transfer, whereabouts: &Whereabouts) -> Value {
-    let (stage, header) = match whereabouts {
-        Whereabouts::Final(header, _) => ("final", Some(header)),
-        Whereabouts::Pooled(PoolStatus::Dropped(_)) => ("dropped", None),
+fn found_transfer(transfer: &Transfer, state: &TransferState) -> Value {
+    let (stage, header) = match state {
+        TransferState::Final(header, _) => ("final", Some(header)),
+        TransferState::Pooled(PoolStatus::Dropped(_)) => ("dropped", None),
         _ => ("pending", None),
     };
     json!({
         "kind": "transfer",
         "transfer": show(transfer),
         "stage": stage,
-        "reason": zilliqa::codes(whereabouts).2,
+        "reason": zilliqa::codes(state).2,
         "height": header.map(|header| header.height),
         "timestamp_ms": header.map(|header| header.timestamp),
     })

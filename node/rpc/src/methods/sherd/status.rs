@@ -1,4 +1,4 @@
-//! sherd's own methods. Counts and heights are JSON numbers, and amounts are decimal strings of wei.
+//! The node's status, and its network's rosters, blocks and genesis.
 
 use serde_json::{Value, json};
 use sherd_consensus::Certified;
@@ -8,13 +8,11 @@ use sherd_primitives::{FastSet, Group, Member};
 use sherd_shard::MicroHeader;
 
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::fault::Fault;
-use crate::methods::Run::{Blocking, Instant};
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{Blocking, Instant};
 
-pub(crate) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[Method] = &[
     Method {
         name: "sherd_status",
         summary: "The chain as this node sees it, and the node's peers, seats and miner.",
@@ -53,11 +51,11 @@ pub(crate) const METHODS: &[Method] = &[
 ];
 
 fn addresses(chain: &Chain) -> Vec<String> {
-    chain.api.node.network().addresses().iter().map(ToString::to_string).collect()
+    chain.node.network().addresses().iter().map(ToString::to_string).collect()
 }
 
 fn status(chain: &Chain, _: &Params) -> Answer {
-    let (status, node) = (chain.inspect(Node::status)?, &chain.api.node);
+    let (status, node) = (chain.inspect(Node::status)?, chain.node);
     let (ledger, network) = (chain.latest(), node.network().stats());
     let (header, epoch_state) = (ledger.header(), ledger.epoch_state());
     reply(json!({
@@ -131,7 +129,7 @@ fn roster(chain: &Chain, params: &Params) -> Answer {
 
 fn block(chain: &Chain, params: &Params) -> Answer {
     let height = params.optional(0)?.map_or(chain.height(), |Number(height)| height);
-    let future = || Fault::params(format!("block {height} does not exist yet; the latest is {}", chain.height()));
+    let future = || RpcError::params(format!("block {height} does not exist yet; the latest is {}", chain.height()));
     let block = chain.block(height)?.ok_or_else(future)?.block;
     let microblock = |Certified { block, .. }: &Certified<MicroHeader>| {
         let MicroHeader { shard, height, .. } = block;
@@ -150,7 +148,7 @@ fn block(chain: &Chain, params: &Params) -> Answer {
 }
 
 fn genesis(chain: &Chain, _: &Params) -> Answer {
-    let (genesis, mut seen) = (chain.api.node.genesis(), FastSet::default());
+    let (genesis, mut seen) = (chain.node.genesis(), FastSet::default());
     let mut bootnodes = [addresses(chain), genesis.bootnodes.clone()].concat();
     bootnodes.retain(|address| seen.insert(address.clone()));
     reply(json!({ "genesis": genesis, "bootnodes": bootnodes }))

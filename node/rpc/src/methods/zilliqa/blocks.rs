@@ -7,14 +7,13 @@ use sherd_directory::{FinalBlock, FinalBody, FinalHeader};
 use sherd_primitives::{Amount, Form, Hash, Transfer};
 use sherd_shard::MicroHeader;
 
+use super::format::{plain, timestamp, upper};
+use super::listing::{LISTING_PAGE, listing};
 use super::transfers::show;
-use super::{LISTING_PAGE, listing, plain, timestamp, upper};
 use crate::chain::Chain;
-use crate::envelope::{Answer, Json, encode, merge, reply};
-use crate::fault::{Fault, code};
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
+use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, code, encode, merge, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
 
 const PAGE_SIZE: u32 = 2_500;
 const PAGE: Param = Param::number("page", "Counts from 0. A page holds 2,500 transfers.").optional();
@@ -86,15 +85,15 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-fn asked(chain: &Chain, params: &Params) -> Result<Certified<FinalBlock>, Fault> {
-    chain.block(params.required::<Number>(0)?.0)?.ok_or_else(|| Fault::params("Tx Block does not exist"))
+fn asked(chain: &Chain, params: &Params) -> Result<Certified<FinalBlock>, RpcError> {
+    chain.block(params.required::<Number>(0)?.0)?.ok_or_else(|| RpcError::params("Tx Block does not exist"))
 }
 
 fn total(amounts: impl Iterator<Item = Amount>) -> String {
     amounts.fold(Amount::ZERO, Amount::saturating_add).to_qa().to_string()
 }
 
-pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Result<Value, Fault> {
+pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Result<Value, RpcError> {
     let header = &certified.block.header;
     let microblocks = chain.microblocks(&certified.block)?;
     let payouts = if header.hands_over { chain.stored_epoch(header.next_epoch())?.payouts } else { Vec::new() };
@@ -140,7 +139,7 @@ pub(super) fn signature(certificate: &Certificate) -> String {
 
 /// The hash of the committee that certified a block, and its votes. Only the second round's are kept, so they stand
 /// for both of Zilliqa's.
-pub(super) fn signers(chain: &Chain, certified: &Certified<FinalBlock>) -> Result<(String, Value), Fault> {
+pub(super) fn signers(chain: &Chain, certified: &Certified<FinalBlock>) -> Result<(String, Value), RpcError> {
     let members = chain.roster(certified.block.header.epoch)?.directory_members();
     let signed: Vec<_> = (0..members.len()).map(|at| certified.certificate.votes.signers.contains(at)).collect();
     let votes = json!({ "CS1": signature(&certified.certificate), "B1": signed, "B2": signed });
@@ -155,30 +154,34 @@ fn verbose(chain: &Chain, params: &Params) -> Answer {
     reply(shown)
 }
 
-fn no_transfers() -> Fault {
-    Fault::new(code::MISCELLANEOUS, "TxBlock has no transactions")
+fn no_transfers() -> RpcError {
+    RpcError::new(code::MISCELLANEOUS, "TxBlock has no transactions")
 }
 
-fn with_transfers(chain: &Chain, params: &Params) -> Result<FinalBlock, Fault> {
+fn with_transfers(chain: &Chain, params: &Params) -> Result<FinalBlock, RpcError> {
     Some(asked(chain, params)?.block).filter(|block| block.header.transfers > 0).ok_or_else(no_transfers)
 }
 
 /// The last list is the directory's own in Zilliqa, and is empty here.
-pub(super) fn ids_by_shard(chain: &Chain, header: &FinalHeader, all: &[Transfer]) -> Result<Vec<Vec<String>>, Fault> {
+pub(super) fn ids_by_shard(
+    chain: &Chain,
+    header: &FinalHeader,
+    all: &[Transfer],
+) -> Result<Vec<Vec<String>>, RpcError> {
     let shards = chain.roster(header.epoch)?.shards.len().max(1);
     let mut lists = vec![Vec::new(); shards + 1];
     all.iter().for_each(|transfer| lists[usize::from(transfer.sender().shard(shards))].push(plain(transfer.id())));
     Ok(lists)
 }
 
-fn bodies(chain: &Chain, header: &FinalHeader, transfers: &[Transfer]) -> Result<Vec<Json>, Fault> {
+fn bodies(chain: &Chain, header: &FinalHeader, transfers: &[Transfer]) -> Result<Vec<Json>, RpcError> {
     Ok(transfers.iter().map(|transfer| encode(show(chain, transfer, Some(header.height)))).collect())
 }
 
 fn page<T: Serialize>(
     chain: &Chain,
     params: &Params,
-    list: fn(&Chain, &FinalHeader, &[Transfer]) -> Result<T, Fault>,
+    list: fn(&Chain, &FinalHeader, &[Transfer]) -> Result<T, RpcError>,
 ) -> Answer {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]

@@ -7,13 +7,12 @@ use sherd_directory::{FinalBlock, Roster};
 use sherd_primitives::{Hash, Member};
 
 use super::blocks::{signature, signers};
-use super::{LISTING_PAGE, listing, plain, timestamp, upper};
+use super::format::{plain, timestamp, upper};
+use super::listing::{LISTING_PAGE, listing};
 use crate::chain::Chain;
-use crate::envelope::{Answer, merge, reply};
-use crate::fault::{Fault, code};
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::{Number, Params};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, code, merge, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -67,8 +66,8 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-fn asked(chain: &Chain, params: &Params) -> Result<EpochRecord, Fault> {
-    chain.epoch(params.required::<Number>(0)?.0)?.ok_or_else(|| Fault::params("DS Block does not exist"))
+fn asked(chain: &Chain, params: &Params) -> Result<EpochRecord, RpcError> {
+    chain.epoch(params.required::<Number>(0)?.0)?.ok_or_else(|| RpcError::params("DS Block does not exist"))
 }
 
 /// Zilliqa counts difficulty in leading zero bits.
@@ -80,15 +79,15 @@ fn keys(members: &[Member]) -> Vec<String> {
     members.iter().map(|member| upper(member.identity.key.0)).collect()
 }
 
-fn ds_hash(chain: &Chain, epoch: u64) -> Result<Hash, Fault> {
+fn ds_hash(chain: &Chain, epoch: u64) -> Result<Hash, RpcError> {
     Ok(chain.stored_block(chain.stored_epoch(epoch)?.start)?.block.header.hash())
 }
 
-fn previous_hash(chain: &Chain, roster: &Roster) -> Result<String, Fault> {
+fn previous_hash(chain: &Chain, roster: &Roster) -> Result<String, RpcError> {
     roster.epoch.checked_sub(1).map_or(Ok(chain.latest().genesis_hash()), |epoch| ds_hash(chain, epoch)).map(plain)
 }
 
-fn ds_block(chain: &Chain, record: &EpochRecord) -> Result<Value, Fault> {
+fn ds_block(chain: &Chain, record: &EpochRecord) -> Result<Value, RpcError> {
     let Certified { block: FinalBlock { header, .. }, certificate } = chain.stored_block(record.start)?;
     let roster = &record.roster;
     let entrants = roster.directory.iter().filter(|seat| seat.since == roster.epoch && roster.epoch > 0);
@@ -143,7 +142,7 @@ fn directory(chain: &Chain, _: &Params) -> Answer {
 
 fn shard_members(chain: &Chain, params: &Params) -> Answer {
     let (Number(index), shards) = (params.required(0)?, &chain.latest().committees().shards);
-    let missing = || Fault::new(code::PARAMETER, format!("Invalid shard ID: the last is {}", shards.len() - 1));
+    let missing = || RpcError::new(code::PARAMETER, format!("Invalid shard ID: the last is {}", shards.len() - 1));
     let shard = usize::try_from(index).ok().and_then(|index| shards.get(index)).ok_or_else(missing)?;
     let show =
         |Member { identity, .. }: &Member| json!({ "PubKey": upper(identity.key.0), "NetworkInfo": identity.peer_id });

@@ -7,11 +7,11 @@ use serde_json::json;
 use sherd_primitives::{Address, FastMap, FastSet, Transfer};
 
 use super::blocks::{ids_by_shard, tx_block};
-use super::plain;
+use super::format::plain;
 use crate::chain::Chain;
-use crate::envelope::{Answer, Json, encode, reply, to_bytes};
+use crate::jsonrpc::{Answer, Json, encode, reply, to_bytes};
 use crate::limits::MAX_WATCHED;
-use crate::news::News;
+use crate::methods::block_cache::CachedBlock;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Kind {
@@ -64,12 +64,12 @@ impl Queries {
         self.active.is_empty() && self.ended.is_empty()
     }
 
-    /// Obeys a query and gives its acknowledgement. An error is JSON too, since zilliqa-js parses every frame.
+    /// Applies a query and gives its acknowledgement. An error is JSON too, since zilliqa-js parses every frame.
     pub(crate) fn answer(&mut self, chain: &Chain, message: Vec<u8>) -> Vec<u8> {
-        self.obey(chain, &message).map_or_else(|error| to_bytes(json!({ "error": error })), |()| message)
+        self.apply(chain, &message).map_or_else(|error| to_bytes(json!({ "error": error })), |()| message)
     }
 
-    fn obey(&mut self, chain: &Chain, message: &[u8]) -> Result<(), String> {
+    fn apply(&mut self, chain: &Chain, message: &[u8]) -> Result<(), String> {
         let Query { query, ending, addresses } =
             serde_json::from_slice(message).map_err(|error| format!("invalid query field: {error}"))?;
         match query {
@@ -93,17 +93,19 @@ impl Queries {
     }
 
     /// The frame for one block, if anything is asked for.
-    pub(crate) fn notify(&mut self, chain: &Chain, news: &News) -> Option<Vec<u8>> {
+    pub(crate) fn notify(&mut self, chain: &Chain, cached: &CachedBlock) -> Option<Vec<u8>> {
         #[derive(Serialize)]
         #[serde(tag = "type")]
         struct Notification<'a> {
             values: Vec<Entry<'a>>,
         }
-        let log = self.active.contains(&Kind::TxnLog).then(|| news.transfers(chain).map(|all| self.log(all)));
+        let log = self.active.contains(&Kind::TxnLog).then(|| cached.transfers(chain).map(|all| self.log(all)));
         let ended = (!self.ended.is_empty()).then(|| encode(std::mem::take(&mut self.ended)));
         let outcomes = self.active.iter().map(|&kind| match (kind, &log) {
-            (Kind::NewBlock, _) => (kind, news.zilliqa_block(chain).map(Some)),
-            (Kind::TxnLog, Some(log)) => (kind, log.as_ref().map(Option::as_ref).map_err(|fault| *fault)),
+            (Kind::NewBlock, _) => {
+                (kind, cached.zilliqa_block.get_or_init(|| new_block(chain, cached)).as_ref().map(Some))
+            }
+            (Kind::TxnLog, Some(log)) => (kind, log.as_ref().map(Option::as_ref).map_err(|error| *error)),
             _ => (kind, Ok(None)),
         });
         let entries = outcomes.chain(ended.iter().map(|ended| (Kind::Unsubscribe, Ok(Some(ended)))));
@@ -111,7 +113,7 @@ impl Queries {
             .map(|(query, outcome)| Entry {
                 query,
                 value: outcome.ok().flatten(),
-                error: outcome.err().map(|fault| fault.message.as_str()),
+                error: outcome.err().map(|error| error.message.as_str()),
             })
             .collect();
         (!values.is_empty()).then(|| to_bytes(Notification { values }))
@@ -144,9 +146,9 @@ impl Queries {
 }
 
 /// The value of `NewBlock`. Its ids are null where the node does not hold the block's transfers.
-pub(crate) fn new_block(chain: &Chain, news: &News) -> Answer {
-    let certified = chain.stored_block(news.height)?;
-    let ids = match news.transfers(chain) {
+fn new_block(chain: &Chain, cached: &CachedBlock) -> Answer {
+    let certified = chain.stored_block(cached.height)?;
+    let ids = match cached.transfers(chain) {
         Ok([]) => Some(Vec::new()),
         Ok(transfers) => Some(ids_by_shard(chain, &certified.block.header, transfers)?),
         Err(_) => None,

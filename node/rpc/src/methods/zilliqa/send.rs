@@ -5,14 +5,12 @@ use serde_json::json;
 use sherd_primitives::{Amount, Form, Hash, Refusal, ZilliqaTransfer};
 use sherd_shard::Rejection;
 
-use super::plain;
+use super::format::plain;
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::fault::{Fault, code};
-use crate::methods::Run::{Instant, Submit};
-use crate::methods::{Method, Param};
-use crate::params::Params;
-use crate::submit::{BUSY, Denial};
+use crate::jsonrpc::{Answer, Param, Params, RpcError, code, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::{Instant, Submit};
+use crate::methods::submit_error::{BUSY, SubmitError};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -47,16 +45,16 @@ pub(super) const METHODS: &[Method] = &[
 
 fn balance(chain: &Chain, params: &Params) -> Answer {
     // pyzil compares this text exactly.
-    let unknown = || Fault::new(code::ADDRESS, "Account is not created");
+    let unknown = || RpcError::new(code::ADDRESS, "Account is not created");
     let account = chain.latest().state().get(&params.address(0)?).ok_or_else(unknown)?;
     reply(json!({ "balance": account.balance.to_qa().to_string(), "nonce": account.nonce }))
 }
 
-pub(crate) fn read_offer(params: &Params) -> Result<Box<ZilliqaTransfer>, Fault> {
-    params.required(0).map_err(|fault| Fault { code: code::PARAMETER, ..fault })
+pub(crate) fn read_submission(params: &Params) -> Result<Box<ZilliqaTransfer>, RpcError> {
+    params.required(0).map_err(|error| RpcError { code: code::PARAMETER, ..error })
 }
 
-pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
+pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
     #[derive(Serialize)]
     struct Accepted {
         #[serde(rename = "Info")]
@@ -66,39 +64,39 @@ pub(crate) fn answer_offer(outcome: Result<Hash, Denial>) -> Answer {
     }
     match outcome {
         Ok(id) => reply(Accepted { info: "Non-contract txn, sent to shard", id: plain(id) }),
-        Err(Denial::Refused(refusal)) => Err(refused(&refusal)),
-        Err(Denial::Rejected(rejection)) => Err(rejected(rejection)),
-        Err(Denial::Busy) => Err(Fault::new(code::MISCELLANEOUS, BUSY)),
+        Err(SubmitError::Refused(refusal)) => Err(refused(&refusal)),
+        Err(SubmitError::Rejected(rejection)) => Err(rejected(rejection)),
+        Err(SubmitError::Busy) => Err(RpcError::new(code::MISCELLANEOUS, BUSY)),
     }
 }
 
-fn refused(refusal: &Refusal) -> Fault {
+fn refused(refusal: &Refusal) -> RpcError {
     match refusal {
-        Refusal::WrongChain { .. } => Fault::new(code::UNVERIFIED, format!("CHAIN_ID incorrect: {refusal}")),
-        Refusal::UnsupportedVersion(_) => Fault::new(code::UNVERIFIED, refusal),
-        Refusal::PriceTooLow { offered, minimum } => Fault::new(
+        Refusal::WrongChain { .. } => RpcError::new(code::UNVERIFIED, format!("CHAIN_ID incorrect: {refusal}")),
+        Refusal::UnsupportedVersion(_) => RpcError::new(code::UNVERIFIED, refusal),
+        Refusal::PriceTooLow { offered, minimum } => RpcError::new(
             code::UNVERIFIED,
             format!("GasPrice {} lower than minimum allowable {}", offered.to_qa(), minimum.to_qa_ceil()),
         ),
-        Refusal::BadSignature => Fault::new(code::UNVERIFIED, format!("Unable to verify transaction: {refusal}")),
-        Refusal::ZeroRecipient => Fault::new(code::ADDRESS, refusal),
-        _ => Fault::new(code::PARAMETER, refusal),
+        Refusal::BadSignature => RpcError::new(code::UNVERIFIED, format!("Unable to verify transaction: {refusal}")),
+        Refusal::ZeroRecipient => RpcError::new(code::ADDRESS, refusal),
+        _ => RpcError::new(code::PARAMETER, refusal),
     }
 }
 
-fn rejected(rejection: Rejection) -> Fault {
+fn rejected(rejection: Rejection) -> RpcError {
     match rejection {
         Rejection::InsufficientFunds { balance: Amount::ZERO, .. } => {
-            Fault::new(code::ADDRESS, format!("The sender of the txn has no balance ({rejection})"))
+            RpcError::new(code::ADDRESS, format!("The sender of the txn has no balance ({rejection})"))
         }
         Rejection::InsufficientFunds { .. } => {
-            Fault::new(code::PARAMETER, format!("Insufficient funds in source account! ({rejection})"))
+            RpcError::new(code::PARAMETER, format!("Insufficient funds in source account! ({rejection})"))
         }
         Rejection::NonceSpent { next } => {
-            Fault::new(code::PARAMETER, format!("{rejection}, so its next nonce is {}", u128::from(next) + 1))
+            RpcError::new(code::PARAMETER, format!("{rejection}, so its next nonce is {}", u128::from(next) + 1))
         }
-        Rejection::Underpriced { .. } | Rejection::ReplacedTooOften => Fault::new(code::PARAMETER, rejection),
-        Rejection::SenderFull | Rejection::PoolFull => Fault::new(code::MISCELLANEOUS, rejection),
-        Rejection::Syncing => Fault::new(code::STARTING, rejection),
+        Rejection::Underpriced { .. } | Rejection::ReplacedTooOften => RpcError::new(code::PARAMETER, rejection),
+        Rejection::SenderFull | Rejection::PoolFull => RpcError::new(code::MISCELLANEOUS, rejection),
+        Rejection::Syncing => RpcError::new(code::STARTING, rejection),
     }
 }

@@ -5,63 +5,62 @@ use sherd_primitives::{Amount, Millis};
 
 use super::epochs::bits;
 use crate::chain::Chain;
-use crate::envelope::{Answer, reply};
-use crate::fault::Fault;
-use crate::methods::Run::{Blocking, Instant};
-use crate::methods::{Method, Run};
-use crate::params::Params;
+use crate::jsonrpc::{Answer, Params, RpcError, reply};
+use crate::methods::definition::Run::{Blocking, Instant};
+use crate::methods::definition::{Method, Run};
+use crate::methods::version::CLIENT_VERSION;
 
-const fn figure(name: &'static str, summary: &'static str, result: &'static str, run: Run) -> Method {
+const fn stat(name: &'static str, summary: &'static str, result: &'static str, run: Run) -> Method {
     Method { name, summary, params: &[], result, run }
 }
 
 pub(super) const METHODS: &[Method] = &[
-    figure("GetBlockchainInfo", "The counts and rates below, together.", "object", Blocking(all)),
-    figure("GetNumTxBlocks", "Final blocks, counting block 0.", "string", Instant(|chain, _| reply(blocks(chain)))),
-    figure("GetCurrentMiniEpoch", "The height being decided.", "string", Instant(|chain, _| reply(blocks(chain)))),
-    figure("GetNumDSBlocks", "Epochs begun, counting epoch 0.", "string", Instant(|chain, _| reply(epochs(chain)))),
-    figure("GetCurrentDSEpoch", "The current epoch.", "string", Instant(|chain, _| reply(epoch(chain)))),
-    figure("GetNumTransactions", "Final transfers.", "string", Instant(|chain, _| reply(in_chain(chain)))),
-    figure("GetNumTxnsDSEpoch", "Transfers in this epoch.", "string", Instant(|chain, _| reply(in_epoch(chain)))),
-    figure("GetNumTxnsTxEpoch", "Transfers in the latest block.", "string", Instant(|chain, _| reply(in_block(chain)))),
-    figure(
+    stat("GetBlockchainInfo", "The counts and rates below, together.", "object", Blocking(all)),
+    stat("GetNumTxBlocks", "Final blocks, counting block 0.", "string", Instant(|chain, _| reply(blocks(chain)))),
+    stat("GetCurrentMiniEpoch", "The height being decided.", "string", Instant(|chain, _| reply(blocks(chain)))),
+    stat("GetNumDSBlocks", "Epochs begun, counting epoch 0.", "string", Instant(|chain, _| reply(epochs(chain)))),
+    stat("GetCurrentDSEpoch", "The current epoch.", "string", Instant(|chain, _| reply(epoch(chain)))),
+    stat("GetNumTransactions", "Final transfers.", "string", Instant(|chain, _| reply(in_chain(chain)))),
+    stat("GetNumTxnsDSEpoch", "Transfers in this epoch.", "string", Instant(|chain, _| reply(in_epoch(chain)))),
+    stat("GetNumTxnsTxEpoch", "Transfers in the latest block.", "string", Instant(|chain, _| reply(in_block(chain)))),
+    stat(
         "GetTransactionRate",
         "Transfers a second, over the latest block.",
         "number",
         Blocking(|chain, _| reply(transfer_rate(chain)?)),
     ),
-    figure(
+    stat(
         "GetTxBlockRate",
         "Final blocks a second, since block 0.",
         "number",
         Instant(|chain, _| reply(lifetime_rate(chain, chain.height()))),
     ),
-    figure(
+    stat(
         "GetDSBlockRate",
         "Epochs a second, since block 0.",
         "number",
         Instant(|chain, _| reply(lifetime_rate(chain, chain.latest().epoch()))),
     ),
-    figure("GetPrevDifficulty", "This epoch's mining difficulty, in bits.", "integer", Instant(difficulty)),
-    figure("GetPrevDSDifficulty", "The same, since one puzzle fills all seats.", "integer", Instant(difficulty)),
-    figure("GetNumPeers", "Members of the directory and shards.", "integer", Instant(|chain, _| reply(members(chain)))),
-    figure("GetShardingStructure", "Members of each shard.", "object", Instant(|chain, _| reply(structure(chain)))),
-    figure("GetTotalCoinSupply", "All coins, with 12 decimals.", "string", Blocking(supply)),
-    figure("GetTotalCoinSupplyAsInt", "All coins, rounded.", "integer", Blocking(whole_supply)),
-    figure(
+    stat("GetPrevDifficulty", "This epoch's mining difficulty, in bits.", "integer", Instant(difficulty)),
+    stat("GetPrevDSDifficulty", "The same, since one puzzle fills all seats.", "integer", Instant(difficulty)),
+    stat("GetNumPeers", "Members of the directory and shards.", "integer", Instant(|chain, _| reply(members(chain)))),
+    stat("GetShardingStructure", "Members of each shard.", "object", Instant(|chain, _| reply(structure(chain)))),
+    stat("GetTotalCoinSupply", "All coins, with 12 decimals.", "string", Blocking(supply)),
+    stat("GetTotalCoinSupplyAsInt", "All coins, rounded.", "integer", Blocking(whole_supply)),
+    stat(
         "GetVersion",
         "This release of sherd.",
         "object",
         Instant(|_, _| reply(json!({ "Version": concat!("v", env!("CARGO_PKG_VERSION")), "Commit": "" }))),
     ),
-    figure("GetClientVersion", "This release of sherd.", "string", Instant(|_, _| reply(crate::CLIENT_VERSION))),
-    figure(
+    stat("GetClientVersion", "This release of sherd.", "string", Instant(|_, _| reply(CLIENT_VERSION))),
+    stat(
         "GetProtocolVersion",
         "The format version of the network's genesis.",
         "string",
         Instant(|chain, _| reply(chain.latest().genesis().version.to_string())),
     ),
-    figure(
+    stat(
         "GetNodeType",
         "Lookup if this node keeps every transfer, and otherwise Seed.",
         "string",
@@ -115,7 +114,7 @@ fn rate(chain: &Chain, count: u64, since: Millis) -> f64 {
     1_000.0 * count as f64 / chain.latest().header().timestamp.saturating_sub(since).max(1) as f64
 }
 
-fn transfer_rate(chain: &Chain) -> Result<f64, Fault> {
+fn transfer_rate(chain: &Chain) -> Result<f64, RpcError> {
     let parent = chain.stored_block(chain.height().saturating_sub(1))?.block.header;
     Ok(rate(chain, chain.latest().header().transfers.into(), parent.timestamp))
 }

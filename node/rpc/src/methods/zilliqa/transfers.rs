@@ -5,14 +5,11 @@ use sherd_consensus::Height;
 use sherd_primitives::{Form, Signed, Transfer};
 use sherd_shard::{DropReason, PoolStatus};
 
-use super::{plain, timestamp, upper};
-use crate::chain::Chain;
-use crate::envelope::{Answer, merge, reply};
-use crate::fault::{Fault, code};
-use crate::methods::Run::Blocking;
-use crate::methods::{Method, Param};
-use crate::params::Params;
-use crate::whereabouts::Whereabouts;
+use super::format::{plain, timestamp, upper};
+use crate::chain::{Chain, TransferState};
+use crate::jsonrpc::{Answer, Param, Params, RpcError, code, merge, reply};
+use crate::methods::definition::Method;
+use crate::methods::definition::Run::Blocking;
 
 const MAX_PENDING: usize = 1_000;
 const MAX_RECENT: usize = 100;
@@ -85,10 +82,10 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -
     shown
 }
 
-fn not_present(chain: &Chain) -> Fault {
+fn not_present(chain: &Chain) -> RpcError {
     let hint =
         if chain.visible.lookup { "" } else { " (this node knows only transfers sent to it; ask a lookup node)" };
-    Fault::new(code::NOT_FOUND, format!("Txn Hash not Present{hint}"))
+    RpcError::new(code::NOT_FOUND, format!("Txn Hash not Present{hint}"))
 }
 
 fn transaction(chain: &Chain, params: &Params) -> Answer {
@@ -97,13 +94,13 @@ fn transaction(chain: &Chain, params: &Params) -> Answer {
 }
 
 /// Zilliqa's modification state and status code, and the reason in words.
-pub(crate) fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
-    match whereabouts {
-        Whereabouts::Final(..) => (2, 3, "it is in a final block".into()),
-        Whereabouts::Surfacing => (1, 2, "it is in a block that this node is about to show".into()),
-        Whereabouts::Pooled(PoolStatus::Pending) => (0, 1, "it is on its way to a final block".into()),
-        Whereabouts::Pooled(PoolStatus::Gapped) => (1, 4, "it waits for a transfer with an earlier nonce".into()),
-        Whereabouts::Pooled(PoolStatus::Dropped(reason)) => {
+pub(crate) fn codes(state: &TransferState) -> (u8, u8, String) {
+    match state {
+        TransferState::Final(..) => (2, 3, "it is in a final block".into()),
+        TransferState::NotYetVisible => (1, 2, "it is in a block that this node is about to show".into()),
+        TransferState::Pooled(PoolStatus::Pending) => (0, 1, "it is on its way to a final block".into()),
+        TransferState::Pooled(PoolStatus::Gapped) => (1, 4, "it waits for a transfer with an earlier nonce".into()),
+        TransferState::Pooled(PoolStatus::Dropped(reason)) => {
             let status = match reason {
                 DropReason::InsufficientFunds => 21,
                 DropReason::Outbid => 24,
@@ -117,14 +114,14 @@ pub(crate) fn codes(whereabouts: &Whereabouts) -> (u8, u8, String) {
 }
 
 fn status(chain: &Chain, params: &Params) -> Answer {
-    let (transfer, whereabouts) = chain.find(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
-    let (state, status, reason) = codes(&whereabouts);
-    let (success, header) = match &whereabouts {
-        Whereabouts::Final(header, _) => (true, &**header),
+    let (transfer, state) = chain.find(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
+    let (modification_state, status, reason) = codes(&state);
+    let (success, header) = match &state {
+        TransferState::Final(header, _) => (true, &**header),
         _ => (false, chain.latest().header()),
     };
     let progress = json!({
-        "modificationState": state,
+        "modificationState": modification_state,
         "status": status,
         "reason": reason,
         "success": success,
@@ -143,7 +140,8 @@ fn pending(chain: &Chain, _: &Params) -> Answer {
             .map(|(transfer, pool_status)| (transfer.id(), pool_status))
             .collect()
     })?;
-    let entry = |(id, pool_status)| json!({ "TxnHash": plain(id), "code": codes(&Whereabouts::Pooled(pool_status)).1 });
+    let entry =
+        |(id, pool_status)| json!({ "TxnHash": plain(id), "code": codes(&TransferState::Pooled(pool_status)).1 });
     reply(json!({ "Txns": pending.into_iter().map(entry).collect::<Value>() }))
 }
 

@@ -1,0 +1,7 @@
+//! Reads of the chain and the pool, in no API's format.
+
+mod reader;
+mod transfer_state;
+
+pub(crate) use self::reader::Chain;
+pub(crate) use self::transfer_state::TransferState;

@@ -1,0 +1,7 @@
+//! Runs a request's calls, each on the right thread, whatever transport brought it.
+
+pub(crate) mod api;
+pub(crate) mod dispatch;
+mod queue;
+mod submit;
+mod thread_pool;

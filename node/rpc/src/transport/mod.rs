@@ -1,0 +1,8 @@
+//! HTTP and WebSocket, on one port.
+
+mod monitoring;
+mod page;
+mod response;
+mod routes;
+pub(crate) mod server;
+mod websocket;
