@@ -1,76 +1,81 @@
 #!/usr/bin/env bash
-# Shows that the simulator bites: plants one fault at a time in a copy of the source, and counts the seeds that fail.
-# Usage: scripts/plant-faults.sh [SEEDS [FAULT...]]. The copy and its build are kept in $SCRATCH.
+# Shows that the simulator bites: removes one rule at a time from a copy of the source, and expects a check to fail.
+#
+#   scripts/plant-faults.sh [SEEDS [FAULT...]]   counts the seeds that notice each fault (100)
+#   scripts/plant-faults.sh --quick              stops at the first that does
+#
+# The copy is built once, with every fault behind a switch. It is kept in $SCRATCH.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=env.sh
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 
-SEEDS=${1:-200}
-FAULTS=("${@:2}")
-((${#FAULTS[@]})) || FAULTS=(none small_quorum ignored_lock unsynced_vote unsynced_report double_merge no_batch_check)
 SCRATCH=${SCRATCH:-$CACHE/planted-faults}
-edited=()
+seeds=(--seeds "${1:-100}")
+[[ ${1:-} != --quick ]] || seeds=(--seeds 100 --fail-fast)
+faults=()
+declare -A caught_by
+
+# fault NAME [TEST]
+# Starts a fault, which that test of the simulator must notice, or else some seed.
+fault() {
+  faults+=("$1")
+  caught_by[$1]=${2:-}
+}
 
 # edit FILE OLD NEW
+# In NEW, PLANTED says whether the latest fault is switched on, and (&) stands for (OLD).
 edit() {
-  local file=$SCRATCH/crates/$1 text
-  text=$(<"$file")
-  [[ $text == *"$2"* ]] || fail "crates/$1 no longer holds \`$2\`; update this script"
-  printf '%s\n' "${text/"$2"/"$3"}" >"$file"
-  edited+=("$1")
+  local text new=${3//PLANTED/"sherd_primitives::planted(\"${faults[-1]}\")"}
+  text=$(<"$SCRATCH/new/$1")
+  [[ $text == *"$2"* ]] || fail "$1 no longer holds \`$2\`; update this script"
+  new=${new//'(&)'/"($2)"}
+  printf '%s\n' "${text/"$2"/"$new"}" >"$SCRATCH/new/$1"
 }
 
-# Syncs the vote record only before messages that match a pattern.
-sync_only_before() {
-  edit core/src/seat/mod.rs 'fx.write_synced(Write::put(Table::Votes' 'fx.write(Write::put(Table::Votes'
-  edit core/src/seat/mod.rs 'match output {' "use sherd_consensus::Message::*;
-    fx.step.sync |= matches!(&output, Output::Send(_, $1));
-    match output {"
+# skip FILE CONDITION
+# Makes a condition false.
+skip() { edit "$1" "$2" '(!PLANTED && (&))'; }
+
+# allow FILE CONDITION
+# Makes a condition true.
+allow() { edit "$1" "$2" '(PLANTED || (&))'; }
+
+rm -rf "$SCRATCH/new"
+mkdir -p "$SCRATCH/new"
+cp -R "$ROOT"/{Cargo.toml,Cargo.lock,primitives,pow,consensus,shard,storage,node,testnet} "$SCRATCH/new"
+# Under another version, the copy shares the built libraries and none of sherd's own crates.
+sed -i 's/^version = "\(.*\)"$/version = "\1-planted"/' "$SCRATCH/new/Cargo.toml"
+cat >>"$SCRATCH/new/primitives/src/lib.rs" <<'RUST'
+extern crate self as sherd_primitives;
+/// Whether this fault is switched on.
+pub fn planted(fault: &str) -> bool {
+    static FAULT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| std::env::var("FAULT").unwrap_or_default());
+    *FAULT == fault
 }
+RUST
 
-plant() {
-  case $1 in
-  none) ;;
-  small_quorum) edit primitives/src/committee.rs 'self.weight - self.tolerance()' 'self.weight - self.tolerance() - 1' ;;
-  ignored_lock)
-    edit consensus/src/replica/view_change.rs 'idle && self.required_block()' 'false && self.required_block()'
-    edit consensus/src/replica/normal.rs 'due && free_choice' 'due && (true || free_choice)'
-    edit consensus/src/replica/normal.rs 'match required {' 'match required.filter(|_| false) {'
-    ;;
-  unsynced_vote) sync_only_before 'Report(_)' ;;
-  unsynced_report) sync_only_before 'Proposal(_) | Vote(_) | Certificate { .. }' ;;
-  double_merge)
-    edit directory/src/merge.rs 'changes.append(&mut later);' 'changes.append(&mut later);
-      let again = microblocks.iter().skip(2).take(1).flat_map(|third| &third.delta.credits);
-      changes.extend(again.map(|credit| (credit.address, Change::Credit(&credit.amount))));'
-    ;;
-  no_batch_check)
-    edit shard/src/batch.rs 'crypto.check_transfers(&parts.concat(), rules)' \
-      'parts.concat().into_iter().map(|part| Transfer::read(part, rules)).collect::<Result<Vec<_>, _>>()'
-    ;;
-  *) fail "no fault is called $1" ;;
-  esac
-}
+# shellcheck source-path=SCRIPTDIR source=faults.sh
+source "$ROOT/scripts/faults.sh"
+(($# < 2)) || faults=("${@:2}")
 
-# Copies get today's date, so cargo never mistakes an earlier run's planted build for a clean one.
-mkdir -p "$SCRATCH"
-rm -rf "$SCRATCH/crates" "$SCRATCH/clean"
-cp -R "$ROOT"/{Cargo.toml,Cargo.lock,crates} "$SCRATCH"
-cp -R "$SCRATCH/crates" "$SCRATCH/clean"
-cd "$SCRATCH"
-export CARGO_TARGET_DIR=$SCRATCH/target CARGO_INCREMENTAL=1 RUSTFLAGS=--cap-lints=allow
-
-missed=0
-for fault in "${FAULTS[@]}"; do
-  plant "$fault"
-  cargo build --quiet --release -p sherd-simulator --bin sherd-simulator
-  passed=yes
-  target/release/sherd-simulator --seeds "$SEEDS" >"$fault.log" 2>&1 || passed=no
-  printf '%-16s %s\n' "$fault" "$(grep 'seeds failed' "$fault.log")"
-  [[ $fault:$passed == none:yes || ($fault != none && $passed == no) ]] || missed=1
-  while ((${#edited[@]})); do
-    cp "clean/${edited[0]}" "crates/${edited[0]}"
-    edited=("${edited[@]:1}")
-  done
+# Only files that changed are replaced, so that cargo rebuilds no more than it must.
+(cd "$SCRATCH/new" && find . -type f) | while read -r file; do
+  cmp -s "$SCRATCH/new/$file" "$SCRATCH/source/$file" || install -D -m 644 "$SCRATCH/new/$file" "$SCRATCH/source/$file"
 done
-((missed == 0)) || fail "a fault went unnoticed, or the clean source failed; the logs are in $SCRATCH"
+prepare_build
+target=$(dirname "$(dirname "$(sherd_binary)")")
+cd "$SCRATCH/source"
+built=$(cargo build --release --workspace --target-dir "$target" --bin sherd-simulator --test simulator \
+  --message-format json-render-diagnostics 2>../build.log) || fail "the copy does not build: $(tail -n 40 ../build.log)"
+simulator=$(sed -n 's|.*"executable":"\([^"]*/sherd-simulator\)".*|\1|p' <<<"$built")
+tests=$(sed -n 's|.*"executable":"\([^"]*/deps/simulator-[^"]*\)".*|\1|p' <<<"$built")
+
+missed=()
+for name in "${faults[@]}"; do
+  [[ -v caught_by[$name] ]] || fail "no fault is called $name"
+  check=("$simulator" "${seeds[@]}" --threads "$(nproc)")
+  [[ -z ${caught_by[$name]} ]] || check=("$tests" "${caught_by[$name]}")
+  if FAULT=$name "${check[@]}" >"../$name.log" 2>&1; then missed+=("$name"); fi
+  printf '%-24s %s\n' "$name" "$(grep -E 'seeds failed|^test .* \.\.\. ' "../$name.log" | head -n 1)"
+done
+((${#missed[@]} == 0)) || fail "nothing noticed ${missed[*]}; the logs are in $SCRATCH"

@@ -36,6 +36,7 @@ impl Executor {
             steps.try_iter().take(MAX_QUEUED_STEPS).for_each(|later| step.append(later));
             let actions = step.persist(|writes, sync| self.shared.database.write(writes, sync));
             self.perform_all(actions.map_err(|error| error.to_string())?)?;
+            *self.shared.saved_at.lock() = Instant::now();
         }
         self.shared.database.write(Vec::new(), true).map_err(|error| error.to_string())
     }
@@ -72,6 +73,7 @@ impl Executor {
                 }
             }
             Action::Show(visible) => drop(self.visible.send_replace(visible)),
+            Action::ShowPool(update) => self.shared.pool.write().apply(update),
             Action::Stop(why) => return Err(why),
         }
         Ok(())

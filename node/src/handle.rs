@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use sherd_core::{Archive, Node, Status, VisibleChain};
+use parking_lot::{Mutex, RwLock};
+use sherd_core::{Archive, Status, VisibleChain};
 use sherd_directory::Genesis;
 use sherd_network::Network;
-use sherd_primitives::{FastMap, Transfer};
-use sherd_shard::Rejection;
+use sherd_primitives::{FastMap, Millis, Transfer};
+use sherd_shard::{PoolIndex, Rejection};
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
+
+const STUCK_AFTER: Duration = Duration::from_secs(4);
 
 pub(crate) type Answers = Vec<Result<(), Rejection>>;
 
@@ -19,10 +22,8 @@ pub(crate) type Answers = Vec<Result<(), Rejection>>;
 #[error("the node is shutting down; try again later or on another node")]
 pub struct Unavailable;
 
-pub(crate) enum Command {
-    Submit(Vec<Transfer>, oneshot::Sender<Answers>),
-    Inspect(Box<dyn FnOnce(&Node) + Send>),
-}
+/// Users' transfers, and where to answer.
+pub(crate) type Submission = (Vec<Transfer>, oneshot::Sender<Answers>);
 
 /// What the node's threads and its handles all use.
 pub(crate) struct Shared {
@@ -31,16 +32,22 @@ pub(crate) struct Shared {
     pub(crate) network: Network,
     /// Users whose transfers are between the protocol thread and the disk.
     pub(crate) waiting: Mutex<FastMap<u64, oneshot::Sender<Answers>>>,
+    /// The entry pool, as far as it is on disk.
+    pub(crate) pool: RwLock<PoolIndex>,
+    /// What the node said of itself after its last step, and when.
+    pub(crate) status: Mutex<(Arc<Status>, Instant)>,
+    /// When the disk thread last finished a step.
+    pub(crate) saved_at: Mutex<Instant>,
     pub(crate) backlog: Arc<AtomicBool>,
     pub(crate) nonces_tried: Arc<AtomicU64>,
     pub(crate) hash_rate: AtomicU64,
 }
 
-/// A way in to a running node. Cheap to clone.
+/// A way in to a running node. Cheap to clone. No read waits for the thread that votes, or runs on it.
 #[derive(Clone)]
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) commands: mpsc::Sender<Command>,
+    pub(crate) submissions: mpsc::Sender<Submission>,
     pub(crate) visible: watch::Receiver<Arc<VisibleChain>>,
 }
 
@@ -73,7 +80,7 @@ impl Handle {
     /// Offers checked transfers, in order. When this returns, the accepted ones would survive a power cut.
     pub async fn submit(&self, transfers: Vec<Transfer>) -> Result<Vec<Result<(), Rejection>>, Unavailable> {
         let (answer, answered) = oneshot::channel();
-        self.commands.send(Command::Submit(transfers, answer)).await.map_err(|_| Unavailable)?;
+        self.submissions.send((transfers, answer)).await.map_err(|_| Unavailable)?;
         answered.await.map_err(|_| Unavailable)
     }
 
@@ -82,25 +89,22 @@ impl Handle {
         self.shared.backlog.clone()
     }
 
-    /// Waits until all that [`Handle::inspect`] has seen so far is stored. An answer queues behind every earlier step.
-    pub async fn flush(&self) -> Result<(), Unavailable> {
-        self.submit(Vec::new()).await.map(drop)
+    /// Looks at the pending and dropped transfers, all of which are on disk. The disk thread waits for `look`.
+    ///
+    /// A transfer that has left for being final is in [`Handle::archive`], and in any later [`VisibleChain::applied`].
+    pub fn pool<T>(&self, look: impl FnOnce(&PoolIndex) -> T) -> T {
+        look(&self.shared.pool.read())
     }
 
-    /// Looks at the node between two steps. `look` runs on the thread that votes, so it must be quick.
-    pub async fn inspect<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&Node) -> T + Send + 'static,
-    ) -> Result<T, Unavailable> {
-        let (answer, answered) = oneshot::channel();
-        let command = Command::Inspect(Box::new(move |node| drop(answer.send(look(node)))));
-        self.commands.send(command).await.map_err(|_| Unavailable)?;
-        answered.await.map_err(|_| Unavailable)
+    /// How the node was doing at its last step.
+    pub fn status(&self) -> Status {
+        let (status, at) = self.shared.status.lock().clone();
+        Status { last_block_age: status.last_block_age + at.elapsed().as_millis() as Millis, ..Status::clone(&status) }
     }
 
-    /// How the node is doing.
-    pub async fn status(&self) -> Result<Status, Unavailable> {
-        self.inspect(Node::status).await
+    /// Whether the protocol thread or the disk has stopped answering. Even an idle node takes a step each second.
+    pub fn is_stuck(&self) -> bool {
+        self.shared.saved_at.lock().elapsed() > STUCK_AFTER
     }
 
     /// Nonces tried since the start.

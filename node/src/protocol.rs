@@ -10,12 +10,14 @@ use sherd_network::{Inbox, Topic};
 use sherd_primitives::{Millis, codec};
 use tokio::sync::{mpsc, watch};
 
-use crate::handle::{Command, Shared};
+use crate::handle::{Shared, Submission};
 
 /// How many events one step takes from each source, so that none starves the others.
 const URGENT_PER_STEP: usize = 64;
 const BULK_PER_STEP: usize = 16;
-const COMMANDS_PER_STEP: usize = 16;
+const SUBMISSIONS_PER_STEP: usize = 16;
+/// After this long, even an empty step goes to the disk thread, to show that both threads work.
+const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// Reads both clocks.
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ pub(crate) struct Protocol {
     pub(crate) stopwatch: Stopwatch,
     pub(crate) shared: Arc<Shared>,
     pub(crate) inbox: Inbox,
-    pub(crate) commands: mpsc::Receiver<Command>,
+    pub(crate) submissions: mpsc::Receiver<Submission>,
     /// Outcomes of jobs and of mining. The core limits how many can be under way.
     pub(crate) results: mpsc::UnboundedReceiver<Event>,
     pub(crate) steps: SyncSender<Step>,
@@ -60,15 +62,14 @@ impl Protocol {
                 Some(event) = self.inbox.urgent.recv() => self.decode(event),
                 Some(event) = self.results.recv() => Some(event),
                 Some(event) = self.inbox.bulk.recv() => self.decode(event),
-                () = tokio::time::sleep_until(wake_at.into()) => None,
-                Some(command) = self.commands.recv() => match self.obey(command) {
-                    None => continue,
-                    submission => submission,
-                },
+                () = sleep_until(wake_at) => None,
+                Some(submission) = self.submissions.recv() => Some(self.ticket(submission)),
             };
             let events = self.gather(first);
             let step = self.node.step(self.stopwatch.read(), events);
-            if !step.is_empty() && self.steps.send(step).is_err() {
+            *self.shared.status.lock() = (Arc::new(self.node.status()), Instant::now());
+            let is_heartbeat_due = self.shared.saved_at.lock().elapsed() > HEARTBEAT;
+            if (!step.is_empty() || is_heartbeat_due) && self.steps.send(step).is_err() {
                 return;
             }
         }
@@ -81,8 +82,9 @@ impl Protocol {
         received.extend(std::iter::from_fn(|| self.inbox.bulk.try_recv().ok()).take(BULK_PER_STEP));
         events.extend(received.into_iter().filter_map(|event| self.decode(event)));
         events.extend(std::iter::from_fn(|| self.results.try_recv().ok()));
-        let commands: Vec<_> = std::iter::from_fn(|| self.commands.try_recv().ok()).take(COMMANDS_PER_STEP).collect();
-        events.extend(commands.into_iter().filter_map(|command| self.obey(command)));
+        let submissions: Vec<_> =
+            std::iter::from_fn(|| self.submissions.try_recv().ok()).take(SUBMISSIONS_PER_STEP).collect();
+        events.extend(submissions.into_iter().map(|submission| self.ticket(submission)));
         events.extend(self.shared.backlog.load(Ordering::Relaxed).then_some(Event::Backlog));
         events
     }
@@ -92,32 +94,37 @@ impl Protocol {
         match event {
             sherd_network::Event::PeerUp(peer) => Some(Event::PeerUp(peer)),
             sherd_network::Event::PeerDown(peer) => Some(Event::PeerDown(peer)),
-            sherd_network::Event::Direct { from, bytes } => {
-                let message =
-                    codec::decode(&bytes).inspect_err(|_| network.penalize(from, "sent an undecodable message"));
-                Some(Event::Message(from, message.ok()?))
-            }
-            sherd_network::Event::Gossip { id, from, topic, bytes } => {
-                let gossip = codec::decode(&bytes).ok().filter(|gossip| topic_of(gossip) == topic);
-                if gossip.is_none() {
-                    network.judge(id, sherd_network::Verdict::Reject);
+            sherd_network::Event::Direct { from, bytes } => match codec::decode(&bytes) {
+                Ok(message) => Some(Event::Message(from, message)),
+                Err(error) => {
+                    if !error.is_from_later_release() {
+                        network.penalize(from, "sent an undecodable message");
+                    }
+                    None
                 }
-                Some(Event::Gossip(id.0, from, gossip?))
+            },
+            sherd_network::Event::Gossip { id, from, topic, bytes } => {
+                let verdict = match codec::decode(&bytes) {
+                    Ok(gossip) if topic_of(&gossip) == topic => return Some(Event::Gossip(id.0, from, gossip)),
+                    Err(error) if error.is_from_later_release() => sherd_network::Verdict::Ignore,
+                    _ => sherd_network::Verdict::Reject,
+                };
+                network.judge(id, verdict);
+                None
             }
         }
     }
 
-    fn obey(&mut self, command: Command) -> Option<Event> {
-        match command {
-            Command::Inspect(look) => {
-                look(&self.node);
-                None
-            }
-            Command::Submit(transfers, answer) => {
-                self.tickets += 1;
-                self.shared.waiting.lock().insert(self.tickets, answer);
-                Some(Event::Submit(self.tickets, transfers))
-            }
-        }
+    fn ticket(&mut self, (transfers, answer): Submission) -> Event {
+        self.tickets += 1;
+        self.shared.waiting.lock().insert(self.tickets, answer);
+        Event::Submit(self.tickets, transfers)
+    }
+}
+
+/// Tokio rounds a timer up to its next millisecond, even one that is due already.
+async fn sleep_until(time: Instant) {
+    if Instant::now() < time {
+        tokio::time::sleep_until(time.into()).await;
     }
 }

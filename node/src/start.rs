@@ -8,8 +8,8 @@ use std::{io, thread};
 use sherd_core::{Action, BootError, Config, Node, StoreError};
 use sherd_directory::Genesis;
 use sherd_network::Multiaddr;
-use sherd_primitives::{Address, Crypto, Hash, Millis, RealCrypto};
-use sherd_shard::EntryPoolLimits;
+use sherd_primitives::{Address, Crypto, Hash, Millis, RealCrypto, RulesVersion};
+use sherd_shard::{EntryPoolLimits, PoolIndex};
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -19,7 +19,7 @@ use crate::protocol::{Protocol, Stopwatch};
 use crate::workers::Workers;
 use crate::{Handle, Keys};
 
-const MAX_QUEUED_COMMANDS: usize = 256;
+const MAX_QUEUED_SUBMISSIONS: usize = 256;
 /// By default a pruning node keeps this many epochs, or this long if that is more.
 const KEEP_EPOCHS: u64 = 4;
 const KEEP_MS: Millis = 300_000;
@@ -133,9 +133,10 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         keep_epochs: keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / genesis.timing.epoch_ms)),
         min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,
+        known_rules: RulesVersion::LATEST,
         limits,
     };
-    let mut node = Node::boot(config, genesis.clone(), crypto.clone(), &database, stopwatch.read())?;
+    let mut node = Node::boot(config, genesis.clone(), crypto, &database, stopwatch.read())?;
     let network =
         sherd_network::Config { secret: keys.transport, genesis: genesis.hash(), listen, external, bootnodes };
     let (network, inbox) = sherd_network::start(network).await?;
@@ -146,22 +147,37 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         .find_map(|action| if let Action::Show(visible) = action { Some(visible.clone()) } else { None });
     let (visible, visible_watcher) = watch::channel(first_visible.expect("a node's first step shows its chain"));
     let (waiting, backlog, nonces_tried, hash_rate) = Default::default();
-    let shared = Arc::new(Shared { genesis, database, network, waiting, backlog, nonces_tried, hash_rate });
-    let (command_sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
+    let (pool, status) = (PoolIndex::new(&limits).into(), (Arc::new(node.status()), Instant::now()).into());
+    let saved_at = Instant::now().into();
+    let shared = Arc::new(Shared {
+        saved_at,
+        genesis,
+        database,
+        network,
+        waiting,
+        pool,
+        status,
+        backlog,
+        nonces_tried,
+        hash_rate,
+    });
+    let (submission_sender, submissions) = mpsc::channel(MAX_QUEUED_SUBMISSIONS);
     let (result_sender, results) = mpsc::unbounded_channel();
     let (steps, step_receiver) = std::sync::mpsc::sync_channel(MAX_QUEUED_STEPS);
     let (stop, stop_watcher) = watch::channel(false);
     let (end, ended) = oneshot::channel();
 
-    let (workers, mut threads) = Workers::start(&shared, &crypto, &result_sender)?;
+    let (workers, mut threads) = Workers::start(&shared, &result_sender, &stop)?;
     let mut executor =
         Executor { shared: shared.clone(), workers, results: result_sender, visible, mining_threads, miner: None };
+    // Before any reader starts, so that none misses the transfers that the journal brought back.
+    let started = executor.perform_all(first_actions);
     let protocol = Protocol {
         node,
         stopwatch,
         shared: shared.clone(),
         inbox,
-        commands,
+        submissions,
         results,
         steps,
         stop: stop_watcher,
@@ -171,7 +187,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     threads.push(thread::Builder::new().name("protocol".into()).spawn(move || timers.block_on(protocol.run()))?);
     let (halt, users) = (stop.clone(), shared.clone());
     thread::Builder::new().name("disk".into()).spawn(move || {
-        let outcome = executor.perform_all(first_actions).and_then(|()| executor.run(&step_receiver));
+        let outcome = started.and_then(|()| executor.run(&step_receiver));
         drop(step_receiver);
         halt.send_replace(true);
         // Unlike `any`, counting waits for every thread.
@@ -182,5 +198,5 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
             drop(end.send(outcome));
         }
     })?;
-    Ok(Running { handle: Handle { shared, commands: command_sender, visible: visible_watcher }, stop, ended })
+    Ok(Running { handle: Handle { shared, submissions: submission_sender, visible: visible_watcher }, stop, ended })
 }

@@ -11,6 +11,7 @@ mod hash;
 mod identity;
 mod peer;
 mod transfer;
+mod version;
 
 pub use account::*;
 pub use bitmap::Bitmap;
@@ -22,6 +23,7 @@ pub use hash::Hash;
 pub use identity::Identity;
 pub use peer::{PeerId, PeerIdError};
 pub use transfer::*;
+pub use version::{RulesVersion, UnknownRules};
 
 /// Milliseconds: a duration, a reading of a monotonic clock, or Unix time.
 pub type Millis = u64;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sherd_consensus::{Height, LeaderSchedule, Origin};
 use sherd_primitives::{Account, Address, Committee, Hash};
 
-use crate::{BatchPool, Delta, Execution, MicroHeader, VerifiedMicroblock};
+use crate::{BatchPool, CheckedBatch, Delta, Execution, MicroHeader, PoolSnapshot, VerifiedMicroblock};
 
 /// Why a member cannot vote for a proposed microblock.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,7 @@ pub enum Objection {
 }
 
 /// One shard's chain as a member sees it.
+#[derive(Clone)]
 pub struct ShardChain {
     committee: Arc<Committee>,
     shard: u16,
@@ -82,7 +83,7 @@ impl ShardChain {
     pub fn build(
         &self,
         origin: Origin,
-        pool: &BatchPool,
+        pool: &PoolSnapshot,
         base: Height,
         finalised: impl Fn(&Address) -> Account,
     ) -> (MicroHeader, Delta) {
@@ -91,14 +92,13 @@ impl ShardChain {
         (MicroHeader { epoch, shard, height, parent, base, origin, selections, delta: delta.hash() }, delta)
     }
 
-    /// S6: executes a proposal on the final state at `final_height`, and returns its delta if the header is right.
-    pub fn judge(
+    /// The cheap half of judging a proposal, by a member at `final_height`. Returns the batches that it names.
+    pub fn gather(
         &self,
         header: &MicroHeader,
         pool: &BatchPool,
         final_height: Height,
-        finalised: impl Fn(&Address) -> Account,
-    ) -> Result<Delta, Objection> {
+    ) -> Result<Vec<Arc<CheckedBatch>>, Objection> {
         if (header.committee(), header.height, header.parent) != (self.committee.id(), self.schedule.height(), self.tip)
         {
             return Err(Objection::Invalid("it does not extend the shard's chain"));
@@ -106,28 +106,30 @@ impl ShardChain {
         if !header.is_bounded(self.committee.members().len()) {
             return Err(Objection::Invalid("it is too large"));
         }
-        let digests = header.selections.iter().map(|selection| selection.batch);
-        let missing: Vec<_> = digests.filter(|digest| pool.get(digest).is_none()).collect();
-        if !missing.is_empty() {
-            return Err(Objection::Missing(missing));
-        }
-        if header.base > final_height || !self.has_room() {
-            return Err(Objection::Behind);
-        }
+        let digests = || header.selections.iter().map(|selection| selection.batch);
+        let Some(batches) = digests().map(|digest| pool.get(&digest).cloned()).collect() else {
+            return Err(Objection::Missing(digests().filter(|digest| pool.get(digest).is_none()).collect()));
+        };
+        if header.base > final_height || !self.has_room() { Err(Objection::Behind) } else { Ok(batches) }
+    }
+
+    /// S6, the costly half: executes the batches from [`ShardChain::gather`], and returns the delta if it is the header's.
+    pub fn judge(
+        &self,
+        header: &MicroHeader,
+        batches: &[Arc<CheckedBatch>],
+        finalised: impl Fn(&Address) -> Account,
+    ) -> Result<Delta, &'static str> {
+        assert_eq!(batches.len(), header.selections.len(), "each selection comes with its batch");
         let mut execution = Execution::new(self.accounts(finalised));
-        for selection in &header.selections {
-            let transfers = pool.get(&selection.batch).map_or(&[][..], |batch| &batch.transfers);
-            if !selection.applied.fits(transfers.len())
-                || !selection.applied.iter().all(|at| execution.apply(&transfers[at]))
+        for (selection, batch) in header.selections.iter().zip(batches) {
+            if !selection.applied.fits(batch.transfers.len())
+                || !selection.applied.iter().all(|at| execution.apply(&batch.transfers[at]))
             {
-                return Err(Objection::Invalid("it marks a transfer that cannot apply"));
+                return Err("it marks a transfer that cannot apply");
             }
         }
         let delta = execution.finish();
-        if delta.hash() == header.delta {
-            Ok(delta)
-        } else {
-            Err(Objection::Invalid("its delta is not its transfers'"))
-        }
+        if delta.hash() == header.delta { Ok(delta) } else { Err("its delta is not its transfers'") }
     }
 }

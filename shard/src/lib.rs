@@ -10,15 +10,16 @@ mod delta;
 mod entry_pool;
 mod execution;
 mod microblock;
+pub mod pace;
 mod pool;
 
 pub use batch::{Batch, CheckedBatch};
 pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
 pub use entry_pool::{
-    Admission, DropReason, ENTRY_WINDOW, EntryPool, EntryPoolLimits, Forward, OWNERS_PER_ENTRY, PoolStatus, Rejection,
-    Routes,
+    Admission, DropReason, EntryPool, EntryPoolLimits, Forward, OWNERS_PER_ENTRY, PoolIndex, PoolStatus, PoolUpdate,
+    Rejection, Routes,
 };
 pub use execution::Execution;
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use pool::BatchPool;
+pub use pool::{BatchPool, PoolSnapshot};

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use sherd_primitives::{Account, Address, Bitmap, FastMap, FastSet, Hash, MemberIndex, Millis, Transfer};
 
@@ -12,11 +13,12 @@ const STALE_AFTER: Millis = 5_000;
 /// How long a batch sits before it is worth looking at its senders' accounts again.
 const SWEEP_AFTER: Millis = 1_000;
 
+#[derive(Clone)]
 struct Held {
-    batch: CheckedBatch,
+    batch: Arc<CheckedBatch>,
     source: MemberIndex,
     /// The positions not known to be spent.
-    pending: Vec<usize>,
+    pending: Arc<Vec<usize>>,
     arrived_at: Millis,
     runnable_at: Millis,
 }
@@ -28,7 +30,7 @@ impl Held {
 
     /// Keeps the pending transfers that `keep` accepts, and forgets the ids of the others.
     fn retain(&mut self, ids: &mut FastSet<Hash>, mut keep: impl FnMut(usize, &Transfer) -> bool) {
-        self.pending.retain(|&at| {
+        Arc::make_mut(&mut self.pending).retain(|&at| {
             let transfer = &self.batch.transfers[at];
             let kept = keep(at, transfer);
             if !kept {
@@ -61,13 +63,13 @@ impl BatchPool {
         self.ids.extend(batch.transfers.iter().map(Transfer::id));
         *self.loads.entry(source).or_default() += batch.transfers.len();
         self.arrivals.insert(batch.digest, self.next_arrival);
-        let pending = (0..batch.transfers.len()).collect();
+        let (pending, batch) = (Arc::new((0..batch.transfers.len()).collect()), Arc::new(batch));
         self.held.insert(self.next_arrival, Held { batch, source, pending, arrived_at: now, runnable_at: now });
         self.next_arrival += 1;
     }
 
     /// The batch with this digest.
-    pub fn get(&self, digest: &Hash) -> Option<&CheckedBatch> {
+    pub fn get(&self, digest: &Hash) -> Option<&Arc<CheckedBatch>> {
         Some(&self.held.get(self.arrivals.get(digest)?)?.batch)
     }
 
@@ -125,45 +127,9 @@ impl BatchPool {
         kept
     }
 
-    /// Chooses and executes the transfers of the next microblock.
-    pub fn select(&self, accounts: impl Fn(&Address) -> Option<Account>) -> (Vec<Selection>, Delta) {
-        let mut order: Vec<_> = self.held.values().collect();
-        // Arrival order keeps each sender's nonces in sequence, so price reorders only when some must wait anyway.
-        if self.pending() > MicroHeader::MAX_TRANSFERS {
-            order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
-        }
-        let best_bids = self.best_bids();
-        let (mut execution, mut selections, mut named) = (Execution::new(accounts), Vec::new(), 0);
-        for held in order {
-            let mut applied = Bitmap::new(held.batch.transfers.len());
-            if selections.len() == MicroHeader::MAX_BATCHES || named + applied.capacity() > MicroHeader::MAX_NAMED {
-                break;
-            }
-            for (at, transfer) in held.transfers() {
-                // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
-                let best = best_bids[&(transfer.sender(), transfer.nonce())];
-                let outbid = transfer.fee() < best.fee() && execution.is_funded(best);
-                if execution.applied() < MicroHeader::MAX_TRANSFERS && !outbid && execution.apply(transfer) {
-                    applied.insert(at);
-                }
-            }
-            if applied.count() > 0 {
-                named += applied.capacity();
-                selections.push(Selection { batch: held.batch.digest, applied });
-            }
-        }
-        (selections, execution.finish())
-    }
-
-    fn best_bids(&self) -> FastMap<(Address, u64), &Transfer> {
-        let mut best = FastMap::with_capacity_and_hasher(self.pending(), Default::default());
-        for (_, transfer) in self.held.values().flat_map(Held::transfers) {
-            let bid: &mut &Transfer = best.entry((transfer.sender(), transfer.nonce())).or_insert(transfer);
-            if transfer.fee() > bid.fee() {
-                *bid = transfer;
-            }
-        }
-        best
+    /// The pending transfers as they are now, for a job to choose from. No transfer is copied.
+    pub fn snapshot(&self) -> PoolSnapshot {
+        PoolSnapshot { held: self.held.values().cloned().collect(), pending: self.pending() }
     }
 
     /// Forgets the transfers that a certified microblock applied.
@@ -200,5 +166,54 @@ impl BatchPool {
             self.arrivals.remove(&held.batch.digest);
             *self.loads.entry(held.source).or_default() -= held.batch.transfers.len();
         }
+    }
+}
+
+/// A pool's batches at one moment, oldest first.
+pub struct PoolSnapshot {
+    held: Vec<Held>,
+    pending: usize,
+}
+
+impl PoolSnapshot {
+    /// Chooses and executes the transfers of the next microblock.
+    pub fn select(&self, accounts: impl Fn(&Address) -> Option<Account>) -> (Vec<Selection>, Delta) {
+        let mut order: Vec<_> = self.held.iter().collect();
+        // Arrival order keeps each sender's nonces in sequence, so price reorders only when some must wait anyway.
+        if self.pending > MicroHeader::MAX_TRANSFERS {
+            order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
+        }
+        let best_bids = self.best_bids();
+        let (mut execution, mut selections, mut named) = (Execution::new(accounts), Vec::new(), 0);
+        for held in order {
+            let mut applied = Bitmap::new(held.batch.transfers.len());
+            if selections.len() == MicroHeader::MAX_BATCHES || named + applied.capacity() > MicroHeader::MAX_NAMED {
+                break;
+            }
+            for (at, transfer) in held.transfers() {
+                // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
+                let best = best_bids[&(transfer.sender(), transfer.nonce())];
+                let outbid = transfer.fee() < best.fee() && execution.is_funded(best);
+                if execution.applied() < MicroHeader::MAX_TRANSFERS && !outbid && execution.apply(transfer) {
+                    applied.insert(at);
+                }
+            }
+            if applied.count() > 0 {
+                named += applied.capacity();
+                selections.push(Selection { batch: held.batch.digest, applied });
+            }
+        }
+        (selections, execution.finish())
+    }
+
+    fn best_bids(&self) -> FastMap<(Address, u64), &Transfer> {
+        let mut best = FastMap::with_capacity_and_hasher(self.pending, Default::default());
+        for (_, transfer) in self.held.iter().flat_map(Held::transfers) {
+            let bid: &mut &Transfer = best.entry((transfer.sender(), transfer.nonce())).or_insert(transfer);
+            if transfer.fee() > bid.fee() {
+                *bid = transfer;
+            }
+        }
+        best
     }
 }

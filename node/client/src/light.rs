@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use sherd_consensus::Certified;
-use sherd_directory::{EpochProof, FinalHeader, Genesis, Ledger, ProofError, StateProof, Trust, TrustError};
-use sherd_primitives::{Account, Address, Hash, RealCrypto};
+use sherd_directory::{EpochProof, FinalHeader, Genesis, Ledger, ProofError, StateProof, TrustAnchor, TrustError};
+use sherd_primitives::{Account, Address, Hash, RealCrypto, RulesVersion, UnknownRules};
 
 use crate::{Rpc, RpcError};
 
@@ -15,7 +15,7 @@ use crate::{Rpc, RpcError};
 pub struct LightClient {
     rpc: Rpc,
     genesis_hash: Hash,
-    trust: Trust,
+    trust: TrustAnchor,
 }
 
 /// What an address held after one final block.
@@ -48,6 +48,9 @@ pub enum VerifyError {
     /// It gave a false hand-over for this epoch.
     #[error("the node's proof of how epoch {0} ended is false: {1}; ask another node")]
     Epoch(u64, TrustError),
+    /// The chain has moved on to rules that this release lacks.
+    #[error(transparent)]
+    Rules(#[from] UnknownRules),
     /// The directory did not certify its header.
     #[error("the node's latest header is false: {0}; ask another node")]
     Header(TrustError),
@@ -72,13 +75,14 @@ impl LightClient {
     /// Starts from block 0 of a validated genesis.
     pub fn new(rpc: Rpc, genesis: Genesis) -> Self {
         let ledger = Ledger::found(Arc::new(genesis), Arc::new(RealCrypto::default())).ledger;
-        Self { rpc, genesis_hash: ledger.genesis_hash(), trust: Trust::of(&ledger) }
+        Self { rpc, genesis_hash: ledger.genesis_hash(), trust: TrustAnchor::of(&ledger) }
     }
 
     /// Moves on to the block with this hash, and accepts no history without it.
     pub fn trust_checkpoint(&mut self, checkpoint: Hash) -> Result<(), VerifyError> {
         let proof = self.rpc.call("sherd_getCheckpoint", [checkpoint])?;
-        self.trust.jump(checkpoint, &proof).map_err(VerifyError::Checkpoint)
+        self.trust.jump(checkpoint, &proof).map_err(VerifyError::Checkpoint)?;
+        Ok(self.trust.rules().require(RulesVersion::LATEST)?)
     }
 
     /// Proves what `address` holds, or that it has no account, at the node's latest block.
@@ -93,7 +97,7 @@ impl LightClient {
             return Err(VerifyError::Behind(header.height, self.trust.height()));
         }
         self.reach(header.epoch)?;
-        self.trust.verify(&claimed.header).map_err(VerifyError::Header)?;
+        self.trust.check_final(header, &claimed.header.certificate).map_err(VerifyError::Header)?;
         let account = claimed.proof.verify(header.state_root, &address)?;
         if account != claimed.account {
             return Err(VerifyError::Account);
@@ -111,6 +115,7 @@ impl LightClient {
             }
             for (ended, proof) in (first..epoch).zip(&page) {
                 self.trust.advance(proof).map_err(|error| VerifyError::Epoch(ended, error))?;
+                self.trust.rules().require(RulesVersion::LATEST)?;
             }
         }
         Ok(())

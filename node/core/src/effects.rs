@@ -1,13 +1,39 @@
 //! What the parts of a node share during one step: the time, the peers, and the growing list of things to do.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
+use sherd_consensus::{Certified, Evidence};
+use sherd_directory::{FinalBlock, Transition};
 use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
+use sherd_shard::Microblock;
 
-use crate::{Action, Clock, Counters, Job, Message, Request, Step, Write};
+use crate::job::JobResult;
+use crate::{Action, Archive, Clock, Counters, Job, JobKind, Message, Request, Step, StoreError, Write};
 
 /// More than a node ever asks of one peer at once. Lost requests add up to no more than this.
 const MAX_OWED: u32 = 64;
+
+/// When a part next has something to do, if no event comes first.
+pub(crate) type Wake = Option<Millis>;
+
+pub(crate) fn earliest(times: impl IntoIterator<Item = Wake>) -> Wake {
+    times.into_iter().flatten().min()
+}
+
+/// What one part of a node tells the others. It is handled before the next event.
+pub(crate) enum Internal {
+    /// A message to itself, such as an entry node's transfers for a sender that it owns.
+    Message(Message),
+    /// The directory seat executed a block that is now certified. `led` says that it must publish it.
+    FinalBlockDecided { transition: Box<Transition>, block: Arc<Certified<FinalBlock>>, led: bool },
+    /// The same for a shard seat.
+    MicroblockDecided { microblock: Arc<Microblock>, led: bool },
+    /// A seat saw a member vote twice.
+    Evidence(Box<Evidence>),
+    /// There is a new final block or microblock, so seats move on and held messages get another try.
+    ChainGrew,
+}
 
 pub(crate) struct Effects {
     /// Monotonic time.
@@ -15,12 +41,10 @@ pub(crate) struct Effects {
     pub(crate) unix: Millis,
     pub(crate) me: PeerId,
     pub(crate) peers: BTreeSet<PeerId>,
-    /// Messages from this node to itself, such as an entry node's transfers for a bucket that it owns.
-    pub(crate) loopback: VecDeque<Message>,
+    pub(crate) internal: VecDeque<Internal>,
     /// How many replies each peer may still send.
     owed: FastMap<PeerId, u32>,
     pub(crate) counters: Counters,
-    pub(crate) wake_at: Millis,
     pub(crate) step: Step,
 }
 
@@ -31,10 +55,9 @@ impl Effects {
             unix: clock.unix,
             me,
             peers: BTreeSet::new(),
-            loopback: VecDeque::new(),
+            internal: VecDeque::new(),
             owed: FastMap::default(),
             counters: Counters::default(),
-            wake_at: clock.monotonic,
             step: Step::default(),
         }
     }
@@ -43,8 +66,20 @@ impl Effects {
         self.step.actions.push(action);
     }
 
-    pub(crate) fn run(&mut self, job: impl Into<Job>) {
-        self.act(Action::Run(job.into()));
+    pub(crate) fn tell(&mut self, internal: Internal) {
+        self.internal.push_back(internal);
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        kind: JobKind,
+        work: impl FnOnce(Archive) -> Result<JobResult, StoreError> + Send + 'static,
+    ) {
+        self.act(Action::Run(Job::new(kind, work)));
+    }
+
+    pub(crate) fn stop(&mut self, why: impl std::fmt::Display) {
+        self.act(Action::Stop(why.to_string()));
     }
 
     pub(crate) fn write(&mut self, write: Write) {
@@ -64,7 +99,7 @@ impl Effects {
     pub(crate) fn send(&mut self, to: impl IntoIterator<Item = PeerId>, message: Message) {
         let (own, others): (Vec<_>, Vec<_>) = to.into_iter().partition(|&peer| peer == self.me);
         if !own.is_empty() {
-            self.loopback.push_back(message.clone());
+            self.tell(Internal::Message(message.clone()));
         }
         if !others.is_empty() {
             self.act(Action::Send(others, message));
@@ -100,12 +135,8 @@ impl Effects {
         }
     }
 
-    /// Whether `time` has come. If not, the node is woken then.
-    pub(crate) fn reached(&mut self, time: Millis) -> bool {
-        if self.now < time {
-            self.wake_at = self.wake_at.min(time);
-        }
-        self.now >= time
+    pub(crate) fn is_due(&self, time: Wake) -> bool {
+        time.is_some_and(|time| time <= self.now)
     }
 
     pub(crate) fn reaches(&self, peer: &PeerId) -> bool {

@@ -5,35 +5,26 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use sherd_directory::Ledger;
 use sherd_primitives::{Committee, Hash, Millis, Transfer};
+use sherd_shard::pace::SendPace;
 use sherd_shard::{
     Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Rejection, Routes, VerifiedMicroblock,
 };
 
 use crate::disk::key;
-use crate::effects::Effects;
-use crate::seat::AMPLE_BLOCK;
+use crate::effects::{Effects, Wake, earliest};
 use crate::{Action, Archive, Message, StoreError, Table, Write};
 
 const REVIEW_EVERY: Millis = 250;
 /// How long each sender's preferred owner lasts, in chain time.
 const OWNER_TERM: Millis = 30_000;
-/// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.
-pub const MAX_LINGER: Millis = 40;
-/// S7: while this machine has a backlog, they gather for this long each, up to a limit or an ample microblock.
-/// Rounds that would compete with the backlog are then few, and all shards take theirs together.
-const HOLD_PER_TRANSFER: Millis = 64;
-const MAX_HOLD: Millis = 2_000;
-/// A backlog counts as lasting through a pause this long, in which its clients send their next requests.
-const BACKLOG_PAUSE: Millis = 2 * MAX_LINGER;
 
 pub(crate) struct Entry {
-    entry_pool: EntryPool,
+    pool: EntryPool,
     next_page: u64,
-    dispatched_at: Millis,
+    pace: SendPace,
     review_at: Millis,
-    backlog_until: Millis,
-    /// When the oldest of the transfers that could be sent became ready.
-    ready_since: Option<Millis>,
+    /// For the submissions of this step, by ticket.
+    answers: Vec<(u64, Vec<Result<(), Rejection>>)>,
 }
 
 impl Entry {
@@ -46,8 +37,8 @@ impl Entry {
     ) -> Result<Self, StoreError> {
         let genesis = ledger.genesis();
         // Long enough for a shard to rest and to replace a dead leader, which is no fault of the owner's.
-        let mut entry_pool = EntryPool::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
-        entry_pool.reshard(ledger.committees().shards.len());
+        let mut pool = EntryPool::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
+        pool.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
         archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {
             drops.extend(Transfer::read(bytes, &genesis.transfers).map(|transfer| (transfer.id(), (transfer, reason))));
@@ -56,21 +47,22 @@ impl Entry {
         let mut next_page = 0;
         archive.each(Table::Journal, &[], |page, encoded: Vec<Bytes>| {
             let page = key::leading_number(page).unwrap_or(next_page);
-            entry_pool.open_page(page);
+            pool.open_page(page);
             for transfer in encoded.into_iter().filter_map(|bytes| Transfer::read(bytes, &genesis.transfers).ok()) {
                 if !drops.contains_key(&transfer.id()) {
-                    entry_pool.restore(now, &transfer, ledger.account(&transfer.sender()), page);
+                    pool.restore(now, &transfer, ledger.account(&transfer.sender()), page);
                 }
             }
             next_page = page + 1;
             true
         })?;
-        drops.into_values().for_each(|(transfer, reason)| entry_pool.restore_drop(transfer, reason));
-        Ok(Self { entry_pool, next_page, dispatched_at: 0, review_at: 0, backlog_until: 0, ready_since: None })
+        drops.into_values().for_each(|(transfer, reason)| pool.restore_drop(transfer, reason));
+        Ok(Self { pool, next_page, pace: SendPace::default(), review_at: 0, answers: Vec::new() })
     }
 
-    pub(crate) fn entry_pool(&self) -> &EntryPool {
-        &self.entry_pool
+    /// How many transfers are not yet known to be final or dropped.
+    pub(crate) fn pending(&self) -> usize {
+        self.pool.len()
     }
 
     pub(crate) fn submit(
@@ -86,8 +78,7 @@ impl Entry {
             if syncing {
                 return Err(Rejection::Syncing);
             }
-            if self.entry_pool.accept(fx.now, transfer, ledger.account(&transfer.sender()), self.next_page)?
-                == Admission::New
+            if self.pool.accept(fx.now, transfer, ledger.account(&transfer.sender()), self.next_page)? == Admission::New
             {
                 fresh.push(transfer.bytes().clone());
             }
@@ -100,29 +91,19 @@ impl Entry {
         }
         fx.counters.accepted += fresh.len() as u64;
         fx.counters.refused += answers.iter().filter(|answer| answer.is_err()).count() as u64;
-        self.save_drops(fx);
-        fx.act(Action::Answer(ticket, answers));
+        self.answers.push((ticket, answers));
     }
 
     pub(crate) fn on_backlog(&mut self, now: Millis) {
-        self.backlog_until = now + BACKLOG_PAUSE;
-    }
-
-    fn save_drops(&mut self, fx: &mut Effects) {
-        for (id, drop) in self.entry_pool.changed_drops() {
-            fx.write_synced(match drop {
-                Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),
-                None => Write::Delete(Table::Drops, id.0.into()),
-            });
-        }
+        self.pace.note_backlog(now);
     }
 
     /// Settles the transfers whose nonces `merged` spent, and returns their ids. The bodies will show which did it.
     pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Hash> {
         let mut spent = Vec::new();
-        if !self.entry_pool.is_empty() {
+        if !self.pool.is_empty() {
             for debit in merged.iter().flat_map(|microblock| &microblock.delta.debits) {
-                self.entry_pool.settle(now, debit.address, debit.new_nonce, &mut spent);
+                self.pool.settle(now, debit.address, debit.new_nonce, &mut spent);
             }
         }
         spent
@@ -131,54 +112,61 @@ impl Entry {
     /// After a snapshot there is no block to show which transfer spent a nonce. A lookup node can tell.
     pub(crate) fn skip_to(&mut self, now: Millis, ledger: &Ledger) {
         let mut spent = Vec::new();
-        for sender in self.entry_pool.senders() {
-            self.entry_pool.settle(now, sender, ledger.account(&sender).nonce, &mut spent);
+        for sender in self.pool.senders() {
+            self.pool.settle(now, sender, ledger.account(&sender).nonce, &mut spent);
         }
         spent.iter().for_each(|id| self.resolve(id, false));
     }
 
     pub(crate) fn resolve(&mut self, id: &Hash, lost: bool) {
-        self.entry_pool.resolve(id, lost);
+        self.pool.resolve(id, lost);
     }
 
     pub(crate) fn begin_epoch(&mut self, ledger: &Ledger) {
-        self.entry_pool.reshard(ledger.committees().shards.len());
+        self.pool.reshard(ledger.committees().shards.len());
     }
 
-    pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        if !self.entry_pool.is_empty() && fx.reached(self.review_at) {
-            self.review_at = fx.now + REVIEW_EVERY;
-            fx.reached(self.review_at);
-            self.entry_pool.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
+    /// Sends what is due, saves what changed, and answers users. A node that is `syncing` knows no current shard.
+    pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, syncing: bool) -> Wake {
+        let wake = if syncing { None } else { earliest([self.review(fx, ledger), self.send(fx, ledger)]) };
+        for (id, drop) in self.pool.changed_drops() {
+            fx.write_synced(match drop {
+                Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),
+                None => Write::Delete(Table::Drops, id.0.into()),
+            });
         }
-        if self.send_at(fx.now, ledger).is_some_and(|time| fx.reached(time)) {
-            for Forward { shard, owner, transfers } in self.entry_pool.dispatch(fx.now, &routes(fx, ledger)) {
-                let shard = &ledger.committees().shards[usize::from(shard)];
-                for part in transfers.chunks(Batch::MAX_TRANSFERS) {
-                    let message =
-                        Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
-                    fx.send(shard.member(owner).map(|member| member.identity.peer_id), message);
-                }
-            }
-            (self.dispatched_at, self.ready_since) = (fx.now, None);
-        }
-        self.save_drops(fx);
         fx.write_all(
-            self.entry_pool.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
+            self.pool.finished_pages().into_iter().map(|page| Write::Delete(Table::Journal, key::number(page))),
         );
+        self.pool.take_update().into_iter().for_each(|update| fx.act(Action::ShowPool(update)));
+        self.answers.drain(..).for_each(|(ticket, answers)| fx.act(Action::Answer(ticket, answers)));
+        wake
     }
 
-    /// When to send what is ready, if anything is.
-    fn send_at(&mut self, now: Millis, ledger: &Ledger) -> Option<Millis> {
-        self.ready_since = self.entry_pool.can_dispatch().then(|| self.ready_since.unwrap_or(now));
-        // What is still unmerged at a hand-over starts again, so a hold must leave most of an epoch.
-        let longest = MAX_HOLD.min(ledger.genesis().timing.epoch_ms / 4);
-        let hold = match self.entry_pool.most_unsent() {
-            AMPLE_BLOCK.. => 0,
-            unsent => longest.min(HOLD_PER_TRANSFER * unsent as Millis),
-        };
-        let linger = MAX_LINGER.min(self.entry_pool.in_flight() as Millis / 32);
-        Some(self.backlog_until.min(self.ready_since? + hold).max(self.dispatched_at + linger))
+    fn review(&mut self, fx: &Effects, ledger: &Ledger) -> Wake {
+        if !self.pool.is_empty() && self.review_at <= fx.now {
+            self.review_at = fx.now + REVIEW_EVERY;
+            self.pool.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
+        }
+        (!self.pool.is_empty()).then_some(self.review_at)
+    }
+
+    fn send(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
+        let ready = self.pool.can_dispatch().then(|| self.pool.most_unsent());
+        let send_at = self.pace.send_at(fx.now, ready, self.pool.in_flight(), ledger.genesis().timing.epoch_ms);
+        if !fx.is_due(send_at) {
+            return send_at;
+        }
+        for Forward { shard, owner, transfers } in self.pool.dispatch(fx.now, &routes(fx, ledger)) {
+            let shard = &ledger.committees().shards[usize::from(shard)];
+            for part in transfers.chunks(Batch::MAX_TRANSFERS) {
+                let message =
+                    Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
+                fx.send(shard.member(owner).map(|member| member.identity.peer_id), message);
+            }
+        }
+        self.pace.note_sent(fx.now);
+        None
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sherd_pow::Work;
 use sherd_primitives::{Millis, PeerId, Transfer};
-use sherd_shard::Rejection;
+use sherd_shard::{PoolUpdate, Rejection};
 
 use crate::{Gossip, Job, Message, Outcome, VisibleChain, Write};
 
@@ -70,6 +70,8 @@ pub enum Action {
     Answer(u64, Vec<Result<(), Rejection>>),
     /// Readers may now see this much of the chain.
     Show(Arc<VisibleChain>),
+    /// Readers may now see these changes to the entry pool. A final transfer leaves it only once it is indexed.
+    ShowPool(PoolUpdate),
     /// The node cannot go on, for the reason given.
     Stop(String),
 }

@@ -1,33 +1,40 @@
-//! Work that is too slow for the node's own thread: curve work on batches, disk reads, and snapshot chunks.
+//! Work that is too slow for the thread that votes: executing blocks, checking batches, and reading the disk.
 
 use std::fmt;
-use std::sync::Arc;
 
 use sherd_consensus::Height;
 use sherd_directory::Chunk;
-use sherd_primitives::{Crypto, PeerId, TransferRules};
+use sherd_primitives::PeerId;
 
-use crate::disk::SaveChunk;
-use crate::indexer::{BlockPart, IndexBlock, Indexed};
-use crate::seat::{CheckBatches, CheckedBatches};
-use crate::sync::{CheckChunk, Serve};
+use crate::indexer::{BlockPart, Indexed};
+use crate::seat::{CheckedBatches, DirectoryApp, Execution, ShardApp};
+use crate::sync::{CheckChunk, Imported};
 use crate::{Archive, Reply, Store, StoreError, Write};
 
+/// Each kind of job has threads of its own, so that no kind waits behind another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JobKind {
+    /// Building, judging or applying a block, over a ledger that never changes.
+    Execute,
+    /// Checking transfers' signatures.
+    Check,
+    /// Reading the disk, or a snapshot.
+    Read,
+}
+
+type Work = Box<dyn FnOnce(Archive) -> Result<JobResult, StoreError> + Send>;
+
 /// Something to run on any thread, after the step that asked for it is saved.
-pub struct Job(Box<Task>);
+pub struct Job(JobKind, Work);
 
 /// What a job found.
 pub struct Outcome(pub(crate) Box<Result<JobResult, StoreError>>);
 
-enum Task {
-    CheckBatches(CheckBatches),
-    Serve(Serve),
-    IndexBlock(IndexBlock),
-    CheckChunk(CheckChunk),
-    SaveChunk(SaveChunk),
-}
-
+#[expect(clippy::large_enum_variant, reason = "an outcome is boxed")]
 pub(crate) enum JobResult {
+    FinalBlock(Execution<DirectoryApp>),
+    Microblock(Execution<ShardApp>),
+    Imported(Imported),
     Checked(CheckedBatches),
     Served(PeerId, Reply),
     Indexed(BlockPart, Indexed),
@@ -36,41 +43,27 @@ pub(crate) enum JobResult {
 }
 
 impl Job {
+    pub(crate) fn new(
+        kind: JobKind,
+        work: impl FnOnce(Archive) -> Result<JobResult, StoreError> + Send + 'static,
+    ) -> Self {
+        Self(kind, Box::new(work))
+    }
+
+    /// Which threads it belongs on.
+    pub fn kind(&self) -> JobKind {
+        self.0
+    }
+
     /// Does the work.
-    pub fn run(self, store: &dyn Store, crypto: &Arc<dyn Crypto>, rules: &TransferRules) -> Outcome {
-        let archive = Archive(store);
-        Outcome(Box::new(match *self.0 {
-            Task::CheckBatches(job) => Ok(JobResult::Checked(job.run(&**crypto, rules))),
-            Task::Serve(job) => job.run(archive).map(|reply| JobResult::Served(job.peer, reply)),
-            Task::IndexBlock(job) => job.run(archive, rules).map(|indexed| JobResult::Indexed(job.part, indexed)),
-            Task::CheckChunk(mut job) => job.run(archive).map(|chunk| JobResult::ChunkChecked(job, chunk)),
-            Task::SaveChunk(job) => {
-                let (height, write) = job.run();
-                Ok(JobResult::ChunkEncoded(height, write))
-            }
-        }))
-    }
-
-    /// Whether a vote may be waiting for it.
-    pub fn is_urgent(&self) -> bool {
-        matches!(*self.0, Task::CheckBatches(_))
+    pub fn run(self, store: &dyn Store) -> Outcome {
+        Outcome(Box::new(self.1(Archive(store))))
     }
 }
-
-macro_rules! jobs {
-    ($($kind:ident),*) => {$(
-        impl From<$kind> for Job {
-            fn from(job: $kind) -> Self {
-                Self(Box::new(Task::$kind(job)))
-            }
-        }
-    )*};
-}
-jobs!(CheckBatches, Serve, IndexBlock, CheckChunk, SaveChunk);
 
 impl fmt::Debug for Job {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("Job")
+        write!(formatter, "{:?} job", self.0)
     }
 }
 

@@ -24,13 +24,11 @@ mod wire;
 
 pub use audit::{Audit, AuditError, audit};
 pub use disk::{Archive, EpochRecord, Head, Location, Store, StoreError, Table, Write};
-pub use entry::MAX_LINGER;
 pub use event::{Action, Clock, Event, Step, Verdict};
 pub use indexer::MAX_INDEX_TASKS;
-pub use job::{Job, Outcome};
+pub use job::{Job, JobKind, Outcome};
 pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
-pub use seat::{AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, SEAL_AFTER, pace, shards_have_had_turns};
 pub use status::{Counters, SeatStatus, Status};
 pub use sync::REPLY_BYTES;
 pub use visible::VisibleChain;

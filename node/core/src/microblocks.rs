@@ -8,7 +8,7 @@ use sherd_directory::Ledger;
 use sherd_primitives::{Hash, PeerId};
 use sherd_shard::{Microblock, MicroblockId, ShardChain, VerifiedMicroblock};
 
-use crate::effects::Effects;
+use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::fetch::{Fetch, GRACE};
 use crate::{Archive, Request, StoreError, Verdict, Write};
 
@@ -39,10 +39,6 @@ impl Microblocks {
             }
         }
         Ok(microblocks)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.known.len()
     }
 
     pub(crate) fn get(&self, id: &MicroblockId) -> Option<&VerifiedMicroblock> {
@@ -106,7 +102,7 @@ impl Microblocks {
         let Ok(verified) = VerifiedMicroblock::verify(microblock.clone(), committee, shards.len()) else {
             return Some(Verdict::Reject);
         };
-        self.insert(fx, verified);
+        self.insert(fx, ledger, verified);
         if self.next_height(ledger, id.shard) < id.height {
             self.want(fx, id.shard, peer);
         }
@@ -114,12 +110,15 @@ impl Microblocks {
     }
 
     /// Stores a microblock, so that it can be served and any proposal that names it can be made again (C6).
-    pub(crate) fn insert(&mut self, fx: &mut Effects, microblock: VerifiedMicroblock) {
+    pub(crate) fn insert(&mut self, fx: &mut Effects, ledger: &Ledger, microblock: VerifiedMicroblock) {
         let id = microblock.id();
-        if let Entry::Vacant(place) = self.known.entry(id) {
+        if ledger.committees().get(microblock.header.committee()).is_some()
+            && let Entry::Vacant(place) = self.known.entry(id)
+        {
             fx.write_all(Write::microblock(place.insert(microblock)));
             self.fetches[usize::from(id.shard)].clear();
             self.named.retain(|named| *named != id);
+            fx.tell(Internal::ChainGrew);
         }
     }
 
@@ -137,7 +136,7 @@ impl Microblocks {
     }
 
     /// Asks for whatever is overdue.
-    pub(crate) fn fetch(&mut self, fx: &mut Effects, ledger: &Ledger) {
+    pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
         let committees = ledger.committees();
         for (shard, committee) in (0..).zip(&committees.shards) {
             let holders = |fx: &Effects| {
@@ -149,6 +148,7 @@ impl Microblocks {
                 fx.ask(peer, Request::Microblocks { epoch: ledger.epoch(), shard, from });
             }
         }
+        earliest(self.fetches.iter().map(Fetch::due))
     }
 
     /// Forgets what the last final block of the same epoch merged.

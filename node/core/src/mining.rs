@@ -6,9 +6,9 @@ use serde::Serialize;
 use sherd_consensus::Height;
 use sherd_directory::{Challenge, Claim, EpochPhase, Ledger, Profile, Solution};
 use sherd_pow::Work;
-use sherd_primitives::{Identity, Millis, Signer};
+use sherd_primitives::{Identity, Millis, RulesVersion, Signer};
 
-use crate::effects::Effects;
+use crate::effects::{Effects, Wake, earliest};
 use crate::{Action, Gossip, Message};
 
 /// A miner sends at most this many rounds of claims per window, since every node pays a pairing for each.
@@ -71,16 +71,33 @@ struct Window {
     resent_on: Height,
 }
 
+impl Window {
+    fn claim_at(&self) -> Wake {
+        (!self.unclaimed.is_empty()).then_some(self.claim_at)
+    }
+
+    fn resend_at(&self, ledger: &Ledger) -> Wake {
+        (!self.claims.is_empty() && self.resent_on < ledger.height()).then_some(self.resend_at)
+    }
+}
+
 pub(crate) struct Mining {
     identity: Identity,
     signer: Signer,
+    known_rules: RulesVersion,
     window: Option<Window>,
     state: MinerState,
 }
 
 impl Mining {
-    pub(crate) fn new(identity: Identity, signer: Signer, enabled: bool) -> Self {
-        Self { identity, signer, window: None, state: if enabled { MinerState::Waiting } else { MinerState::Off } }
+    pub(crate) fn new(identity: Identity, signer: Signer, known_rules: RulesVersion, enabled: bool) -> Self {
+        Self {
+            identity,
+            signer,
+            known_rules,
+            window: None,
+            state: if enabled { MinerState::Waiting } else { MinerState::Off },
+        }
     }
 
     pub(crate) fn state(&self) -> MinerState {
@@ -100,8 +117,8 @@ impl Mining {
         }
     }
 
-    /// Follows the chain, and returns new claims. A node that is `syncing` sees only windows that are long closed.
-    pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, syncing: bool) -> Vec<Claim> {
+    /// Follows the chain, and claims what was found. A node that is `syncing` sees only windows that are long closed.
+    pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, syncing: bool) -> Wake {
         let challenge = ledger.challenge().filter(|_| self.state != MinerState::Off);
         if let Some(window) = self.window.take_if(|window| Some(window.challenge) != challenge) {
             fx.act(Action::Mine(None));
@@ -114,7 +131,8 @@ impl Mining {
             self.open(fx, ledger, challenge);
         }
         self.resend(fx, ledger);
-        self.claim(fx, ledger)
+        self.claim(fx, ledger);
+        self.window.as_ref().and_then(|window| earliest([window.claim_at(), window.resend_at(ledger)]))
     }
 
     fn report(&mut self, state: MinerState) {
@@ -148,12 +166,8 @@ impl Mining {
         self.report(MinerState::Mining);
     }
 
-    fn claim(&mut self, fx: &mut Effects, ledger: &Ledger) -> Vec<Claim> {
-        let Some(window) =
-            self.window.as_mut().filter(|window| !window.unclaimed.is_empty() && fx.reached(window.claim_at))
-        else {
-            return Vec::new();
-        };
+    fn claim(&mut self, fx: &mut Effects, ledger: &Ledger) {
+        let Some(window) = self.window.as_mut().filter(|window| fx.is_due(window.claim_at())) else { return };
         let timing = &ledger.genesis().timing;
         window.claim_at = fx.now + timing.mining_ms / CLAIMS_PER_WINDOW;
         if window.claims.is_empty() {
@@ -162,24 +176,17 @@ impl Mining {
         let mut nonces = std::mem::take(&mut window.unclaimed);
         nonces.sort_unstable();
         nonces.dedup();
-        let claims: Vec<_> = nonces
-            .chunks(Claim::MAX_NONCES)
-            .map(|part| window.challenge.claim(self.identity, part.to_vec(), &self.signer))
-            .collect();
-        for claim in &claims {
-            window.claims.push((claim.clone(), window.challenge.check_work(claim).unwrap_or_default()));
-            fx.act(Action::Publish(Gossip::Claim(Box::new(claim.clone()))));
+        for part in nonces.chunks(Claim::MAX_NONCES) {
+            let claim = Box::new(window.challenge.claim(self.identity, part.to_vec(), self.known_rules, &self.signer));
+            window.claims.push((*claim.clone(), window.challenge.check_work(&claim).unwrap_or_default()));
+            fx.send([fx.me], Message::Claim(claim.clone()));
+            fx.act(Action::Publish(Gossip::Claim(claim)));
         }
-        claims
     }
 
     /// Gossip will not carry the same bytes twice, so claims that are still unrecorded go straight to the next leaders.
     fn resend(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        let Some(window) = self.window.as_mut().filter(|window| {
-            !window.claims.is_empty() && window.resent_on < ledger.height() && fx.reached(window.resend_at)
-        }) else {
-            return;
-        };
+        let Some(window) = self.window.as_mut().filter(|window| fx.is_due(window.resend_at(ledger))) else { return };
         window.resend_at = fx.now + ledger.genesis().timing.idle_block_ms / 2;
         window.resent_on = ledger.height();
         let (epoch_state, directory) = (ledger.epoch_state(), &ledger.committees().directory);

@@ -8,7 +8,7 @@ use sherd_consensus::Height;
 use sherd_directory::Ledger;
 use sherd_primitives::Millis;
 
-use crate::effects::Effects;
+use crate::effects::{Effects, Wake};
 use crate::indexer::Indexer;
 use crate::{Action, Head};
 
@@ -23,6 +23,8 @@ const MAX_RECENT_CHANGES: usize = 16_384;
 pub struct VisibleChain {
     /// Consecutive, oldest first, and never empty.
     recent: Vec<Ledger>,
+    /// The state that the node itself has reached, which may be ahead. Its entry pool follows this one.
+    pub applied: Ledger,
     /// Whether this node indexes every transfer.
     pub lookup: bool,
     /// The oldest block from which every block is stored with its microblocks.
@@ -54,7 +56,7 @@ pub(crate) struct Visibility {
     /// Each with the number of accounts that its block changed.
     shown: VecDeque<(Ledger, usize)>,
     waiting: VecDeque<(Ledger, usize, Millis)>,
-    published: Option<(Height, Height)>,
+    published: Option<[Height; 3]>,
 }
 
 impl Visibility {
@@ -66,19 +68,24 @@ impl Visibility {
         self.waiting.push_back((ledger.clone(), changed, now + MAX_WAIT));
     }
 
-    pub(crate) fn advance(&mut self, fx: &mut Effects, head: &Head, indexer: &Indexer) {
-        while let Some((ledger, changed, deadline)) = self.waiting.front() {
-            if !indexer.is_indexed(ledger.height()) && self.waiting.len() <= MAX_WAITING && !fx.reached(*deadline) {
-                break;
-            }
+    pub(crate) fn advance(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexer: &Indexer) -> Wake {
+        while let Some((ledger, changed, deadline)) = self.waiting.front()
+            && (indexer.is_indexed(ledger.height()) || self.waiting.len() > MAX_WAITING || *deadline <= fx.now)
+        {
             self.shown.push_back((ledger.clone(), *changed));
             self.waiting.pop_front();
         }
         let height = head.height - self.waiting.len() as Height;
+        assert_eq!(self.shown.back().map(|(ledger, _)| ledger.height()), Some(height), "blocks are shown in order");
         let indexed_height = indexer.indexed_height(height).min(height);
-        if self.published.replace((height, indexed_height)) == Some((height, indexed_height)) {
-            return;
+        let heights = [head.height, height, indexed_height];
+        if self.published.replace(heights) != Some(heights) {
+            self.publish(fx, applied, head, indexed_height);
         }
+        self.waiting.front().map(|(.., deadline)| *deadline)
+    }
+
+    fn publish(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexed_height: Height) {
         let changes =
             |shown: &VecDeque<(Ledger, usize)>| shown.iter().skip(1).map(|(_, changed)| changed).sum::<usize>();
         while self.shown.len() > MAX_RECENT || (self.shown.len() > 2 && changes(&self.shown) > MAX_RECENT_CHANGES) {
@@ -87,6 +94,7 @@ impl Visibility {
         let recent = self.shown.iter().map(|(ledger, _)| ledger.clone()).collect();
         fx.act(Action::Show(Arc::new(VisibleChain {
             recent,
+            applied: applied.clone(),
             lookup: head.lookup,
             first_height: head.first_height,
             indexed_height,

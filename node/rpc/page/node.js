@@ -14,6 +14,7 @@ export function showNode(status) {
   const paid = miner.state !== "off" || seats.length > 0 || miner.earned !== "0";
   const rows = facts({
     "Peer id": mono(status.peer_id),
+    Rules: `Version ${count(status.rules)}`,
     Peers: count(status.peers),
     Traffic: `${bytes(status.bytes_in)} in, ${bytes(status.bytes_out)} out`,
     Pending: plural(status.pending, "transfer"),

@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Block, Evidence, Height, Origin};
-use sherd_primitives::{BlsSignature, Hash, Member, Millis};
+use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
 use sherd_shard::MicroblockId;
 
 use crate::Claim;
 
+/// Above any real height, time or count. Refusing the rest keeps every sum of them from overflowing.
+pub(crate) const MAX_COUNT: u64 = 1 << 56;
+
 /// What a light client needs of a final block.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct FinalHeader {
     /// Counts from 0, the genesis block, across all epochs.
     pub height: Height,
@@ -35,12 +39,29 @@ pub struct FinalHeader {
     pub hands_over: bool,
     /// F7: the hash of the members that certify the next block.
     pub next_directory: Hash,
+    /// U1: the rules that it was made under.
+    #[serde(default)]
+    pub rules: RulesVersion,
+    /// Those of the next block. Only a hand-over changes them.
+    #[serde(default)]
+    pub next_rules: RulesVersion,
 }
+
+extended!(FinalHeader {
+    height, epoch, parent, timestamp, origin, body, transfers, total_transfers, state_root, epoch_state, hands_over,
+    next_directory
+} + { rules, next_rules });
 
 impl FinalHeader {
     /// The block's hash.
     pub fn hash(&self) -> Hash {
         Hash::of("sherd/final-block", self)
+    }
+
+    /// Whether some chain could have it. A captured directory can certify any other.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        [self.height, self.epoch, self.timestamp, self.total_transfers].iter().all(|&count| count < MAX_COUNT)
+            && (self.next_rules == self.rules || (self.hands_over && self.next_rules > self.rules))
     }
 
     /// The epoch of the next block.
@@ -56,6 +77,7 @@ impl FinalHeader {
 
 /// What a proposer chose to put in a final block.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct FinalBody {
     /// E4: the proposer's share of the beacon. BLS signatures are unique, so it has no choice of value.
     pub reveal: BlsSignature,
@@ -65,7 +87,11 @@ pub struct FinalBody {
     pub claims: Vec<Claim>,
     /// Members that voted twice.
     pub evidence: Vec<Evidence>,
+    /// U2: the latest rules that its proposer knows.
+    pub signal: RulesVersion,
 }
+
+extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal });
 
 impl FinalBody {
     /// The most microblocks that one block merges.
@@ -76,6 +102,11 @@ impl FinalBody {
     pub const MAX_CLAIMS: usize = 128;
     /// The most evidence in one block.
     pub const MAX_EVIDENCE: usize = 16;
+
+    /// A body that holds nothing but what every block must.
+    pub fn empty(reveal: BlsSignature, signal: RulesVersion) -> Self {
+        Self { reveal, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new(), signal }
+    }
 
     /// What the header commits to.
     pub fn hash(&self) -> Hash {

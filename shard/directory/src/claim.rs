@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use sherd_pow::{Difficulty, Puzzle};
-use sherd_primitives::{BlsKey, BlsSignature, Crypto, Hash, Identity, Signer};
+use sherd_primitives::{BlsKey, BlsSignature, Crypto, Hash, Identity, RulesVersion, Signer, extended};
 
 /// Solutions that a miner wants recorded. The signature also proves that it holds the key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Claim {
     /// The epoch in which it was mined. Its seats are in the next.
     pub epoch: u64,
@@ -13,9 +14,13 @@ pub struct Claim {
     pub identity: Identity,
     /// The solutions, rising.
     pub nonces: Vec<u64>,
-    /// Over the challenge, the identity and the nonces.
+    /// Over the challenge and all the rest.
     pub signature: BlsSignature,
+    /// U2: the latest rules that the miner knows.
+    pub signal: RulesVersion,
 }
+
+extended!(Claim { epoch, identity, nonces, signature } + { signal });
 
 impl Claim {
     /// The most solutions in one claim. A miner with more sends several.
@@ -56,9 +61,9 @@ impl Challenge {
     }
 
     /// Signs for up to [`Claim::MAX_NONCES`] rising `nonces`.
-    pub fn claim(&self, identity: Identity, nonces: Vec<u64>, signer: &Signer) -> Claim {
-        let signature = signer.sign(&self.digest(&identity, &nonces));
-        Claim { epoch: self.epoch, identity, nonces, signature }
+    pub fn claim(&self, identity: Identity, nonces: Vec<u64>, signal: RulesVersion, signer: &Signer) -> Claim {
+        let signature = signer.sign(&self.digest(&identity, &nonces, signal));
+        Claim { epoch: self.epoch, identity, nonces, signature, signal }
     }
 
     /// Checks the work, which is cheap and so comes before [`Challenge::check_signature`].
@@ -80,12 +85,13 @@ impl Challenge {
 
     /// Checks that the claim's key signed it.
     pub fn check_signature(&self, claim: &Claim, crypto: &dyn Crypto) -> Result<(), ClaimError> {
-        let digest = self.digest(&claim.identity, &claim.nonces);
+        let digest = self.digest(&claim.identity, &claim.nonces, claim.signal);
         if crypto.verify_one(&claim.identity.key, &digest, &claim.signature) { Ok(()) } else { Err(ClaimError::Forged) }
     }
 
-    fn digest(&self, identity: &Identity, nonces: &[u64]) -> Hash {
-        Hash::of("sherd/claim", &(self.genesis, self.epoch, self.seed, identity, nonces))
+    fn digest(&self, identity: &Identity, nonces: &[u64], signal: RulesVersion) -> Hash {
+        let unsignalled = Hash::of("sherd/claim", &(self.genesis, self.epoch, self.seed, identity, nonces));
+        if signal == RulesVersion::V1 { unsignalled } else { Hash::of("sherd/claim/signal", &(unsignalled, signal)) }
     }
 }
 

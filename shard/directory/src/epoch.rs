@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Height, LeaderSchedule};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Amount, BlsKey, Hash, Millis};
+use sherd_primitives::{Amount, BlsKey, Hash, Millis, extended};
 
-use crate::{Committees, FinalHeader, Genesis, Profile, Roster, Solution, Solutions, Timing};
+use crate::block::MAX_COUNT;
+use crate::{Committees, FinalHeader, Genesis, Profile, Roster, Signals, Solution, Solutions, Timing};
 
 /// After this many leaders, one was honest but for odds of 3⁻²⁴.
 const ENOUGH_LEADERS: u64 = 24;
@@ -53,6 +54,7 @@ pub struct ShardTip {
 
 /// The chain's state beside its accounts. Each header commits to it, so a snapshot can be checked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct EpochState {
     /// This epoch's committees.
     pub roster: Arc<Roster>,
@@ -86,7 +88,30 @@ pub struct EpochState {
     pub pot: Amount,
     /// Keys that voted twice this epoch (C7).
     pub forfeited: Vec<BlsKey>,
+    /// Who knows later rules (U2).
+    pub signals: Signals,
 }
+
+extended!(
+    EpochState {
+        roster,
+        next_roster,
+        epoch_start,
+        epoch_parent,
+        time,
+        phase,
+        phase_time,
+        phase_height,
+        beacon,
+        seed,
+        difficulty,
+        solutions,
+        directory,
+        shards,
+        pot,
+        forfeited
+    } + { signals }
+);
 
 impl EpochState {
     /// The state at block 0.
@@ -108,6 +133,7 @@ impl EpochState {
             shards: Vec::new(),
             pot: Amount::ZERO,
             forfeited: Vec::new(),
+            signals: Signals::default(),
         };
         epoch_state.begin_epoch(0, roster, committees);
         epoch_state
@@ -120,11 +146,15 @@ impl EpochState {
             && self.next_roster.as_ref().is_none_or(|next| next.epoch.checked_sub(1) == Some(self.epoch()))
             && self.epoch() == header.next_epoch()
             && self.epoch() <= header.height
-            && self.phase_height <= header.height
+            && self.epoch_start.max(self.phase_height) <= header.height
+            && self.phase_time <= self.time
+            && self.time < MAX_COUNT
             && self.directory.fits(&committees.directory)
             && self.directory.height() - 1 == header.height
             && self.shards.len() == committees.shards.len()
-            && shards.all(|(tip, committee)| tip.schedule.fits(committee) && tip.merged_at <= self.time)
+            && shards.all(|(tip, committee)| {
+                tip.schedule.fits(committee) && tip.merged_at <= self.time && tip.transfers < MAX_COUNT
+            })
     }
 
     /// The epoch that the next block belongs to.

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, TransferRules};
+use sherd_primitives::{
+    Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, RulesVersion, TransferRules,
+};
 
 use crate::Timing;
 
@@ -64,7 +66,7 @@ pub struct Allocation {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Genesis {
-    /// The format of this file: [`Genesis::VERSION`].
+    /// The format of this file, up to [`Genesis::VERSION`]. It is also the rules version that the chain starts under.
     pub version: u32,
     /// How seats are won.
     pub profile: Profile,
@@ -102,8 +104,8 @@ fn within(name: &str, value: impl Into<u64>, least: u64, most: u64) -> Result<()
 }
 
 impl Genesis {
-    /// The format that this release writes and reads.
-    pub const VERSION: u32 = 1;
+    /// The format that this release writes. It reads every earlier one.
+    pub const VERSION: u32 = RulesVersion::LATEST.0;
     /// The most seats in the directory.
     pub const MAX_DIRECTORY: u64 = 2_000;
     /// The most seats that miners win in one epoch.
@@ -123,8 +125,8 @@ impl Genesis {
         let unreadable = |error: serde_json::Error| GenesisError(error.to_string());
         // First on its own, because a later format would otherwise fail on some field that is beside the point.
         let Versioned { version } = serde_json::from_str(text).map_err(unreadable)?;
-        require(version == Self::VERSION, || {
-            format!("it has format version {version}; this release reads {}", Self::VERSION)
+        require((1..=Self::VERSION).contains(&version), || {
+            format!("it has format version {version}; this release reads 1 to {}", Self::VERSION)
         })?;
         let genesis: Self = serde_json::from_str(text).map_err(unreadable)?;
         genesis.validate(crypto)?;
@@ -154,6 +156,11 @@ impl Genesis {
             "sherd/genesis",
             &(version, profile, created_ms, transfers, timing, seating, epoch_reward, founders, accounts),
         )
+    }
+
+    /// The rules of epoch 0 (U1).
+    pub fn first_rules(&self) -> RulesVersion {
+        RulesVersion(self.version)
     }
 
     /// The coins in existence once `epoch` hand-overs have happened, the unpaid reward pot included (E7).

@@ -1,5 +1,5 @@
 //! The final chain: epochs, rosters, the merging of microblocks, the state tree and rewards.
-//! Rules E1 to E8 and F1 to F7 of `docs/protocol.md`.
+//! Rules E1 to E8, F1 to F7 and U1 to U4 of `docs/protocol.md`.
 //!
 //! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
 //! voters, followers and `sherd audit` all go through it.
@@ -16,6 +16,7 @@ mod roster;
 mod state;
 mod timing;
 mod trust;
+mod upgrade;
 
 pub use block::{FinalBlock, FinalBody, FinalHeader};
 pub use claim::{Challenge, Claim, ClaimError, Solution, Solutions};
@@ -28,4 +29,5 @@ pub use rewards::Payout;
 pub use roster::{DirectorySeat, Roster};
 pub use state::*;
 pub use timing::Timing;
-pub use trust::{EpochProof, Trust, TrustError};
+pub use trust::{EpochProof, TrustAnchor, TrustError};
+pub use upgrade::Signals;

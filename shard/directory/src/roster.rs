@@ -1,6 +1,7 @@
 //! E5: who sits where in an epoch. The next roster is a pure function of the chain.
 
 use serde::{Deserialize, Serialize};
+use sherd_primitives::codec::layout::FirstField;
 use sherd_primitives::{BlsKey, Committee, FastMap, Hash, Identity, Member};
 
 use crate::{Genesis, Seating, Solution};
@@ -25,6 +26,14 @@ pub struct Roster {
     pub directory: Vec<DirectorySeat>,
     /// The shards' members. Empty when there are too few seats for one shard.
     pub shards: Vec<Vec<Member>>,
+}
+
+impl FirstField for Roster {
+    type Rest = (Vec<DirectorySeat>, Vec<Vec<Member>>);
+
+    fn join(epoch: u64, (directory, shards): Self::Rest) -> Self {
+        Self { epoch, directory, shards }
+    }
 }
 
 impl Roster {

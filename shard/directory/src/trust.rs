@@ -1,15 +1,16 @@
-//! F7: genesis and one header per epoch prove today's directory, and so any header that it certifies.
+//! Whether a block is final. Sync, snapshots, the audit and the light client all ask [`TrustAnchor::check_final`].
 //!
-//! Keys that once held a quorum can forge a different history from their epoch on. Starting from a checkpoint, a recent
-//! block hash from someone trusted, shuts that out.
+//! F7: genesis and one header per epoch prove today's directory, and so any header that it certifies. Keys that once
+//! held a quorum can forge a different history from their epoch on. Starting from a checkpoint, a recent block hash
+//! from someone trusted, shuts that out.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_consensus::{Certified, Height, Phase};
-use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash, Member, SignatureError};
+use sherd_consensus::{Certificate, Certified, Height, Phase};
+use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash, Member, RulesVersion, SignatureError};
 
-use crate::{FinalHeader, Ledger};
+use crate::{FinalBlock, FinalHeader, Ledger};
 
 /// A header and the members of the directory that follows it. With a hand-over's header, it links two epochs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub enum TrustError {
     /// Its certificate is not the directory's.
     #[error("the header's certificate is invalid: {0}")]
     Uncertified(#[from] SignatureError),
+    /// No chain has such a header, or it does not commit to the body that came with it.
+    #[error("the block is malformed")]
+    Malformed,
     /// The members are not the ones that the header commits to.
     #[error("the committee is not the one that the header commits to")]
     WrongCommittee,
@@ -39,23 +43,24 @@ pub enum TrustError {
 
 /// One trusted block and the directory after it.
 #[derive(Clone)]
-pub struct Trust {
+pub struct TrustAnchor {
     height: Height,
     hash: Hash,
+    rules: RulesVersion,
     directory: Arc<Committee>,
     /// The directory that handed over to it, if that is known.
     outgoing: Option<Arc<Committee>>,
     crypto: Arc<dyn Crypto>,
 }
 
-impl Trust {
+impl TrustAnchor {
     /// Trusts a ledger's last block, such as block 0.
     pub fn of(ledger: &Ledger) -> Self {
-        let directory = ledger.committees().directory.clone();
         Self {
             height: ledger.height(),
             hash: ledger.hash(),
-            directory,
+            rules: ledger.rules(),
+            directory: ledger.committees().directory.clone(),
             outgoing: None,
             crypto: ledger.crypto().clone(),
         }
@@ -66,23 +71,39 @@ impl Trust {
         self.directory.id().epoch
     }
 
+    /// The rules of that epoch. Whoever does not know them can go no further (U2).
+    pub fn rules(&self) -> RulesVersion {
+        self.rules
+    }
+
     /// The height of the trusted block.
     pub fn height(&self) -> Height {
         self.height
     }
 
     /// Checks that a header is the trusted one, or a later one that the known directory certified.
-    pub fn verify(&self, certified: &Certified<FinalHeader>) -> Result<(), TrustError> {
-        let (header, hash) = (&certified.block, certified.block.hash());
+    pub fn check_final(&self, header: &FinalHeader, certificate: &Certificate) -> Result<(), TrustError> {
+        let hash = header.hash();
         if hash != self.hash && (header.epoch != self.epoch() || header.height <= self.height) {
             return Err(TrustError::OutOfSequence);
+        }
+        if !header.is_well_formed() || (hash != self.hash && header.rules != self.rules) {
+            return Err(TrustError::Malformed);
         }
         // The trusted block's certificate is stored, served and built on, so it too is checked wherever that can be done.
         let mut known = std::iter::once(&self.directory).chain(&self.outgoing);
         match known.find(|directory| directory.id().epoch == header.epoch && header.height > 0) {
-            Some(directory) => Ok(certified.certificate.verify(directory, header.height, Phase::Commit, hash)?),
+            Some(directory) => Ok(certificate.verify(directory, header.height, Phase::Commit, hash)?),
             None => Ok(()),
         }
+    }
+
+    /// The same for a whole block.
+    pub fn check_block(&self, Certified { block, certificate }: &Certified<FinalBlock>) -> Result<(), TrustError> {
+        if block.header.body != block.body.hash() {
+            return Err(TrustError::Malformed);
+        }
+        self.check_final(&block.header, certificate)
     }
 
     /// Moves on to the next epoch, given the proof of this one's hand-over.
@@ -90,7 +111,7 @@ impl Trust {
         if proof.header.block.next_epoch() != self.epoch() + 1 {
             return Err(TrustError::OutOfSequence);
         }
-        self.verify(&proof.header)?;
+        self.check_final(&proof.header.block, &proof.header.certificate)?;
         let outgoing = self.directory.clone();
         self.adopt(proof)?;
         self.outgoing = Some(outgoing);
@@ -99,7 +120,7 @@ impl Trust {
 
     /// Moves to the block whose hash is `checkpoint`, on that hash alone.
     pub fn jump(&mut self, checkpoint: Hash, proof: &EpochProof) -> Result<(), TrustError> {
-        if proof.header.block.hash() != checkpoint {
+        if proof.header.block.hash() != checkpoint || !proof.header.block.is_well_formed() {
             return Err(TrustError::WrongCheckpoint);
         }
         self.adopt(proof)
@@ -113,7 +134,7 @@ impl Trust {
         let id = CommitteeId { epoch: header.next_epoch(), group: Group::Directory };
         self.directory =
             Arc::new(Committee::new(self.directory.genesis(), id, proof.directory.clone(), self.crypto.clone()));
-        (self.height, self.hash) = (header.height, header.hash());
+        (self.height, self.hash, self.rules) = (header.height, header.hash(), header.next_rules);
         Ok(())
     }
 }

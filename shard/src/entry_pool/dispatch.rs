@@ -10,9 +10,8 @@ use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, T
 
 use super::queue::Counts;
 use super::{EntryPool, Queue};
+use crate::pace::ENTRY_WINDOW;
 
-/// Transfers in flight to one shard: a microblock and a half.
-pub const ENTRY_WINDOW: usize = 24_576;
 /// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
 pub const OWNERS_PER_ENTRY: usize = 16;
 /// The most that one sender sends before others with the same fee get a turn.

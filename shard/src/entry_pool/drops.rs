@@ -23,14 +23,12 @@ impl Drops {
         self.by_id.get(id)
     }
 
-    pub(super) fn remember(&mut self, transfer: Transfer, reason: DropReason) {
+    /// Returns the id of an old drop that made room for this one.
+    pub(super) fn remember(&mut self, transfer: Transfer, reason: DropReason) -> Option<Hash> {
         self.unsaved.push(transfer.id());
         self.restore(transfer, reason);
-        if self.order.len() > REMEMBERED_DROPS
-            && let Some(oldest) = self.order.pop_front()
-        {
-            self.forget(&oldest);
-        }
+        let is_over = self.order.len() > REMEMBERED_DROPS;
+        self.order.pop_front_if(|_| is_over).inspect(|oldest| self.forget(oldest))
     }
 
     /// Adds a drop that is on disk already.

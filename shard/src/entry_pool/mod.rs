@@ -4,6 +4,7 @@
 
 mod dispatch;
 mod drops;
+mod index;
 mod outcome;
 mod queue;
 
@@ -12,8 +13,9 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Account, Address, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::{ENTRY_WINDOW, Forward, OWNERS_PER_ENTRY, Routes};
+pub use self::dispatch::{Forward, OWNERS_PER_ENTRY, Routes};
 use self::drops::Drops;
+pub use self::index::{PoolIndex, PoolUpdate};
 pub use self::outcome::{Admission, DropReason, PoolStatus, Rejection};
 use self::queue::{Queue, Slot};
 
@@ -60,6 +62,9 @@ pub struct EntryPool {
     pages: BTreeMap<u64, usize>,
     drops: Drops,
     dispatcher: Dispatcher,
+    /// The transfers, and the ends of senders' runs, that have changed since the last [`PoolUpdate`].
+    changed_ids: Vec<Hash>,
+    changed_runs: Vec<(Address, Option<u64>)>,
 }
 
 impl EntryPool {
@@ -74,6 +79,8 @@ impl EntryPool {
             pages: BTreeMap::new(),
             drops: Drops::default(),
             dispatcher: Dispatcher::new(patience),
+            changed_ids: Vec::new(),
+            changed_runs: Vec::new(),
         }
     }
 
@@ -112,6 +119,7 @@ impl EntryPool {
         *self.pages.entry(page).or_default() += 1;
         self.drops.forget(&transfer.id());
         self.by_id.insert(transfer.id(), transfer.clone());
+        self.changed_ids.push(transfer.id());
     }
 
     fn admit(&self, transfer: &Transfer, account: Account, queue: &Queue) -> Result<(), Rejection> {
@@ -143,8 +151,12 @@ impl EntryPool {
     /// Changes one sender's queue, and keeps every total in step with it.
     fn edit<T>(&mut self, sender: Address, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
         let queue = self.queues.get_mut(&sender)?;
-        let (gapped, counts) = (queue.gapped(), queue.counts());
+        let run_end = |queue: &Queue| (!queue.is_empty()).then(|| queue.run_end());
+        let (gapped, counts, old_end) = (queue.gapped(), queue.counts(), run_end(queue));
         let result = change(queue);
+        if run_end(queue) != old_end {
+            self.changed_runs.push((sender, run_end(queue)));
+        }
         self.gapped = self.gapped + queue.gapped() - gapped;
         self.dispatcher.track(sender, queue, counts);
         if queue.is_empty() {
@@ -174,8 +186,9 @@ impl EntryPool {
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
-            self.drops.remember(transfer, reason);
+            self.changed_ids.extend(self.drops.remember(transfer, reason));
         }
+        self.changed_ids.push(*id);
     }
 
     /// Drops what waited too long behind a gap, and what its sender can no longer pay for.
@@ -191,7 +204,8 @@ impl EntryPool {
     fn give_up(&mut self, slot: Slot, reason: DropReason) {
         self.release(slot.page);
         self.by_id.remove(&slot.transfer.id());
-        self.drops.remember(slot.transfer, reason);
+        self.changed_ids.push(slot.transfer.id());
+        self.changed_ids.extend(self.drops.remember(slot.transfer, reason));
         slot.rivals.into_iter().for_each(|rival| self.give_up(rival, DropReason::Outbid));
     }
 
@@ -202,6 +216,7 @@ impl EntryPool {
 
     /// Takes back a saved drop.
     pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason) {
+        self.changed_ids.push(transfer.id());
         self.drops.restore(transfer, reason);
     }
 
@@ -224,11 +239,6 @@ impl EntryPool {
         self.by_id.len()
     }
 
-    /// How many more runnable transfers fit.
-    pub fn room(&self) -> usize {
-        self.limits.runnable.saturating_sub(self.len() - self.gapped)
-    }
-
     /// Whether nothing is pending.
     pub fn is_empty(&self) -> bool {
         self.by_id.is_empty()
@@ -241,26 +251,16 @@ impl EntryPool {
         senders
     }
 
-    /// The nonce that follows a sender's pending run, if it has transfers here.
-    pub fn next_nonce(&self, sender: &Address) -> Option<u64> {
-        self.queues.get(sender).map(Queue::run_end)
-    }
-
-    /// A pending or recently dropped transfer.
-    pub fn find(&self, id: &Hash) -> Option<(&Transfer, PoolStatus)> {
-        let dropped = || self.drops.get(id).map(|(transfer, reason)| (transfer, PoolStatus::Dropped(*reason)));
-        self.by_id.get(id).map(|transfer| (transfer, self.pool_status(transfer))).or_else(dropped)
-    }
-
-    /// Every pending transfer, in no order.
-    pub fn pending(&self) -> impl Iterator<Item = (&Transfer, PoolStatus)> {
-        self.by_id.values().map(|transfer| (transfer, self.pool_status(transfer)))
-    }
-
-    fn pool_status(&self, transfer: &Transfer) -> PoolStatus {
-        match self.next_nonce(&transfer.sender()) {
-            Some(run_end) if transfer.nonce() > run_end => PoolStatus::Gapped,
-            _ => PoolStatus::Pending,
-        }
+    /// What readers have yet to be told, if anything.
+    pub fn take_update(&mut self) -> Option<PoolUpdate> {
+        let run_ends = std::mem::take(&mut self.changed_runs);
+        let entry = |id: Hash| {
+            let dropped = || self.drops.get(&id).map(|(transfer, reason)| (transfer.clone(), Some(*reason)));
+            (id, self.by_id.get(&id).map(|transfer| (transfer.clone(), None)).or_else(dropped))
+        };
+        let transfers: Vec<_> = self.changed_ids.iter().copied().map(entry).collect();
+        self.changed_ids.clear();
+        let room = self.limits.runnable.saturating_sub(self.len() - self.gapped);
+        (!transfers.is_empty() || !run_ends.is_empty()).then_some(PoolUpdate { transfers, run_ends, room })
     }
 }

@@ -30,7 +30,7 @@ impl Shard {
     }
 
     fn build(&self, account: Account) -> (MicroHeader, Delta) {
-        self.chain.build(Origin::default(), &self.pool, 5, |_| account)
+        self.chain.build(Origin::default(), &self.pool.snapshot(), 5, |_| account)
     }
 
     fn certify(&self, (header, delta): (MicroHeader, Delta), phase: Phase) -> Microblock {
@@ -52,6 +52,16 @@ impl Shard {
     }
 }
 
+fn verdict(
+    chain: &ShardChain,
+    header: &MicroHeader,
+    pool: &BatchPool,
+    final_height: u64,
+    accounts: impl Fn(&Address) -> Account,
+) -> Result<Delta, Objection> {
+    chain.judge(header, &chain.gather(header, pool, final_height)?, accounts).map_err(Objection::Invalid)
+}
+
 fn holding(coins: u64) -> Account {
     Account { balance: Amount::coins(coins), nonce: 0 }
 }
@@ -65,7 +75,7 @@ fn each_kind_of_doctored_proposal_is_refused() {
     let judge = |edit: &dyn Fn(&mut MicroHeader)| {
         let mut header = header.clone();
         edit(&mut header);
-        shard.chain.judge(&header, &shard.pool, 5, |_| holding(10))
+        verdict(&shard.chain, &header, &shard.pool, 5, |_| holding(10))
     };
     assert_eq!(header.selections[0].applied, Bitmap::of(6, [0, 1]));
     assert_eq!(judge(&|_| {}), Ok(delta));
@@ -106,8 +116,8 @@ fn a_member_that_has_seen_more_credits_agrees_and_one_that_is_behind_waits() {
     let shard = Shard::holding(&[pay(0, 0), pay(0, 1)]);
     let (header, delta) = shard.build(holding(2));
     assert_eq!(header.transfers(), 1);
-    assert_eq!(shard.chain.judge(&header, &shard.pool, 9, |_| RICH), Ok(delta));
-    assert_eq!(shard.chain.judge(&header, &shard.pool, 4, |_| holding(0)), Err(Objection::Behind));
+    assert_eq!(verdict(&shard.chain, &header, &shard.pool, 9, |_| RICH), Ok(delta));
+    assert_eq!(verdict(&shard.chain, &header, &shard.pool, 4, |_| holding(0)), Err(Objection::Behind));
 }
 
 #[test]
@@ -120,7 +130,7 @@ fn a_member_that_has_seen_the_parent_merged_agrees() {
 
     let ahead =
         ShardChain::new(shard.committee.clone(), header.shard, 2, shard.chain.schedule().clone(), header.parent);
-    assert_eq!(ahead.judge(&header, &shard.pool, 6, |address| first.effect_on(address, holding(3))), Ok(delta));
+    assert_eq!(verdict(&ahead, &header, &shard.pool, 6, |address| first.effect_on(address, holding(3))), Ok(delta));
 }
 
 #[test]
@@ -131,7 +141,7 @@ fn a_shard_stops_at_its_greatest_lead() {
         shard.extend(RICH);
     }
     assert!(!shard.chain.has_room());
-    assert_eq!(shard.chain.judge(&shard.build(RICH).0, &shard.pool, 5, |_| RICH), Err(Objection::Behind));
+    assert_eq!(verdict(&shard.chain, &shard.build(RICH).0, &shard.pool, 5, |_| RICH), Err(Objection::Behind));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sherd_primitives::*;
 use sherd_shard::*;
 
-use crate::entry_pool::{OWNER_TIMEOUT, default_pool, finalise, offer};
+use crate::entry_pool::{Indexed, OWNER_TIMEOUT, default_pool, finalise, offer};
 use crate::*;
 
 /// Reviews and dispatches to one shard of four, and returns the owners that were sent something.
@@ -17,7 +17,7 @@ fn owners(entry_pool: &mut EntryPool, now: Millis, unreachable: Option<MemberInd
 }
 
 /// An entry pool that has sent one transfer at time 0, and the owner it went to.
-fn waiting() -> (EntryPool, MemberIndex) {
+fn waiting() -> (Indexed, MemberIndex) {
     let mut entry_pool = default_pool();
     offer(&mut entry_pool, &pay(0, 0)).unwrap();
     let owner = owners(&mut entry_pool, 0, None)[0];

@@ -12,8 +12,36 @@ pub(crate) const OWNER_TIMEOUT: Millis = 1_000;
 pub(crate) const SMALL: EntryPoolLimits =
     EntryPoolLimits { runnable: 6, runnable_per_sender: 4, gapped: 5, gapped_per_sender: 3, gap_wait: 60_000 };
 
-pub(crate) fn default_pool() -> EntryPool {
-    EntryPool::new(EntryPoolLimits::default(), OWNER_TIMEOUT)
+/// An entry pool with its readers' index.
+pub(crate) struct Indexed(EntryPool, PoolIndex);
+
+impl Indexed {
+    pub(crate) fn new(limits: EntryPoolLimits, timeout: Millis) -> Self {
+        Self(Indexed::new(limits, timeout), PoolIndex::new(&limits))
+    }
+
+    fn index(&mut self) -> &PoolIndex {
+        self.0.take_update().into_iter().for_each(|update| self.1.apply(update));
+        &self.1
+    }
+}
+
+impl std::ops::Deref for Indexed {
+    type Target = EntryPool;
+
+    fn deref(&self) -> &EntryPool {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Indexed {
+    fn deref_mut(&mut self) -> &mut EntryPool {
+        &mut self.0
+    }
+}
+
+pub(crate) fn default_pool() -> Indexed {
+    Indexed::new(EntryPoolLimits::default(), OWNER_TIMEOUT)
 }
 
 pub(crate) fn offer(entry_pool: &mut EntryPool, transfer: &Transfer) -> Result<Admission, Rejection> {
@@ -27,11 +55,11 @@ pub(crate) fn finalise(entry_pool: &mut EntryPool, now: Millis, sender: Address,
     spent.iter().for_each(|id| entry_pool.resolve(id, winners.iter().all(|winner| winner.id() != *id)));
 }
 
-pub(crate) fn pool_status(entry_pool: &EntryPool, transfer: &Transfer) -> Option<PoolStatus> {
-    entry_pool.find(&transfer.id()).map(|(_, pool_status)| pool_status)
+pub(crate) fn pool_status(entry_pool: &mut Indexed, transfer: &Transfer) -> Option<PoolStatus> {
+    entry_pool.index().find(&transfer.id()).map(|(_, pool_status)| pool_status)
 }
 
-fn sent(entry_pool: &mut EntryPool) -> Vec<Transfer> {
+fn sent(entry_pool: &mut Indexed) -> Vec<Transfer> {
     let dispatches = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 });
     dispatches.into_iter().flat_map(|dispatch| dispatch.transfers).collect()
 }
@@ -67,7 +95,7 @@ fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
     for _ in 0..100 {
         let forwards = nodes.iter_mut().map(sent).filter(|transfers| !transfers.is_empty());
         forwards.for_each(|transfers| pool.insert(0, checked(&transfers), 0));
-        let (selections, delta) = pool.select(|_| Some(account));
+        let (selections, delta) = pool.snapshot().select(|_| Some(account));
         for Selection { batch, applied: marks } in &selections {
             applied.extend(marks.iter().map(|at| pool.get(batch).unwrap().transfers[at].clone()));
         }
@@ -76,16 +104,16 @@ fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
         nodes.iter_mut().for_each(|node| finalise(node, 0, address(0), account.nonce, &applied));
     }
     assert!(applied.iter().map(Transfer::nonce).eq(0..100));
-    assert!(nodes.iter().all(EntryPool::is_empty));
+    assert!(nodes.iter().all(|node| node.is_empty()));
     // The lower bid can win, by leaving its node together with the nonce before it.
     let loser = pair.iter().position(|transfer| !applied.contains(transfer)).unwrap();
-    assert_eq!(pool_status(&nodes[loser], &pair[loser]), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
-    assert_eq!(pool_status(&nodes[1 - loser], &pair[1 - loser]), None);
+    assert_eq!(pool_status(&mut nodes[loser], &pair[loser]), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
+    assert_eq!(pool_status(&mut nodes[1 - loser], &pair[1 - loser]), None);
 }
 
 #[test]
 fn far_nonces_and_runnable_ones_fill_separate_room() {
-    let mut entry_pool = EntryPool::new(SMALL, OWNER_TIMEOUT);
+    let mut entry_pool = Indexed::new(SMALL, OWNER_TIMEOUT);
     let mut fill = |sender, from: u64| {
         (0..100)
             .find_map(|at| offer(&mut entry_pool, &pay(sender, from + at)).err().map(|rejection| (at, rejection)))
@@ -105,7 +133,7 @@ fn far_nonces_and_runnable_ones_fill_separate_room() {
 #[test]
 fn a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
     let (mut entry_pool, transfers) = (default_pool(), [pay(0, 0)]);
-    assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
+    assert_eq!(pool_status(&mut entry_pool, &transfers[0]), None);
     assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::New));
     assert_eq!(sent(&mut entry_pool), transfers);
     assert_eq!(offer(&mut entry_pool, &transfers[0]), Ok(Admission::Known));
@@ -113,9 +141,13 @@ fn a_valid_transfer_is_pending_until_final_and_a_repeat_is_not_sent_twice() {
 
     let mut spent = Vec::new();
     entry_pool.settle(0, address(0), 1, &mut spent);
-    assert_eq!(pool_status(&entry_pool, &transfers[0]), Some(PoolStatus::Pending), "a rival may have spent the nonce");
+    assert_eq!(
+        pool_status(&mut entry_pool, &transfers[0]),
+        Some(PoolStatus::Pending),
+        "a rival may have spent the nonce"
+    );
     entry_pool.resolve(&spent[0], false);
-    assert_eq!(pool_status(&entry_pool, &transfers[0]), None);
+    assert_eq!(pool_status(&mut entry_pool, &transfers[0]), None);
     let repeat = entry_pool.accept(0, &transfers[0], Account { nonce: 1, ..RICH }, 1);
     assert_eq!(repeat, Err(Rejection::NonceSpent { next: 1 }));
 }
@@ -132,16 +164,16 @@ fn funds_must_cover_the_pending_run_too() {
 
 #[test]
 fn a_transfer_that_expired_says_so_and_is_accepted_anew() {
-    let (mut entry_pool, gapped, runnable) = (EntryPool::new(SMALL, OWNER_TIMEOUT), pay(0, 2), pay(0, 0));
+    let (mut entry_pool, gapped, runnable) = (Indexed::new(SMALL, OWNER_TIMEOUT), pay(0, 2), pay(0, 0));
     offer(&mut entry_pool, &gapped).unwrap();
     offer(&mut entry_pool, &runnable).unwrap();
     review(&mut entry_pool, SMALL.gap_wait - 1, RICH);
-    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Gapped));
+    assert_eq!(pool_status(&mut entry_pool, &gapped), Some(PoolStatus::Gapped));
     review(&mut entry_pool, SMALL.gap_wait, RICH);
-    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Dropped(DropReason::Expired)));
-    assert_eq!(pool_status(&entry_pool, &runnable), Some(PoolStatus::Pending));
+    assert_eq!(pool_status(&mut entry_pool, &gapped), Some(PoolStatus::Dropped(DropReason::Expired)));
+    assert_eq!(pool_status(&mut entry_pool, &runnable), Some(PoolStatus::Pending));
     assert_eq!(offer(&mut entry_pool, &gapped), Ok(Admission::New));
-    assert_eq!(pool_status(&entry_pool, &gapped), Some(PoolStatus::Gapped));
+    assert_eq!(pool_status(&mut entry_pool, &gapped), Some(PoolStatus::Gapped));
 }
 
 #[test]
@@ -151,9 +183,9 @@ fn a_transfer_that_can_no_longer_be_paid_is_dropped_and_those_behind_it_wait() {
     sent(&mut entry_pool);
     review(&mut entry_pool, OWNER_TIMEOUT, Account::default());
     let expected = [PoolStatus::Dropped(DropReason::InsufficientFunds), PoolStatus::Gapped];
-    assert_eq!(run.each_ref().map(|transfer| pool_status(&entry_pool, transfer)), expected.map(Some));
+    assert_eq!(run.each_ref().map(|transfer| pool_status(&mut entry_pool, transfer)), expected.map(Some));
     assert_eq!(
-        (sent(&mut entry_pool).len(), entry_pool.in_flight(), entry_pool.next_nonce(&address(0))),
+        (sent(&mut entry_pool).len(), entry_pool.in_flight(), entry_pool.index().next_nonce(&address(0))),
         (0, 0, Some(0))
     );
 }
@@ -171,10 +203,10 @@ fn a_nonce_goes_to_a_higher_bid_but_only_so_often() {
         assert_eq!(sent(&mut entry_pool), [higher]);
     }
     assert_eq!(offer(&mut entry_pool, &bid(0, 0, 99)), Err(Rejection::ReplacedTooOften));
-    assert_eq!(pool_status(&entry_pool, &first), Some(PoolStatus::Pending), "a shard has it, so it may still win");
+    assert_eq!(pool_status(&mut entry_pool, &first), Some(PoolStatus::Pending), "a shard has it, so it may still win");
     finalise(&mut entry_pool, 0, address(0), 1, &[bid(0, 0, 18)]);
     assert_eq!(
-        (pool_status(&entry_pool, &first), entry_pool.len()),
+        (pool_status(&mut entry_pool, &first), entry_pool.len()),
         (Some(PoolStatus::Dropped(DropReason::Outbid)), 0)
     );
 }
@@ -186,8 +218,8 @@ fn an_outbid_transfer_that_wins_after_all_is_not_reported_as_dropped() {
     sent(&mut entry_pool);
     offer(&mut entry_pool, &high).unwrap();
     finalise(&mut entry_pool, 0, address(0), 1, &low);
-    assert_eq!(pool_status(&entry_pool, &low[0]), None);
-    assert_eq!(pool_status(&entry_pool, &high), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
+    assert_eq!(pool_status(&mut entry_pool, &low[0]), None);
+    assert_eq!(pool_status(&mut entry_pool, &high), Some(PoolStatus::Dropped(DropReason::NonceSpent)));
 }
 
 #[test]
@@ -206,7 +238,7 @@ fn a_journal_page_is_finished_once_when_its_last_transfer_leaves() {
 
 #[test]
 fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_repeated() {
-    let mut entry_pool = EntryPool::new(SMALL, OWNER_TIMEOUT);
+    let mut entry_pool = Indexed::new(SMALL, OWNER_TIMEOUT);
     let run: Vec<_> = (2..12).map(|nonce| bid(0, nonce, 2)).collect();
     for (page, transfers) in (0..).zip([&[pay(0, 0), pay(0, 1)][..], &[pay(0, 2)], &run, &run[..1]]) {
         entry_pool.open_page(page);

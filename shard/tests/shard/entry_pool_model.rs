@@ -8,13 +8,13 @@ use rand_chacha::ChaCha8Rng;
 use sherd_primitives::*;
 use sherd_shard::*;
 
-use crate::entry_pool::{OWNER_TIMEOUT, SMALL, finalise, pool_status};
+use crate::entry_pool::{Indexed, OWNER_TIMEOUT, SMALL, finalise, pool_status};
 use crate::*;
 
 const NONCES: u64 = 24;
 
 struct Model {
-    entry_pool: EntryPool,
+    entry_pool: Indexed,
     rng: ChaCha8Rng,
     now: Millis,
     shards: usize,
@@ -110,13 +110,13 @@ impl Model {
     fn recount(&mut self) {
         for page in self.entry_pool.finished_pages() {
             let gone = self.journal.remove(&page).unwrap();
-            assert!(matches!(pool_status(&self.entry_pool, &gone), Some(PoolStatus::Dropped(_))));
+            assert!(matches!(pool_status(&mut self.entry_pool, &gone), Some(PoolStatus::Dropped(_))));
         }
         assert_eq!(self.entry_pool.len(), self.journal.len());
         for held in self.journal.values() {
             let runnable = self.run_of(held.sender()).iter().any(|it| it.nonce() == held.nonce());
             assert_eq!(
-                pool_status(&self.entry_pool, held),
+                pool_status(&mut self.entry_pool, held),
                 Some(if runnable { PoolStatus::Pending } else { PoolStatus::Gapped })
             );
         }
@@ -132,7 +132,7 @@ fn the_entry_pool_agrees_with_a_recount_after_every_random_operation() {
     for seed in 0..300 {
         println!("seed {seed}");
         let mut model = Model {
-            entry_pool: EntryPool::new(SMALL, OWNER_TIMEOUT),
+            entry_pool: Indexed::new(SMALL, OWNER_TIMEOUT),
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: 0,
             shards: 1,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Identity, Millis, PeerId, Signer};
+use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Identity, Millis, PeerId, RulesVersion, Signer};
 use sherd_shard::EntryPoolLimits;
 
 use crate::{HostId, Micros, Usage, wallets};
@@ -25,6 +25,8 @@ pub struct Costs {
     pub check_transfer: Micros,
     /// Applying one transfer of a final block, in nanoseconds.
     pub apply_transfer_ns: u64,
+    /// What each job that builds, judges or applies a block takes beyond its cryptography.
+    pub execute: Micros,
     /// A synced write.
     pub sync: Micros,
     /// How many jobs run at once.
@@ -41,6 +43,7 @@ impl Default for Costs {
             pairing: 600,
             check_transfer: 15,
             apply_transfer_ns: 3_000,
+            execute: 100,
             sync: 1_000,
             workers: 2,
             uplink: None,
@@ -58,7 +61,7 @@ impl Costs {
 }
 
 /// One machine and the settings of its node.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct HostSpec {
     /// Its seats in the first directory.
     pub seats: u32,
@@ -72,10 +75,20 @@ pub struct HostSpec {
     pub keep_epochs: Option<u64>,
     /// A block that its chain must contain.
     pub checkpoint: Option<Hash>,
+    /// The latest rules that its node knows. Any after version 2 are the same as those.
+    pub known_rules: RulesVersion,
     /// How many transfers it holds for users.
     pub limits: EntryPoolLimits,
     /// How fast it is.
     pub costs: Costs,
+}
+
+impl Default for HostSpec {
+    fn default() -> Self {
+        let (seats, permanent, hash_rate, lookup, keep_epochs, checkpoint, limits, costs) = Default::default();
+        let known_rules = RulesVersion::LATEST;
+        Self { seats, permanent, hash_rate, lookup, keep_epochs, checkpoint, known_rules, limits, costs }
+    }
 }
 
 impl HostSpec {
@@ -95,6 +108,8 @@ impl HostSpec {
 pub struct NetworkConfig {
     /// Decides keys, and all that is left to chance.
     pub seed: u64,
+    /// The rules that the chain starts under.
+    pub first_rules: RulesVersion,
     /// How seats are won.
     pub profile: Profile,
     /// The chain's durations.
@@ -128,6 +143,7 @@ impl NetworkConfig {
         hosts.extend(vec![HostSpec::miner(); seats as usize]);
         Self {
             seed: 0,
+            first_rules: RulesVersion::LATEST,
             profile: Profile::Local,
             timing: Timing {
                 epoch_ms: 4_000,
@@ -172,7 +188,7 @@ impl NetworkConfig {
         let idle = (0..self.idle_accounts as u64).map(|at| address(Hash::of("simulator/idle", &at).0));
         let funded = (0..self.wallets).map(wallets::address).chain(idle);
         let genesis = Genesis {
-            version: Genesis::VERSION,
+            version: self.first_rules.0,
             profile: self.profile,
             created_ms: START_TIME,
             transfers: wallets::RULES,

@@ -21,13 +21,16 @@ struct Options {
     /// How many run at once.
     #[arg(long, default_value = "1")]
     threads: std::num::NonZeroUsize,
+    /// Stop at the first seed that fails.
+    #[arg(long)]
+    fail_fast: bool,
     /// Log to stderr: `info` for faults and epochs, `debug` for blocks, `trace` for every packet.
     #[arg(long, value_name = "LEVEL")]
     log: Option<tracing::Level>,
 }
 
 fn main() -> ExitCode {
-    let Options { first, seeds, threads, log } = Options::parse();
+    let Options { first, seeds, threads, fail_fast, log } = Options::parse();
     if let Some(level) = log {
         tracing_subscriber::fmt()
             .with_max_level(level)
@@ -39,7 +42,13 @@ fn main() -> ExitCode {
     let (started, next) = (Instant::now(), AtomicU64::new(0));
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&turn| turn < seeds);
-        turns.map(|turn| run(first.wrapping_add(turn))).collect::<Vec<_>>()
+        let results = turns.map(|turn| run(first.wrapping_add(turn)));
+        let stop_if_failed = |(_, result): &(u64, SeedResult)| {
+            if fail_fast && !result.failures.is_empty() {
+                next.store(seeds, Ordering::Relaxed);
+            }
+        };
+        results.inspect(stop_if_failed).collect::<Vec<_>>()
     };
     let results: Vec<_> = thread::scope(|scope| {
         let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();

@@ -3,8 +3,8 @@
 use std::ops::AddAssign;
 
 use bytes::Bytes;
-use sherd_consensus::{Block, Certified, Phase};
-use sherd_directory::{EpochProof, FinalHeader, Ledger};
+use sherd_consensus::{Block, Certified};
+use sherd_directory::{EpochProof, FinalHeader, Ledger, TrustAnchor};
 use sherd_primitives::Transfer;
 use sherd_shard::{Execution, MicroHeader, ShardChain, VerifiedMicroblock};
 
@@ -92,8 +92,7 @@ impl Stored {
 
     fn check_final_block(&self, archive: Archive) -> Result<(), Flaw> {
         let (Certified { block, certificate }, directory) = (&*self.full.block, &self.before.committees().directory);
-        let certified = certificate.verify(directory, self.before.height() + 1, Phase::Commit, block.hash());
-        certified.map_err(|error| Flaw(format!("its certificate is invalid: {error}")))?;
+        TrustAnchor::of(&self.before).check_block(&self.full.block)?;
         require(self.before.schedule().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
         self.before.check_signatures(block, |_| false)?;
         if block.header.hands_over {

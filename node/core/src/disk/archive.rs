@@ -52,9 +52,9 @@ impl Archive<'_> {
     pub fn head(&self) -> Read<Head> {
         match self.read::<u32>(Table::Meta, key::FORMAT)? {
             None => Ok(None),
-            Some(Head::FORMAT) => self.read(Table::Meta, key::HEAD)?.ok_or_else(|| damaged("head")).map(Some),
+            Some(1..=Head::FORMAT) => self.read(Table::Meta, key::HEAD)?.ok_or_else(|| damaged("head")).map(Some),
             Some(other) => Err(StoreError(format!(
-                "the data has format {other}, and this release reads {}; upgrade sherd",
+                "the data has format {other}, and this release reads 1 to {}; upgrade sherd",
                 Head::FORMAT
             ))),
         }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 pub use self::archive::Archive;
 pub(crate) use self::archive::applied;
-pub(crate) use self::rebase::{Rebase, SaveChunk};
+pub(crate) use self::rebase::Rebase;
 pub(crate) use self::schema::key;
 pub use self::schema::{EpochRecord, Head, Location, Table};
 

@@ -6,11 +6,13 @@ use sherd_consensus::Height;
 use sherd_directory::{Ledger, Outline, StateTree};
 
 use super::{Head, Table, Write, key};
+use crate::JobKind;
 use crate::effects::Effects;
+use crate::job::JobResult;
 
 /// A job that encodes one chunk.
 #[derive(Clone)]
-pub(crate) struct SaveChunk {
+struct SaveChunk {
     height: Height,
     state: StateTree,
     outline: Arc<Outline>,
@@ -18,9 +20,12 @@ pub(crate) struct SaveChunk {
 }
 
 impl SaveChunk {
-    pub(crate) fn run(&self) -> (Height, Write) {
-        let accounts = self.state.chunk(&self.outline, self.index);
-        (self.height, Write::put(Table::Base, key::chunk(self.height, self.index), &accounts))
+    fn start(&self, fx: &mut Effects) {
+        let Self { height, state, outline, index } = self.clone();
+        fx.run(JobKind::Read, move |_| {
+            let accounts = state.chunk(&outline, index);
+            Ok(JobResult::ChunkEncoded(height, Write::put(Table::Base, key::chunk(height, index), &accounts)))
+        });
     }
 }
 
@@ -41,7 +46,7 @@ impl Rebase {
                 outline: Arc::new(state.outline()),
                 index: 0,
             };
-            fx.run(job.clone());
+            job.start(fx);
             self.running = Some((job, head.changes));
         }
     }
@@ -51,7 +56,7 @@ impl Rebase {
         fx.write(chunk);
         job.index += 1;
         if job.index < job.outline.chunks() {
-            fx.run(job.clone());
+            job.start(fx);
         } else {
             fx.write_all(head.rebase(height, job.index, head.changes - *covered));
             self.running = None;

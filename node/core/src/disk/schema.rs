@@ -115,8 +115,8 @@ pub struct Head {
 }
 
 impl Head {
-    /// The version of the stored format.
-    pub const FORMAT: u32 = 1;
+    /// The version of the stored format. Format 2 adds the records of rules version 2 to format 1, and changes none.
+    pub const FORMAT: u32 = 2;
 
     /// What the keys of [`Table::Heights`] and [`Table::Locations`] start with.
     ///

@@ -4,22 +4,37 @@ use std::sync::Arc;
 
 use sherd_consensus::Certified;
 use sherd_directory::{EpochProof, FinalBlock, Ledger, StateTree, Transition};
-use sherd_primitives::Committee;
+use sherd_primitives::RulesVersion;
+use sherd_shard::VerifiedMicroblock;
 
 use super::Node;
 use crate::disk::{Rebase, key};
+use crate::effects::Internal;
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
-use crate::seat::{DirectorySeat, ShardSeat};
 use crate::visible::Visibility;
-use crate::{Action, Archive, SnapshotOffer, StoreError, Table, Write};
+use crate::{SnapshotOffer, Table, Write};
 
 impl Node {
-    /// Applies the next block, which `transition` executed and `block` certifies.
-    pub(super) fn apply(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) {
+    /// Applies a block that has only just been made, so that its timestamp says something about this node's clock.
+    pub(super) fn apply_fresh(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) {
+        let timestamp = block.block.header.timestamp;
+        if self.apply(transition, block) {
+            self.skew.observe(self.fx.unix, timestamp);
+        }
+    }
+
+    /// Applies a block that `transition` executed and `block` certifies, and says whether it did.
+    ///
+    /// A job's block is no longer the next one if it also came another way.
+    pub(super) fn apply(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) -> bool {
         let Transition { microblocks: merged, ledger, changed, payouts, .. } = transition;
-        if !self.passes_checkpoint(&ledger) {
-            return;
+        assert_eq!(*ledger.header(), block.block.header, "the block that is stored is the one that was executed");
+        if block.block.header.parent != self.chain.ledger.hash()
+            || !self.knows(ledger.rules())
+            || !self.passes_checkpoint(&ledger)
+        {
+            return false;
         }
         let (fx, head, header) = (&mut self.fx, &mut self.chain.head, &block.block.header);
         let earned = payouts.iter().filter(|payout| payout.key == self.identity.key);
@@ -49,21 +64,19 @@ impl Node {
         self.move_to(ledger, block);
         if self.chain.tip.block.header.hands_over {
             self.fx.write(Write::epoch(&self.chain.ledger, payouts));
-            return self.begin_epoch();
-        }
-        let (now, ledger) = (self.fx.now, &self.chain.ledger);
-        self.microblocks.forget_merged(ledger, &merged);
-        self.pending.follow(ledger);
-        for seat in &mut self.shard_seats {
-            seat.on_final_block(now, ledger, &merged);
-            seat.follow(now, &self.microblocks);
-        }
-        if let Some(seat) = &mut self.directory_seat {
-            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
+            self.begin_epoch();
+        } else {
+            self.continue_epoch(&merged);
         }
         if newly_announced {
             self.dial_committees();
         }
+        true
+    }
+
+    /// U2: stops the node, before anything is written, if the chain continues under rules that it lacks.
+    pub(super) fn knows(&mut self, rules: RulesVersion) -> bool {
+        rules.require(self.config.known_rules).map_err(|unknown| self.fx.stop(unknown)).is_ok()
     }
 
     /// Jumps ahead to a proven snapshot whose chunks are on disk.
@@ -94,22 +107,25 @@ impl Node {
         self.entry.skip_to(fx.now, &ledger);
         let same_epoch = ledger.epoch() == old.epoch();
         self.move_to(ledger, Arc::new(offer.block.clone()));
-        if same_epoch { self.skip_within_epoch() } else { self.begin_epoch() }
+        if same_epoch {
+            // Seats keep their vote records, which a new seat would lack.
+            self.continue_epoch(&[]);
+            self.dial_committees();
+        } else {
+            self.begin_epoch();
+        }
     }
 
-    /// Seats keep their vote records, which a new seat would lack.
-    fn skip_within_epoch(&mut self) {
+    fn continue_epoch(&mut self, merged: &[VerifiedMicroblock]) {
         let (now, ledger) = (self.fx.now, &self.chain.ledger);
-        self.microblocks.forget_merged(ledger, &[]);
+        self.microblocks.forget_merged(ledger, merged);
         self.pending.follow(ledger);
-        self.shard_seats.iter_mut().for_each(|seat| seat.on_final_block(now, ledger, &[]));
-        if let Some(seat) = &mut self.directory_seat {
-            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
-        }
-        self.dial_committees();
+        self.seats.shards.iter_mut().for_each(|seat| seat.app.on_final_block(now, ledger, merged));
+        self.fx.tell(Internal::ChainGrew);
     }
 
     fn move_to(&mut self, ledger: Ledger, block: Arc<Certified<FinalBlock>>) {
+        assert!(ledger.height() > self.chain.ledger.height(), "the final chain only grows");
         self.server.follow(self.fx.now, &ledger, &block);
         self.catch_up.on_progress(self.fx.now, &ledger);
         (self.chain.ledger, self.chain.tip, self.chain.applied_at) = (ledger, block, self.fx.now);
@@ -140,50 +156,5 @@ impl Node {
         self.pending = Pending::new(ledger);
         self.entry.begin_epoch(ledger);
         self.take_seats(None).expect("new seats read no disk");
-    }
-
-    /// Takes this node's seats in the current epoch, with the vote records in `saved` after a restart.
-    pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
-        fn record<T: serde::de::DeserializeOwned>(
-            saved: Option<Archive>,
-            committee: &Committee,
-        ) -> Result<Option<T>, StoreError> {
-            saved.map_or(Ok(None), |archive| archive.read(Table::Votes, &key::committee(committee.id())))
-        }
-        let (now, ledger) = (self.fx.now, &self.chain.ledger);
-        self.directory_seat = DirectorySeat::new(ledger, &self.signer, record(saved, &ledger.committees().directory)?);
-        if let Some(seat) = &mut self.directory_seat {
-            seat.enter(now, ledger, &self.chain.tip.certificate, &self.microblocks);
-        }
-        self.shard_seats.clear();
-        for (shard, committee) in (0..).zip(&ledger.committees().shards) {
-            self.shard_seats.extend(ShardSeat::new(now, ledger, shard, &self.signer, record(saved, committee)?));
-        }
-        self.follow_microblocks();
-        self.dial_committees();
-        let seats: Vec<_> =
-            self.status().seats.iter().map(|seat| format!("{} in {}", seat.seats, seat.group)).collect();
-        let (ledger, seats) = (&self.chain.ledger, if seats.is_empty() { "none".into() } else { seats.join(", ") });
-        tracing::info!(
-            height = ledger.height(),
-            shards = ledger.committees().shards.len(),
-            "epoch {}, seats: {seats}",
-            ledger.epoch()
-        );
-        Ok(())
-    }
-
-    /// E5: a node dials its next committees before the hand-over.
-    fn dial_committees(&mut self) {
-        let epoch_state = self.chain.ledger.epoch_state();
-        let committees = std::iter::once(&epoch_state.roster)
-            .chain(&epoch_state.next_roster)
-            .flat_map(|roster| roster.shards.iter().cloned().chain([roster.directory_members()]));
-        let mine = committees.filter(|members| members.iter().any(|member| member.identity.key == self.identity.key));
-        let mut peers: Vec<_> =
-            mine.flatten().map(|member| member.identity.peer_id).filter(|peer| *peer != self.fx.me).collect();
-        peers.sort_unstable();
-        peers.dedup();
-        self.fx.act(Action::Want(peers));
     }
 }

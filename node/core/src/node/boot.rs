@@ -5,11 +5,12 @@ use std::sync::Arc;
 use sherd_consensus::{Certificate, Certified};
 use sherd_directory::{Genesis, Ledger, Transition};
 use sherd_primitives::{
-    Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, Identity, MultiSignature, PeerId, Signer,
+    Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, Identity, MultiSignature, PeerId, RulesVersion,
+    Signer, UnknownRules,
 };
 use sherd_shard::EntryPoolLimits;
 
-use super::{CatchUp, Chain, Node, Skew};
+use super::{CatchUp, Chain, Node, Seats, Skew};
 use crate::disk::{Rebase, key};
 use crate::effects::Effects;
 use crate::entry::Entry;
@@ -41,6 +42,8 @@ pub struct Config {
     pub min_changes_per_base: u64,
     /// A block that the chain must contain (F7).
     pub checkpoint: Option<Hash>,
+    /// The latest rules that it knows, and signals (U2).
+    pub known_rules: RulesVersion,
     /// How many transfers it holds for users.
     pub limits: EntryPoolLimits,
 }
@@ -59,6 +62,9 @@ pub enum BootError {
         /// The one asked for.
         wanted: Hash,
     },
+    /// A later release has taken it further.
+    #[error(transparent)]
+    Rules(#[from] UnknownRules),
     /// It has been pruned, and a lookup was asked for.
     #[error(
         "the data was not made by a lookup node and lacks the history for one; use a new data directory with --lookup"
@@ -87,6 +93,7 @@ impl Node {
             Some(head) => Chain::reopen(&fx, archive, head, genesis, crypto)?,
             None => Chain::found(&mut fx, config.lookup, genesis, crypto),
         };
+        chain.ledger.rules().require(config.known_rules)?;
         if config.lookup && !chain.head.lookup {
             return Err(BootError::NotALookup);
         }
@@ -95,16 +102,18 @@ impl Node {
         if let Some(hash) = checkpoint {
             checkpoint = archive.height_of(&hash)?.is_none().then_some(hash);
         }
+        // Every earlier format is a part of this one, so the number is all that changes.
+        fx.write_synced(Write::put(Table::Meta, key::FORMAT.into(), &Head::FORMAT));
         let ledger = &chain.ledger;
         let mut node = Self {
             microblocks: Microblocks::load(ledger, archive)?,
             pending: Pending::new(ledger),
-            directory_seat: None,
-            shard_seats: Vec::new(),
+            seats: Seats::default(),
+            wake_at: fx.now,
             entry: Entry::load(fx.now, ledger, archive, config.limits)?,
             indexer: Indexer::load(archive)?,
             visibility: Visibility::starting_at(ledger),
-            mining: Mining::new(identity, signer.clone(), config.mine),
+            mining: Mining::new(identity, signer.clone(), config.known_rules, config.mine),
             catch_up: CatchUp::new(fx.now, checkpoint),
             server: Server::default(),
             holding: Holding::default(),
@@ -140,7 +149,6 @@ impl Chain {
         };
         fx.write_all(head.advance(&tip, &ledger));
         fx.write_all([Write::put(Table::Changes, key::number(0), &changed), Write::epoch(&ledger, Vec::new())]);
-        fx.write_synced(Write::put(Table::Meta, key::FORMAT.into(), &Head::FORMAT));
         Self { ledger, tip, head, applied_at: fx.now, kept_epochs: vec![(0, 0)], rebase: Rebase::default() }
     }
 

@@ -43,7 +43,7 @@ impl Node {
             Gossip::Evidence(evidence) => Some(self.pending.receive_evidence(ledger, evidence)),
         };
         if verdict.is_none() {
-            self.catch_up.hint(&self.fx, peer);
+            self.catch_up.fetch.hint(&self.fx, peer);
         }
         verdict
     }
@@ -93,34 +93,25 @@ impl Node {
         if committee.epoch > ledger.epoch()
             || matches!(message, Message::Forward { base, .. } if *base > ledger.height())
         {
-            self.catch_up.hint(fx, peer);
+            self.catch_up.fetch.hint(fx, peer);
             return Arrival::Early;
         }
-        let mut seat = self.shard_seats.iter_mut().find(|seat| seat.committee().id() == committee);
-        seat.iter_mut().for_each(|seat| seat.follow(fx.now, &self.microblocks));
-        match (message, seat, &mut self.directory_seat) {
-            (Message::Directory(sender, message), _, Some(seat)) => {
-                let arrival = seat.receive(fx, peer, *sender, message);
-                if matches!(arrival, Arrival::Early) {
-                    self.catch_up.hint(fx, peer);
-                }
-                return arrival;
+        let (seats, mut cx) = self.seats();
+        if let Message::Directory(sender, message) = message {
+            let seat = seats.directory(committee);
+            return seat.map_or(Arrival::Handled, |seat| seat.receive(&mut cx, peer, *sender, message));
+        }
+        // Anyone can put this node's peer id in a claim, so honest peers may write to seats that it does not hold.
+        let Some(seat) = seats.shard(committee) else { return Arrival::Handled };
+        match message {
+            Message::Shard(sender, message) => return seat.receive(&mut cx, peer, *sender, message),
+            Message::Batch(sender, batch) if sender.is(peer, seat.committee()) => {
+                seat.app.on_batch(cx.fx, peer, Some(sender.member), batch.clone());
             }
-            (Message::Shard(sender, message), Some(seat), _) => {
-                let arrival = seat.receive(fx, peer, *sender, message);
-                if let (Arrival::Early, Group::Shard(shard)) = (&arrival, committee.group) {
-                    self.microblocks.want(fx, shard, peer);
-                }
-                return arrival;
+            Message::Offer(sender, digests) if sender.is(peer, seat.committee()) => {
+                seat.app.on_offer(cx.fx, peer, sender.member, digests);
             }
-            (Message::Batch(sender, batch), Some(seat), _) if sender.is(peer, seat.committee()) => {
-                seat.on_batch(fx, peer, Some(sender.member), batch.clone());
-            }
-            (Message::Offer(sender, digests), Some(seat), _) if sender.is(peer, seat.committee()) => {
-                seat.on_offer(fx, peer, sender.member, digests);
-            }
-            (Message::Forward { batch, .. }, Some(seat), _) => seat.on_batch(fx, peer, None, batch.clone()),
-            // Anyone can put this node's peer id in a claim, so honest peers may write to seats that it does not hold.
+            Message::Forward { batch, .. } => seat.app.on_batch(cx.fx, peer, None, batch.clone()),
             _ => {}
         }
         Arrival::Handled
@@ -134,8 +125,8 @@ impl Node {
             {
                 self.microblocks.want(&self.fx, shard, peer);
             }
-            Group::Directory if height > ledger.height() + 1 => self.catch_up.hint(&self.fx, peer),
-            _ if committee.epoch > ledger.epoch() => self.catch_up.hint(&self.fx, peer),
+            Group::Directory if height > ledger.height() + 1 => self.catch_up.fetch.hint(&self.fx, peer),
+            _ if committee.epoch > ledger.epoch() => self.catch_up.fetch.hint(&self.fx, peer),
             _ => {}
         }
     }
@@ -155,7 +146,7 @@ impl Node {
             Reply::Batches(batches) => {
                 let batches: FastMap<_, _> = batches.into_iter().map(|batch| (batch.digest(), batch)).collect();
                 self.indexer.on_batches(&mut self.fx, peer, &batches);
-                self.shard_seats.iter_mut().for_each(|seat| seat.on_fetched(&mut self.fx, peer, &batches));
+                self.seats.shards.iter_mut().for_each(|seat| seat.app.on_fetched(&mut self.fx, peer, &batches));
             }
             Reply::Checkpoint(proof) => self.on_checkpoint(peer, proof),
             Reply::EpochProofs(_) | Reply::Snapshot(_) | Reply::Chunk(..) => self.on_snapshot_reply(peer, reply),

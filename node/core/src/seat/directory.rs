@@ -1,180 +1,146 @@
-//! A directory seat: proposing and judging final blocks.
+//! The directory's application: when a final block is due, and how one is built and judged.
 
-use sherd_consensus::{Candidate, Certificate, Evidence, Record, Replica};
+use std::sync::Arc;
+
+use sherd_consensus::{Candidate, Certificate, Certified, Height, Origin};
 use sherd_directory::{EpochPhase, FinalBlock, FinalBody, Ledger, Transition};
-use sherd_primitives::{Hash, Millis, PeerId, Signer};
+use sherd_primitives::{Committee, Hash, Millis, PeerId, RulesVersion, Signer};
 use sherd_shard::VerifiedMicroblock;
+use sherd_shard::pace::RoundPace;
 
-use super::pacing::{Pacer, shards_have_had_turns};
-use super::{Arrival, Decision, deliver, drain};
-use crate::effects::Effects;
-use crate::microblocks::Microblocks;
-use crate::pending::Pending;
-use crate::{Message, SeatStatus, Sender};
+use super::Execution;
+use super::application::{Application, Context, Due, Judgement, NextHeight, Work};
+use crate::effects::Internal;
+use crate::job::JobResult;
+use crate::{Message, Sender};
 
 /// How far ahead of a voter's clock a timestamp may be (F4).
 const CLOCK_TOLERANCE: Millis = 1_000;
+/// A microblock that this many final blocks have passed over may never fit the ledger, so it hurries no more of them.
+const MAX_PASSES: u32 = 3;
 
-/// What the directory decided.
-pub(crate) enum Decided {
-    /// A block that this member executed. `led` says that it made the certificate, and so must publish the block.
-    Known { transition: Box<Transition>, certificate: Certificate, led: bool },
-    /// A block that must be fetched from this peer.
-    Unknown(PeerId),
-}
-
-pub(crate) struct DirectorySeat {
-    replica: Replica<FinalBlock>,
+pub(crate) struct DirectoryApp {
+    committee: Arc<Committee>,
     signer: Signer,
-    /// The blocks approved at this height.
-    executed: Vec<Transition>,
-    pacer: Pacer,
-    /// Certified microblocks whose deltas do not fit the ledger. Waiting for them would never end.
-    unmergeable: Vec<Hash>,
+    known_rules: RulesVersion,
+    /// Each shard's next microblock when this height began, and at how many heights in a row it has been so.
+    waiting: Vec<Option<(Hash, u32)>>,
 }
 
-impl DirectorySeat {
-    pub(crate) fn new(ledger: &Ledger, signer: &Signer, saved: Option<Record<FinalBlock>>) -> Option<Self> {
-        let timeout = ledger.genesis().timing.view_timeout_ms;
-        let replica = Replica::new(ledger.committees().directory.clone(), signer.clone(), timeout, saved)?;
-        Some(Self {
-            replica,
-            signer: signer.clone(),
-            executed: Vec::new(),
-            pacer: Pacer::new(timeout),
-            unmergeable: Vec::new(),
+impl DirectoryApp {
+    pub(crate) fn new(ledger: &Ledger, signer: &Signer, known_rules: RulesVersion) -> Self {
+        let committees = ledger.committees();
+        let waiting = vec![None; committees.shards.len()];
+        Self { committee: committees.directory.clone(), signer: signer.clone(), known_rules, waiting }
+    }
+}
+
+/// E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
+fn idle_time(ledger: &Ledger) -> Millis {
+    let (state, timing) = (ledger.epoch_state(), &ledger.genesis().timing);
+    let brisk = timing.idle_block_ms / 4;
+    match state.phase {
+        EpochPhase::Settled if ledger.height() == 0 => 0,
+        EpochPhase::Settled => state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
+        _ => brisk,
+    }
+}
+
+impl Application for DirectoryApp {
+    type Block = FinalBlock;
+    type Executed = Transition;
+
+    fn committee(&self) -> &Arc<Committee> {
+        &self.committee
+    }
+
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
+        if height > cx.ledger.height() {
+            return None;
+        }
+        for (shard, waiting) in (0..).zip(&mut self.waiting) {
+            let next = cx.microblocks.chain(cx.ledger, shard).next().map(|next| next.id().hash);
+            let passes = waiting.filter(|(hash, _)| Some(*hash) == next).map_or(0, |(_, passes)| passes);
+            *waiting = next.map(|hash| (hash, MAX_PASSES.min(passes + 1)));
+        }
+        Some(NextHeight {
+            schedule: cx.ledger.schedule(),
+            parent_certificate: Some(cx.certificate.clone()),
+            parent_transfers: cx.ledger.header().transfers,
         })
     }
 
-    /// Starts on the block after `ledger`'s, whose certificate is `certificate`.
-    pub(crate) fn enter(&mut self, now: Millis, ledger: &Ledger, certificate: &Certificate, microblocks: &Microblocks) {
-        self.replica.enter(now, ledger.schedule(), Some(certificate.clone()));
-        self.executed.clear();
-        self.pacer.enter(now, ledger.header().transfers);
-        self.unmergeable.clear();
-        for (shard, _) in
-            (0..).zip(&ledger.epoch_state().shards).filter(|(_, tip)| tip.merged_at < ledger.epoch_state().time)
-        {
-            let passed_over = microblocks.chain(ledger, shard).next();
-            let invalid = passed_over.filter(|next| ledger.mergeable(std::slice::from_ref(next)).is_empty());
-            self.unmergeable.extend(invalid.map(|next| next.id().hash));
-        }
+    fn catch_up(&self, cx: &mut Context, peer: PeerId) {
+        cx.blocks.hint(cx.fx, peer);
     }
 
-    pub(crate) fn receive(
-        &mut self,
-        fx: &mut Effects,
-        peer: PeerId,
-        sender: Sender,
-        message: &sherd_consensus::Message<FinalBlock>,
-    ) -> Arrival {
-        deliver(fx, &mut self.replica, peer, sender, message)
-    }
-
-    pub(crate) fn advance(
-        &mut self,
-        fx: &mut Effects,
-        ledger: &Ledger,
-        microblocks: &mut Microblocks,
-        pending: &Pending,
-        evidence: &mut Vec<Evidence>,
-    ) -> Option<Decided> {
-        if self.is_due(fx, ledger, microblocks) && fx.reaches_quorum(self.replica.committee()) {
-            self.replica.expect_block(fx.now);
+    fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
+        let (mut runs, mut transfers, mut has_work) = (Vec::new(), 0, false);
+        for (shard, waiting) in (0..).zip(&self.waiting) {
+            let chain = cx.microblocks.chain(cx.ledger, shard).inspect(|_| has_work = true);
+            let run = chain.take_while(|next| *waiting != Some((next.id().hash, MAX_PASSES)));
+            runs.push(run.inspect(|next| transfers += next.transfers() as usize).count());
         }
-        self.pacer.watch(fx.now, &self.replica);
-        self.judge(fx, ledger, microblocks, pending);
-        self.replica.tick(fx.now);
-        if self.replica.must_propose() {
-            self.propose(fx, ledger, microblocks, pending);
-        }
-        let Decision { block, certificate, from } = drain(fx, &mut self.replica, Message::Directory, evidence)?;
-        Some(match self.executed.iter().position(|transition| transition.ledger.hash() == block) {
-            Some(at) => {
-                Decided::Known { transition: Box::new(self.executed.swap_remove(at)), certificate, led: from == fx.me }
-            }
-            None => Decided::Unknown(from),
-        })
-    }
-
-    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks) -> bool {
-        let (epoch_state, timing) = (ledger.epoch_state(), &ledger.genesis().timing);
-        // E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
-        let brisk = timing.idle_block_ms / 4;
-        let idle = match epoch_state.phase {
-            EpochPhase::Settled if ledger.height() == 0 => 0,
-            EpochPhase::Settled => epoch_state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
-            _ => brisk,
-        };
-        let idle_at = self.pacer.entered_at() + idle;
-        let runs: Vec<_> = self.runs(ledger, microblocks).map(Iterator::count).collect();
+        let idle = idle_time(cx.ledger);
+        let idle_at = pace.entered_at() + idle;
         if runs.iter().all(|&run| run == 0) {
-            return fx.reached(idle_at);
+            return Some(Due { at: idle_at, has_work });
         }
-        let transfers: u32 = self.runs(ledger, microblocks).flatten().map(VerifiedMicroblock::transfers).sum();
-        self.pacer.note_work(fx.now, Some(transfers as usize));
+        pace.note_work(cx.fx.now, Some(transfers));
         // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
-        let rested_at = self.pacer.rested_at(&self.replica).min(idle_at + idle / 2);
-        (self.replica.leads() && shards_have_had_turns(&runs)) || fx.reached(rested_at)
+        Some(Due { at: pace.final_block_at(&runs, leads).min(idle_at + idle / 2), has_work })
     }
 
-    /// What each shard has waiting.
-    fn runs<'a>(
-        &self,
-        ledger: &Ledger,
-        microblocks: &'a Microblocks,
-    ) -> impl Iterator<Item = impl Iterator<Item = &'a VerifiedMicroblock>> {
-        let mergeable = |next: &&VerifiedMicroblock| !self.unmergeable.contains(&next.id().hash);
-        (0..ledger.epoch_state().shards.len() as u16)
-            .map(move |shard| microblocks.chain(ledger, shard).take_while(mergeable))
+    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
+        let (ledger, signer, signal, origin) = (cx.ledger.clone(), self.signer.clone(), self.known_rules, origin());
+        let chain = |shard| cx.microblocks.chain(&ledger, shard).cloned().collect();
+        let chains: Vec<Vec<VerifiedMicroblock>> = (0..self.waiting.len() as u16).map(chain).collect();
+        let (claims, evidence) = cx.pending.choose(&ledger);
+        let timestamp = cx.fx.unix.max(ledger.header().timestamp + 1);
+        Some(Box::new(move || {
+            let body = FinalBody { claims, evidence, ..FinalBody::empty(signer.sign(&ledger.reveal_digest()), signal) };
+            ledger.propose(origin, timestamp, body, &chains).map_err(|error| error.to_string())
+        }))
     }
 
-    fn propose(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &Microblocks, pending: &Pending) {
-        let chains: Vec<_> = self.runs(ledger, microblocks).map(|run| run.cloned().collect()).collect();
-        let (claims, evidence) = pending.choose(ledger);
-        let reveal = self.signer.sign(&ledger.reveal_digest());
-        let body = FinalBody { reveal, microblocks: Vec::new(), claims, evidence };
-        match ledger.propose(self.replica.origin(), fx.unix.max(ledger.header().timestamp + 1), body, &chains) {
-            Ok(transition) => {
-                self.replica.propose(fx.now, transition.block.clone());
-                self.executed.push(transition);
-            }
-            Err(error) => tracing::error!("cannot make a final block: {error}"),
-        }
-    }
-
-    fn judge(&mut self, fx: &mut Effects, ledger: &Ledger, microblocks: &mut Microblocks, pending: &Pending) {
-        let Some(Candidate { block, hash, from, repeated }) = self.replica.candidate() else { return };
-        if self.executed.iter().any(|transition| transition.ledger.hash() == *hash) {
-            return self.replica.approve(fx.now);
-        }
+    fn judge(&mut self, cx: &mut Context, candidate: &Candidate<FinalBlock>, holder: PeerId) -> Judgement<Self> {
+        let FinalBlock { header, body } = &candidate.block;
         // F4: a block that was prepared stays valid whatever this clock says. A new one waits for its time to come.
-        let ahead = block.header.timestamp.saturating_sub(fx.unix + CLOCK_TOLERANCE);
-        if !repeated && !fx.reached(fx.now.saturating_add(ahead)) {
-            return;
+        let ahead = header.timestamp.saturating_sub(cx.fx.unix + CLOCK_TOLERANCE);
+        if ahead > 0 && !candidate.repeated {
+            return Judgement::Wait(Some(cx.fx.now.saturating_add(ahead)));
         }
-        let named = &block.body.microblocks;
-        let Some(merged) = microblocks.get_all(named) else {
-            let holder = self.replica.committee().members()[usize::from(*from)].identity.peer_id;
-            return microblocks.want_named(fx, &named[..named.len().min(FinalBody::MAX_MICROBLOCKS)], holder);
+        if body.microblocks.len() > FinalBody::MAX_MICROBLOCKS {
+            return Judgement::Invalid("it merges too many microblocks");
+        }
+        let Some(merged) = cx.microblocks.get_all(&body.microblocks) else {
+            cx.microblocks.want_named(cx.fx, &body.microblocks, holder);
+            return Judgement::Wait(None);
         };
-        let checked = ledger.replay(block, merged).and_then(|transition| {
-            ledger.check_signatures(block, |claim| pending.has_checked(claim))?;
+        let (ledger, block) = (cx.ledger.clone(), candidate.block.clone());
+        let claims = body.claims.iter().take(FinalBody::MAX_CLAIMS);
+        let checked: Vec<_> = claims.filter(|claim| cx.pending.has_checked(claim)).cloned().collect();
+        Judgement::Execute(Box::new(move || {
+            let transition = ledger.replay(&block, merged).map_err(|error| error.to_string())?;
+            ledger.check_signatures(&block, |claim| checked.contains(claim)).map_err(|error| error.to_string())?;
             Ok(transition)
-        });
-        match checked {
-            Ok(transition) => {
-                self.executed.push(transition);
-                self.replica.approve(fx.now);
-            }
-            Err(error) => {
-                tracing::warn!(height = block.header.height, "refused a proposed final block: {error}");
-                self.replica.refuse();
-            }
-        }
+        }))
     }
 
-    pub(crate) fn status(&self) -> SeatStatus {
-        super::status(&self.replica)
+    fn block(executed: &Transition) -> &FinalBlock {
+        &executed.block
+    }
+
+    fn message(sender: Sender, message: sherd_consensus::Message<FinalBlock>) -> Message {
+        Message::Directory(sender, message)
+    }
+
+    fn job_result(execution: Execution<Self>) -> JobResult {
+        JobResult::FinalBlock(execution)
+    }
+
+    fn decided(transition: Transition, certificate: Certificate, led: bool) -> Internal {
+        let block = Arc::new(Certified { block: transition.block.clone(), certificate });
+        Internal::FinalBlockDecided { transition: Box::new(transition), block, led }
     }
 }

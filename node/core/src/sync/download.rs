@@ -8,9 +8,12 @@ use sherd_consensus::Height;
 use sherd_directory::{Chunk, StateTree};
 use sherd_primitives::{Account, Address, Millis, PeerId};
 
+use super::Progress;
 use crate::disk::key;
-use crate::effects::Effects;
-use crate::{Archive, Request, SnapshotOffer, StoreError, Table, Write};
+use crate::effects::{Effects, earliest};
+use crate::fetch::Fetch;
+use crate::job::JobResult;
+use crate::{Archive, JobKind, Request, SnapshotOffer, StoreError, Table, Write};
 
 const MAX_UNDER_WAY: usize = 8;
 const TIMEOUT: Millis = 5_000;
@@ -28,7 +31,7 @@ impl CheckChunk {
         self.peer
     }
 
-    pub(crate) fn run(&mut self, archive: Archive) -> Result<Option<(Chunk, Write)>, StoreError> {
+    fn run(&mut self, archive: Archive) -> Result<Option<(Chunk, Write)>, StoreError> {
         let key = key::chunk(self.offer.block.block.header.height, self.index);
         let accounts = match self.accounts.take() {
             Some(accounts) => Some(accounts),
@@ -46,18 +49,17 @@ pub(super) struct Download {
     offerer: PeerId,
     /// Chunks from here on have not been looked for on disk.
     unexamined: u32,
-    wanted: BTreeSet<u32>,
-    asked: BTreeMap<u32, (PeerId, Millis)>,
+    /// The chunks that are not on disk, each with its fetch.
+    wanted: BTreeMap<u32, Fetch>,
     checking: usize,
     chunks: BTreeMap<u32, Chunk>,
     unhelpful: BTreeSet<PeerId>,
-    turn: usize,
 }
 
 impl Download {
     pub(super) fn new(offer: Arc<SnapshotOffer>, offerer: PeerId) -> Self {
-        let (wanted, asked, chunks, unhelpful) = Default::default();
-        Self { offer, offerer, unexamined: 0, wanted, asked, checking: 0, chunks, unhelpful, turn: 0 }
+        let (wanted, chunks, unhelpful) = Default::default();
+        Self { offer, offerer, unexamined: 0, wanted, checking: 0, chunks, unhelpful }
     }
 
     pub(super) fn height(&self) -> Height {
@@ -69,38 +71,39 @@ impl Download {
         (self.chunks.len() as u32, self.offer.outline.chunks())
     }
 
-    /// Asks for more. Returns false when no peer is left that might serve this snapshot.
-    pub(super) fn advance(&mut self, fx: &mut Effects) -> bool {
-        for (index, (peer, _)) in self.asked.extract_if(.., |_, (peer, until)| fx.reached(*until) || !fx.reaches(peer))
-        {
-            self.unhelpful.insert(peer);
-            self.wanted.insert(index);
+    /// Asks for more, and gives up when no peer is left that might serve this snapshot.
+    pub(super) fn advance(&mut self, fx: &mut Effects) -> Progress {
+        while self.wanted.len() + self.checking < MAX_UNDER_WAY && self.unexamined < self.offer.outline.chunks() {
+            self.check(fx, self.unexamined, None, None);
+            self.unexamined += 1;
         }
-        let mut helpers: Vec<_> = fx.peers.difference(&self.unhelpful).copied().collect();
-        // The one peer known to answer goes first, or every new download could wait out the same silent one.
-        helpers.sort_by_key(|peer| *peer != self.offerer);
-        while self.asked.len() + self.checking < MAX_UNDER_WAY {
-            if !helpers.is_empty()
-                && let Some(index) = self.wanted.pop_first()
-            {
-                let peer = helpers[self.turn % helpers.len()];
-                self.turn += 1;
-                self.asked.insert(index, (peer, fx.now + TIMEOUT));
-                fx.reached(fx.now + TIMEOUT);
-                fx.ask(peer, Request::Chunk(self.height(), index));
-            } else if self.unexamined < self.offer.outline.chunks() {
-                self.check(fx, self.unexamined, None, None);
-                self.unexamined += 1;
-            } else {
-                break;
+        let height = self.height();
+        for (&index, fetch) in &mut self.wanted {
+            // A peer that has not answered in time, or has answered that it cannot help, is not asked again.
+            if let Some(peer) = fetch.last_asked().filter(|peer| fetch.is_due(fx.now) || !fx.reaches(peer)) {
+                self.unhelpful.insert(peer);
+                fetch.skip(fx.now);
+            }
+            let helpers = |fx: &Effects| {
+                let mut helpers: Vec<_> = fx.peers.difference(&self.unhelpful).copied().collect();
+                let first = index as usize % helpers.len().max(1);
+                helpers.rotate_left(first);
+                helpers
+            };
+            if let Some(peer) = fetch.poll(fx, helpers) {
+                fx.ask(peer, Request::Chunk(height, index));
             }
         }
-        !helpers.is_empty() || self.checking > 0 || self.wanted.is_empty()
+        if self.checking == 0 && fx.peers.is_subset(&self.unhelpful) {
+            return Progress::GaveUp;
+        }
+        Progress::Going(earliest(self.wanted.values().map(Fetch::due)))
     }
 
     fn check(&mut self, fx: &mut Effects, index: u32, peer: Option<PeerId>, accounts: Option<Vec<(Address, Account)>>) {
         self.checking += 1;
-        fx.run(CheckChunk { offer: self.offer.clone(), index, peer, accounts });
+        let mut job = CheckChunk { offer: self.offer.clone(), index, peer, accounts };
+        fx.run(JobKind::Read, move |archive| job.run(archive).map(|chunk| JobResult::ChunkChecked(job, chunk)));
     }
 
     pub(super) fn on_chunk(
@@ -111,15 +114,16 @@ impl Download {
         index: u32,
         accounts: Option<Vec<(Address, Account)>>,
     ) {
-        if height != self.height() || self.asked.get(&index).is_none_or(|(asked, _)| *asked != peer) {
+        let is_ours = height == self.height();
+        let Some(fetch) = self.wanted.get_mut(&index).filter(|fetch| is_ours && fetch.last_asked() == Some(peer))
+        else {
             return;
+        };
+        if accounts.is_none() {
+            return fetch.skip(fx.now);
         }
-        self.asked.remove(&index);
-        if accounts.is_some() {
-            return self.check(fx, index, Some(peer), accounts);
-        }
-        self.unhelpful.insert(peer);
-        self.wanted.insert(index);
+        self.wanted.remove(&index);
+        self.check(fx, index, Some(peer), accounts);
     }
 
     /// Returns the whole state with the last chunk.
@@ -132,13 +136,15 @@ impl Download {
         if !Arc::ptr_eq(&job.offer, &self.offer) {
             return None;
         }
-        self.checking = self.checking.saturating_sub(1);
+        self.checking -= 1;
         let Some((chunk, write)) = found else {
             if let Some(liar) = job.peer {
                 fx.penalize(liar, "sent a forged snapshot chunk");
                 self.unhelpful.insert(liar);
             }
-            self.wanted.insert(job.index);
+            // The one peer known to answer goes first, or every new download could wait out the same silent one.
+            let first = Some(self.offerer).filter(|offerer| job.index == 0 && !self.unhelpful.contains(offerer));
+            self.wanted.entry(job.index).or_insert(Fetch::with_timeout(TIMEOUT)).want(fx.now, first);
             return None;
         };
         fx.write_all(job.peer.map(|_| write));

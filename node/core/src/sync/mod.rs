@@ -2,9 +2,11 @@
 
 mod download;
 mod fast;
+mod import;
 mod serve;
 
 pub(crate) use self::download::CheckChunk;
 pub(crate) use self::fast::{FastSync, Progress};
+pub(crate) use self::import::{Imported, Source};
 pub use self::serve::REPLY_BYTES;
-pub(crate) use self::serve::{Serve, Server};
+pub(crate) use self::serve::Server;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{FinalBlock, Ledger, StateTree};
+use sherd_directory::{FinalBlock, FinalHeader, Ledger, StateTree};
 use sherd_primitives::{FastMap, Millis, PeerId};
 use sherd_shard::{MicroHeader, Microblock};
 
 use crate::effects::Effects;
-use crate::{Archive, Message, Reply, Request, SnapshotOffer, StoreError};
+use crate::job::JobResult;
+use crate::{Archive, JobKind, Message, Reply, Request, SnapshotOffer, StoreError};
 
 /// A reply takes no further item once it has this many bytes.
 pub const REPLY_BYTES: usize = 2 << 20;
@@ -22,8 +23,7 @@ const MAX_SNAPSHOTS: usize = 3;
 const SNAPSHOT_IDLE: Millis = 30_000;
 
 /// A job that reads one reply from the disk, or from a snapshot's state.
-pub(crate) struct Serve {
-    pub(crate) peer: PeerId,
+struct Serve {
     request: Request,
     snapshot: Option<(Arc<SnapshotOffer>, StateTree)>,
 }
@@ -46,6 +46,13 @@ fn gather<T>(
     Ok(gathered)
 }
 
+/// U2: a node that lacks the new rules could not read what follows them, and must still see the hand-over to them.
+fn end_at_upgrade<T>(items: &mut Vec<T>, header: impl Fn(&T) -> &FinalHeader) {
+    if let Some(last) = items.iter().position(|item| header(item).next_rules > header(item).rules) {
+        items.truncate(last + 1);
+    }
+}
+
 fn microblock_size(microblock: &Arc<Microblock>) -> usize {
     1_024
         + 104 * microblock.header.selections.len()
@@ -54,15 +61,16 @@ fn microblock_size(microblock: &Arc<Microblock>) -> usize {
 }
 
 impl Serve {
-    pub(crate) fn run(&self, archive: Archive) -> Result<Reply, StoreError> {
+    fn run(&self, archive: Archive) -> Result<Reply, StoreError> {
         Ok(match &self.request {
             Request::Blocks(from) => {
                 let (first, tip) = archive.head()?.map_or((0, 0), |head| (head.first_height, head.height));
                 let stored = (*from..=tip).take(Reply::MAX_BLOCKS).map(|height| archive.full_block(height));
-                let blocks = gather(stored, |full| {
+                let mut blocks = gather(stored, |full| {
                     let claims = full.block.block.body.claims.iter().map(|claim| 256 + 8 * claim.nonces.len());
                     full.microblocks.iter().map(microblock_size).chain(claims).sum()
                 })?;
+                end_at_upgrade(&mut blocks, |full| &full.block.block.header);
                 Reply::Blocks { first, tip, blocks }
             }
             Request::Microblocks { epoch, shard, from } => {
@@ -76,7 +84,11 @@ impl Serve {
                     .filter(|batch| !matches!(batch, Ok(None)));
                 Reply::Batches(gather(held, |batch| batch.0.len())?)
             }
-            Request::EpochProofs(from) => Reply::EpochProofs(archive.epoch_proofs(*from)?),
+            Request::EpochProofs(from) => {
+                let mut proofs = archive.epoch_proofs(*from)?;
+                end_at_upgrade(&mut proofs, |proof| &proof.header.block);
+                Reply::EpochProofs(proofs)
+            }
             Request::Checkpoint(hash) => Reply::Checkpoint(archive.checkpoint(hash)?.map(Box::new)),
             Request::Snapshot(_) => Reply::Snapshot(self.snapshot.as_ref().map(|(offer, _)| offer.clone())),
             Request::Chunk(height, index) => {
@@ -165,7 +177,8 @@ impl Server {
             (snapshot.offer.clone(), snapshot.state.clone())
         });
         *self.jobs.entry(peer).or_default() += 1;
-        fx.run(Serve { peer, request, snapshot });
+        let job = Serve { request, snapshot };
+        fx.run(JobKind::Read, move |archive| job.run(archive).map(|reply| JobResult::Served(peer, reply)));
     }
 
     pub(crate) fn on_served(&mut self, fx: &mut Effects, peer: PeerId, reply: Reply) {

@@ -5,9 +5,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::executor::block_on;
 use sherd_consensus::{Certified, Height};
-use sherd_core::{Archive, EpochRecord, Node, VisibleChain};
+use sherd_core::{Archive, EpochRecord, VisibleChain};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_node::Handle;
 use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
@@ -53,14 +52,6 @@ impl Chain<'_> {
 impl Chain<'_> {
     pub(crate) fn archive(&self) -> Archive<'_> {
         self.node.archive()
-    }
-
-    /// Looks at the node on the thread that votes, so `look` must be quick.
-    pub(crate) fn inspect<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&Node) -> T + Send + 'static,
-    ) -> Result<T, RpcError> {
-        Ok(block_on(self.node.inspect(look))?)
     }
 
     /// A block, or `None` if the chain is not that long.

@@ -1,10 +1,8 @@
 //! Where a transfer is. One that was pending is never unknown on its way to final.
 //!
-//! The pool lets go of a final transfer a moment before the index has it, and its block becomes visible later still.
-//! So a transfer found nowhere is looked for again once the disk has caught up, and one above the visible chain is
-//! pending.
+//! It can move from the pool to the index between two looks, so one found in neither is looked for in the index again.
+//! Its block becomes visible later still, and until then it is pending.
 
-use futures::executor::block_on;
 use sherd_core::Location;
 use sherd_directory::FinalHeader;
 use sherd_primitives::{Hash, Transfer};
@@ -30,16 +28,10 @@ impl Chain<'_> {
         if let Some(found) = self.find_stored(id)? {
             return Ok(Some(found));
         }
-        let pooled = self.inspect(move |node| {
-            node.entry_pool()
-                .find(&id)
-                .map(|(transfer, pool_status)| (transfer.clone(), TransferState::Pooled(pool_status)))
-        })?;
-        if pooled.is_some() {
-            return Ok(pooled);
+        match self.node.pool(|pool| pool.find(&id).map(|(transfer, status)| (transfer.clone(), status))) {
+            Some((transfer, status)) => Ok(Some((transfer, TransferState::Pooled(status)))),
+            None => self.find_stored(id),
         }
-        block_on(self.node.flush())?;
-        self.find_stored(id)
     }
 
     /// Finds a final transfer, with its block and position, and leaves the pool alone.

@@ -63,7 +63,10 @@ fn age(now: Millis, timestamp: Millis, status: Option<&Status>) -> Millis {
 
 fn classify(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
     match syncing {
-        None => (State::Stuck, "the protocol thread does not answer; check the node's log, disk and load".into()),
+        None => (
+            State::Stuck,
+            "the protocol thread or the disk does not answer; check the node's log, disk and load".into(),
+        ),
         Some(true) => (State::Syncing, "the node is catching up with the chain".into()),
         Some(false) if age > limit => {
             let cause = match peers {

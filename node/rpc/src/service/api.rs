@@ -13,7 +13,7 @@ use crate::limits::MAX_UNREAD_BYTES;
 use crate::methods::block_cache::BlockCache;
 use crate::methods::table::Methods;
 
-/// Readers mostly wait, for the disk or for the protocol thread, so there are more of them than cores.
+/// Readers mostly wait, for the disk, so there are more of them than cores.
 const READERS: usize = 8;
 
 pub(crate) struct Api {
@@ -47,7 +47,7 @@ impl Api {
         Chain { node: &self.node, visible: self.node.visible() }
     }
 
-    /// Runs `query` on a thread where it may wait for the disk or the node.
+    /// Runs `query` on a thread where it may wait for the disk.
     pub(crate) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         query: impl FnOnce(&Chain) -> T + Send + 'static,

@@ -8,11 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use sherd_shard::pace::BACKLOG_PER_CHECKER;
 
 use crate::limits::{MAX_QUEUED_TRANSFERS, SMALL_REQUEST_TRANSFERS};
-
-/// A queue this long for each checker takes milliseconds, which only a node that is short of time builds up.
-const BACKLOG_PER_CHECKER: usize = 64;
 
 pub(crate) struct SubmitQueue {
     backlog_from: usize,

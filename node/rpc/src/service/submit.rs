@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sherd_node::Unavailable;
 use sherd_primitives::{Form, Hash, Refusal, Transfer, TransferRules, ZilliqaTransfer};
-use sherd_shard::{PoolStatus, Rejection};
+use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
 use super::api::Api;
 use super::queue::QueuePermit;
@@ -81,40 +81,26 @@ async fn decide(
     mut submissions: Vec<Submission>,
 ) -> Result<Vec<Outcome>, Unavailable> {
     permit.shrink_to(submissions.len());
-    let overflow = if api.submit_queue.is_pool_full.load(Relaxed) {
-        reject_overflow(api, &permit, &mut submissions).await?
-    } else {
-        Vec::new()
-    };
+    let overflow = reject_overflow(api, &permit, &mut submissions);
     permit.shrink_to(submissions.len());
     let mut outcomes = if submissions.is_empty() { Vec::new() } else { admit(api, permit, submissions).await? };
-    if overflow.iter().any(Result::is_ok) {
-        // The first copy may still be on its way to the journal, and success promises that it is there.
-        api.node.flush().await?;
-    }
     outcomes.extend(overflow);
     Ok(outcomes)
 }
 
 /// Rejects the transfers that the pool has no room for, before their signatures cost anything.
-async fn reject_overflow(
-    api: &Api,
-    permit: &QueuePermit<'_>,
-    submissions: &mut Vec<Submission>,
-) -> Result<Vec<Outcome>, Unavailable> {
-    let ids: Vec<_> = submissions.iter().map(Submission::id).collect();
-    let look = api.node.inspect(move |node| {
-        let unchecked = |id: &Hash| match node.entry_pool().find(id) {
-            Some((_, PoolStatus::Pending | PoolStatus::Gapped)) => Ok(*id),
-            _ => Err(SubmitError::Rejected(Rejection::PoolFull)),
-        };
-        (node.entry_pool().room(), ids.iter().map(unchecked).collect::<Vec<_>>())
-    });
-    let (room, mut outcomes) = look.await?;
-    let room = room.saturating_sub(permit.ahead());
+fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Submission>) -> Vec<Outcome> {
+    if !api.submit_queue.is_pool_full.load(Relaxed) {
+        return Vec::new();
+    }
+    let room = api.node.pool(PoolIndex::room).saturating_sub(permit.ahead());
     api.submit_queue.is_pool_full.store(room < POOL_HEADROOM, Relaxed);
-    submissions.truncate(room);
-    Ok(outcomes.split_off(submissions.len()))
+    let ids: Vec<_> = submissions.drain(room.min(submissions.len())..).map(|submission| submission.id()).collect();
+    let outcome = |pool: &PoolIndex, id| match pool.find(&id) {
+        Some((_, PoolStatus::Pending | PoolStatus::Gapped)) => Ok(id),
+        _ => Err(SubmitError::Rejected(Rejection::PoolFull)),
+    };
+    api.node.pool(|pool| ids.into_iter().map(|id| outcome(pool, id)).collect())
 }
 
 async fn admit(

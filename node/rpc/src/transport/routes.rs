@@ -29,8 +29,8 @@ pub(crate) async fn respond(
             *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
             websocket::handshake(&request)
         }
-        (&Method::GET | &Method::HEAD, "/health") => monitoring::health(api).await,
-        (&Method::GET | &Method::HEAD, "/metrics") => monitoring::metrics(api).await,
+        (&Method::GET | &Method::HEAD, "/health") => monitoring::health(api),
+        (&Method::GET | &Method::HEAD, "/metrics") => monitoring::metrics(api),
         (&Method::GET | &Method::HEAD, path) if let Some(file) = page::file(path) => file,
         _ => response(StatusCode::NOT_FOUND, TEXT, "nothing is here; JSON-RPC calls are POSTed to /\n"),
     })

@@ -3,8 +3,9 @@
 use std::sync::mpsc;
 
 use serde_json::Value;
+use sherd_primitives::Form;
 
-use crate::network::{Node, RUNTIME, TIMEOUT, solo, until};
+use crate::network::{Node, RUNTIME, TIMEOUT, pay, solo, until};
 
 const MANUAL: &str = include_str!("../../../../docs/monitoring.md");
 
@@ -16,11 +17,14 @@ fn get(node: &Node, path: &str) -> (u16, String) {
 }
 
 #[test]
-fn health_and_metrics_answer_while_the_protocol_thread_is_stuck() {
+fn health_and_metrics_answer_while_the_disk_thread_is_stuck() {
     let (node, (stuck, is_stuck), (release, released)) = (solo(), mpsc::channel(), mpsc::channel::<()>());
-    let handle = node.handle.clone();
-    RUNTIME.spawn(async move { handle.inspect(move |_| (stuck.send(()), released.recv_timeout(TIMEOUT))).await });
+    let [reader, writer] = [node.handle.clone(), node.handle.clone()];
+    // The disk thread waits for the pool's readers before it shows them a new transfer.
+    std::thread::spawn(move || reader.pool(|_| (stuck.send(()), released.recv_timeout(TIMEOUT))));
     is_stuck.recv_timeout(TIMEOUT).unwrap();
+    RUNTIME.spawn(async move { writer.submit(vec![pay(1, Form::Ethereum, 0)]).await });
+    until("health is red", || (get(&node, "/health").0 == 503).then_some(()));
 
     let (code, health) = get(&node, "/health");
     let health: Value = serde_json::from_str(&health).unwrap();

@@ -7,6 +7,7 @@ use sherd_primitives::{BlsKey, Hash, Millis};
 use sherd_shard::VerifiedMicroblock;
 
 use super::{Ledger, Transition};
+use crate::block::MAX_COUNT;
 use crate::{
     Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, MergeError, merge, rewards,
 };
@@ -57,21 +58,27 @@ impl Ledger {
         microblocks: Vec<VerifiedMicroblock>,
     ) -> Result<Transition, BlockError> {
         require(timestamp > self.header.timestamp, "its timestamp does not rise")?;
+        require(timestamp < MAX_COUNT, "its timestamp is out of range")?;
+        let proposer = self.committees.directory.member(origin.proposer);
+        let proposer = proposer.ok_or(BlockError::Broken("its proposer is not in the directory"))?.identity.key;
         let height = self.height() + 1;
         let mut epoch_state = EpochState::clone(&self.epoch_state);
         epoch_state.epoch_parent.get_or_insert(self.hash);
         epoch_state.time += (timestamp - self.header.timestamp).min(self.genesis.timing.step_cap_ms());
         epoch_state.beacon = Hash::of("sherd/beacon", &(epoch_state.beacon, body.reveal));
-        // The epoch state is part of the block's hash, so the leader schedule cannot hold that hash. See `Ledger::schedule`.
+        // The block's hash covers the schedule, which therefore cannot hold it. See `Ledger::schedule`.
         epoch_state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
+        epoch_state.signals.record(proposer, body.signal, self.rules());
         let transfers = self.merge_into(&mut epoch_state, &body, &microblocks)?;
         self.record_claims(&mut epoch_state, &body.claims)?;
         self.record_evidence(&mut epoch_state, &body.evidence)?;
 
-        let (mut committees, mut payouts) = (self.committees.clone(), Vec::new());
+        let (mut committees, mut payouts, mut next_rules) = (self.committees.clone(), Vec::new(), self.rules());
         if let Some(roster) = epoch_state.turn_phase(&self.genesis, height, &committees) {
             payouts = rewards::pay(&mut epoch_state, &committees, self.genesis.epoch_reward);
             committees = Arc::new(Committees::new(self.genesis_hash(), &roster, &self.crypto));
+            let directories = [self.committees.directory.members(), committees.directory.members()];
+            next_rules = epoch_state.signals.hand_over(self.rules(), body.signal, directories);
             epoch_state.retarget(&self.genesis);
             epoch_state.begin_epoch(height, roster, &committees);
         }
@@ -89,6 +96,8 @@ impl Ledger {
             epoch_state: epoch_state.hash(),
             hands_over: epoch_state.epoch() != self.epoch(),
             next_directory: FinalHeader::directory_hash(committees.directory.members()),
+            rules: self.rules(),
+            next_rules,
         };
         let ledger = Self {
             hash: header.hash(),
@@ -167,6 +176,7 @@ impl Ledger {
             let useful =
                 self.epoch_state.record(&self.genesis, &mut epoch_state.solutions, &challenge.check_work(claim)?);
             require(useful, "it records a claim that wins nothing")?;
+            epoch_state.signals.record(claim.identity.key, claim.signal, self.rules());
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ mod extend;
 use std::sync::Arc;
 
 use sherd_consensus::{Height, LeaderSchedule, Origin};
-use sherd_primitives::{Account, Address, BlsSignature, Crypto, Hash};
+use sherd_primitives::{Account, Address, BlsSignature, Crypto, Hash, RulesVersion};
 use sherd_shard::{ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
@@ -51,12 +51,7 @@ impl Ledger {
         let mut changed: Vec<_> = funded.collect();
         changed.sort_by_key(|(address, _)| *address);
         let state = StateTree::from_accounts(changed.clone());
-        let body = FinalBody {
-            reveal: BlsSignature([0; 48]),
-            microblocks: Vec::new(),
-            claims: Vec::new(),
-            evidence: Vec::new(),
-        };
+        let body = FinalBody::empty(BlsSignature([0; 48]), genesis.first_rules());
         let header = FinalHeader {
             height: 0,
             epoch: 0,
@@ -70,6 +65,8 @@ impl Ledger {
             epoch_state: epoch_state.hash(),
             hands_over: false,
             next_directory: FinalHeader::directory_hash(committees.directory.members()),
+            rules: genesis.first_rules(),
+            next_rules: genesis.first_rules(),
         };
         let ledger = Self {
             genesis,
@@ -95,7 +92,8 @@ impl Ledger {
     ) -> Option<Self> {
         let committees = Arc::new(Committees::new(genesis.hash(), &epoch_state.roster, &crypto));
         let coins = state.iter().try_fold(epoch_state.pot, |sum, (_, account)| sum.checked_add(account.balance));
-        let sound = header.epoch_state == epoch_state.hash()
+        let sound = header.is_well_formed()
+            && header.epoch_state == epoch_state.hash()
             && header.state_root == state.root()
             && epoch_state.follows(&header, &committees)
             && coins == Some(genesis.supply(epoch_state.epoch()));
@@ -188,6 +186,12 @@ impl Ledger {
     /// The epoch of the next block.
     pub fn epoch(&self) -> u64 {
         self.epoch_state.epoch()
+    }
+
+    /// The rules of that epoch.
+    #[expect(clippy::misnamed_getters, reason = "like `epoch`, it is about the next block")]
+    pub fn rules(&self) -> RulesVersion {
+        self.header.next_rules
     }
 
     /// All accounts.

@@ -96,7 +96,7 @@ fn no_key_is_admitted_without_its_own_signature() {
         chain.ledger.check_signatures(&block, |_| false)
     };
     assert_eq!(check(claim.clone()), Ok(()));
-    let by_another = challenge.claim(claim.identity, claim.nonces.clone(), signer(MINER + 1));
+    let by_another = challenge.claim(claim.identity, claim.nonces.clone(), claim.signal, signer(MINER + 1));
     let trimmed = Claim { nonces: claim.nonces[..1].to_vec(), ..claim };
     assert_eq!([by_another, trimmed].map(check), [Err(ClaimError::Forged.into()); 2]);
 }
@@ -111,7 +111,7 @@ fn only_the_best_solutions_keep_their_seats() {
     assert_eq!(chain.ledger.epoch_state().solutions.as_slice(), &offered[..16]);
 
     let Solution { identity, nonce, .. } = offered[16];
-    assert_eq!(chain.record(vec![Claim { epoch: 0, identity, nonces: vec![nonce], signature: UNSIGNED }]), USELESS);
+    assert_eq!(chain.record(vec![unsigned_claim(0, identity, vec![nonce])]), USELESS);
 }
 
 #[test]

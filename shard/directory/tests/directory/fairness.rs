@@ -32,7 +32,7 @@ fn mine_epoch(chain: &mut Chain, miners: &[(Identity, u64)]) -> Solutions {
     let (mut claims, mut recorded) = (Vec::new(), Solutions::default());
     for &(identity, nonces) in miners {
         for nonces in challenge.puzzle(&identity).scan(0..nonces, challenge.difficulty).chunks(Claim::MAX_NONCES) {
-            let claim = Claim { epoch: challenge.epoch, identity, nonces: nonces.to_vec(), signature: UNSIGNED };
+            let claim = unsigned_claim(challenge.epoch, identity, nonces.to_vec());
             let solutions = challenge.check_work(&claim).unwrap();
             if chain.ledger.epoch_state().record(chain.ledger.genesis(), &mut recorded, &solutions) {
                 claims.push(claim);

@@ -85,7 +85,12 @@ pub(crate) fn attended_by(committee: &Committee, members: &[MemberIndex]) -> Ori
 }
 
 pub(crate) fn empty_body() -> FinalBody {
-    FinalBody { reveal: UNSIGNED, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() }
+    FinalBody::empty(UNSIGNED, RulesVersion::LATEST)
+}
+
+/// `extend` checks a claim's work, and leaves its signatures to voters.
+pub(crate) fn unsigned_claim(epoch: u64, identity: Identity, nonces: Vec<u64>) -> Claim {
+    Claim { epoch, identity, nonces, signature: UNSIGNED, signal: RulesVersion::LATEST }
 }
 
 /// One transfer, with a fee of 1.
@@ -200,7 +205,7 @@ impl Chain {
     pub(crate) fn claim(&self, seed: u8, count: usize) -> Claim {
         let challenge = self.ledger.challenge().unwrap();
         let nonces = challenge.puzzle(&identity(seed)).scan(0..20_000, challenge.difficulty);
-        challenge.claim(identity(seed), nonces[..count].to_vec(), signer(seed))
+        challenge.claim(identity(seed), nonces[..count].to_vec(), RulesVersion::LATEST, signer(seed))
     }
 
     /// A microblock that its whole shard certified, after `parent` or else after the last one merged.

@@ -10,3 +10,4 @@ mod rewards;
 mod roster;
 mod sizes;
 mod trust;
+mod upgrades;

@@ -28,12 +28,12 @@ fn largest_final_block() -> FinalBlock {
     let vote = Vote { ballot: certificate(1).ballot(0, Phase::Commit, Hash::ZERO), signature: UNSIGNED };
     let evidence =
         Evidence { committee: CommitteeId { epoch: 0, group: Group::Shard(0) }, member: 0, votes: [vote; 2] };
-    let claim = Claim { epoch: 0, identity: identity(0), nonces: vec![0; Claim::MAX_NONCES], signature: UNSIGNED };
+    let claim = unsigned_claim(0, identity(0), vec![0; Claim::MAX_NONCES]);
     let body = FinalBody {
-        reveal: UNSIGNED,
         microblocks: vec![MicroblockId { shard: 0, height: 0, hash: Hash::ZERO }; FinalBody::MAX_MICROBLOCKS],
         claims: vec![claim; FinalBody::MAX_CLAIMS],
         evidence: vec![evidence; FinalBody::MAX_EVIDENCE],
+        ..empty_body()
     };
     let header = Chain::new(genesis(Profile::Open)).ledger.header().clone();
     FinalBlock { header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), ..header }, body }

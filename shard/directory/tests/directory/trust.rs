@@ -6,6 +6,10 @@ use sherd_primitives::*;
 
 use crate::harness::*;
 
+fn verify(trust: &TrustAnchor, header: &Certified<FinalHeader>) -> Result<(), TrustError> {
+    trust.check_final(&header.block, &header.certificate)
+}
+
 fn signed(by: &Committee, header: &FinalHeader, voters: usize) -> Certified<FinalHeader> {
     Certified { block: header.clone(), certificate: certify(by, header.height, header.hash(), voters) }
 }
@@ -39,15 +43,15 @@ fn history() -> Vec<Epoch> {
 #[test]
 fn hand_overs_lead_from_genesis_to_a_directory_of_strangers_in_order_only() {
     let history = history();
-    let mut trust = Trust::of(&history[0].start);
+    let mut trust = TrustAnchor::of(&history[0].start);
     for (at, epoch) in history.iter().enumerate() {
         for (_, other) in history.iter().enumerate().filter(|(other, _)| *other != at) {
             assert_eq!(trust.advance(&other.hand_over), Err(TrustError::OutOfSequence));
             assert_eq!(trust.advance(&other.middle), Err(TrustError::OutOfSequence));
-            assert_eq!(trust.verify(&other.middle.header), Err(TrustError::OutOfSequence));
+            assert_eq!(verify(&trust, &other.middle.header), Err(TrustError::OutOfSequence));
         }
         assert_eq!(trust.advance(&epoch.middle), Err(TrustError::OutOfSequence));
-        assert_eq!(trust.verify(&epoch.middle.header), Ok(()));
+        assert_eq!(verify(&trust, &epoch.middle.header), Ok(()));
         assert_eq!(trust.advance(&epoch.hand_over), Ok(()));
     }
     assert_eq!(trust.epoch(), 4);
@@ -57,7 +61,7 @@ fn hand_overs_lead_from_genesis_to_a_directory_of_strangers_in_order_only() {
 #[test]
 fn a_forged_hand_over_is_refused_and_changes_nothing() {
     let history = history();
-    let (Epoch { start, hand_over, .. }, mut trust) = (&history[1], Trust::of(&history[1].start));
+    let (Epoch { start, hand_over, .. }, mut trust) = (&history[1], TrustAnchor::of(&history[1].start));
     let usurpers = vec![Member { identity: identity(50), seats: 1 }];
     let usurping =
         FinalHeader { next_directory: FinalHeader::directory_hash(&usurpers), ..hand_over.header.block.clone() };
@@ -81,17 +85,17 @@ fn a_forged_hand_over_is_refused_and_changes_nothing() {
 fn a_checkpoint_takes_only_its_own_header_and_shuts_out_old_keys() {
     let history = history();
     let Epoch { middle, hand_over, .. } = &history[2];
-    let (mut trust, checkpoint) = (Trust::of(&history[0].start), middle.header.block.hash());
+    let (mut trust, checkpoint) = (TrustAnchor::of(&history[0].start), middle.header.block.hash());
     assert_eq!(trust.jump(checkpoint, hand_over), Err(TrustError::WrongCheckpoint));
     let swapped = EpochProof { directory: hand_over.directory.clone(), ..middle.clone() };
     assert_eq!(trust.jump(checkpoint, &swapped), Err(TrustError::WrongCommittee));
     assert_eq!(trust.epoch(), 0);
 
     assert_eq!(trust.jump(checkpoint, middle), Ok(()));
-    assert_eq!(trust.verify(&middle.header), Ok(()));
+    assert_eq!(verify(&trust, &middle.header), Ok(()));
     let rival = FinalHeader { state_root: Hash::ZERO, ..middle.header.block.clone() };
     let rival = signed(&history[2].start.committees().directory, &rival, 4);
-    assert_eq!(trust.verify(&rival), Err(TrustError::OutOfSequence));
+    assert_eq!(verify(&trust, &rival), Err(TrustError::OutOfSequence));
     assert_eq!(trust.advance(&history[0].hand_over), Err(TrustError::OutOfSequence));
     assert_eq!(trust.advance(hand_over), Ok(()));
 }
@@ -101,10 +105,10 @@ fn the_trusted_header_does_not_vouch_for_a_forged_certificate() {
     let history = history();
     let Epoch { start, middle, hand_over } = &history[0];
     let forged = |proof: &EpochProof| signed(&start.committees().directory, &proof.header.block, 1);
-    let mut trust = Trust::of(start);
+    let mut trust = TrustAnchor::of(start);
     trust.jump(middle.header.block.hash(), middle).unwrap();
-    assert_eq!(trust.verify(&forged(middle)), Err(SignatureError::NoQuorum.into()));
+    assert_eq!(verify(&trust, &forged(middle)), Err(SignatureError::NoQuorum.into()));
     trust.advance(hand_over).unwrap();
-    assert_eq!(trust.verify(&forged(hand_over)), Err(SignatureError::NoQuorum.into()));
-    assert_eq!(trust.verify(&hand_over.header), Ok(()));
+    assert_eq!(verify(&trust, &forged(hand_over)), Err(SignatureError::NoQuorum.into()));
+    assert_eq!(verify(&trust, &hand_over.header), Ok(()));
 }

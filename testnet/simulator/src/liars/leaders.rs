@@ -29,7 +29,7 @@ pub(super) fn counter_proposal(ctx: &Context, packet: &Packet, flaw: Flaw) -> Op
         Packet::Direct(Message::Directory(sender, Consensus::Proposal(proposal))) => {
             let (ledger, header) = (ctx.ledger, &proposal.block.header);
             let reveal = ctx.signer.sign(&ledger.reveal_digest());
-            let body = FinalBody { reveal, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() };
+            let body = FinalBody::empty(reveal, sherd_primitives::RulesVersion::LATEST);
             let timestamp = header.timestamp + if flaw == Flaw::FromTheFuture { DAY } else { 1 };
             let made = ledger.extend(origin(*sender, proposal), timestamp, body, Vec::new()).ok()?;
             let mut block: FinalBlock = Some(made.block).filter(|block| block.header.height == header.height)?;

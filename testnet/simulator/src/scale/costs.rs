@@ -17,7 +17,7 @@ use crate::wallets::RULES;
 
 const REPEATS: usize = 3;
 /// How many signed transfers the measurements use.
-const SAMPLE: usize = sherd_core::FULL_JOB;
+const SAMPLE: usize = sherd_shard::pace::AMPLE;
 
 /// Times at a few sizes, in rising order.
 #[derive(Debug, Clone)]
@@ -152,11 +152,12 @@ fn execute(ledger: &Ledger, unmerged: &VerifiedMicroblock, transfers: &[Transfer
         }
     });
     let account = |address: &_| ledger.account(address);
-    let ((header, _), build) = timed(|| chain.build(Origin::default(), &pool, 0, account));
+    let ((header, _), build) = timed(|| chain.build(Origin::default(), &pool.snapshot(), 0, account));
     assert_eq!(header.transfers() as usize, transfers.len());
     // The leader has just read these accounts, and a member has not. So the member is charged for reading others too.
     let cold = cpu(|| unmerged.delta.debits.iter().map(|debit| account(&debit.address).nonce).max());
-    let judge = cpu(|| chain.judge(&header, &pool, 0, account).expect("the leader is honest"));
+    let batches = chain.gather(&header, &pool, 0).expect("the pool has every batch");
+    let judge = cpu(|| chain.judge(&header, &batches, account).expect("the leader is honest"));
     [pooling + cpu(|| pool.retire(&header.selections)), build, judge + cold]
 }
 
@@ -175,8 +176,7 @@ fn receive(microblock: &Microblock) -> Seconds {
 fn merge(ledger: &mut Ledger, microblocks: &mut Microblocks, transfers: usize) -> [Seconds; 3] {
     let next = |shard| vec![VerifiedMicroblock::trusted(microblocks.next(ledger, shard, transfers / SHARDS))];
     let chains: Vec<_> = (0..SHARDS as u16).map(next).collect();
-    let body =
-        FinalBody { reveal: BlsSignature([0; 48]), microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new() };
+    let body = FinalBody::empty(BlsSignature([0; 48]), sherd_primitives::RulesVersion::LATEST);
     let propose = || ledger.propose(Origin::default(), ledger.header().timestamp + 1, body, &chains);
     // This thread sleeps while the others work, so its own clock shows what cannot be shared.
     let ((transition, alone), in_all) = timed_by(ClockId::ProcessCPUTime, || timed(propose));

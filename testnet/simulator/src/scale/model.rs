@@ -6,16 +6,15 @@
 use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng};
-use sherd_core::{
-    AMPLE_BLOCK, CHECK_AFTER, FULL_JOB, MAX_INDEX_TASKS, MAX_LINGER, REPLY_BYTES, SEAL_AFTER, pace,
-    shards_have_had_turns,
-};
+use sherd_core::{MAX_INDEX_TASKS, REPLY_BYTES};
 use sherd_directory::FinalBody;
 use sherd_network::MESH_PEERS;
-use sherd_shard::{ENTRY_WINDOW, EntryPoolLimits, MicroHeader, OWNERS_PER_ENTRY, ShardChain};
+use sherd_primitives::Millis;
+use sherd_shard::pace::{AMPLE, ENTRY_WINDOW, MAX_LINGER, RoundPace, ShardLoad, Waiting};
+use sherd_shard::{EntryPoolLimits, MicroHeader, OWNERS_PER_ENTRY, ShardChain};
 
 use self::Node::{Directory, Entry, Member};
-use self::Resource::{Link, Thread, Unindexed, Workers};
+use self::Resource::{Executor, Link, Thread, Unindexed, Workers};
 use super::timeline::Stage::{Alone, Wait, Work};
 use super::timeline::Timeline;
 use super::{Design, Figures, SEATS, SHARDS, Seconds, UnitCosts};
@@ -25,8 +24,8 @@ use crate::Rng;
 /// The mean one-way delay. Each is drawn from within a fifth of it.
 pub(super) const DELAY: Seconds = 0.075;
 const LINK_BYTES_PER_SECOND: f64 = 1e9 / 8.0;
-/// Of 8 cores, one runs the protocol thread and two are left to sockets and the disk.
-pub(super) const WORKERS: usize = 5;
+/// Of 8 cores, one runs the protocol thread, one executes blocks, and two are left to sockets and the disk.
+pub(super) const WORKERS: usize = 4;
 const ENTRY_NODES: f64 = 16.0;
 const DISK_SYNC: Seconds = 0.002;
 /// The protocol thread's step for one batch, beside the work on its transfers.
@@ -55,6 +54,8 @@ fn nodes() -> impl Iterator<Item = Node> {
 enum Resource {
     /// The protocol thread.
     Thread(Node),
+    /// The thread that executes blocks.
+    Executor(Node),
     Workers(Node),
     /// The busier direction: an owner's sending, an entry node's receiving.
     Link(Node),
@@ -111,20 +112,19 @@ enum Event {
 #[derive(Default)]
 struct Rounds {
     under_way: bool,
-    entered_at: Seconds,
-    /// Rounds over such distances are slow, so the rest is always the longest that the product allows.
-    rest: Seconds,
+    pace: RoundPace,
     blocks: usize,
     transfers: f64,
 }
 
 impl Rounds {
-    /// S7: whether a shard starts a round while this many transfers wait.
-    fn is_due(&self, now: Seconds, waiting: f64) -> bool {
-        !self.under_way && waiting >= 1.0 && (waiting >= AMPLE_BLOCK as f64 || now >= self.entered_at + self.rest)
+    fn enter(&mut self, now: Seconds, transfers: f64) {
+        self.under_way = false;
+        self.pace.enter(millis(now), transfers as usize);
     }
 
-    fn begin(&mut self, transfers: f64) {
+    fn begin(&mut self, now: Seconds, transfers: f64) {
+        self.pace.note_proposal(millis(now));
         (self.under_way, self.blocks, self.transfers) = (true, self.blocks + 1, self.transfers + transfers);
     }
 
@@ -137,7 +137,7 @@ impl Rounds {
 struct Shard {
     rounds: Rounds,
     forwarded: Bundle,
-    sealed_at: Seconds,
+    sealed_at: Millis,
     pool: VecDeque<Bundle>,
     /// How many microblocks its members have seen merged.
     merged: usize,
@@ -162,13 +162,18 @@ pub(super) struct Model<'a> {
     samples: Vec<[f64; 2]>,
 }
 
+fn millis(time: Seconds) -> Millis {
+    (time * 1e3) as Millis
+}
+
 fn sending(bytes: f64, copies: f64) -> Seconds {
     (bytes + FRAMING_BYTES) * copies / LINK_BYTES_PER_SECOND
 }
 
 impl<'a> Model<'a> {
     pub(super) fn new(design: Design, costs: &'a UnitCosts, offered: f64) -> Self {
-        let resources = nodes().flat_map(|node| [(Thread(node), 1), (Workers(node), WORKERS), (Link(node), 1)]);
+        let resources = nodes()
+            .flat_map(|node| [(Thread(node), 1), (Executor(node), 1), (Workers(node), WORKERS), (Link(node), 1)]);
         Self {
             design,
             costs,
@@ -204,6 +209,7 @@ impl<'a> Model<'a> {
             ("shard member: checkers", used(Workers(Member(0)))),
             ("shard member: uplink", used(Link(Member(0)))),
             ("directory member: protocol thread", used(Thread(Directory))),
+            ("directory member: executor", used(Executor(Directory))),
             ("entry node: protocol thread", used(Thread(Entry))),
             ("entry node: checks and indexing", used(Workers(Entry))),
             ("entry node: downlink", used(Link(Entry))),
@@ -246,8 +252,7 @@ impl<'a> Model<'a> {
             Event::Entered(node, transfers) => {
                 let rounds =
                     if let Member(shard) = node { &mut self.shards[shard].rounds } else { &mut self.directory };
-                (rounds.under_way, rounds.entered_at, rounds.rest) =
-                    (false, now, pace(transfers as usize) as f64 / 1e3);
+                rounds.enter(now, transfers);
             }
             Event::Merged(shard, count) => self.shards[shard].merged += count,
             Event::Applied(bundle) => self.index(bundle),
@@ -286,9 +291,14 @@ impl<'a> Model<'a> {
 
     /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
     fn seal(&mut self, shard: usize) {
-        let (Shard { rounds, forwarded, sealed_at, .. }, now) = (&mut self.shards[shard], self.timeline.now);
-        let [seal_after, check_after] = [SEAL_AFTER, CHECK_AFTER].map(|share| rounds.rest * share);
-        if forwarded.transfers < 1.0 || now < rounds.entered_at.max(*sealed_at) + seal_after {
+        let (Shard { rounds, forwarded, sealed_at, pool, .. }, now) =
+            (&mut self.shards[shard], millis(self.timeline.now));
+        let work = (forwarded.transfers + total(&*pool).transfers) as usize;
+        rounds.pace.note_work(now, (work > 0).then_some(work));
+        // The flow is steady, so the newest transfer has always just come.
+        let waiting = Waiting { transfers: forwarded.transfers as usize, oldest: now, newest: now };
+        let check_after = (rounds.pace.check_at(waiting, false) - now) as f64 / 1e3;
+        if waiting.transfers == 0 || now < rounds.pace.seal_at(waiting, *sealed_at) {
             return;
         }
         let (node, costs) = (Member(shard), self.costs);
@@ -298,7 +308,7 @@ impl<'a> Model<'a> {
         bundle.batches = hit(owners, bundle.transfers);
         let batch = bundle.transfers / bundle.batches;
         let spreading = sending(batch * costs.body_bytes, OTHERS);
-        let jobs = (bundle.transfers / FULL_JOB as f64).ceil();
+        let jobs = (bundle.transfers / AMPLE as f64).ceil();
         let job = Work(Workers(node), costs.check.at(bundle.transfers / jobs));
         (1..jobs as usize).for_each(|_| self.timeline.start([job], None));
         let stages = [
@@ -317,9 +327,12 @@ impl<'a> Model<'a> {
     /// S6, S7: the oldest transfers that fit, if the lead has room.
     fn propose_microblock(&mut self, index: usize) {
         let shard = &mut self.shards[index];
-        let waiting = total(&shard.pool).transfers;
-        if shard.rounds.blocks - shard.merged >= ShardChain::MAX_LEAD
-            || !shard.rounds.is_due(self.timeline.now, waiting)
+        let pooled = total(&shard.pool).transfers as usize;
+        let load = ShardLoad { pooled, pooled_since: 0, is_checking: false, idle_since: None };
+        if shard.rounds.under_way
+            || shard.rounds.blocks - shard.merged >= ShardChain::MAX_LEAD
+            || pooled == 0
+            || millis(self.timeline.now) < shard.rounds.pace.microblock_at(load, true)
         {
             return;
         }
@@ -333,7 +346,7 @@ impl<'a> Model<'a> {
                 break;
             }
         }
-        shard.rounds.begin(block.transfers);
+        shard.rounds.begin(self.timeline.now, block.transfers);
         let (height, bytes) = (shard.rounds.blocks, block.batches * self.costs.selection_bytes);
         let [build, judge] = [self.costs.build, self.costs.judge].map(|cost| cost * block.transfers);
         let stages = self.round(Member(index), build, bytes, judge);
@@ -343,8 +356,13 @@ impl<'a> Model<'a> {
     /// F1: shards take turns until the block is full. The leader executes it, and only then can the members.
     fn propose_final_block(&mut self) {
         let ready = self.shards.each_ref().map(|shard| shard.mergeable.iter().map_while(Option::as_ref).count());
-        let (now, Rounds { under_way, entered_at, rest, .. }) = (self.timeline.now, &self.directory);
-        if *under_way || ready == [0; SHARDS] || !(shards_have_had_turns(&ready) || now >= entered_at + rest) {
+        let (now, Rounds { under_way, pace, .. }) = (millis(self.timeline.now), &mut self.directory);
+        if *under_way || ready == [0; SHARDS] {
+            return;
+        }
+        let waiting = self.shards.iter().flat_map(|shard| shard.mergeable.iter().map_while(Option::as_ref));
+        pace.note_work(now, Some(total(waiting).transfers as usize));
+        if now < pace.final_block_at(&ready, true) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);
@@ -359,7 +377,7 @@ impl<'a> Model<'a> {
                 runs[index].push(bundle);
             }
         }
-        self.directory.begin(transfers);
+        self.directory.begin(self.timeline.now, transfers);
         let extend = self.extend(transfers);
         // The beacon's reveal is one more signature to check.
         let stages = self.round(Directory, extend, FINAL_BLOCK_BYTES, extend + self.certificate());
@@ -370,10 +388,11 @@ impl<'a> Model<'a> {
     fn round(&mut self, node: Node, make: Seconds, bytes: f64, judge: Seconds) -> Vec<Stage> {
         let count_votes = Alone(Thread(node), self.costs.consensus.leader / 2.0);
         vec![
-            Alone(Thread(node), make + DISK_SYNC),
+            Work(Executor(node), make),
+            Alone(Thread(node), DISK_SYNC),
             Alone(Link(node), sending(bytes, OTHERS)),
             self.delay(),
-            Work(Thread(node), judge),
+            Work(Executor(node), judge),
             Wait(DISK_SYNC),
             self.delay(),
             count_votes,
@@ -411,10 +430,10 @@ impl<'a> Model<'a> {
         for node in nodes().flat_map(|node| std::iter::repeat_n(node, self.design.merge_cores)) {
             self.timeline.start([Work(Workers(node), share)], None);
         }
-        self.timeline.start([Work(Thread(Entry), replay)], None);
+        self.timeline.start([Work(Executor(Entry), replay)], None);
         for (shard, run) in runs.iter().enumerate() {
-            self.timeline.start([Work(Thread(Member(shard)), replay)], Event::Merged(shard, run.len()));
-            self.timeline.start([Alone(Thread(Entry), 0.0)], (!run.is_empty()).then(|| Event::Applied(total(run))));
+            self.timeline.start([Work(Executor(Member(shard)), replay)], Event::Merged(shard, run.len()));
+            self.timeline.start([Alone(Executor(Entry), 0.0)], (!run.is_empty()).then(|| Event::Applied(total(run))));
         }
     }
 
@@ -428,7 +447,7 @@ impl<'a> Model<'a> {
         self.timeline.start(stages, Event::Indexed(bundle));
     }
 
-    /// How long the protocol thread is held up by executing a final block.
+    /// How long executing a final block takes.
     fn extend(&self, transfers: f64) -> Seconds {
         self.costs.extend.at(transfers) + self.costs.shared.at(transfers) / self.design.merge_cores as f64
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use sherd_directory::{Profile, Timing};
+use sherd_primitives::RulesVersion;
 
 use crate::liars::{
     BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Liar, LockBreaker, Mute, ProofForger, SilentLeader,
@@ -15,6 +16,8 @@ use crate::{HostSpec, NetworkConfig, Rng, World};
 /// One seed in this many uses real BLS and real batch checks, and one in that many the codec.
 const REAL_CRYPTO_EVERY: u64 = 500;
 const ENCODE_EVERY: u64 = 8;
+/// One in this many starts under the first rules, and so crosses an upgrade.
+const UPGRADE_EVERY: u64 = 5;
 
 /// From 4 to 13, and mostly near 4.
 fn committee_size(rng: &mut Rng) -> u32 {
@@ -40,11 +43,13 @@ pub(super) fn generate(seed: u64, rng: &mut Rng) -> NetworkConfig {
     let prunes = rng.random_bool(0.3);
     for host in &mut config.hosts {
         host.keep_epochs = prunes.then(|| rng.random_range(1..=2));
+        host.costs.execute = if rng.random_bool(0.1) { 30_000 } else { 100 };
         host.costs.sync = if rng.random_bool(0.1) { 20_000 } else { 1_000 };
     }
     let latency = rng.random_range(500..=15_000);
     NetworkConfig {
         seed,
+        first_rules: if seed % UPGRADE_EVERY == 1 { RulesVersion::V1 } else { RulesVersion::LATEST },
         real_crypto,
         encode: seed % ENCODE_EVERY == 3,
         latency: Arc::new(move |_, _| latency),

@@ -1,14 +1,11 @@
 //! Driving a node as `sherd-node` does: gather events, step, save, and only then act.
 
-use std::sync::Arc;
-
 use rand::RngExt;
-use sherd_core::{Action, Clock, Config, Event, Job, Node, Write};
-use sherd_primitives::Crypto;
+use sherd_core::{Action, Clock, Config, Event, Job, JobKind, Node, Write};
 
 use super::host::Process;
 use super::{HostEvent, World};
-use crate::{Check, HostId, Micros, Packet, Referee, wallets};
+use crate::{Check, HostId, Micros, Packet, Referee};
 
 /// How many events one step takes from each queue, as in the real driver.
 const URGENT_PER_STEP: usize = 64;
@@ -33,10 +30,11 @@ impl World {
             keep_epochs: host.spec.keep_epochs.unwrap_or(u64::MAX),
             min_changes_per_base: 0,
             checkpoint: host.spec.checkpoint,
+            known_rules: host.spec.known_rules,
             limits: host.spec.limits,
         };
         match Node::boot(node_config, self.referee.ledger().genesis().clone(), host.meter.clone(), &host.disk, clock) {
-            Ok(node) => host.process = Some(Box::new(Process::new(node, self.now, host.spec.costs.workers))),
+            Ok(node) => host.process = Some(Box::new(Process::new(node, self.now, &host.spec))),
             Err(error) => return self.referee.fail(Check::Stopped, format!("host {id} cannot start: {error}")),
         }
         (host.starts, host.stopped) = (host.starts + 1, None);
@@ -162,27 +160,30 @@ impl World {
             Action::Mine(work) => self.set_miner(host, work),
             Action::Answer(ticket, answers) => self.on_answer(host, ticket, &answers),
             Action::Show(visible) => self.process(host).visible = Some(visible),
+            Action::ShowPool(update) => self.process(host).pool.apply(update),
             Action::Stop(why) => self.stop(host, why),
         }
     }
 
     fn run_job(&mut self, id: HostId, job: Job) {
-        let host = &mut self.hosts[id];
-        let crypto: Arc<dyn Crypto> = host.meter.clone();
-        let (outcome, usage) = host.meter.measure(|| job.run(&host.disk, &crypto, &wallets::RULES));
+        let (host, kind) = (&mut self.hosts[id], job.kind());
+        let (outcome, usage) = host.meter.measure(|| job.run(&host.disk));
         let cost = host.spec.costs.of(usage);
         host.cpu += cost;
         let now = self.now;
         let process = host.process.as_mut().expect("only a running host acts");
-        let worker = process.workers_free_at.iter_mut().min().expect("a host has a worker");
-        *worker = now.max(*worker) + cost;
+        let workers =
+            if kind == JobKind::Execute { &mut process.executors_free_at[..] } else { &mut process.workers_free_at };
+        let worker = workers.iter_mut().min().expect("a host has a worker");
+        *worker = now.max(*worker) + cost + if kind == JobKind::Execute { host.spec.costs.execute } else { 0 };
         let done_at = *worker + self.links.faults.extra_delay(&mut self.rng) / 4;
         self.schedule_on(done_at, id, HostEvent::Input(Event::Done(outcome)));
     }
 
     fn stop(&mut self, id: HostId, why: String) {
         let host = &mut self.hosts[id];
-        if !host.disk_is_full && host.spec.checkpoint.is_none() {
+        let is_outdated = why.contains("continues under rules version");
+        if !host.disk_is_full && host.spec.checkpoint.is_none() && !is_outdated {
             self.referee.fail(Check::Stopped, format!("host {id} stopped: {why}"));
         }
         host.stopped = Some(why);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use sherd_core::{Action, Archive, Event, Node, Step, VisibleChain, Write};
 use sherd_primitives::{BlsSecret, Crypto, FastMap, FastSet, Hash, Identity, PeerId, Transfer};
+use sherd_shard::PoolIndex;
 
 use super::links::Envelope;
 use super::miner::Miner;
@@ -79,6 +80,11 @@ impl Host {
         self.process.as_ref()?.visible.as_deref()
     }
 
+    /// What its node shows to readers of its entry pool.
+    pub fn pool(&self) -> Option<&PoolIndex> {
+        self.process.as_ref().map(|process| &process.pool)
+    }
+
     /// The chain on its disk.
     pub fn archive(&self) -> Archive<'_> {
         Archive(&self.disk)
@@ -114,6 +120,8 @@ pub(super) struct Process {
     /// While the disk syncs: the writes that the referee will want to see, and the actions that wait.
     pub(super) syncing: Option<(Vec<Write>, Vec<Action>)>,
     pub(super) workers_free_at: Vec<Micros>,
+    pub(super) executors_free_at: [Micros; 2],
+    pub(super) pool: PoolIndex,
     pub(super) miner: Option<Miner>,
     pub(super) visible: Option<Arc<VisibleChain>>,
     /// Transfers whose users wait for an answer, by ticket.
@@ -127,7 +135,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn new(node: Node, now: Micros, workers: usize) -> Self {
+    pub(super) fn new(node: Node, now: Micros, spec: &HostSpec) -> Self {
         Self {
             node,
             started_at: now,
@@ -138,7 +146,9 @@ impl Process {
             idle_spins: 0,
             unsaved: Step::default(),
             syncing: None,
-            workers_free_at: vec![now; workers],
+            workers_free_at: vec![now; spec.costs.workers],
+            executors_free_at: [now; 2],
+            pool: PoolIndex::new(&spec.limits),
             miner: None,
             visible: None,
             submissions: FastMap::default(),

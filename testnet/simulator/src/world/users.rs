@@ -83,7 +83,7 @@ impl World {
     }
 
     fn is_held(&self, Acceptance { transfer, entry }: &Acceptance) -> bool {
-        let found = self.hosts[*entry].node().and_then(|node| node.entry_pool().find(&transfer.id()));
+        let found = self.hosts[*entry].pool().and_then(|pool| pool.find(&transfer.id()));
         matches!(found, Some((_, PoolStatus::Pending | PoolStatus::Gapped)))
     }
 

@@ -3,12 +3,14 @@
 mod consensus;
 mod crypto;
 mod epochs;
+mod execution;
 mod fuzz;
 mod load;
 mod seeds;
 mod shards;
 mod storage;
 mod sync;
+mod upgrades;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -1,12 +1,13 @@
 //! What a release stored opens whole in every later one.
 //!
-//! Each folder here is a lookup node's data directory as that release left it, less RocksDB's own log and options, and
-//! with made-up keys. Never write one again with a later release.
+//! `0.1.0` is a lookup node's data directory as that release left it, and `0.1.0-testnet` a whole testnet folder. Both
+//! lack RocksDB's own logs and options, and have made-up keys. Never write one again with a later release.
 
 use rustix::process::Signal;
+use sherd_primitives::{Address, Amount};
 
-use crate::network::{block, height};
-use crate::sandbox::Sandbox;
+use crate::network::{Network, block, height, status};
+use crate::sandbox::{Sandbox, wait_until};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/processes/released");
 
@@ -28,4 +29,33 @@ fn the_data_of_0_1_0_passes_its_audit_and_is_served() {
     assert_eq!((height(&node), block(&node, 31)), (31, (audit["block_hash"].clone(), audit["state_root"].clone())));
     assert!(process.end_with(Signal::TERM).success());
     assert_eq!(sandbox.json("sherd audit --data node"), audit);
+}
+
+/// U3, U4. It has a directory of four and a shard of one, and stopped in epoch 2 of rules 1. One directory member is an
+/// epoch behind and another had just stopped, so three transfers to `PAYEE` are final and three are pending.
+#[test]
+fn a_testnet_of_0_1_0_resumes_loses_nothing_and_moves_to_rules_2() {
+    const PAYEE: Address = Address([0x11; 20]);
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("cp -R '{HERE}/0.1.0-testnet' net"));
+    let before = sandbox.json("sherd audit --data net/nodes/lookup");
+    assert_eq!([&before["transfers"], &before["hand_overs"]], [3, 2]);
+
+    let network = Network::up(&sandbox, "net", "");
+    let rpc = network.rpc();
+    wait_until("the pending transfers to be final", || rpc.balance(PAYEE).unwrap() == Amount::coins(6));
+    wait_until("two hand-overs", || network.status().epoch >= 4);
+    assert_eq!(status(&rpc)["rules"], 2);
+    assert_eq!(block(&rpc, before["height"].as_u64().unwrap()).0, before["block_hash"]);
+    network.assert_agreement();
+
+    let url = rpc.url();
+    let proven = sandbox.run(&format!("sherd balance {PAYEE} --verify --genesis net/genesis.json --rpc {url}"));
+    assert!(proven.starts_with('6'), "{proven}");
+    let (mut process, lookup) = sandbox.node("lookup", &format!("--lookup --join {url}"));
+    let tip = height(&rpc);
+    wait_until("a new lookup to index the chain", || status(&lookup)["indexed_height"].as_u64() >= Some(tip));
+    assert!(process.end_with(Signal::TERM).success());
+    assert_eq!(sandbox.json("sherd audit --data lookup")["transfers"], 6);
+    network.audit();
 }

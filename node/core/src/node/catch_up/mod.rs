@@ -6,22 +6,20 @@ mod snapshot;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Certified, Height, Phase};
-use sherd_directory::{FinalBlock, Ledger};
+use sherd_consensus::{Certified, Height};
+use sherd_directory::{FinalBlock, Ledger, TrustAnchor};
 use sherd_primitives::{Hash, Millis, PeerId};
-use sherd_shard::VerifiedMicroblock;
 
 use self::checkpoint::Checkpoint;
 use super::Node;
-use crate::effects::Effects;
+use crate::effects::{Wake, earliest};
 use crate::fetch::{Fetch, GRACE, anyone};
-use crate::sync::{FastSync, Progress};
-use crate::{FullBlock, Request, Verdict};
+use crate::job::JobResult;
+use crate::sync::{FastSync, Imported, Source};
+use crate::{FullBlock, JobKind, Request, Verdict};
 
 /// How many blocks ahead of the chain gossip is kept.
 const WINDOW: Height = 32;
-/// How long after a failed snapshot the node sticks to blocks.
-const SNAPSHOT_COOLDOWN: Millis = 5_000;
 /// How long a reply that left more to fetch counts as a sign of being behind.
 const SYNCING_FOR: Millis = 2_000;
 /// A peer is asked again only after a reply this large, so that a slow one cannot keep a node behind.
@@ -31,7 +29,10 @@ const GENEROUS_TRANSFERS: u64 = 8_192;
 pub(super) struct CatchUp {
     /// Certified blocks that wait for their parents or microblocks.
     future: BTreeMap<Height, Arc<Certified<FinalBlock>>>,
-    fetch: Fetch,
+    pub(super) fetch: Fetch,
+    /// Whether a job is executing gossiped blocks, and whether one is executing a reply.
+    importing_gossip: bool,
+    importing_reply: bool,
     behind_until: Millis,
     /// Answers that lacked the next block, from the first that said it was pruned.
     refusals: usize,
@@ -48,22 +49,14 @@ impl CatchUp {
         Self {
             future: BTreeMap::new(),
             fetch,
+            importing_gossip: false,
+            importing_reply: false,
             behind_until: 0,
             refusals: 0,
             fast: None,
             fast_allowed_at: 0,
             checkpoint,
         }
-    }
-
-    /// Notes that `peer` seems to have later blocks.
-    pub(super) fn hint(&mut self, fx: &Effects, peer: PeerId) {
-        if peer == fx.me { self.fetch.want(fx.now + GRACE, None) } else { self.fetch.hint(fx.now, peer) }
-    }
-
-    pub(super) fn ask_at_once(&mut self, now: Millis, peer: Option<PeerId>) {
-        self.fetch.clear();
-        self.fetch.want(now, peer);
     }
 
     /// The directory makes blocks even when idle, so silence means that gossip was lost or the chain has halted.
@@ -92,31 +85,51 @@ impl Node {
             || self.catch_up.checkpoint.is_some()
     }
 
-    /// Applies what can be applied, and asks for what is overdue.
-    pub(super) fn catch_up(&mut self) {
-        while let Some(block) = self.catch_up.future.get(&(self.chain.ledger.height() + 1)).cloned()
-            && let Some(merged) = self.microblocks.get_all(&block.block.body.microblocks)
-        {
-            self.catch_up.future.remove(&block.block.header.height);
-            self.execute(block, merged);
-            self.skew.observe(self.fx.unix, self.chain.ledger.header().timestamp);
-        }
+    /// Executes what can be executed, and asks for what is overdue.
+    pub(super) fn catch_up(&mut self) -> Wake {
+        self.import_gossip();
+        let now = self.fx.now;
+        let (snapshot_at, synced_at) =
+            (self.advance_fast_sync(), Some(self.catch_up.behind_until).filter(|&at| at > now));
         let (fx, catch_up) = (&mut self.fx, &mut self.catch_up);
-        fx.reached(catch_up.behind_until);
-        match catch_up.fast.as_mut().map(|fast| fast.advance(fx)) {
-            Some(Progress::GaveUp) => (catch_up.fast, catch_up.fast_allowed_at) = (None, fx.now + SNAPSHOT_COOLDOWN),
-            // Until a snapshot is proven it may be a liar's, so blocks are still fetched.
-            _ if catch_up.snapshot_progress().is_some() => return,
-            _ => {}
+        // Until a snapshot is proven it may be a liar's, so blocks are still fetched.
+        let is_busy = catch_up.snapshot_progress().is_some()
+            || catch_up.importing_gossip
+            || catch_up.importing_reply
+            || self.seats.directory.as_ref().is_some_and(|seat| seat.is_concluding());
+        if is_busy {
+            return earliest([snapshot_at, synced_at]);
         }
-        if let Some(peer) = catch_up.fetch.poll(fx, anyone) {
-            let Some(Checkpoint::Unseen(hash)) = catch_up.checkpoint else {
-                return fx.ask(peer, Request::Blocks(self.chain.ledger.height() + 1));
-            };
-            if catch_up.fetch.attempts() % 32 == 16 {
-                tracing::warn!("no peer has the checkpoint block {hash}; check the hash, or use a more recent one");
+        match (catch_up.fetch.poll(fx, anyone), &catch_up.checkpoint) {
+            (None, _) => {}
+            (Some(peer), &Some(Checkpoint::Unseen(hash))) => {
+                if catch_up.fetch.attempts() % 32 == 16 {
+                    tracing::warn!("no peer has the checkpoint block {hash}; check the hash, or use a more recent one");
+                }
+                fx.ask(peer, Request::Checkpoint(hash));
             }
-            fx.ask(peer, Request::Checkpoint(hash));
+            (Some(peer), _) => fx.ask(peer, Request::Blocks(self.chain.ledger.height() + 1)),
+        }
+        earliest([snapshot_at, synced_at, catch_up.fetch.due()])
+    }
+
+    /// Starts a job on the gossiped blocks that follow the chain and have their microblocks.
+    fn import_gossip(&mut self) {
+        if self.catch_up.importing_gossip || self.catch_up.importing_reply {
+            return;
+        }
+        let (ledger, mut blocks) = (&self.chain.ledger, Vec::new());
+        for height in ledger.height() + 1.. {
+            let Some(block) = self.catch_up.future.get(&height) else { break };
+            let Some(merged) = self.microblocks.get_all(&block.block.body.microblocks) else { break };
+            blocks.extend(self.catch_up.future.remove(&height).map(|block| (block, merged)));
+        }
+        if !blocks.is_empty() {
+            let (ledger, known_rules) = (ledger.clone(), self.config.known_rules);
+            self.catch_up.importing_gossip = true;
+            self.fx.run(JobKind::Execute, move |_| {
+                Ok(JobResult::Imported(Imported::gossiped(ledger, known_rules, blocks)))
+            });
         }
     }
 
@@ -129,73 +142,67 @@ impl Node {
         {
             return Some(if *block == self.chain.tip { Verdict::Accept } else { Verdict::Ignore });
         }
-        self.catch_up.hint(&self.fx, peer);
+        self.catch_up.fetch.hint(&self.fx, peer);
         if header.epoch > ledger.epoch() || header.height > ledger.height() + WINDOW {
             return None;
         }
-        if !self.is_certified(block) {
+        if TrustAnchor::of(ledger).check_block(block).is_err() {
             return Some(Verdict::Reject);
         }
-        self.catch_up.future.insert(header.height, block.clone());
-        Some(Verdict::Accept)
-    }
-
-    fn is_certified(&self, Certified { block, certificate }: &Certified<FinalBlock>) -> bool {
-        certificate
-            .verify(&self.chain.ledger.committees().directory, block.header.height, Phase::Commit, block.hash())
-            .is_ok()
-    }
-
-    /// F2: even a certified block is executed here, so a captured directory can stop this node but not fool it.
-    fn execute(&mut self, block: Arc<Certified<FinalBlock>>, merged: Vec<VerifiedMicroblock>) {
-        match self.chain.ledger.replay(&block.block, merged) {
-            Ok(transition) => self.apply(transition, block),
-            Err(error) => {
-                tracing::error!(height = block.block.header.height, "the directory certified an invalid block: {error}")
-            }
+        let (seats, mut cx) = self.seats();
+        if !seats
+            .directory
+            .as_mut()
+            .is_some_and(|seat| seat.on_certified(&mut cx, header.hash(), &block.certificate, peer))
+        {
+            self.catch_up.future.insert(header.height, block.clone());
         }
+        Some(Verdict::Accept)
     }
 
     pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
         self.indexer.note_history(&self.fx, peer, first);
-        let (before, transfers_before) = (self.chain.ledger.height(), self.chain.ledger.header().total_transfers);
         if self.catch_up.is_blind()
+            || self.catch_up.importing_reply
             || self.catch_up.snapshot_progress().is_some()
             || self.start_fast_sync(peer, first, tip)
+            || blocks.is_empty()
         {
             return;
         }
-        for FullBlock { block, microblocks } in blocks {
-            let ledger = &self.chain.ledger;
-            if block.block.header.height != ledger.height() + 1 {
-                continue;
-            }
-            let shards = &ledger.committees().shards;
-            let verify = |(id, microblock): (_, Arc<_>)| match self.microblocks.get(id) {
-                Some(known) => Some(known.clone()),
-                None => VerifiedMicroblock::verify(microblock, shards.get(usize::from(id.shard))?, shards.len())
-                    .ok()
-                    .filter(|verified| verified.id() == *id),
-            };
-            let named = &block.block.body.microblocks;
-            let whole = named.len() == microblocks.len() && self.is_certified(&block);
-            match whole.then(|| named.iter().zip(microblocks).map(verify).collect()).flatten() {
-                Some(merged) => self.execute(block, merged),
-                None => return self.fx.penalize(peer, "sent a forged final block"),
-            }
+        let (ledger, known_rules) = (self.chain.ledger.clone(), self.config.known_rules);
+        self.catch_up.importing_reply = true;
+        self.fx.run(JobKind::Execute, move |_| {
+            Ok(JobResult::Imported(Imported::fetched(ledger, known_rules, blocks, peer, tip)))
+        });
+    }
+
+    pub(super) fn on_imported(&mut self, Imported { blocks, source }: Imported) {
+        let Some(Source { peer, tip, sent_forgery }) = source else {
+            self.catch_up.importing_gossip = false;
+            return blocks.into_iter().for_each(|(transition, block)| self.apply_fresh(transition, block));
+        };
+        self.catch_up.importing_reply = false;
+        let (before, transfers_before) = (self.chain.ledger.height(), self.chain.ledger.header().total_transfers);
+        for (transition, block) in blocks {
+            self.apply(transition, block);
         }
         let (now, height) = (self.fx.now, self.chain.ledger.height());
-        if height > before && tip > height {
+        if sent_forgery {
+            return self.fx.penalize(peer, "sent a forged final block");
+        }
+        if height == before {
+            return;
+        }
+        if tip > height {
             let transfers = self.chain.ledger.header().total_transfers - transfers_before;
             let generous = height - before >= GENEROUS_BLOCKS || transfers >= GENEROUS_TRANSFERS;
-            self.catch_up.ask_at_once(now, generous.then_some(peer));
+            self.catch_up.fetch.restart(now, generous.then_some(peer));
         }
         // The claimed tip is unproven, so it counts only from a peer that has just supplied a good many real blocks.
-        if height > before {
-            self.catch_up.behind_until = if height >= before + 4 && tip > height + 4 { now + SYNCING_FOR } else { 0 };
-            if self.is_syncing() && height / 1_024 > before / 1_024 {
-                tracing::info!("catching up: block {height} of {tip}");
-            }
+        self.catch_up.behind_until = if height >= before + 4 && tip > height + 4 { now + SYNCING_FOR } else { 0 };
+        if self.is_syncing() && height / 1_024 > before / 1_024 {
+            tracing::info!("catching up: block {height} of {tip}");
         }
     }
 }

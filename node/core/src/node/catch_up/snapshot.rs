@@ -1,10 +1,11 @@
 //! When a node jumps to a snapshot, and what follows once it has one. [`FastSync`] finds and proves it.
 
 use sherd_consensus::Height;
-use sherd_directory::{Chunk, Trust};
-use sherd_primitives::PeerId;
+use sherd_directory::{Chunk, TrustAnchor};
+use sherd_primitives::{Millis, PeerId};
 
 use super::{Checkpoint, SYNCING_FOR};
+use crate::effects::Wake;
 use crate::sync::{CheckChunk, FastSync, Progress};
 use crate::{Node, Reply, Write};
 
@@ -13,12 +14,14 @@ const SNAPSHOT_GAP: Height = 1_024;
 const NEW_NODE_SNAPSHOT_GAP: Height = 32;
 /// A snapshot must gain this many blocks, so that a false claim cannot make a healthy node download one.
 const MIN_SNAPSHOT_GAIN: Height = 8;
+/// How long after a failed snapshot the node sticks to blocks.
+const SNAPSHOT_COOLDOWN: Millis = 5_000;
 
 impl Node {
     /// Decides, from what a peer says it has, whether to try for a snapshot.
     pub(super) fn start_fast_sync(&mut self, peer: PeerId, first: Height, tip: Height) -> bool {
         let (fx, catch_up, ledger) = (&self.fx, &mut self.catch_up, &self.chain.ledger);
-        if catch_up.fast.is_some() || !catch_up.fetch.asked(&peer) {
+        if catch_up.fast.is_some() || catch_up.fetch.last_asked() != Some(peer) {
             return false;
         }
         let height = ledger.height();
@@ -37,13 +40,24 @@ impl Node {
         if wanted && fx.now >= catch_up.fast_allowed_at {
             let trust = match &catch_up.checkpoint {
                 Some(Checkpoint::Ahead(_, trust)) => trust.clone(),
-                _ => Trust::of(ledger),
+                _ => TrustAnchor::of(ledger),
             };
             // Never the checkpoint itself, whose certificate nobody may be known to check.
             let at_least = (trust.height() + 1).max(height + MIN_SNAPSHOT_GAIN);
             catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
         }
         catch_up.fast.is_some()
+    }
+
+    pub(super) fn advance_fast_sync(&mut self) -> Wake {
+        let rules = self.catch_up.fast.as_ref()?.rules();
+        if self.knows(rules)
+            && let Progress::Going(wake) = self.catch_up.fast.as_mut()?.advance(&mut self.fx)
+        {
+            return wake;
+        }
+        (self.catch_up.fast, self.catch_up.fast_allowed_at) = (None, self.fx.now + SNAPSHOT_COOLDOWN);
+        None
     }
 
     pub(in crate::node) fn on_snapshot_reply(&mut self, peer: PeerId, reply: Reply) {
@@ -53,11 +67,8 @@ impl Node {
     }
 
     pub(in crate::node) fn on_chunk_checked(&mut self, job: &CheckChunk, found: Option<(Chunk, Write)>) {
-        let Some(Progress::Done(offer, state)) =
-            self.catch_up.fast.as_mut().map(|fast| fast.on_checked(&mut self.fx, job, found))
-        else {
-            return;
-        };
+        let done = self.catch_up.fast.as_mut().and_then(|fast| fast.on_checked(&mut self.fx, job, found));
+        let Some((offer, state)) = done else { return };
         self.catch_up.fast = None;
         if offer.block.block.header.height <= self.chain.ledger.height() {
             return;
@@ -67,6 +78,6 @@ impl Node {
         }
         self.install(&offer, state);
         self.catch_up.behind_until = self.fx.now + SYNCING_FOR;
-        self.catch_up.ask_at_once(self.fx.now, job.peer());
+        self.catch_up.fetch.restart(self.fx.now, job.peer());
     }
 }

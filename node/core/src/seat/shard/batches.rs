@@ -1,15 +1,14 @@
 //! S4: how batches reach a member's pool. Each is checked first, and each member fills only its own share.
 
-use sherd_consensus::Replica;
 use sherd_directory::Ledger;
 use sherd_primitives::{FastMap, Hash, MemberIndex, PeerId, Transfer};
-use sherd_shard::{Batch, CheckedBatch, ENTRY_WINDOW, MicroHeader, OWNERS_PER_ENTRY, Selection};
+use sherd_shard::pace::ENTRY_WINDOW;
+use sherd_shard::{Batch, CheckedBatch, MicroHeader, OWNERS_PER_ENTRY, Selection};
 
-use super::ShardSeat;
+use super::ShardApp;
+use super::check_queue::{CheckedBatches, Unchecked};
 use crate::effects::Effects;
 use crate::fetch::GRACE;
-use crate::seat::intake::Unchecked;
-use crate::seat::{CheckedBatches, sender};
 use crate::{Message, Write};
 
 /// The most transfers that a member holds, checked or not. Members get equal shares of it.
@@ -18,12 +17,12 @@ const MIN_SHARE: usize = 2_048;
 const _: () =
     assert!(OWNERS_PER_ENTRY * MIN_SHARE > ENTRY_WINDOW, "an entry node's owners must hold all that it sends");
 
-impl ShardSeat {
+impl ShardApp {
     /// Takes a batch that member `source` sealed or, with no source, transfers that an entry node wants sealed.
     pub(crate) fn on_batch(&mut self, fx: &mut Effects, peer: PeerId, source: Option<MemberIndex>, batch: Batch) {
         let digest = source.map(|_| batch.digest());
-        let source = source.unwrap_or(self.replica.me());
-        while digest.is_none() && !self.has_room_for(source) && self.intake.evict_for(peer) {}
+        let source = source.unwrap_or(self.me);
+        while digest.is_none() && !self.has_room_for(source) && self.checks.evict_for(peer) {}
         self.enqueue(fx, peer, source, digest, batch);
     }
 
@@ -44,17 +43,12 @@ impl ShardSeat {
     }
 
     fn has_room_for(&self, source: MemberIndex) -> bool {
-        self.pool.load(source) + self.intake.load(source)
+        self.pool.load(source) + self.checks.load(source)
             < MIN_SHARE.max(POOL_TRANSFERS / self.committee.members().len())
     }
 
-    /// The batches of the proposal that waits for this member's vote.
-    pub(super) fn awaited(replica: &Replica<MicroHeader>) -> &[Selection] {
-        replica.candidate().map_or(&[], |candidate| &candidate.block.selections)
-    }
-
     fn holds(&self, digest: &Hash) -> bool {
-        self.pool.get(digest).is_some() || self.intake.has(digest)
+        self.pool.get(digest).is_some() || self.checks.has(digest)
     }
 
     pub(super) fn want(
@@ -74,14 +68,14 @@ impl ShardSeat {
         };
         // A proposal may go past its leader's share, but no further than the marks that its size limit counts.
         let names_it = |selection: &Selection| Some(selection.batch) == digest && selection.applied.fits(transfers);
-        let welcome = self.has_room_for(source) || Self::awaited(&self.replica).iter().any(names_it);
+        let welcome = self.has_room_for(source) || self.awaited.iter().any(names_it);
         if welcome && !digest.is_some_and(|digest| self.holds(&digest)) {
-            self.intake.push(fx.now, Unchecked { batch, digest, source, peer, transfers });
+            self.checks.push(fx.now, Unchecked { batch, digest, source, peer, transfers });
         }
     }
 
     pub(crate) fn on_checked(&mut self, fx: &mut Effects, ledger: &Ledger, checked: CheckedBatches) {
-        self.intake.on_checked(fx.now, &checked);
+        self.checks.on_checked(fx.now, &checked);
         let mut forwarded = Vec::new();
         for (Unchecked { batch, digest, source, peer, transfers: count }, transfers) in checked.batches {
             fx.counters.checked += count as u64;
@@ -98,8 +92,8 @@ impl ShardSeat {
         let transfers = self.pool.screen(forwarded, self.chain.accounts(|address| ledger.account(address)));
         for part in transfers.chunks(Batch::MAX_TRANSFERS) {
             let batch = Batch::pack(part);
-            self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.replica.me());
-            fx.send(self.others(fx), Message::Batch(sender(&self.replica), batch));
+            self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.me);
+            fx.send(self.others(fx), Message::Batch(self.sender(), batch));
         }
     }
 

@@ -1,36 +1,39 @@
-//! A shard seat: proposing and judging microblocks (S6, S7), from the pool that `batches.rs` fills.
+//! A shard's application: when a microblock is due, and how one is built and judged (S6, S7), from the pool that
+//! `batches.rs` fills.
 
 mod batches;
+mod check_queue;
 
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Candidate, Certificate, Evidence, Height, Record, Replica};
+use sherd_consensus::{Candidate, Certificate, Height, Origin};
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, Signer};
-use sherd_shard::{BatchPool, Delta, MicroHeader, Microblock, Objection, ShardChain, VerifiedMicroblock};
+use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId};
+use sherd_shard::pace::{RoundPace, ShardLoad};
+use sherd_shard::{BatchPool, Delta, MicroHeader, Microblock, Objection, Selection, ShardChain, VerifiedMicroblock};
 
-use super::intake::Intake;
-use super::pacing::{AMPLE_BLOCK, Pacer};
-use super::{Arrival, Decision, deliver, drain, sender};
-use crate::effects::Effects;
+use self::check_queue::CheckQueue;
+pub(crate) use self::check_queue::CheckedBatches;
+use super::Execution;
+use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use crate::effects::{Internal, Wake, earliest};
 use crate::fetch::Fetch;
-use crate::microblocks::Microblocks;
-use crate::{Action, Gossip, Message, Request, SeatStatus, Sender};
+use crate::job::JobResult;
+use crate::{Message, Request, Sender};
 
-pub(crate) struct ShardSeat {
+pub(crate) struct ShardApp {
     shard: u16,
     committee: Arc<Committee>,
-    replica: Replica<MicroHeader>,
+    me: MemberIndex,
     chain: ShardChain,
     pool: BatchPool,
-    intake: Intake,
+    checks: CheckQueue,
     /// Whether anything in the pool could apply, once that has been worked out.
     runnable: Option<bool>,
-    /// The microblocks approved at this height.
-    executed: Vec<(MicroHeader, Delta)>,
-    pacer: Pacer,
     /// The last microblock's height, size and certificate.
     parent: Option<(Height, u32, Certificate)>,
+    /// What the proposal names, while it waits for some of those batches.
+    awaited: Vec<Selection>,
     /// Batches to fetch, and the member that named them.
     wanted: (Vec<Hash>, MemberIndex),
     fetch: Fetch,
@@ -39,46 +42,25 @@ pub(crate) struct ShardSeat {
     merged_at: Millis,
 }
 
-impl ShardSeat {
-    pub(crate) fn new(
-        now: Millis,
-        ledger: &Ledger,
-        shard: u16,
-        signer: &Signer,
-        saved: Option<Record<MicroHeader>>,
-    ) -> Option<Self> {
+impl ShardApp {
+    /// `None` if `key` has no seat in that shard.
+    pub(crate) fn new(now: Millis, ledger: &Ledger, shard: u16, key: &BlsKey) -> Option<Self> {
         let committee = ledger.committees().shards.get(usize::from(shard))?.clone();
-        let timeout = ledger.genesis().timing.view_timeout_ms;
         Some(Self {
             shard,
-            replica: Replica::new(committee.clone(), signer.clone(), timeout, saved)?,
+            me: committee.index_of(key)?,
             committee,
             chain: ledger.shard_chain(shard)?,
             pool: BatchPool::default(),
-            intake: Intake::default(),
+            checks: CheckQueue::default(),
             runnable: None,
-            executed: Vec::new(),
-            pacer: Pacer::new(timeout),
             parent: None,
+            awaited: Vec::new(),
             wanted: (Vec::new(), 0),
             fetch: Fetch::default(),
             remind_at: now,
             merged_at: now,
         })
-    }
-
-    pub(crate) fn committee(&self) -> &Committee {
-        &self.committee
-    }
-
-    pub(crate) fn receive(
-        &mut self,
-        fx: &mut Effects,
-        peer: PeerId,
-        sender: Sender,
-        message: &sherd_consensus::Message<MicroHeader>,
-    ) -> Arrival {
-        deliver(fx, &mut self.replica, peer, sender, message)
     }
 
     /// Moves onto the state after a final block of the same epoch, which merged `merged`.
@@ -88,70 +70,25 @@ impl ShardSeat {
             self.merged_at = now;
             self.note_certified(microblock);
         }
-        if let Some(chain) = ledger.shard_chain(self.shard) {
-            self.chain = chain;
-        }
+        self.chain = ledger.shard_chain(shard).expect("an epoch keeps its shards");
         self.runnable = None;
+    }
+
+    /// How many checked transfers wait for a microblock.
+    pub(crate) fn pending(&self) -> usize {
+        self.pool.pending()
+    }
+
+    fn sender(&self) -> Sender {
+        Sender { committee: self.committee.id(), member: self.me }
     }
 
     fn note_certified(&mut self, microblock: &VerifiedMicroblock) {
         if self.parent.as_ref().is_none_or(|(height, ..)| *height < microblock.header.height) {
             self.pool.retire(&microblock.header.selections);
-            self.intake.skip_applied(&microblock.header.selections);
+            self.checks.skip_applied(&microblock.header.selections);
             self.parent = Some((microblock.header.height, microblock.transfers(), microblock.certificate.clone()));
         }
-    }
-
-    /// Extends the chain with the certified microblocks at hand, and moves the replica to its tip.
-    pub(crate) fn follow(&mut self, now: Millis, microblocks: &Microblocks) {
-        while let Some(next) = microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
-            self.note_certified(next);
-            self.chain.push(next.clone());
-        }
-        let height = self.chain.schedule().height();
-        if self.replica.height() != height {
-            let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == height);
-            self.replica.enter(now, self.chain.schedule().clone(), parent.map(|(.., certificate)| certificate.clone()));
-            if self.chain.unmerged().len() <= 1 {
-                self.merged_at = now;
-            }
-            self.pacer.enter(now, self.parent.as_ref().map_or(0, |(_, transfers, _)| *transfers));
-            self.runnable = None;
-            self.executed.clear();
-            self.wanted.0.clear();
-            self.fetch.clear();
-        }
-    }
-
-    /// Returns a peer that is further along the final chain, if a proposal shows one.
-    pub(crate) fn advance(
-        &mut self,
-        fx: &mut Effects,
-        ledger: &Ledger,
-        microblocks: &mut Microblocks,
-        evidence: &mut Vec<Evidence>,
-    ) -> Option<PeerId> {
-        self.pool.sweep(fx.now, self.chain.accounts(|address| ledger.account(address)));
-        let waiting = self.pool.pending() + self.intake.waiting();
-        self.pacer.note_work(fx.now, (waiting > 0).then_some(waiting));
-        if self.is_due(fx, ledger) && fx.reaches_quorum(&self.committee) {
-            self.replica.expect_block(fx.now);
-        }
-        self.pacer.watch(fx.now, &self.replica);
-        let ahead = self.judge(fx, ledger);
-        self.intake.advance(fx, &self.committee, &self.pacer, Self::awaited(&self.replica));
-        self.replica.tick(fx.now);
-        if self.replica.must_propose() && self.chain.has_room() {
-            let (header, delta) =
-                self.chain.build(self.replica.origin(), &self.pool, ledger.height(), |address| ledger.account(address));
-            self.executed.push((header.clone(), delta));
-            self.replica.propose(fx.now, header);
-        }
-        self.repair(fx, ledger);
-        if let Some(decision) = drain(fx, &mut self.replica, Message::Shard, evidence) {
-            self.conclude(fx, microblocks, decision);
-        }
-        ahead
     }
 
     fn is_runnable(&mut self, ledger: &Ledger) -> bool {
@@ -160,113 +97,147 @@ impl ShardSeat {
             .get_or_insert_with(|| self.pool.has_runnable(self.chain.accounts(|address| ledger.account(address))))
     }
 
-    fn is_due(&mut self, fx: &mut Effects, ledger: &Ledger) -> bool {
-        // An epoch's first microblock comes at once, to show that the shard works.
-        let idle = if self.replica.height() == 1 { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
-        let idle_at = self.pacer.entered_at() + idle;
-        let due_at = if self.is_runnable(ledger) { idle_at.min(self.gathered_at()) } else { idle_at };
-        self.chain.has_room() && fx.reached(due_at)
-    }
-
-    /// S7: when the pool has waited long enough for more.
-    fn gathered_at(&self) -> Millis {
-        let rested_at = self.pacer.rested_at(&self.replica);
-        if self.pool.pending() >= AMPLE_BLOCK {
-            0
-        } else if !self.replica.leads() {
-            rested_at
-        } else if self.intake.is_checking() {
-            self.pacer.patient_until(self.pool.oldest_arrival())
-        } else {
-            // The end of a burst does not wait out a rest that was meant to gather more.
-            self.intake.lull_at().map_or(rested_at, |lull_at| rested_at.min(lull_at))
-        }
-    }
-
-    fn judge(&mut self, fx: &mut Effects, ledger: &Ledger) -> Option<PeerId> {
-        let Candidate { block: header, from, .. } = self.replica.candidate()?;
-        if self.executed.iter().any(|(executed, _)| executed == header) {
-            self.replica.approve(fx.now);
-            return None;
-        }
-        let (from, holder) = (*from, self.committee.members()[usize::from(*from)].identity.peer_id);
-        match self.chain.judge(header, &self.pool, ledger.height(), |address| ledger.account(address)) {
-            Ok(delta) => {
-                self.executed.push((header.clone(), delta));
-                self.replica.approve(fx.now);
-            }
-            Err(Objection::Behind) => return Some(holder),
-            Err(Objection::Missing(digests)) => self.want(fx, digests, from, holder),
-            Err(Objection::Invalid(why)) => {
-                tracing::warn!(shard = self.shard, height = header.height, "refused a proposed microblock: {why}");
-                self.replica.refuse();
+    fn fetch_batches(&mut self, cx: &mut Context) -> Wake {
+        // This node is among the members asked, since its disk has batches from before a restart.
+        if let Some(peer) = self.fetch.poll(cx.fx, |_| self.committee.peers().collect()) {
+            cx.fx.ask(peer, Request::Batches(self.committee.id().epoch, self.wanted.0.clone()));
+            if self.fetch.attempts() > 2 && self.awaited.is_empty() {
+                self.want(cx.fx, [], 0, peer);
             }
         }
-        None
-    }
-
-    fn conclude(
-        &mut self,
-        fx: &mut Effects,
-        microblocks: &mut Microblocks,
-        Decision { block, certificate, from }: Decision,
-    ) {
-        let Some(at) = self.executed.iter().position(|(header, _)| header.hash() == block) else {
-            return microblocks.want(fx, self.shard, from);
-        };
-        let (header, delta) = self.executed.swap_remove(at);
-        let microblock = Arc::new(Microblock { header, certificate, delta });
-        if from == fx.me {
-            fx.act(Action::Publish(Gossip::Microblock(microblock.clone())));
-        }
-        microblocks.insert(fx, VerifiedMicroblock::trusted(microblock));
+        self.fetch.due()
     }
 
     /// Makes up for lost messages. In a healthy shard none of these waits runs out.
-    fn repair(&mut self, fx: &mut Effects, ledger: &Ledger) {
-        let epoch = self.committee.id().epoch;
-        // This node is among the members asked, since its disk has batches from before a restart.
-        if let Some(peer) = self.fetch.poll(fx, |_| self.committee.peers().collect()) {
-            fx.ask(peer, Request::Batches(epoch, self.wanted.0.clone()));
-            if self.fetch.attempts() > 2 && self.replica.candidate().is_none() {
-                self.want(fx, [], 0, peer);
+    fn remind(&mut self, cx: &mut Context, round: &Round) -> Wake {
+        let (fx, patience) = (&mut *cx.fx, cx.ledger.genesis().timing.view_timeout_ms / 2);
+        let unproposed = self.chain.has_room() && !round.has_block && self.is_runnable(cx.ledger);
+        let stuck_since = round.pace.entered_at().max(self.pool.oldest_arrival()) + round.pace.allowance();
+        let offer_at = unproposed.then(|| self.remind_at.max(stuck_since + patience));
+        let announce_at =
+            (!self.chain.unmerged().is_empty()).then(|| self.remind_at.max(self.merged_at + 2 * patience));
+        if fx.is_due(offer_at) {
+            let digests = self.pool.digests().take(MicroHeader::MAX_BATCHES).collect();
+            fx.send(self.others(fx), Message::Offer(self.sender(), digests));
+        }
+        if fx.is_due(announce_at) {
+            let directory = &cx.ledger.committees().directory;
+            let turn = (fx.now / patience) as usize + usize::from(self.me);
+            let ahead = Message::Ahead(self.committee.id(), self.chain.schedule().height());
+            fx.send(directory.peers().nth(turn % directory.members().len()), ahead);
+        }
+        let next = earliest([offer_at, announce_at]);
+        if fx.is_due(next) {
+            self.remind_at = fx.now + patience;
+        }
+        next.map(|time| time.max(self.remind_at))
+    }
+}
+
+impl Application for ShardApp {
+    type Block = MicroHeader;
+    type Executed = (MicroHeader, Delta);
+
+    fn committee(&self) -> &Arc<Committee> {
+        &self.committee
+    }
+
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
+        while let Some(next) = cx.microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
+            self.note_certified(next);
+            self.chain.push(next.clone());
+        }
+        let next_height = self.chain.schedule().height();
+        if next_height == height {
+            return None;
+        }
+        if self.chain.unmerged().len() <= 1 {
+            self.merged_at = cx.fx.now;
+        }
+        self.runnable = None;
+        self.awaited.clear();
+        self.wanted.0.clear();
+        self.fetch.clear();
+        let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == next_height);
+        Some(NextHeight {
+            schedule: self.chain.schedule().clone(),
+            parent_certificate: parent.map(|(.., certificate)| certificate.clone()),
+            parent_transfers: parent.map_or(0, |(_, transfers, _)| *transfers),
+        })
+    }
+
+    fn catch_up(&self, cx: &mut Context, peer: PeerId) {
+        cx.microblocks.want(cx.fx, self.shard, peer);
+    }
+
+    fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
+        let (now, ledger) = (cx.fx.now, cx.ledger);
+        self.pool.sweep(now, self.chain.accounts(|address| ledger.account(address)));
+        let waiting = self.pool.pending() + self.checks.waiting();
+        pace.note_work(now, (waiting > 0).then_some(waiting));
+        // An epoch's first microblock comes at once, to show that the shard works.
+        let is_first = self.chain.schedule().parent().is_none();
+        let idle_at = pace.entered_at() + if is_first { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
+        let load = ShardLoad {
+            pooled: self.pool.pending(),
+            pooled_since: self.pool.oldest_arrival(),
+            is_checking: self.checks.is_checking(),
+            idle_since: self.checks.idle_since(),
+        };
+        let has_work = self.is_runnable(ledger);
+        let at = if has_work { idle_at.min(pace.microblock_at(load, leads)) } else { idle_at };
+        self.chain.has_room().then_some(Due { at, has_work })
+    }
+
+    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
+        self.chain.has_room().then(|| -> Work<Self> {
+            let (chain, pool, ledger, origin) = (self.chain.clone(), self.pool.snapshot(), cx.ledger.clone(), origin());
+            Box::new(move || Ok(chain.build(origin, &pool, ledger.height(), |address| ledger.account(address))))
+        })
+    }
+
+    fn judge(&mut self, cx: &mut Context, candidate: &Candidate<MicroHeader>, holder: PeerId) -> Judgement<Self> {
+        let header = &candidate.block;
+        self.awaited.clear();
+        match self.chain.gather(header, &self.pool, cx.ledger.height()) {
+            Ok(batches) => {
+                let (chain, header, ledger) = (self.chain.clone(), header.clone(), cx.ledger.clone());
+                return Judgement::Execute(Box::new(move || {
+                    let delta = chain.judge(&header, &batches, |address| ledger.account(address))?;
+                    Ok((header, delta))
+                }));
+            }
+            Err(Objection::Invalid(why)) => return Judgement::Invalid(why),
+            Err(Objection::Behind) => cx.blocks.hint(cx.fx, holder),
+            Err(Objection::Missing(digests)) => {
+                self.awaited.clone_from(&header.selections);
+                self.want(cx.fx, digests, candidate.from, holder);
             }
         }
-        let patience = ledger.genesis().timing.view_timeout_ms / 2;
-        let unproposed = self.chain.has_room() && self.executed.is_empty() && self.is_runnable(ledger);
-        let stuck_since = self.pacer.entered_at().max(self.pool.oldest_arrival()) + self.pacer.longest_rest();
-        let offer = unproposed && fx.reached(self.remind_at.max(stuck_since + patience));
-        let announce =
-            !self.chain.unmerged().is_empty() && fx.reached(self.remind_at.max(self.merged_at + 2 * patience));
-        if offer {
-            fx.send(
-                self.others(fx),
-                Message::Offer(sender(&self.replica), self.pool.digests().take(MicroHeader::MAX_BATCHES).collect()),
-            );
-        }
-        if announce {
-            let directory = &ledger.committees().directory;
-            let turn = (fx.now / patience) as usize + usize::from(self.replica.me());
-            fx.send(
-                directory.peers().nth(turn % directory.members().len()),
-                Message::Ahead(self.committee.id(), self.replica.height()),
-            );
-        }
-        if offer || announce {
-            self.remind_at = fx.now + patience;
-            fx.reached(self.remind_at);
-        }
+        Judgement::Wait(None)
     }
 
-    pub(crate) fn height(&self) -> Height {
-        self.replica.height()
+    fn upkeep(&mut self, cx: &mut Context, round: Round) -> Wake {
+        if !round.has_candidate {
+            self.awaited.clear();
+        }
+        let check_at = self.checks.advance(cx.fx, cx.ledger, &self.committee, round.pace, &self.awaited);
+        earliest([check_at, self.fetch_batches(cx), self.remind(cx, &round)])
     }
 
-    pub(crate) fn pending(&self) -> usize {
-        self.pool.pending()
+    fn block((header, _): &Self::Executed) -> &MicroHeader {
+        header
     }
 
-    pub(crate) fn status(&self) -> SeatStatus {
-        super::status(&self.replica)
+    fn message(sender: Sender, message: sherd_consensus::Message<MicroHeader>) -> Message {
+        Message::Shard(sender, message)
+    }
+
+    fn job_result(execution: Execution<Self>) -> JobResult {
+        JobResult::Microblock(execution)
+    }
+
+    fn decided((header, delta): Self::Executed, certificate: Certificate, led: bool) -> Internal {
+        Internal::MicroblockDecided { microblock: Arc::new(Microblock { header, certificate, delta }), led }
     }
 }

@@ -76,8 +76,6 @@ fn nonce(chain: &Chain, params: &Params) -> Answer {
     }
     let address = params.address(0)?;
     // The pool follows the node's own ledger, which may be ahead of the visible chain.
-    let next = chain.inspect(move |node| {
-        node.ledger().account(&address).nonce.max(node.entry_pool().next_nonce(&address).unwrap_or(0))
-    });
-    reply(quantity(next?))
+    let pooled = chain.node.pool(|pool| pool.next_nonce(&address)).unwrap_or(0);
+    reply(quantity(pooled.max(chain.node.visible().applied.account(&address).nonce)))
 }

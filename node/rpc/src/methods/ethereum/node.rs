@@ -1,7 +1,6 @@
 //! What Ethereum's tools ask about the node itself.
 
 use serde_json::json;
-use sherd_core::Node;
 
 use super::format::quantity;
 use crate::chain::Chain;
@@ -49,7 +48,7 @@ pub(super) const METHODS: &[Method] = &[
 ];
 
 fn syncing(chain: &Chain, _: &Params) -> Answer {
-    let status = chain.inspect(Node::status)?;
+    let status = chain.node.status();
     if !status.syncing {
         return reply(false);
     }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use sherd_consensus::Certified;
-use sherd_core::Node;
 use sherd_directory::{EpochPhase, FinalBlock};
 use sherd_primitives::Millis;
 use sherd_shard::MicroHeader;
@@ -37,7 +36,7 @@ pub(super) const METHODS: &[Method] = &[
 ];
 
 fn overview(chain: &Chain, params: &Params) -> Answer {
-    let (status, ledger) = (chain.inspect(Node::status)?, chain.latest());
+    let (status, ledger) = (chain.node.status(), chain.latest());
     let oldest = chain.height().saturating_sub(MAX_BLOCKS - 1).max(chain.visible.first_height);
     let first = params.optional(0)?.map_or(oldest, |Number(after)| after.saturating_add(1).max(oldest));
     let blocks = (first..=chain.height()).map(|height| summary(chain, &chain.stored_block(height)?.block));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sherd_consensus::Certified;
-use sherd_core::{Node, SeatStatus};
+use sherd_core::SeatStatus;
 use sherd_directory::Ledger;
 use sherd_primitives::{FastSet, Group, Member};
 use sherd_shard::MicroHeader;
@@ -55,7 +55,7 @@ fn addresses(chain: &Chain) -> Vec<String> {
 }
 
 fn status(chain: &Chain, _: &Params) -> Answer {
-    let (status, node) = (chain.inspect(Node::status)?, chain.node);
+    let (status, node) = (chain.node.status(), chain.node);
     let (ledger, network) = (chain.latest(), node.network().stats());
     let (header, epoch_state) = (ledger.header(), ledger.epoch_state());
     reply(json!({
@@ -67,6 +67,7 @@ fn status(chain: &Chain, _: &Params) -> Answer {
         "state_root": header.state_root,
         "last_block_age_ms": status.last_block_age,
         "epoch": ledger.epoch(),
+        "rules": ledger.rules(),
         "phase": epoch_state.phase,
         "phase_ms_left": epoch_state.phase_time_left(&node.genesis().timing),
         "shards": shards(ledger),

@@ -133,13 +133,9 @@ fn status(chain: &Chain, params: &Params) -> Answer {
 }
 
 fn pending(chain: &Chain, _: &Params) -> Answer {
-    let pending: Vec<_> = chain.inspect(|node| {
-        node.entry_pool()
-            .pending()
-            .take(MAX_PENDING)
-            .map(|(transfer, pool_status)| (transfer.id(), pool_status))
-            .collect()
-    })?;
+    let pending: Vec<_> = chain
+        .node
+        .pool(|pool| pool.pending().take(MAX_PENDING).map(|(transfer, status)| (transfer.id(), status)).collect());
     let entry =
         |(id, pool_status)| json!({ "TxnHash": plain(id), "code": codes(&TransferState::Pooled(pool_status)).1 });
     reply(json!({ "Txns": pending.into_iter().map(entry).collect::<Value>() }))

@@ -1,26 +1,17 @@
 //! Batches on their way into a shard member's pool. S5: they are checked many at a time, off the node's thread.
 
-use sherd_primitives::{
-    Committee, CommitteeId, Crypto, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer, TransferRules,
-};
+use sherd_directory::Ledger;
+use sherd_primitives::{Committee, CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer};
+use sherd_shard::pace::{AMPLE, RoundPace, Waiting};
 use sherd_shard::{Batch, Selection};
 
-use super::pacing::{AMPLE_BLOCK, Pacer};
-use crate::effects::Effects;
-use crate::entry::MAX_LINGER;
+use crate::JobKind;
+use crate::effects::{Effects, Wake, earliest};
+use crate::job::JobResult;
 
-/// A multiplication gains little from being larger than this, so a queue this long does not wait.
-pub const FULL_JOB: usize = AMPLE_BLOCK;
 const MAX_JOBS: usize = 8;
-/// A steady flow never pauses this long, so the transfers have stopped or a burst is over.
-const LULL: Millis = 3 * MAX_LINGER;
-/// A job this large is efficient, so it waits only for the rest of its burst: the messages that follow this closely.
-const FAIR_JOB: usize = 1_024;
-const BURST_GAP: Millis = MAX_LINGER / 2;
-/// The share of a rest for which an owner gathers transfers.
-pub const SEAL_AFTER: f64 = 0.625;
-/// The share for which a member then gathers batches.
-pub const CHECK_AFTER: f64 = 0.25;
+/// With this many under way, only a full job starts.
+const MAX_SMALL_JOBS: usize = 2;
 
 pub(crate) struct Unchecked {
     pub(crate) batch: Batch,
@@ -33,41 +24,25 @@ pub(crate) struct Unchecked {
     pub(crate) transfers: usize,
 }
 
-/// A job that checks every signature in some batches.
-pub(crate) struct CheckBatches {
-    committee: CommitteeId,
-    batches: Vec<Unchecked>,
-}
-
 pub(crate) struct CheckedBatches {
     pub(crate) committee: CommitteeId,
     /// Each with its transfers, or `None` if one of them is bad.
     pub(crate) batches: Vec<(Unchecked, Option<Vec<Transfer>>)>,
 }
 
-impl CheckBatches {
-    pub(crate) fn run(self, crypto: &dyn Crypto, rules: &TransferRules) -> CheckedBatches {
-        let batches: Vec<_> = self.batches.iter().map(|unchecked| unchecked.batch.clone()).collect();
-        let checked = Batch::check_all(&batches, crypto, rules);
-        CheckedBatches { committee: self.committee, batches: self.batches.into_iter().zip(checked).collect() }
-    }
-}
-
 /// Batches that wait to be checked together.
 #[derive(Default)]
-struct Line {
+struct PendingCheck {
     batches: Vec<Unchecked>,
-    transfers: usize,
+    waiting: Waiting,
     by_peer: FastMap<PeerId, usize>,
-    oldest: Millis,
-    newest: Millis,
 }
 
-impl Line {
+impl PendingCheck {
     /// Takes the oldest batches, about one job's worth.
     fn take(&mut self) -> Vec<Unchecked> {
         let (mut count, mut taken) = (0, 0);
-        while count < self.batches.len() && taken < FULL_JOB {
+        while count < self.batches.len() && taken < AMPLE {
             (count, taken) = (count + 1, taken + self.batches[count].transfers);
         }
         let batches: Vec<_> = self.batches.drain(..count).collect();
@@ -76,7 +51,7 @@ impl Line {
     }
 
     fn discount(&mut self, removed: &Unchecked) {
-        self.transfers -= removed.transfers;
+        self.waiting.transfers -= removed.transfers;
         if *self.by_peer.entry(removed.peer).and_modify(|load| *load -= removed.transfers).or_default() == 0 {
             self.by_peer.remove(&removed.peer);
         }
@@ -84,9 +59,9 @@ impl Line {
 }
 
 #[derive(Default)]
-pub(super) struct Intake {
-    forwarded: Line,
-    sealed: Line,
+pub(super) struct CheckQueue {
+    forwarded: PendingCheck,
+    sealed: PendingCheck,
     /// When forwarded transfers last went to be checked.
     gathering_since: Millis,
     /// Only one such job runs at a time, which keeps each sender's nonces in order.
@@ -99,7 +74,7 @@ pub(super) struct Intake {
     waiting: usize,
 }
 
-impl Intake {
+impl CheckQueue {
     pub(super) fn has(&self, digest: &Hash) -> bool {
         self.digests.contains(digest)
     }
@@ -115,21 +90,21 @@ impl Intake {
 
     /// Whether more is about to reach the pool.
     pub(super) fn is_checking(&self) -> bool {
-        self.jobs > 0 || self.sealed.transfers > 0
+        self.jobs > 0 || self.sealed.waiting.transfers > 0
     }
 
     pub(super) fn push(&mut self, now: Millis, unchecked: Unchecked) {
-        let line = if unchecked.digest.is_some() { &mut self.sealed } else { &mut self.forwarded };
-        if line.batches.is_empty() {
-            line.oldest = now;
+        let pending = if unchecked.digest.is_some() { &mut self.sealed } else { &mut self.forwarded };
+        if pending.batches.is_empty() {
+            pending.waiting.oldest = now;
         }
-        line.newest = now;
+        pending.waiting.newest = now;
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
         self.waiting += unchecked.transfers;
-        line.transfers += unchecked.transfers;
-        *line.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
-        line.batches.push(unchecked);
+        pending.waiting.transfers += unchecked.transfers;
+        *pending.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
+        pending.batches.push(unchecked);
     }
 
     /// Makes room for `peer` by dropping the newest forward of the peer with most waiting, so that no flood shuts it out.
@@ -145,43 +120,45 @@ impl Intake {
     }
 
     /// Starts the checks that are due. A vote waits for `awaited`.
-    ///
-    /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
-    /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
-    pub(super) fn advance(&mut self, fx: &mut Effects, committee: &Committee, pacer: &Pacer, awaited: &[Selection]) {
-        let [seal_after, check_after] = [SEAL_AFTER, CHECK_AFTER].map(|share| (pacer.rest() as f64 * share) as Millis);
-        let mut check_at = self.sealed.oldest + if awaited.is_empty() { check_after } else { 0 };
-        if self.sealed.by_peer.len() + 1 >= committee.members().len() {
-            // Every other owner has sealed.
-            check_at = check_at.min(self.sealed.newest + BURST_GAP);
-        }
-        let committee = committee.id();
-        while self.is_due(fx, &self.sealed, check_at) {
-            if self.sealed.transfers > FULL_JOB {
+    pub(super) fn advance(
+        &mut self,
+        fx: &mut Effects,
+        ledger: &Ledger,
+        committee: &Committee,
+        pace: &RoundPace,
+        awaited: &[Selection],
+    ) -> Wake {
+        let all_sealed = self.sealed.by_peer.len() + 1 >= committee.members().len();
+        let check_at = if awaited.is_empty() { pace.check_at(self.sealed.waiting, all_sealed) } else { 0 };
+        while fx.is_due(self.start_at(&self.sealed, check_at)) {
+            if self.sealed.waiting.transfers > AMPLE {
                 let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();
                 self.sealed.batches.sort_by_key(|unchecked| !named.contains(&unchecked.digest));
             }
             self.jobs += 1;
-            fx.run(CheckBatches { committee, batches: self.sealed.take() });
+            check(fx, ledger, committee.id(), self.sealed.take());
         }
-        let pause = if self.forwarded.transfers >= FAIR_JOB { BURST_GAP } else { LULL };
-        let seal_at = (pacer.resting_since().max(self.gathering_since) + seal_after).min(self.forwarded.newest + pause);
-        if !self.checking_forwarded && self.is_due(fx, &self.forwarded, seal_at) {
+        let seal_at = pace.seal_at(self.forwarded.waiting, self.gathering_since);
+        let mut seal_at = self.start_at(&self.forwarded, seal_at).filter(|_| !self.checking_forwarded);
+        if seal_at.take_if(|time| *time <= fx.now).is_some() {
             (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
-            fx.run(CheckBatches { committee, batches: self.forwarded.take() });
+            check(fx, ledger, committee.id(), self.forwarded.take());
         }
+        earliest([self.start_at(&self.sealed, check_at), seal_at])
     }
 
-    /// When the flow of transfers counts as having stopped, if none is left to check.
-    ///
-    /// It counts from the last check, since other owners need as long for theirs.
-    pub(super) fn lull_at(&self) -> Option<Millis> {
-        (self.waiting == 0).then_some(self.checked_at + LULL)
+    /// When the last check ended, if nothing is left to check.
+    pub(super) fn idle_since(&self) -> Option<Millis> {
+        (self.waiting == 0).then_some(self.checked_at)
     }
 
-    fn is_due(&self, fx: &mut Effects, line: &Line, time: Millis) -> bool {
-        let full = line.transfers >= FULL_JOB && self.jobs < MAX_JOBS;
-        full || (line.transfers > 0 && self.jobs < 2 && fx.reached(time))
+    /// When a job may take from `pending`, which the pace would check at `time`. A full one need not wait.
+    fn start_at(&self, pending: &PendingCheck, time: Millis) -> Wake {
+        match pending.waiting.transfers {
+            0 => None,
+            AMPLE.. => (self.jobs < MAX_JOBS).then_some(0),
+            _ => (self.jobs < MAX_SMALL_JOBS).then_some(time),
+        }
     }
 
     pub(super) fn on_checked(&mut self, now: Millis, checked: &CheckedBatches) {
@@ -211,4 +188,13 @@ impl Intake {
         *self.loads.entry(unchecked.source).or_default() -= unchecked.transfers;
         self.waiting -= unchecked.transfers;
     }
+}
+
+fn check(fx: &mut Effects, ledger: &Ledger, committee: CommitteeId, batches: Vec<Unchecked>) {
+    let (crypto, rules) = (ledger.crypto().clone(), ledger.genesis().transfers);
+    fx.run(JobKind::Check, move |_| {
+        let bare: Vec<_> = batches.iter().map(|unchecked| unchecked.batch.clone()).collect();
+        let checked = Batch::check_all(&bare, &*crypto, &rules);
+        Ok(JobResult::Checked(CheckedBatches { committee, batches: batches.into_iter().zip(checked).collect() }))
+    });
 }

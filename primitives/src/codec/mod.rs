@@ -2,6 +2,8 @@
 //!
 //! Integers have a fixed width and encoded types hold no maps, so a value has exactly one encoding.
 
+pub mod layout;
+
 use bincode::config::{Config, legacy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +20,13 @@ pub enum DecodeError {
     /// A whole value, followed by more.
     #[error("undecodable data: {0} bytes follow the value")]
     Trailing(usize),
+}
+
+impl DecodeError {
+    /// Whether a later release may have written the bytes, so that their sender is not to blame.
+    pub fn is_from_later_release(&self) -> bool {
+        matches!(self, Self::Malformed(bincode::error::DecodeError::OtherString(why)) if why == layout::LATER_LAYOUT)
+    }
 }
 
 fn config() -> impl Config {

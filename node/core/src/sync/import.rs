@@ -1,0 +1,91 @@
+//! The job that executes final blocks which this node did not vote on.
+//!
+//! F2: even a certified block is executed, so a captured directory can stop this node but not fool it.
+
+use std::sync::Arc;
+
+use sherd_consensus::{Certified, Height};
+use sherd_directory::{FinalBlock, Ledger, Transition, TrustAnchor};
+use sherd_primitives::{PeerId, RulesVersion};
+use sherd_shard::VerifiedMicroblock;
+
+use crate::FullBlock;
+
+/// A final block and its microblocks, with every certificate checked.
+pub(crate) type Verified = (Arc<Certified<FinalBlock>>, Vec<VerifiedMicroblock>);
+
+/// The peer that a run of blocks was fetched from.
+pub(crate) struct Source {
+    pub(crate) peer: PeerId,
+    /// The height that it says it has.
+    pub(crate) tip: Height,
+    pub(crate) sent_forgery: bool,
+}
+
+/// Consecutive blocks, executed.
+pub(crate) struct Imported {
+    pub(crate) blocks: Vec<(Transition, Arc<Certified<FinalBlock>>)>,
+    /// `None` for gossip.
+    pub(crate) source: Option<Source>,
+}
+
+impl Imported {
+    /// Executes blocks that came by gossip.
+    pub(crate) fn gossiped(ledger: Ledger, known_rules: RulesVersion, blocks: Vec<Verified>) -> Self {
+        let mut blocks = blocks.into_iter();
+        Self { blocks: execute(ledger, known_rules, |_| blocks.next()), source: None }
+    }
+
+    /// Checks and executes the blocks in a peer's reply, as far as they follow `ledger`.
+    pub(crate) fn fetched(
+        ledger: Ledger,
+        known_rules: RulesVersion,
+        blocks: Vec<FullBlock>,
+        peer: PeerId,
+        tip: Height,
+    ) -> Self {
+        let (mut blocks, mut sent_forgery) = (blocks.into_iter(), false);
+        let blocks = execute(ledger, known_rules, |ledger| {
+            let verified = verify(ledger, blocks.find(|full| full.block.block.header.height == ledger.height() + 1)?);
+            sent_forgery = verified.is_none();
+            verified
+        });
+        Self { blocks, source: Some(Source { peer, tip, sent_forgery }) }
+    }
+}
+
+fn verify(ledger: &Ledger, FullBlock { block, microblocks }: FullBlock) -> Option<Verified> {
+    let (shards, named) = (&ledger.committees().shards, &block.block.body.microblocks);
+    if named.len() != microblocks.len() || TrustAnchor::of(ledger).check_block(&block).is_err() {
+        return None;
+    }
+    let merged = named.iter().zip(microblocks).map(|(id, microblock)| {
+        let verified = VerifiedMicroblock::verify(microblock, shards.get(usize::from(id.shard))?, shards.len());
+        verified.ok().filter(|verified| verified.id() == *id)
+    });
+    let merged = merged.collect::<Option<_>>()?;
+    Some((block, merged))
+}
+
+fn execute(
+    mut ledger: Ledger,
+    known_rules: RulesVersion,
+    mut next: impl FnMut(&Ledger) -> Option<Verified>,
+) -> Vec<(Transition, Arc<Certified<FinalBlock>>)> {
+    let mut executed = Vec::new();
+    while ledger.rules() <= known_rules
+        && let Some((block, merged)) = next(&ledger)
+    {
+        match ledger.replay(&block.block, merged) {
+            Ok(transition) => {
+                ledger = transition.ledger.clone();
+                executed.push((transition, block));
+            }
+            Err(error) => {
+                tracing::error!(height = ledger.height() + 1, "the directory certified an invalid block: {error}");
+                break;
+            }
+        }
+    }
+    executed
+}

@@ -1,0 +1,54 @@
+//! U1: every epoch runs under one version of the rules, and all that differs between versions asks it here.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A version of the chain's rules.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RulesVersion(pub u32);
+
+/// U2: the chain has moved on to rules that this release lacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the chain continues under rules version {needed}, and this release knows up to version {known}; \
+     upgrade sherd and start it again on the same data"
+)]
+pub struct UnknownRules {
+    /// What the chain runs under.
+    pub needed: RulesVersion,
+    /// The latest that this release knows.
+    pub known: RulesVersion,
+}
+
+impl RulesVersion {
+    /// The rules of the first release.
+    pub const V1: Self = Self(1);
+    /// The first rules that can be upgraded while the chain runs.
+    pub const V2: Self = Self(2);
+    /// The latest that this release knows. New networks start under them.
+    pub const LATEST: Self = Self::V2;
+
+    /// Checks that a node which knows up to `known` can follow these rules.
+    pub fn require(self, known: Self) -> Result<(), UnknownRules> {
+        if self <= known { Ok(()) } else { Err(UnknownRules { needed: self, known }) }
+    }
+
+    /// U2: whether the next version needs a quorum's signals. U4: otherwise the hand-over's proposer decides.
+    pub fn counts_signals(self) -> bool {
+        self >= Self::V2
+    }
+}
+
+/// What a value from before there were versions stands for.
+impl Default for RulesVersion {
+    fn default() -> Self {
+        Self::V1
+    }
+}
+
+impl fmt::Display for RulesVersion {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
