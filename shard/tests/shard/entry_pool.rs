@@ -17,7 +17,7 @@ pub(crate) struct Indexed(EntryPool, PoolIndex);
 
 impl Indexed {
     pub(crate) fn new(limits: EntryPoolLimits, timeout: Millis) -> Self {
-        Self(Indexed::new(limits, timeout), PoolIndex::new(&limits))
+        Self(EntryPool::new(limits, timeout), PoolIndex::new(&limits))
     }
 
     fn index(&mut self) -> &PoolIndex {

@@ -6,10 +6,11 @@ use sherd_primitives::*;
 
 use crate::harness::*;
 
-/// If this fails, a hashed format has changed. Existing chains would split, so it needs a new `Genesis::VERSION`.
+/// If this fails, a hashed format has changed. U3: released chains must keep every hash.
 #[test]
-fn a_fixed_genesis_has_frozen_hashes() {
-    let (first, later) = (Chain::new(genesis(Profile::Local)).ledger, Chain::sharded().ledger);
+fn a_chain_under_the_first_rules_keeps_its_hashes() {
+    let released = Genesis { version: 1, ..genesis(Profile::Local) };
+    let (first, later) = (Chain::new(released.clone()).ledger, Chain::sharded_from(released).ledger);
     let hashes = [first.genesis_hash(), first.hash(), first.header().state_root, later.hash()];
     assert_eq!(
         hashes.map(|hash| hash.to_string()),
@@ -33,7 +34,7 @@ fn a_file_reads_back_however_an_editor_saved_it() {
 #[test]
 fn a_later_format_or_a_misspelt_field_is_named() {
     let error = |text: &str| Genesis::parse(text, &**CRYPTO).unwrap_err().to_string();
-    assert!(error(r#"{"version": 2, "novelty": 1}"#).contains("format version 2"));
+    assert!(error(r#"{"version": 3, "novelty": 1}"#).contains("format version 3"));
     assert!(error(&genesis(Profile::Open).to_json().replace("max_shards", "max_shard")).contains("`max_shard`"));
 }
 

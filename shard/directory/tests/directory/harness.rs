@@ -130,7 +130,11 @@ impl Chain {
 
     /// At the start of epoch 1, with two shards of three.
     pub(crate) fn sharded() -> Self {
-        let mut chain = Self::mining(genesis(Profile::Local));
+        Self::sharded_from(genesis(Profile::Local))
+    }
+
+    pub(crate) fn sharded_from(genesis: Genesis) -> Self {
+        let mut chain = Self::mining(genesis);
         chain.record((MINER..MINER + 6).map(|seed| chain.claim(seed, 1)).collect()).unwrap();
         chain.finish_epoch();
         assert_eq!(chain.ledger.committees().shards.len(), 2);
@@ -168,9 +172,14 @@ impl Chain {
         Ok(())
     }
 
+    /// From a proposer that knows no later rules than the chain's.
+    fn body(&self) -> FinalBody {
+        FinalBody::empty(UNSIGNED, self.ledger.rules())
+    }
+
     /// Adds an empty block.
     pub(crate) fn wait(&mut self, elapsed: Millis) {
-        self.add(elapsed, empty_body(), &[]).unwrap();
+        self.add(elapsed, self.body(), &[]).unwrap();
     }
 
     pub(crate) fn wait_for(&mut self, phase: EpochPhase) {
@@ -187,12 +196,12 @@ impl Chain {
     }
 
     pub(crate) fn record(&mut self, claims: Vec<Claim>) -> Result<(), BlockError> {
-        self.add(1, FinalBody { claims, ..empty_body() }, &[])
+        self.add(1, FinalBody { claims, ..self.body() }, &[])
     }
 
     pub(crate) fn merge(&mut self, microblocks: &[VerifiedMicroblock]) -> Result<(), BlockError> {
         let ids = microblocks.iter().map(VerifiedMicroblock::id).collect();
-        self.add(1, FinalBody { microblocks: ids, ..empty_body() }, microblocks)
+        self.add(1, FinalBody { microblocks: ids, ..self.body() }, microblocks)
     }
 
     /// What a leader that knows `chains` would merge.
@@ -205,7 +214,7 @@ impl Chain {
     pub(crate) fn claim(&self, seed: u8, count: usize) -> Claim {
         let challenge = self.ledger.challenge().unwrap();
         let nonces = challenge.puzzle(&identity(seed)).scan(0..20_000, challenge.difficulty);
-        challenge.claim(identity(seed), nonces[..count].to_vec(), RulesVersion::LATEST, signer(seed))
+        challenge.claim(identity(seed), nonces[..count].to_vec(), self.ledger.rules(), signer(seed))
     }
 
     /// A microblock that its whole shard certified, after `parent` or else after the last one merged.

@@ -76,8 +76,11 @@ fn early_messages_wait_for_their_turn_and_cost_no_view() {
         to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(_)))
     });
     let holds = |world: &World| (0..12).any(|host| world.node(host).status().held_bytes > 0);
-    wait(&mut world, holds);
-    load(&mut world, 6_000);
+    let held = (0..60).filter(|_| {
+        load(&mut world, 100);
+        holds(&world)
+    });
+    assert!(held.count() > 0, "no message came early");
     finish(&mut world);
     assert_eq!((world.ledger().epoch(), view_changes(&world)), (2, 0));
 }
