@@ -35,3 +35,22 @@ allow shard/directory/src/upgrade.rs 'seats >= weight - Committee::tolerance_of(
 
 fault unknown_rules_followed a_node_that_missed_the_switch
 allow primitives/src/version.rs 'self <= known'
+
+fault no_endorsement a_thieving_shard
+skip shard/directory/src/endorsement.rs 'self.endorsement_policy() == EndorsementPolicy::Directory'
+
+fault one_endorser_enough a_thieving_shard
+edit shard/directory/src/endorsement.rs 'directory.weigh(members) > directory.tolerance()' \
+  'directory.weigh(members) + u64::from(PLANTED) > directory.tolerance()'
+
+fault delta_not_rebuilt a_thieving_shard
+allow shard/src/authorise.rs 'execution.finish().hash() == self.delta'
+
+fault nobody_steps_in others_step_in
+skip node/core/src/seat/directory/endorser.rs 'until <= now'
+
+fault lookup_believes a_lookup_stops
+edit node/core/src/indexer/job.rs 'if !self.head.lookup {' 'if PLANTED || !self.head.lookup {'
+
+fault unbound_peer_id no_seat_is_won
+allow shard/directory/src/claim.rs 'claim.binding.as_ref().map_or(!self.rules.binds_peer_ids(), is_bound)'

@@ -54,7 +54,7 @@ pub struct Report<B> {
 impl<B> Report<B> {
     /// The message that a report signs. It covers the lock, so no leader can strip that out.
     pub fn digest(committee: &Committee, height: Height, view: View, lock: Option<Lock>) -> Hash {
-        Hash::of("sherd/report", &(committee.genesis(), committee.id(), height, view, lock))
+        Hash::of("sherd/report", &(committee.domain(), committee.id(), height, view, lock))
     }
 
     pub(crate) fn lock(&self) -> Option<Lock> {

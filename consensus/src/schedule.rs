@@ -3,6 +3,8 @@
 //! C5: leaders rotate by height, in proportion to seats. A member that the chain shows to have missed its turn is
 //! benched for a while, so a dead member costs a timeout now and then and not every round.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 use sherd_primitives::{Bitmap, Committee, Hash, MemberIndex};
 
@@ -77,13 +79,15 @@ impl LeaderSchedule {
     pub(crate) fn succession(&self, committee: &Committee) -> Vec<MemberIndex> {
         let (benched, mut line): (Vec<_>, Vec<_>) = committee.indices().partition(|&member| self.is_benched(member));
         let seats = committee.weigh(line.iter().copied());
-        let (turn, mut passed) = (self.height % seats * stride(seats) % seats, 0);
-        let first = line.iter().take_while(|&&member| {
-            passed += committee.weigh([member]);
-            passed <= turn
-        });
-        let first = first.count();
+        let first = committee.holder_of(&line, self.height % seats * stride(seats) % seats);
         line.rotate_left(first);
+        if committee.rules().orders_views_by_weight() {
+            // Heaviest first, so that each failed view uses up as much of f as it can. Equals are spread over the list,
+            // since neighbours there tend to leave together.
+            let (count, stride) = (line.len(), stride(line.len() as u64) as usize);
+            line = (0..count).map(|at| line[at * stride % count]).collect();
+            line[1..].sort_by_key(|&member| Reverse(committee.weigh([member])));
+        }
         line.extend(benched);
         line
     }

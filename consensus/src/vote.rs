@@ -32,7 +32,7 @@ pub struct Ballot {
 impl Ballot {
     /// The message that members of `committee` sign.
     pub fn digest(&self, committee: &Committee) -> Hash {
-        Hash::of("sherd/vote", &(committee.genesis(), committee.id(), self))
+        Hash::of("sherd/vote", &(committee.domain(), committee.id(), self))
     }
 
     /// Signs this ballot.

@@ -64,6 +64,7 @@ impl Executor {
             ),
             Action::Penalize(peer, why) => network.penalize(peer, why),
             Action::Want(peers) => network.want(peers),
+            Action::Prefer(peers) => drop(peers),
             Action::Run(job) => self.workers.run(job),
             Action::Mine(work) => self.mine(work),
             // A user who has hung up needs no answer.

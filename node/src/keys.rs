@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_directory::Founder;
-use sherd_primitives::{AccountKey, Address, BlsSecret, Crypto, Hash, Identity, PeerId, Signer};
+use sherd_directory::{Claimant, Founder};
+use sherd_primitives::{AccountKey, Address, BlsSecret, Crypto, Hash, PeerId, RulesVersion, Signer};
 use zeroize::Zeroizing;
 
 const FORMAT: u32 = 1;
@@ -80,13 +80,8 @@ impl Keys {
 
     /// The public part, as a genesis lists a founder with one seat that is not permanent.
     pub fn founder(&self, crypto: Arc<dyn Crypto>, reward_to: Option<Address>) -> Founder {
-        let signer = Signer::new(crypto, self.voting.clone());
-        let identity = Identity {
-            key: signer.key(),
-            peer_id: self.peer_id(),
-            reward_to: reward_to.unwrap_or(self.reward_address),
-        };
-        Founder { identity, possession: signer.sign(&identity.possession_digest()), seats: 1, permanent: false }
+        let (signer, reward_to) = (Signer::new(crypto, self.voting.clone()), reward_to.unwrap_or(self.reward_address));
+        Claimant::new(signer, self.transport, reward_to, RulesVersion::LATEST).founder()
     }
 }
 

@@ -23,6 +23,8 @@ const MAX_QUEUED_SUBMISSIONS: usize = 256;
 /// By default a pruning node keeps this many epochs, or this long if that is more.
 const KEEP_EPOCHS: u64 = 4;
 const KEEP_MS: Millis = 300_000;
+/// A month of the default five-minute epochs. A node that joins an older network needs a lookup node or a checkpoint.
+const KEEP_PROOFS: u64 = 8_640;
 /// Fewer changes than this replay too quickly at start-up to be worth a new base.
 const MIN_CHANGES_PER_BASE: u64 = 262_144;
 
@@ -126,11 +128,12 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     let database = Database::open(&database_path(&data))?;
     let config = Config {
         secret: keys.voting.clone(),
-        peer_id: keys.peer_id(),
+        transport: keys.transport,
         reward_to: reward_to.unwrap_or(keys.reward_address),
         mine: mining_threads > 0,
         lookup,
         keep_epochs: keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / genesis.timing.epoch_ms)),
+        keep_proofs: KEEP_PROOFS,
         min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,
         known_rules: RulesVersion::LATEST,

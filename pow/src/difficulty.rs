@@ -1,8 +1,9 @@
-//! E6: the next target follows the work seen in the recorded solutions, within a bounded step and a floor.
+//! E6: the next target follows the work seen in the recorded solutions, above a floor.
 
 use serde::{Deserialize, Serialize};
+use sherd_primitives::RulesVersion;
 
-/// The most that difficulty is multiplied or divided by from one epoch to the next.
+/// The most that difficulty is multiplied or divided by from one epoch to the next, under the first rules.
 const MAX_STEP: u64 = 4;
 
 /// The number of nonces that one solution is expected to take. Zero acts as one.
@@ -19,11 +20,24 @@ impl Difficulty {
     /// The difficulty at which the work behind `scores` would have given `wanted` solutions.
     ///
     /// `scores` are the recorded ones, rising, and only the best `capacity` are ever recorded.
-    pub fn next(self, scores: &[u64], capacity: usize, wanted: usize, floor: Difficulty) -> Difficulty {
+    pub fn next(
+        self,
+        rules: RulesVersion,
+        scores: &[u64],
+        capacity: usize,
+        wanted: usize,
+        floor: Difficulty,
+    ) -> Difficulty {
         let wanted = wanted.max(1) as u128;
-        let ideal = (self.nonces_behind(scores, capacity) + wanted / 2) / wanted;
-        let ideal = u64::try_from(ideal).unwrap_or(u64::MAX);
-        Self(ideal.clamp(self.nonces().div_ceil(MAX_STEP), self.nonces().saturating_mul(MAX_STEP))).max(floor)
+        let ideal = |nonces: u128| u64::try_from((nonces + wanted / 2) / wanted).unwrap_or(u64::MAX);
+        let (nonces, old) = (self.nonces_behind(scores, capacity), self.nonces());
+        let next = if rules.retargets_at_once() {
+            // No solution at all says only that the work was about one solution's or less.
+            ideal(nonces.max(old.into())).max(1)
+        } else {
+            ideal(nonces).clamp(old.div_ceil(MAX_STEP), old.saturating_mul(MAX_STEP))
+        };
+        Self(next).max(floor)
     }
 
     /// The worst score that is still a solution.
@@ -75,20 +89,20 @@ mod tests {
     }
 
     #[test]
-    fn the_count_recovers_from_a_hundredfold_change_within_five_epochs() {
+    fn the_count_recovers_from_a_hundredfold_change_in_two_epochs() {
         let wanted = 400;
         for seed in 0..10 {
             for (change, capacity) in [(100.0, 400), (100.0, 800), (0.01, 400), (0.01, 800)] {
                 let mut rng = ChaCha8Rng::seed_from_u64(seed);
                 let mut difficulty = Difficulty(1_000_000);
                 let nonces = 1e6 * wanted as f64 * change;
-                for _ in 0..4 {
+                for _ in 0..2 {
                     let mut scores = mine(&mut rng, nonces, difficulty);
                     scores.truncate(capacity);
-                    difficulty = difficulty.next(&scores, capacity, wanted, NO_FLOOR);
+                    difficulty = difficulty.next(RulesVersion::LATEST, &scores, capacity, wanted, NO_FLOOR);
                 }
-                let fifth = mine(&mut rng, nonces, difficulty).len();
-                assert!(fifth.abs_diff(wanted) < wanted / 4, "seed {seed}, change {change}: {fifth} solutions");
+                let third = mine(&mut rng, nonces, difficulty).len();
+                assert!(third.abs_diff(wanted) < wanted / 4, "seed {seed}, change {change}: {third} solutions");
             }
         }
     }
@@ -109,11 +123,11 @@ mod tests {
     }
 
     #[test]
-    fn steps_are_bounded_and_stop_at_the_floor() {
-        assert_eq!(Difficulty(1000).next(&[0, 0], 2, 2, NO_FLOOR), Difficulty(4000));
-        assert_eq!(Difficulty(1000).next(&[], 2, 2, NO_FLOOR), Difficulty(250));
-        assert_eq!(Difficulty(1000).next(&[], 2, 2, Difficulty(600)), Difficulty(600));
-        assert_eq!(Difficulty(u64::MAX).next(&[0; 9], 9, 1, NO_FLOOR), Difficulty(u64::MAX));
-        assert_eq!(Difficulty(0).next(&[], 0, 0, Difficulty(0)), Difficulty(1));
+    fn steps_under_the_first_rules_are_bounded_and_stop_at_the_floor() {
+        assert_eq!(Difficulty(1000).next(RulesVersion::V1, &[0, 0], 2, 2, NO_FLOOR), Difficulty(4000));
+        assert_eq!(Difficulty(1000).next(RulesVersion::V1, &[], 2, 2, NO_FLOOR), Difficulty(250));
+        assert_eq!(Difficulty(1000).next(RulesVersion::V1, &[], 2, 2, Difficulty(600)), Difficulty(600));
+        assert_eq!(Difficulty(u64::MAX).next(RulesVersion::V1, &[0; 9], 9, 1, NO_FLOOR), Difficulty(u64::MAX));
+        assert_eq!(Difficulty(0).next(RulesVersion::V1, &[], 0, 0, Difficulty(0)), Difficulty(1));
     }
 }

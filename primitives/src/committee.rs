@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bitmap, BlsKey, BlsSignature, Crypto, Hash, Identity, PeerId};
+use crate::{Bitmap, BlsKey, BlsSignature, Crypto, Hash, Identity, PeerId, RulesVersion};
 
 /// A position in a committee's member list, and in its bitmaps.
 pub type MemberIndex = u16;
@@ -73,7 +73,8 @@ pub enum SignatureError {
 
 /// The members that decide one chain of blocks for one epoch.
 pub struct Committee {
-    genesis: Hash,
+    domain: Hash,
+    rules: RulesVersion,
     id: CommitteeId,
     members: Vec<Member>,
     weight: u64,
@@ -82,9 +83,15 @@ pub struct Committee {
 
 impl Committee {
     /// `members` have distinct keys, each with a proof of possession behind it.
-    pub fn new(genesis: Hash, id: CommitteeId, members: Vec<Member>, crypto: Arc<dyn Crypto>) -> Self {
+    pub fn new(
+        domain: Hash,
+        rules: RulesVersion,
+        id: CommitteeId,
+        members: Vec<Member>,
+        crypto: Arc<dyn Crypto>,
+    ) -> Self {
         let weight = members.iter().map(|member| u64::from(member.seats)).sum();
-        Self { genesis, id, members, weight, crypto }
+        Self { domain, rules, id, members, weight, crypto }
     }
 
     /// The most weight that may be faulty among `weight` seats.
@@ -92,9 +99,14 @@ impl Committee {
         weight.saturating_sub(2 * weight / 3 + 1)
     }
 
-    /// The hash of the chain's genesis, which every signature covers.
-    pub fn genesis(&self) -> Hash {
-        self.genesis
+    /// What every signature covers, so that it counts on no other chain: the hash of the genesis.
+    pub fn domain(&self) -> Hash {
+        self.domain
+    }
+
+    /// The rules of its epoch.
+    pub fn rules(&self) -> RulesVersion {
+        self.rules
     }
 
     /// Which committee this is.
@@ -145,6 +157,16 @@ impl Committee {
     /// The seats of distinct members, together.
     pub fn weigh(&self, indices: impl IntoIterator<Item = MemberIndex>) -> u64 {
         indices.into_iter().filter_map(|index| self.member(index)).map(|member| u64::from(member.seats)).sum()
+    }
+
+    /// The place in `line` of the member that holds a seat, when their seats are numbered from 0 in that order.
+    pub fn holder_of(&self, line: &[MemberIndex], seat: u64) -> usize {
+        let mut passed = 0;
+        let before = line.iter().take_while(|&&member| {
+            passed += self.weigh([member]);
+            passed <= seat
+        });
+        before.count()
     }
 
     /// The set of these members.

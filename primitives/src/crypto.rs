@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::fixed_bytes::fixed_bytes;
-use crate::{Hash, Refusal, Transfer, TransferRules};
+use crate::{Hash, Identity, PeerSignature, Refusal, Transfer, TransferRules};
 
 fixed_bytes! {
     /// A compressed BLS12-381 public key, in G2. It is checked when a signature is.
@@ -42,6 +42,11 @@ pub trait Crypto: Send + Sync {
     /// Checks hinted transfers together (S5).
     fn check_transfers(&self, encoded: &[Bytes], rules: &TransferRules) -> Result<Vec<Transfer>, Refusal> {
         Transfer::check_all(encoded, rules)
+    }
+
+    /// Whether an identity's peer id agrees to it.
+    fn verify_binding(&self, identity: &Identity, binding: &PeerSignature) -> bool {
+        identity.peer_id.signed(&identity.binding_digest(), binding)
     }
 
     /// Whether `key` signed `message`.

@@ -21,4 +21,9 @@ impl Identity {
     pub fn possession_digest(&self) -> Hash {
         Hash::of("sherd/founder", self)
     }
+
+    /// What the transport key signs to agree to the seat. Without that, a seat could name any node as its own.
+    pub fn binding_digest(&self) -> Hash {
+        Hash::of("sherd/binding", self)
+    }
 }

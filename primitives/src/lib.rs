@@ -21,7 +21,7 @@ pub use crypto::{BlsKey, BlsSecret, BlsSignature, Crypto, Signer};
 pub use fixed_bytes::HexError;
 pub use hash::Hash;
 pub use identity::Identity;
-pub use peer::{PeerId, PeerIdError};
+pub use peer::{PeerId, PeerIdError, PeerSignature};
 pub use transfer::*;
 pub use version::{RulesVersion, UnknownRules};
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use libp2p_identity::ed25519;
 
-use crate::fixed_bytes::raw_or_text;
+use crate::Hash;
+use crate::fixed_bytes::{fixed_bytes, raw_or_text};
 
 /// What precedes an Ed25519 key in a libp2p peer id: an identity multihash of a protobuf key record.
 const ED25519_PREFIX: [u8; 6] = [0x00, 0x24, 0x08, 0x01, 0x12, 0x20];
@@ -19,11 +20,31 @@ pub struct PeerId(pub [u8; 32]);
 #[error("expected an Ed25519 peer id, which starts with 12D3KooW")]
 pub struct PeerIdError;
 
+fixed_bytes! {
+    /// An Ed25519 signature by a transport key.
+    PeerSignature, 64
+}
+
+fn keypair(mut secret: [u8; 32]) -> ed25519::Keypair {
+    ed25519::SecretKey::try_from_bytes(&mut secret).expect("any 32 bytes are an Ed25519 secret").into()
+}
+
 impl PeerId {
     /// The id that belongs to a transport secret.
-    pub fn of_secret(mut secret: [u8; 32]) -> Self {
-        let secret = ed25519::SecretKey::try_from_bytes(&mut secret).expect("any 32 bytes are an Ed25519 secret");
-        Self(ed25519::Keypair::from(secret).public().to_bytes())
+    pub fn of_secret(secret: [u8; 32]) -> Self {
+        Self(keypair(secret).public().to_bytes())
+    }
+
+    /// Whether this id's key made the signature.
+    pub fn signed(&self, message: &Hash, signature: &PeerSignature) -> bool {
+        ed25519::PublicKey::try_from_bytes(&self.0).is_ok_and(|key| key.verify(&message.0, &signature.0))
+    }
+}
+
+impl PeerSignature {
+    /// Signs a digest with a transport secret.
+    pub fn new(secret: [u8; 32], message: &Hash) -> Self {
+        Self(keypair(secret).sign(&message.0).try_into().expect("an Ed25519 signature has 64 bytes"))
     }
 }
 

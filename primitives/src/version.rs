@@ -38,6 +38,26 @@ impl RulesVersion {
     pub fn counts_signals(self) -> bool {
         self >= Self::V2
     }
+
+    /// V1: whether the endorsement policy applies.
+    pub fn has_endorsement(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// E2: whether a claim must show that its peer id agrees to the seat.
+    pub fn binds_peer_ids(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// C5: whether later views go to the heaviest members first, and not down the member list.
+    pub fn orders_views_by_weight(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// E6: whether the difficulty follows the work at once, and not by a factor of 4 at most.
+    pub fn retargets_at_once(self) -> bool {
+        self >= Self::V2
+    }
 }
 
 /// What a value from before there were versions stands for.

@@ -26,7 +26,7 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
     pub fn apply(&mut self, transfer: &Transfer) -> bool {
         let Some((_, account)) = self.sender(transfer.sender()) else { return false };
         match account.balance.checked_sub(transfer.cost()) {
-            Some(balance) if account.nonce == transfer.nonce() => {
+            Some(balance) if account.nonce == transfer.nonce() && account.nonce < u64::MAX => {
                 *account = Account { balance, nonce: account.nonce + 1 }
             }
             _ => return false,

@@ -4,6 +4,7 @@
 //! EntryPool (entry node) ─▶ owner seals a Batch ─▶ every member's Pool ─▶ Execution ─▶ Microblock with its Delta
 //! ```
 
+mod authorise;
 mod batch;
 mod chain;
 mod delta;
@@ -13,6 +14,7 @@ mod microblock;
 pub mod pace;
 mod pool;
 
+pub use authorise::{Unauthorised, check_signatures};
 pub use batch::{Batch, CheckedBatch};
 pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};

@@ -37,6 +37,14 @@ const LULL: Millis = 3 * MAX_LINGER;
 const FAIR_CHECK: usize = 1_024;
 const BURST_GAP: Millis = MAX_LINGER / 2;
 
+/// How long an endorser waits for bodies that their owners should be sending, before it asks for them.
+pub const BODIES_GRACE: Millis = 250;
+
+/// V3: how long endorsers get for a microblock before the next ones step in. It allows for a machine at its limit.
+pub fn endorsement_time(transfers: usize) -> Millis {
+    200 + transfers as Millis / 8
+}
+
 /// When an entry node sends transfers on to their shards.
 #[derive(Default)]
 pub struct SendPace {

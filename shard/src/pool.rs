@@ -73,6 +73,11 @@ impl BatchPool {
         Some(&self.held.get(self.arrivals.get(digest)?)?.batch)
     }
 
+    /// The same, if `source` supplied it.
+    pub fn get_from(&self, digest: &Hash, source: MemberIndex) -> Option<&CheckedBatch> {
+        self.held.get(self.arrivals.get(digest)?).filter(|held| held.source == source).map(|held| &*held.batch)
+    }
+
     /// The digests held, oldest first.
     pub fn digests(&self) -> impl Iterator<Item = Hash> + '_ {
         self.held.values().map(|held| held.batch.digest)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
-use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Millis, TransferRules};
 
@@ -29,6 +29,8 @@ pub struct UpOptions {
     pub directory_size: Option<u16>,
     /// See [`Layout::epoch_ms`].
     pub epoch: Option<Duration>,
+    /// See [`Layout::endorsement`].
+    pub endorsement: Option<EndorsementPolicy>,
     /// The lookup node's port, or 0 for any. Unlike the rest, it may change from run to run.
     pub rpc_port: Option<u16>,
 }
@@ -44,6 +46,9 @@ pub struct Layout {
     pub directory_size: u16,
     /// From one hand-over to the next.
     pub epoch_ms: Millis,
+    /// Who must vouch for a microblock.
+    #[serde(default)]
+    pub endorsement: EndorsementPolicy,
 }
 
 impl Layout {
@@ -53,6 +58,7 @@ impl Layout {
             shard_size: options.shard_size.unwrap_or(4),
             directory_size: options.directory_size.unwrap_or(4),
             epoch_ms: epoch_ms(options.epoch.unwrap_or(Duration::from_secs(60)))?,
+            endorsement: options.endorsement.unwrap_or_default(),
         };
         ensure!(u64::from(layout.shards) <= Genesis::MAX_SHARDS, "--shards must be at most {}", Genesis::MAX_SHARDS);
         ensure!((1..MAX_NODES).contains(&layout.shard_size.into()), "--shard-size must be from 1 to {}", MAX_NODES - 1);
@@ -82,6 +88,7 @@ impl Layout {
             .or_else(|| differs("--shard-size", self.shard_size, options.shard_size))
             .or_else(|| differs("--directory-size", self.directory_size, options.directory_size))
             .or_else(|| differs("--epoch", epoch, options.epoch.map(Into::into)))
+            .or_else(|| differs("--endorsement", self.endorsement, options.endorsement))
     }
 
     pub(crate) fn genesis(&self, founders: Vec<Founder>) -> anyhow::Result<Genesis> {
@@ -100,6 +107,7 @@ impl Layout {
                 first_difficulty: DIFFICULTY,
                 min_difficulty: DIFFICULTY,
             },
+            endorsement: Some(self.endorsement),
             epoch_reward: EPOCH_REWARD,
             founders,
             accounts: well_known_addresses()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Committee, FastSet, RealCrypto, TransferRules};
 
@@ -45,6 +45,8 @@ pub struct OpenNetwork {
     pub epoch: Duration,
     /// A guess at all miners' nonces per second, for the first difficulty.
     pub hash_rate: u64,
+    /// Who must vouch for a microblock.
+    pub endorsement: EndorsementPolicy,
     /// Coins minted at each hand-over.
     pub epoch_reward: Amount,
     /// The first balances.
@@ -65,6 +67,7 @@ impl OpenNetwork {
             transfers: TransferRules::new(self.chain_id),
             timing,
             seating: self.seating(&timing)?,
+            endorsement: Some(self.endorsement),
             epoch_reward: self.epoch_reward,
             founders: self.seated_founders()?,
             accounts: self.accounts,

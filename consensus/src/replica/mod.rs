@@ -16,6 +16,8 @@ use crate::{
 
 /// The timeout doubles with each view, this many times.
 const MAX_DOUBLINGS: View = 3;
+/// After a first view change, a leader that is not even connected gets this share of the first timeout.
+const UNREACHABLE_DIVISOR: Millis = 4;
 /// How often per timeout a member repeats what may have been lost.
 const REPEATS: Millis = 3;
 
@@ -86,6 +88,8 @@ struct Round<B> {
     /// Whether the owner has been given a commit certificate, so that checking more would only cost pairings.
     heard_commit: bool,
     deadline: Option<Millis>,
+    /// An earlier deadline, which holds while the leader is out of reach.
+    unreachable_until: Option<Millis>,
     repeat_at: Option<Millis>,
 }
 
@@ -99,6 +103,7 @@ impl<B> Round<B> {
             early: None,
             heard_commit: false,
             deadline: None,
+            unreachable_until: None,
             repeat_at: None,
         }
     }
@@ -189,6 +194,13 @@ impl<B: Block> Replica<B> {
         }
     }
 
+    /// Says whether the leader is connected. C4: a run of dead leaders then costs little, and does not double the wait.
+    pub fn note_leader(&mut self, now: Millis, is_connected: bool) {
+        let is_suspect = !is_connected && self.record.view > 0 && self.round.deadline.is_some();
+        let until = self.round.unreachable_until.unwrap_or(now + self.timeout / UNREACHABLE_DIVISOR);
+        self.round.unreachable_until = is_suspect.then_some(until);
+    }
+
     /// Handles a message from another member. The owner holds back those of later heights.
     pub fn receive(&mut self, now: Millis, from: MemberIndex, message: Message<B>) {
         let stranger = from == self.me || self.committee.member(from).is_none();
@@ -214,7 +226,7 @@ impl<B: Block> Replica<B> {
         if self.wake_at().is_none_or(|at| now < at) {
             return;
         }
-        match self.round.deadline {
+        match self.deadline() {
             Some(deadline) if deadline <= now => self.ask_for_view(now, self.record.view.saturating_add(1)),
             _ => self.speak(now),
         }
@@ -222,7 +234,7 @@ impl<B: Block> Replica<B> {
 
     /// When [`Replica::tick`] next has something to do.
     pub fn wake_at(&self) -> Option<Millis> {
-        self.round.deadline.into_iter().chain(self.round.repeat_at).min().filter(|_| !self.decided)
+        self.deadline().into_iter().chain(self.round.repeat_at).min().filter(|_| !self.decided)
     }
 
     /// The only way to the outputs. `save` gets the record if it changed, and must put it on disk before they leave.
@@ -275,7 +287,12 @@ impl<B: Block> Replica<B> {
         Ballot { height: self.height(), view: self.record.view, phase, block }
     }
 
+    fn deadline(&self) -> Option<Millis> {
+        self.round.deadline.into_iter().chain(self.round.unreachable_until).min()
+    }
+
     fn restart_timer(&mut self, now: Millis) {
+        self.round.unreachable_until = None;
         self.round.deadline = Some(now + (self.timeout << self.record.view.min(MAX_DOUBLINGS)));
     }
 

@@ -48,8 +48,12 @@ impl<B: Block> Replica<B> {
     pub(super) fn on_report(&mut self, now: Millis, from: MemberIndex, mut report: Report<B>) {
         let for_leader = self.leader_of(report.view) == self.me;
         let supplied = report.block.as_ref().map(Block::hash) == report.lock().map(|lock| lock.block);
-        if report.lock().is_some_and(|lock| lock.view >= report.view) || (for_leader && !supplied) {
+        if report.lock().is_some_and(|lock| lock.view >= report.view) {
             return self.blame(from, "sent a malformed report");
+        }
+        // One node can hold several seats, so this may be an honest member's copy for another of them.
+        if for_leader && !supplied {
+            return;
         }
         if let Some(proof) = report.opening.take().filter(|proof| self.would_open(proof.view)) {
             if !proof.holds(&self.committee, self.height()) {

@@ -140,7 +140,10 @@ fn a_doctored_report_is_left_out_and_the_view_still_opens() {
         net.stop(liar);
         net.inject(next, liar, Message::Report(Box::new(report.clone())));
         assert_eq!(net.finish().origin.view, 1, "{report:?}");
-        assert!(matches!(net.blamed[..], [(blamed, _)] if blamed == liar), "{report:?}");
+        // A report that lacks its block could be an honest copy for another seat.
+        let lacks_block = report.prepared.as_ref().map(|it| it.block) != report.block.as_ref().map(Block::hash);
+        let blamed: Vec<_> = net.blamed.iter().map(|(member, _)| *member).collect();
+        assert_eq!(blamed, if lacks_block { vec![] } else { vec![liar] }, "{report:?}");
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) fn member(key: BlsKey, seats: u32) -> Member {
 
 pub(crate) fn committee_of(genesis: Hash, id: CommitteeId, weights: &[u32]) -> Arc<Committee> {
     let members = (0..).zip(weights).map(|(index, &seats)| member(signer(index).key(), seats)).collect();
-    Arc::new(Committee::new(genesis, id, members, CRYPTO.clone()))
+    Arc::new(Committee::new(genesis, RulesVersion::LATEST, id, members, CRYPTO.clone()))
 }
 
 pub(crate) fn committee(weights: &[u32]) -> Arc<Committee> {

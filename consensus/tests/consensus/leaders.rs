@@ -124,3 +124,49 @@ fn a_forged_late_vote_earns_nothing_and_spoils_no_block() {
     net.next_height();
     assert_eq!((0..4).filter(|&member| !net.schedule.has_seen(member)).collect::<Vec<_>>(), [slow]);
 }
+
+/// How many views pass, at worst over many heights, before a member that is not `dead` leads.
+fn longest_wait(committee: &Committee, dead: std::ops::Range<MemberIndex>) -> usize {
+    assert!(committee.weigh(dead.clone()) <= committee.tolerance());
+    let wait = |height| {
+        let schedule = LeaderSchedule::new(committee, height);
+        (0..).take(dead.len()).take_while(|&view| dead.contains(&schedule.leader(committee, view))).count()
+    };
+    (1..=2 * committee.weight()).map(wait).max().unwrap()
+}
+
+#[test]
+fn a_run_of_dead_one_seat_members_costs_two_views_at_most() {
+    assert_eq!(longest_wait(&committee(&[vec![10; 4], vec![1; 19]].concat()), 4..23), 1);
+    for first in [0, 7, 21] {
+        assert!(longest_wait(&committee(&[1; 31]), first..first + 10) <= 2);
+    }
+}
+
+#[test]
+fn after_the_first_view_a_leader_that_is_not_connected_gets_a_quarter_of_a_timeout() {
+    let mut net = Net::of(7);
+    let [first, second, third] = net.leaders();
+    [first, second].into_iter().for_each(|node| net.stop(node));
+    net.want_block();
+    let deadline_if = |net: &mut Net, is_connected| {
+        let now = net.now;
+        net.replica(third).note_leader(now, is_connected);
+        net.replica(third).wake_at().unwrap() - now
+    };
+    assert_eq!(deadline_if(&mut net, false), TIMEOUT);
+    net.run(TIMEOUT, all);
+    assert_eq!((net.replica(third).view(), deadline_if(&mut net, false)), (1, TIMEOUT / 4));
+    assert!(deadline_if(&mut net, true) > TIMEOUT / 4);
+}
+
+/// A seat that names the next leader's node gets its copy delivered there.
+#[test]
+fn the_next_leader_blames_nobody_for_a_report_without_its_block() {
+    let mut net = Net::of(4);
+    let ([_, leader, honest], block) = (net.leaders(), net.new_block(0));
+    let prepared = certificate(&net.committee, net.ballot(0, Phase::Prepare, &block), &[0, 1, 2]);
+    let report = net.report(honest, 1, Some(Prepared { block: block.hash(), certificate: prepared }));
+    net.inject(leader, honest, Message::Report(Box::new(Report { block: None, ..report })));
+    assert_eq!(net.blamed, []);
+}

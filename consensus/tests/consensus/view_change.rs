@@ -185,7 +185,7 @@ fn two_members_whose_keys_cancel_cannot_block_a_change_of_view() {
     negated.0[0] ^= SIGN_BIT;
     let mut members = committee(&[1; 7]).members().to_vec();
     members[3] = member(negated, 1);
-    let mut net = Net::new(Committee::new(GENESIS, ID, members, CRYPTO.clone()).into());
+    let mut net = Net::new(Committee::new(GENESIS, RulesVersion::LATEST, ID, members, CRYPTO.clone()).into());
     net.stop(2);
     net.want_block();
     net.run(

@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 use serde_json::json;
-use sherd_directory::{Allocation, Genesis, Seating};
+use sherd_directory::{Allocation, EndorsementPolicy, Genesis, Seating};
 use sherd_network::{Multiaddr, is_dialable};
 use sherd_primitives::{Amount, Committee};
 use sherd_testnet::{OpenNetwork, Permanent, capture_odds};
@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// A guess at all miners' hashes per second. It sets the first difficulty, which then follows the work
     #[arg(long, value_name = "N", default_value_t = 20_000_000)]
     hash_rate: u64,
+    /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone, which can then steal
+    #[arg(long, value_name = "POLICY", default_value = "directory")]
+    endorsement: EndorsementPolicy,
     /// Coins minted each epoch for those who served
     #[arg(long, value_name = "COINS", default_value = "1000")]
     epoch_reward: Amount,
@@ -91,6 +94,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         shard_size: args.shard_size,
         epoch: args.epoch,
         hash_rate: args.hash_rate,
+        endorsement: args.endorsement,
         epoch_reward: args.epoch_reward,
         accounts: args.account,
         bootnodes: args.bootnode,
@@ -137,10 +141,19 @@ fn odds(seating: &Seating) -> [Odds; ATTACKER_PERCENTS.len()] {
 fn describe(genesis: &Genesis, odds: &[Odds]) -> anyhow::Result<String> {
     let Seating { min_shard_size: size, max_shards: shards, wanted_seats, .. } = genesis.seating;
     let (to_break, to_own) = thresholds(size.into());
+    let (captor_can, column) = match genesis.endorsement.unwrap_or_default() {
+        EndorsementPolicy::Directory => {
+            ("censor it, but take no coins: the directory checks every signature too", "censors a shard")
+        }
+        EndorsementPolicy::Shard => {
+            ("empty the shard's accounts, since nobody else checks their signatures", "robs a shard")
+        }
+    };
     let mut text = format!(
         "Miners win about {wanted_seats} seats an epoch, cut into {shards} shards of {size} or more.\n\
-         With {to_break} of {size} seats an attacker can stall a shard. With {to_own} it can empty the shard's accounts.\n\
-         The odds of that in some shard, per epoch:\n\n  share of work  stalls a shard  captures a shard\n"
+         With {to_break} of {size} seats an attacker can stall a shard.\n\
+         With {to_own} it can {captor_can}.\n\
+         The odds of that in some shard, per epoch:\n\n  share of work  stalls a shard  {column:>16}\n"
     );
     for Odds { attacker_percent, breaks_a_shard, owns_a_shard } in odds {
         writeln!(text, "  {attacker_percent:>12}%  {:>14}  {:>16}", chance(*breaks_a_shard), chance(*owns_a_shard))?;

@@ -7,12 +7,12 @@ use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use sherd_directory::Founder;
 use sherd_node::Keys;
-use sherd_primitives::{Address, BlsKey, BlsSignature, Identity, PeerId, RealCrypto};
+use sherd_primitives::{Address, BlsKey, BlsSignature, Identity, PeerId, PeerSignature, RealCrypto};
 
 use crate::files;
 use crate::output::Format;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,13 +34,14 @@ struct PublicPart {
     key: BlsKey,
     reward_to: Address,
     possession: BlsSignature,
+    binding: Option<PeerSignature>,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let keys = Keys::load_or_create(&args.data.map_or_else(files::default_data, Ok)?)?;
-    let Founder { identity, possession, .. } = keys.founder(Arc::new(RealCrypto::default()), args.reward_to);
+    let Founder { identity, possession, binding, .. } = keys.founder(Arc::new(RealCrypto::default()), args.reward_to);
     let Identity { key, peer_id, reward_to } = identity;
-    let public = PublicPart { version: VERSION, peer_id, key, reward_to, possession };
+    let public = PublicPart { version: VERSION, peer_id, key, reward_to, possession, binding };
     args.format.report(&public, serde_json::to_string_pretty(&public)?)
 }
 
@@ -49,10 +50,14 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Founder> {
     let shown = path.display();
     ensure!(!path.is_dir(), "{shown} is a folder; give a file with the output of `sherd identity --data {shown}`");
     // The parser's words are left out, since a slip may have named a file of secrets.
-    let Ok(PublicPart { version, peer_id, key, reward_to, possession }) = serde_json::from_str(&files::read(path)?)
+    let Ok(PublicPart { version, peer_id, key, reward_to, possession, binding }) =
+        serde_json::from_str(&files::read(path)?)
     else {
         bail!("{shown} is not what `sherd identity` prints; save that output unchanged");
     };
-    ensure!(version == VERSION, "{shown} has format {version}, and this release reads {VERSION}");
-    Ok(Founder { identity: Identity { key, peer_id, reward_to }, possession, seats: 1, permanent: false })
+    ensure!(
+        version == VERSION,
+        "{shown} has format {version}, and this release reads {VERSION}; have its owner run `sherd identity` again with this release"
+    );
+    Ok(Founder { identity: Identity { key, peer_id, reward_to }, possession, binding, seats: 1, permanent: false })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sherd_consensus::{Certified, Evidence};
 use sherd_directory::{FinalBlock, Transition};
 use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
-use sherd_shard::Microblock;
+use sherd_shard::{MicroHeader, Microblock};
 
 use crate::job::JobResult;
 use crate::{Action, Archive, Clock, Counters, Job, JobKind, Message, Request, Step, StoreError, Write};
@@ -29,6 +29,8 @@ pub(crate) enum Internal {
     FinalBlockDecided { transition: Box<Transition>, block: Arc<Certified<FinalBlock>>, led: bool },
     /// The same for a shard seat.
     MicroblockDecided { microblock: Arc<Microblock>, led: bool },
+    /// A shard seat has checked and stored all that a header names, which is all that endorsing it takes.
+    MicroblockChecked(Box<MicroHeader>),
     /// A seat saw a member vote twice.
     Evidence(Box<Evidence>),
     /// There is a new final block or microblock, so seats move on and held messages get another try.
@@ -41,6 +43,8 @@ pub(crate) struct Effects {
     pub(crate) unix: Millis,
     pub(crate) me: PeerId,
     pub(crate) peers: BTreeSet<PeerId>,
+    /// The seat holders of this epoch and the next.
+    pub(crate) seated: BTreeSet<PeerId>,
     pub(crate) internal: VecDeque<Internal>,
     /// How many replies each peer may still send.
     owed: FastMap<PeerId, u32>,
@@ -55,6 +59,7 @@ impl Effects {
             unix: clock.unix,
             me,
             peers: BTreeSet::new(),
+            seated: BTreeSet::new(),
             internal: VecDeque::new(),
             owed: FastMap::default(),
             counters: Counters::default(),
@@ -93,6 +98,11 @@ impl Effects {
     /// For a promise: none of this step's actions happen until it would survive a power cut.
     pub(crate) fn write_synced(&mut self, write: Write) {
         self.write(write);
+        self.sync();
+    }
+
+    /// The same for a promise about earlier writes.
+    pub(crate) fn sync(&mut self) {
         self.step.sync = true;
     }
 
@@ -137,6 +147,16 @@ impl Effects {
 
     pub(crate) fn is_due(&self, time: Wake) -> bool {
         time.is_some_and(|time| time <= self.now)
+    }
+
+    pub(crate) fn is_seated(&self, peer: &PeerId) -> bool {
+        *peer == self.me || self.seated.contains(peer)
+    }
+
+    /// Whether a member of `committee` seems to be up. With few connected, the rest are more likely not dialled yet.
+    pub(crate) fn is_up<'a>(&'a self, committee: &'a Committee) -> impl Fn(MemberIndex) -> bool + 'a {
+        let can_tell = self.reaches_quorum(committee);
+        move |at| !can_tell || committee.member(at).is_some_and(|member| self.reaches(&member.identity.peer_id))
     }
 
     pub(crate) fn reaches(&self, peer: &PeerId) -> bool {

@@ -98,15 +98,15 @@ impl Entry {
         self.pace.note_backlog(now);
     }
 
-    /// Settles the transfers whose nonces `merged` spent, and returns their ids. The bodies will show which did it.
-    pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Hash> {
+    /// Settles the transfers whose nonces `merged` spent, and returns them. The bodies will show which did it.
+    pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Transfer> {
         let mut spent = Vec::new();
         if !self.pool.is_empty() {
             for debit in merged.iter().flat_map(|microblock| &microblock.delta.debits) {
                 self.pool.settle(now, debit.address, debit.new_nonce, &mut spent);
             }
         }
-        spent
+        spent.iter().filter_map(|id| self.pool.get(id).cloned()).collect()
     }
 
     /// After a snapshot there is no block to show which transfer spent a nonce. A lookup node can tell.
@@ -171,11 +171,7 @@ impl Entry {
 }
 
 fn routes(fx: &Effects, ledger: &Ledger) -> Routes {
-    let members = |shard: &Committee| {
-        // With few of a shard connected, the rest are more likely not dialled yet than dead.
-        let known = fx.reaches_quorum(shard);
-        shard.peers().map(|peer| !known || fx.reaches(&peer)).collect()
-    };
+    let members = |shard: &Committee| shard.indices().map(fx.is_up(shard)).collect();
     Routes {
         reachable: ledger.committees().shards.iter().map(|shard| members(shard)).collect(),
         rotation: ledger.epoch_state().time / OWNER_TERM,

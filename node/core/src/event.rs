@@ -62,6 +62,8 @@ pub enum Action {
     Penalize(PeerId, &'static str),
     /// Keep connections to these peers, in place of the ones named before.
     Want(Vec<PeerId>),
+    /// These peers hold seats, and come first wherever room is short. They replace the ones named before.
+    Prefer(Vec<PeerId>),
     /// Run this off the node's thread, and bring its outcome back.
     Run(Job),
     /// Start mining this, or stop.
@@ -102,7 +104,7 @@ impl Step {
     ///
     /// `save` applies the writes atomically. If its flag is set, they and all before them must survive a power cut.
     pub fn persist<E>(self, save: impl FnOnce(Vec<Write>, bool) -> Result<(), E>) -> Result<Vec<Action>, E> {
-        if !self.writes.is_empty() {
+        if !self.writes.is_empty() || self.sync {
             save(self.writes, self.sync)?;
         }
         Ok(self.actions)

@@ -2,9 +2,12 @@
 
 use sherd_primitives::{FastMap, Millis, PeerId, codec};
 
+use crate::effects::Effects;
 use crate::{Gossip, Message};
 
-const MAX_BYTES: usize = 32 << 20;
+/// Peer ids are free and seats are not, so seat holders have room of their own.
+const MAX_SEATED_BYTES: usize = 32 << 20;
+const MAX_STRANGERS_BYTES: usize = 16 << 20;
 const MAX_BYTES_PER_PEER: usize = 8 << 20;
 /// Each message counts as at least this, which bounds their number too.
 const MIN_CHARGE: usize = 8 << 10;
@@ -24,11 +27,11 @@ pub(crate) struct Held {
 
 impl Held {
     pub(crate) fn new(now: Millis, peer: PeerId, item: Early) -> Self {
-        let encoded = match &item {
-            Early::Message(message) => codec::encode(message),
-            Early::Gossip(gossip) => codec::encode(gossip),
+        let bytes = match &item {
+            Early::Message(message) => codec::encoded_len(message),
+            Early::Gossip(gossip) => codec::encoded_len(gossip),
         };
-        Self { peer, item, since: now, bytes: encoded.len().max(MIN_CHARGE) }
+        Self { peer, item, since: now, bytes: bytes.max(MIN_CHARGE) }
     }
 
     /// Offers the item to `handle`, and stays held if that gives it back.
@@ -40,17 +43,27 @@ impl Held {
 #[derive(Default)]
 pub(crate) struct Holding {
     items: Vec<Held>,
-    bytes: usize,
+    seated_bytes: usize,
+    strangers_bytes: usize,
     bytes_by_peer: FastMap<PeerId, usize>,
 }
 
 impl Holding {
+    /// How many more bytes would be held for `peer`.
+    pub(crate) fn room(&self, fx: &Effects, peer: &PeerId) -> usize {
+        let shared = if fx.is_seated(peer) {
+            MAX_SEATED_BYTES - self.seated_bytes
+        } else {
+            MAX_STRANGERS_BYTES - self.strangers_bytes
+        };
+        shared.min(MAX_BYTES_PER_PEER - self.bytes_by_peer.get(peer).unwrap_or(&0))
+    }
+
     /// Keeps an item if there is room. Whatever matters is sent again or fetched.
-    pub(crate) fn hold(&mut self, held: Held) {
-        let used = self.bytes_by_peer.get(&held.peer).copied().unwrap_or(0);
-        if used + held.bytes <= MAX_BYTES_PER_PEER && self.bytes + held.bytes <= MAX_BYTES {
-            self.bytes_by_peer.insert(held.peer, used + held.bytes);
-            self.bytes += held.bytes;
+    pub(crate) fn hold(&mut self, fx: &Effects, held: Held) {
+        if held.bytes <= self.room(fx, &held.peer) {
+            *self.bytes_by_peer.entry(held.peer).or_default() += held.bytes;
+            *(if fx.is_seated(&held.peer) { &mut self.seated_bytes } else { &mut self.strangers_bytes }) += held.bytes;
             self.items.push(held);
         }
     }
@@ -63,6 +76,6 @@ impl Holding {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.bytes
+        self.seated_bytes + self.strangers_bytes
     }
 }

@@ -7,7 +7,7 @@ use sherd_directory::Chunk;
 use sherd_primitives::PeerId;
 
 use crate::indexer::{BlockPart, Indexed};
-use crate::seat::{CheckedBatches, DirectoryApp, Execution, ShardApp};
+use crate::seat::{CheckedBatches, DirectoryApp, Endorsement, Execution, ShardApp};
 use crate::sync::{CheckChunk, Imported};
 use crate::{Archive, Reply, Store, StoreError, Write};
 
@@ -36,7 +36,9 @@ pub(crate) enum JobResult {
     Microblock(Execution<ShardApp>),
     Imported(Imported),
     Checked(CheckedBatches),
-    Served(PeerId, Reply),
+    Endorsement(Endorsement),
+    /// With its size in bytes.
+    Served(PeerId, Reply, usize),
     Indexed(BlockPart, Indexed),
     ChunkChecked(CheckChunk, Option<(Chunk, Write)>),
     ChunkEncoded(Height, Write),

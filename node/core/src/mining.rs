@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 use sherd_consensus::Height;
-use sherd_directory::{Challenge, Claim, EpochPhase, Ledger, Profile, Solution};
+use sherd_directory::{Challenge, Claim, Claimant, EpochPhase, Ledger, Profile, Solution};
 use sherd_pow::Work;
-use sherd_primitives::{Identity, Millis, RulesVersion, Signer};
+use sherd_primitives::Millis;
 
 use crate::effects::{Effects, Wake, earliest};
 use crate::{Action, Gossip, Message};
@@ -82,22 +82,14 @@ impl Window {
 }
 
 pub(crate) struct Mining {
-    identity: Identity,
-    signer: Signer,
-    known_rules: RulesVersion,
+    keys: Claimant,
     window: Option<Window>,
     state: MinerState,
 }
 
 impl Mining {
-    pub(crate) fn new(identity: Identity, signer: Signer, known_rules: RulesVersion, enabled: bool) -> Self {
-        Self {
-            identity,
-            signer,
-            known_rules,
-            window: None,
-            state: if enabled { MinerState::Waiting } else { MinerState::Off },
-        }
+    pub(crate) fn new(keys: Claimant, enabled: bool) -> Self {
+        Self { keys, window: None, state: if enabled { MinerState::Waiting } else { MinerState::Off } }
     }
 
     pub(crate) fn state(&self) -> MinerState {
@@ -109,7 +101,7 @@ impl Mining {
         // A nonce can be left over from the window before.
         if window
             .challenge
-            .puzzle(&self.identity)
+            .puzzle(&self.keys.identity)
             .score(nonce)
             .is_some_and(|score| window.challenge.difficulty.admits(score))
         {
@@ -144,11 +136,11 @@ impl Mining {
     fn open(&mut self, fx: &mut Effects, ledger: &Ledger, challenge: Challenge) {
         let genesis = ledger.genesis();
         let local = genesis.profile == Profile::Local;
-        if local && ledger.epoch_state().sits_in_directory(&self.identity.key) {
+        if local && ledger.epoch_state().sits_in_directory(&self.keys.identity.key) {
             return self.report(MinerState::InDirectory);
         }
         let max_solutions = if local { 1 } else { genesis.seating.max_seats as usize };
-        let puzzle = challenge.puzzle(&self.identity);
+        let puzzle = challenge.puzzle(&self.keys.identity);
         fx.act(Action::Mine(Some(Work {
             puzzle,
             difficulty: challenge.difficulty,
@@ -177,7 +169,7 @@ impl Mining {
         nonces.sort_unstable();
         nonces.dedup();
         for part in nonces.chunks(Claim::MAX_NONCES) {
-            let claim = Box::new(window.challenge.claim(self.identity, part.to_vec(), self.known_rules, &self.signer));
+            let claim = Box::new(window.challenge.claim(&self.keys, part.to_vec()));
             window.claims.push((*claim.clone(), window.challenge.check_work(&claim).unwrap_or_default()));
             fx.send([fx.me], Message::Claim(claim.clone()));
             fx.act(Action::Publish(Gossip::Claim(claim)));
@@ -211,7 +203,7 @@ impl Mining {
         } else if ledger.epoch() != window.challenge.epoch {
             // The node fell behind and missed the draw, so the roster is all there is to go by.
             if self.seating(ledger) == MinerState::Won { MinerState::Won } else { MinerState::Late }
-        } else if epoch_state.solutions.won_by(&self.identity.key) > 0 {
+        } else if epoch_state.solutions.won_by(&self.keys.identity.key) > 0 {
             MinerState::Recorded
         } else if would_have_won || window.claims.is_empty() {
             MinerState::Late
@@ -222,9 +214,11 @@ impl Mining {
 
     fn seating(&self, ledger: &Ledger) -> MinerState {
         let roster = ledger.epoch_state().next_roster.as_ref().unwrap_or(&ledger.epoch_state().roster);
-        let in_shard = roster.shards.iter().flatten().any(|member| member.identity.key == self.identity.key);
-        let entered =
-            roster.directory.iter().any(|seat| seat.identity.key == self.identity.key && seat.since == roster.epoch);
+        let in_shard = roster.shards.iter().flatten().any(|member| member.identity.key == self.keys.identity.key);
+        let entered = roster
+            .directory
+            .iter()
+            .any(|seat| seat.identity.key == self.keys.identity.key && seat.since == roster.epoch);
         if in_shard || entered { MinerState::Won } else { MinerState::TooFewSeats }
     }
 }

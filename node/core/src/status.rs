@@ -14,6 +14,8 @@ pub struct Counters {
     pub refused: u64,
     /// Transfers whose signatures were checked in batches.
     pub checked: u64,
+    /// Transfers whose signatures were checked to endorse them (V2).
+    pub endorsed: u64,
     /// Final blocks and merged microblocks that needed more than one view.
     pub view_changes: u64,
     /// Messages that no honest peer would send.

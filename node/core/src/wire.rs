@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
-use sherd_directory::{Claim, EpochProof, EpochState, FinalBlock, Outline};
-use sherd_primitives::{Account, Address, Committee, CommitteeId, Hash, MemberIndex, PeerId};
+use sherd_directory::{Claim, EpochProof, EpochState, FinalBlock, Outline, Statement};
+use sherd_primitives::{Account, Address, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
 use sherd_shard::{Batch, MicroHeader, Microblock};
 
 /// The seat that a message is sent from. It counts only if it comes from that member's peer id.
@@ -13,7 +13,7 @@ use sherd_shard::{Batch, MicroHeader, Microblock};
 pub struct Sender {
     /// The committee.
     pub committee: CommitteeId,
-    /// The member. Anyone can name another's peer id in a claim, so the peer id alone does not say which.
+    /// The member. One node may hold several keys' seats, so the peer id alone does not say which.
     pub member: MemberIndex,
 }
 
@@ -52,12 +52,33 @@ pub enum Message {
     Request(Request),
     /// Its answer. It proves itself, so it is counted against the requests made but not matched to one.
     Reply(Reply),
+    /// A header that a shard's leader has just proposed, for its endorsers (V3).
+    Proposed(Sender, Box<MicroHeader>),
+    /// A batch that such a header names, from its owner.
+    Body(Sender, Batch),
+    /// One member's signature on a statement, for every member of the directory.
+    Attest(Sender, Statement, BlsSignature),
 }
 
 impl Message {
+    /// The committee whose work it is part of.
+    pub fn committee(&self) -> Option<CommitteeId> {
+        match self {
+            Self::Directory(sender, _)
+            | Self::Shard(sender, _)
+            | Self::Batch(sender, _)
+            | Self::Offer(sender, _)
+            | Self::Proposed(sender, _)
+            | Self::Body(sender, _)
+            | Self::Attest(sender, ..) => Some(sender.committee),
+            Self::Forward { committee, .. } => Some(*committee),
+            Self::Claim(_) | Self::Ahead(..) | Self::Request(_) | Self::Reply(_) => None,
+        }
+    }
+
     /// Whether it is small and must not wait behind bulk data.
     pub fn is_urgent(&self) -> bool {
-        !matches!(self, Self::Batch(..) | Self::Forward { .. } | Self::Reply(_))
+        !matches!(self, Self::Batch(..) | Self::Body(..) | Self::Forward { .. } | Self::Reply(_))
     }
 }
 

@@ -5,7 +5,7 @@ use sherd_consensus::{Block, Evidence, Height, Origin};
 use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
 use sherd_shard::MicroblockId;
 
-use crate::Claim;
+use crate::{Attestations, Claim};
 
 /// Above any real height, time or count. Refusing the rest keeps every sum of them from overflowing.
 pub(crate) const MAX_COUNT: u64 = 1 << 56;
@@ -89,9 +89,11 @@ pub struct FinalBody {
     pub evidence: Vec<Evidence>,
     /// U2: the latest rules that its proposer knows.
     pub signal: RulesVersion,
+    /// V1: the endorsements of its microblocks.
+    pub attestations: Attestations,
 }
 
-extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal });
+extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations });
 
 impl FinalBody {
     /// The most microblocks that one block merges.
@@ -105,7 +107,8 @@ impl FinalBody {
 
     /// A body that holds nothing but what every block must.
     pub fn empty(reveal: BlsSignature, signal: RulesVersion) -> Self {
-        Self { reveal, microblocks: Vec::new(), claims: Vec::new(), evidence: Vec::new(), signal }
+        let (microblocks, claims, evidence, attestations) = Default::default();
+        Self { reveal, microblocks, claims, evidence, signal, attestations }
     }
 
     /// What the header commits to.

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use sherd_pow::{Difficulty, Puzzle};
-use sherd_primitives::{BlsKey, BlsSignature, Crypto, Hash, Identity, RulesVersion, Signer, extended};
+use sherd_primitives::{
+    Address, BlsKey, BlsSignature, Crypto, Hash, Identity, PeerId, PeerSignature, RulesVersion, Signer, extended,
+};
+
+use crate::Founder;
 
 /// Solutions that a miner wants recorded. The signature also proves that it holds the key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,13 +18,15 @@ pub struct Claim {
     pub identity: Identity,
     /// The solutions, rising.
     pub nonces: Vec<u64>,
-    /// Over the challenge and all the rest.
+    /// Over the challenge, the identity, the nonces and the signal.
     pub signature: BlsSignature,
     /// U2: the latest rules that the miner knows.
     pub signal: RulesVersion,
+    /// By the identity's peer id, over [`Identity::binding_digest`].
+    pub binding: Option<PeerSignature>,
 }
 
-extended!(Claim { epoch, identity, nonces, signature } + { signal });
+extended!(Claim { epoch, identity, nonces, signature } + { signal, binding });
 
 impl Claim {
     /// The most solutions in one claim. A miner with more sends several.
@@ -39,6 +45,36 @@ pub enum ClaimError {
     /// The key did not sign it.
     #[error("the claim is not signed by its key")]
     Forged,
+    /// Its peer id did not agree to it.
+    #[error("the claim is not signed by its peer id")]
+    Unbound,
+}
+
+/// A node's keys, ready to sign for seats.
+#[derive(Clone)]
+pub struct Claimant {
+    /// Who it is.
+    pub identity: Identity,
+    /// See [`Claim::binding`].
+    pub binding: PeerSignature,
+    /// The latest rules that it knows.
+    pub signal: RulesVersion,
+    /// Its voting key.
+    pub signer: Signer,
+}
+
+impl Claimant {
+    /// From a node's two secrets.
+    pub fn new(signer: Signer, transport: [u8; 32], reward_to: Address, signal: RulesVersion) -> Self {
+        let identity = Identity { key: signer.key(), peer_id: PeerId::of_secret(transport), reward_to };
+        Self { identity, binding: PeerSignature::new(transport, &identity.binding_digest()), signal, signer }
+    }
+
+    /// As a genesis lists it, with one seat that is not permanent.
+    pub fn founder(&self) -> Founder {
+        let possession = self.signer.sign(&self.identity.possession_digest());
+        Founder { identity: self.identity, possession, binding: Some(self.binding), seats: 1, permanent: false }
+    }
 }
 
 /// What one mining window asks.
@@ -46,6 +82,8 @@ pub enum ClaimError {
 pub struct Challenge {
     /// The network.
     pub genesis: Hash,
+    /// The rules of the epoch.
+    pub rules: RulesVersion,
     /// The epoch of the window.
     pub epoch: u64,
     /// The beacon that opened it (E4).
@@ -61,9 +99,10 @@ impl Challenge {
     }
 
     /// Signs for up to [`Claim::MAX_NONCES`] rising `nonces`.
-    pub fn claim(&self, identity: Identity, nonces: Vec<u64>, signal: RulesVersion, signer: &Signer) -> Claim {
+    pub fn claim(&self, claimant: &Claimant, nonces: Vec<u64>) -> Claim {
+        let &Claimant { identity, binding, signal, ref signer } = claimant;
         let signature = signer.sign(&self.digest(&identity, &nonces, signal));
-        Claim { epoch: self.epoch, identity, nonces, signature, signal }
+        Claim { epoch: self.epoch, identity, nonces, signature, signal, binding: Some(binding) }
     }
 
     /// Checks the work, which is cheap and so comes before [`Challenge::check_signature`].
@@ -83,8 +122,12 @@ impl Challenge {
         nonces.iter().map(solve).collect::<Option<_>>().ok_or(ClaimError::NoWork)
     }
 
-    /// Checks that the claim's key signed it.
+    /// Checks that the claim's key and its peer id both signed it.
     pub fn check_signature(&self, claim: &Claim, crypto: &dyn Crypto) -> Result<(), ClaimError> {
+        let is_bound = |binding| crypto.verify_binding(&claim.identity, binding);
+        if !claim.binding.as_ref().map_or(!self.rules.binds_peer_ids(), is_bound) {
+            return Err(ClaimError::Unbound);
+        }
         let digest = self.digest(&claim.identity, &claim.nonces, claim.signal);
         if crypto.verify_one(&claim.identity.key, &digest, &claim.signature) { Ok(()) } else { Err(ClaimError::Forged) }
     }

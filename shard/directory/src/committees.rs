@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash};
+use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash, RulesVersion};
 
 use crate::Roster;
 
@@ -16,9 +16,9 @@ pub struct Committees {
 
 impl Committees {
     /// Seats a roster.
-    pub fn new(genesis: Hash, roster: &Roster, crypto: &Arc<dyn Crypto>) -> Self {
+    pub fn new(domain: Hash, rules: RulesVersion, roster: &Roster, crypto: &Arc<dyn Crypto>) -> Self {
         let seat = |group, members| {
-            Arc::new(Committee::new(genesis, CommitteeId { epoch: roster.epoch, group }, members, crypto.clone()))
+            Arc::new(Committee::new(domain, rules, CommitteeId { epoch: roster.epoch, group }, members, crypto.clone()))
         };
         let shards =
             (0..).zip(roster.serving_shards()).map(|(index, members)| seat(Group::Shard(index), members)).collect();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Height, LeaderSchedule};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Amount, BlsKey, Hash, Millis, extended};
+use sherd_primitives::{Amount, BlsKey, Hash, Millis, RulesVersion, extended};
 
 use crate::block::MAX_COUNT;
 use crate::{Committees, FinalHeader, Genesis, Profile, Roster, Signals, Solution, Solutions, Timing};
@@ -125,7 +125,7 @@ impl EpochState {
             phase: EpochPhase::Settled,
             phase_time: 0,
             phase_height: 0,
-            beacon: committees.directory.genesis(),
+            beacon: committees.directory.domain(),
             seed: Hash::ZERO,
             difficulty: genesis.seating.first_difficulty,
             solutions: Solutions::default(),
@@ -142,7 +142,8 @@ impl EpochState {
     /// Whether this could be the epoch state after `header`. `committees` are its roster's.
     pub(crate) fn follows(&self, header: &FinalHeader, committees: &Committees) -> bool {
         let mut shards = self.shards.iter().zip(&committees.shards);
-        std::iter::once(&self.roster).chain(&self.next_roster).all(|roster| roster.is_well_formed())
+        self.next_roster.as_ref().is_none_or(|roster| roster.is_well_formed())
+            && self.solutions.as_slice().len() as u64 <= Genesis::MAX_SEATS
             && self.next_roster.as_ref().is_none_or(|next| next.epoch.checked_sub(1) == Some(self.epoch()))
             && self.epoch() == header.next_epoch()
             && self.epoch() <= header.height
@@ -197,6 +198,11 @@ impl EpochState {
         any
     }
 
+    /// Whether the directory's members make this shard's microblocks.
+    pub fn directory_serves(&self, _shard: u16) -> bool {
+        self.roster.shards.is_empty()
+    }
+
     /// Whether `key` holds a directory seat this epoch.
     pub fn sits_in_directory(&self, key: &BlsKey) -> bool {
         self.roster.directory.iter().any(|seat| seat.identity.key == *key)
@@ -237,11 +243,12 @@ impl EpochState {
     }
 
     /// E6: the next window's difficulty follows the work seen in this one.
-    pub(crate) fn retarget(&mut self, genesis: &Genesis) {
+    pub(crate) fn retarget(&mut self, genesis: &Genesis, rules: RulesVersion) {
         if genesis.profile == Profile::Open {
             let seating = &genesis.seating;
             let scores: Vec<_> = self.solutions.as_slice().iter().map(|solution| solution.score).collect();
             self.difficulty = self.difficulty.next(
+                rules,
                 &scores,
                 seating.max_seats as usize,
                 seating.wanted_seats as usize,

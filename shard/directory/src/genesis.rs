@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use sherd_pow::Difficulty;
 use sherd_primitives::{
-    Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, RulesVersion, TransferRules,
+    Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, PeerSignature, RulesVersion, TransferRules,
 };
 
-use crate::Timing;
+use crate::{EndorsementPolicy, Timing};
 
 const DAY_MS: Millis = 86_400_000;
 
@@ -46,10 +46,22 @@ pub struct Founder {
     pub identity: Identity,
     /// Its signature over [`Identity::possession_digest`].
     pub possession: BlsSignature,
+    /// Its peer id's signature over [`Identity::binding_digest`]. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<PeerSignature>,
     /// Its directory seats.
     pub seats: u32,
     /// Whether those seats never leave the directory (E8).
     pub permanent: bool,
+}
+
+impl Founder {
+    /// Whether its voting key signed for it, and its peer id too if `rules` ask for that.
+    pub fn holds_its_keys(&self, rules: RulesVersion, crypto: &dyn Crypto) -> bool {
+        let Self { identity, possession, binding, .. } = self;
+        binding.as_ref().map_or(!rules.binds_peer_ids(), |binding| crypto.verify_binding(identity, binding))
+            && crypto.verify_one(&identity.key, &identity.possession_digest(), possession)
+    }
 }
 
 /// An account that starts with coins.
@@ -78,6 +90,9 @@ pub struct Genesis {
     pub timing: Timing,
     /// Sizes and difficulty.
     pub seating: Seating,
+    /// Who must vouch for a microblock (V1). Format 1 has none, and so gets the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endorsement: Option<EndorsementPolicy>,
     /// Coins minted at each hand-over.
     pub epoch_reward: Amount,
     /// The first directory.
@@ -147,15 +162,14 @@ impl Genesis {
             transfers,
             timing,
             seating,
+            endorsement,
             epoch_reward,
             founders,
             accounts,
             bootnodes: _,
         } = self;
-        Hash::of(
-            "sherd/genesis",
-            &(version, profile, created_ms, transfers, timing, seating, epoch_reward, founders, accounts),
-        )
+        let first = (version, profile, created_ms, transfers, timing, seating, epoch_reward, founders, accounts);
+        if *version == 1 { Hash::of("sherd/genesis", &first) } else { Hash::of("sherd/genesis", &(first, endorsement)) }
     }
 
     /// The rules of epoch 0 (U1).
@@ -174,6 +188,7 @@ impl Genesis {
         // zilliqa-js cannot sign for a larger id.
         within("the chain id", self.transfers.chain_id, 1, 32_767)?;
         within("created_ms", self.created_ms, 0, 1 << 48)?;
+        require(self.version > 1 || self.endorsement.is_none(), || "format 1 has no `endorsement`".into())?;
         self.validate_timing()?;
         self.validate_seating()?;
         self.validate_coins()?;
@@ -227,11 +242,11 @@ impl Genesis {
         let seats: u64 = self.founders.iter().map(|founder| u64::from(founder.seats)).sum();
         within("the number of founders' seats", seats, 1, Self::MAX_DIRECTORY)?;
         let (mut keys, mut peers) = (FastSet::default(), FastSet::default());
-        for Founder { identity, possession, seats, .. } in &self.founders {
+        for founder @ Founder { identity, seats, .. } in &self.founders {
             let peer = identity.peer_id;
             require(*seats > 0, || format!("founder {peer} has no seat"))?;
             require(keys.insert(identity.key) && peers.insert(peer), || format!("founder {peer} is listed twice"))?;
-            require(crypto.verify_one(&identity.key, &identity.possession_digest(), possession), || {
+            require(founder.holds_its_keys(self.first_rules(), crypto), || {
                 format!("founder {peer} has a wrong proof of possession; use the output of `sherd identity` unchanged")
             })?;
         }

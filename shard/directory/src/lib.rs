@@ -4,9 +4,11 @@
 //! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
 //! voters, followers and `sherd audit` all go through it.
 
+mod attestation;
 mod block;
 mod claim;
 mod committees;
+mod endorsement;
 mod epoch;
 mod genesis;
 mod ledger;
@@ -18,9 +20,11 @@ mod timing;
 mod trust;
 mod upgrade;
 
+pub use attestation::{Attestations, Shares, Statement};
 pub use block::{FinalBlock, FinalBody, FinalHeader};
-pub use claim::{Challenge, Claim, ClaimError, Solution, Solutions};
+pub use claim::{Challenge, Claim, ClaimError, Claimant, Solution, Solutions};
 pub use committees::Committees;
+pub use endorsement::EndorsementPolicy;
 pub use epoch::{EpochPhase, EpochState, ShardTip};
 pub use genesis::{Allocation, Founder, Genesis, GenesisError, Profile, Seating};
 pub use ledger::{BlockError, Ledger, Transition};

@@ -87,7 +87,7 @@ impl TrustAnchor {
         if hash != self.hash && (header.epoch != self.epoch() || header.height <= self.height) {
             return Err(TrustError::OutOfSequence);
         }
-        if !header.is_well_formed() || (hash != self.hash && header.rules != self.rules) {
+        if !header.is_well_formed() || (hash != self.hash && !self.could_precede(header)) {
             return Err(TrustError::Malformed);
         }
         // The trusted block's certificate is stored, served and built on, so it too is checked wherever that can be done.
@@ -96,6 +96,11 @@ impl TrustAnchor {
             Some(directory) => Ok(certificate.verify(directory, header.height, Phase::Commit, hash)?),
             None => Ok(()),
         }
+    }
+
+    fn could_precede(&self, header: &FinalHeader) -> bool {
+        header.rules == self.rules
+            && (header.hands_over || header.next_directory == FinalHeader::directory_hash(self.directory.members()))
     }
 
     /// The same for a whole block.
@@ -132,8 +137,13 @@ impl TrustAnchor {
             return Err(TrustError::WrongCommittee);
         }
         let id = CommitteeId { epoch: header.next_epoch(), group: Group::Directory };
-        self.directory =
-            Arc::new(Committee::new(self.directory.genesis(), id, proof.directory.clone(), self.crypto.clone()));
+        self.directory = Arc::new(Committee::new(
+            self.directory.domain(),
+            header.next_rules,
+            id,
+            proof.directory.clone(),
+            self.crypto.clone(),
+        ));
         (self.height, self.hash, self.rules) = (header.height, header.hash(), header.next_rules);
         Ok(())
     }

@@ -182,6 +182,11 @@ impl EntryPool {
         }
     }
 
+    /// A transfer that is pending, or settled and not yet resolved.
+    pub fn get(&self, id: &Hash) -> Option<&Transfer> {
+        self.by_id.get(id)
+    }
+
     /// Forgets a settled transfer. If it is known to have lost its nonce to another, its sender can still learn that.
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };

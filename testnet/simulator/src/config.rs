@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use sherd_directory::{Allocation, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, Claimant, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Identity, Millis, PeerId, RulesVersion, Signer};
+use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Millis, RulesVersion, Signer};
 use sherd_shard::EntryPoolLimits;
 
 use crate::{HostId, Micros, Usage, wallets};
@@ -73,6 +73,8 @@ pub struct HostSpec {
     pub lookup: bool,
     /// How many past epochs it keeps, if not all.
     pub keep_epochs: Option<u64>,
+    /// For how many it keeps the proofs of hand-overs, if not all.
+    pub keep_proofs: Option<u64>,
     /// A block that its chain must contain.
     pub checkpoint: Option<Hash>,
     /// The latest rules that its node knows. Any after version 2 are the same as those.
@@ -85,9 +87,10 @@ pub struct HostSpec {
 
 impl Default for HostSpec {
     fn default() -> Self {
-        let (seats, permanent, hash_rate, lookup, keep_epochs, checkpoint, limits, costs) = Default::default();
+        let (seats, permanent, hash_rate, lookup, keep_epochs, keep_proofs, checkpoint, limits, costs) =
+            Default::default();
         let known_rules = RulesVersion::LATEST;
-        Self { seats, permanent, hash_rate, lookup, keep_epochs, checkpoint, known_rules, limits, costs }
+        Self { seats, permanent, hash_rate, lookup, keep_epochs, keep_proofs, checkpoint, known_rules, limits, costs }
     }
 }
 
@@ -110,6 +113,8 @@ pub struct NetworkConfig {
     pub seed: u64,
     /// The rules that the chain starts under.
     pub first_rules: RulesVersion,
+    /// Who must vouch for a microblock.
+    pub endorsement: EndorsementPolicy,
     /// How seats are won.
     pub profile: Profile,
     /// The chain's durations.
@@ -143,6 +148,7 @@ impl NetworkConfig {
         hosts.extend(vec![HostSpec::miner(); seats as usize]);
         Self {
             seed: 0,
+            endorsement: EndorsementPolicy::default(),
             first_rules: RulesVersion::LATEST,
             profile: Profile::Local,
             timing: Timing {
@@ -171,19 +177,19 @@ impl NetworkConfig {
         }
     }
 
-    /// A host's voting key and names.
-    pub(crate) fn keys(&self, host: HostId, crypto: &Arc<dyn Crypto>) -> (BlsSecret, Identity) {
+    /// A host's voting secret, its transport secret, and what follows from them.
+    pub(crate) fn keys(&self, host: HostId, crypto: &Arc<dyn Crypto>) -> (BlsSecret, [u8; 32], Claimant) {
         let draw = |domain| Hash::of(domain, &(self.seed, host as u64)).0;
-        let secret = BlsSecret(draw("simulator/vote"));
-        let (key, reward_to) = (crypto.public_key(&secret), address(draw("simulator/reward")));
-        (secret, Identity { key, peer_id: PeerId(draw("simulator/peer")), reward_to })
+        let (secret, transport) = (BlsSecret(draw("simulator/vote")), draw("simulator/peer"));
+        let signer = Signer::new(crypto.clone(), secret.clone());
+        (secret, transport, Claimant::new(signer, transport, address(draw("simulator/reward")), RulesVersion::LATEST))
     }
 
     pub(crate) fn genesis(&self, crypto: &Arc<dyn Crypto>) -> Genesis {
-        let founder = |(host, spec): (HostId, &HostSpec)| {
-            let (secret, identity) = self.keys(host, crypto);
-            let possession = Signer::new(crypto.clone(), secret).sign(&identity.possession_digest());
-            Founder { identity, possession, seats: spec.seats, permanent: spec.permanent }
+        let founder = |(host, spec): (HostId, &HostSpec)| Founder {
+            seats: spec.seats,
+            permanent: spec.permanent,
+            ..self.keys(host, crypto).2.founder()
         };
         let idle = (0..self.idle_accounts as u64).map(|at| address(Hash::of("simulator/idle", &at).0));
         let funded = (0..self.wallets).map(wallets::address).chain(idle);
@@ -194,6 +200,7 @@ impl NetworkConfig {
             transfers: wallets::RULES,
             timing: self.timing,
             seating: self.seating,
+            endorsement: Some(self.endorsement).filter(|_| self.first_rules.has_endorsement()),
             epoch_reward: Amount::coins(100),
             founders: self.hosts.iter().enumerate().filter(|(_, spec)| spec.seats > 0).map(founder).collect(),
             accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),

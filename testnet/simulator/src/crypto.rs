@@ -1,12 +1,14 @@
 //! Signatures that cost one hash, and a meter for what the real ones would have cost.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use sherd_primitives::{BlsKey, BlsSecret, BlsSignature, Crypto, Hash, Refusal, Transfer, TransferRules};
+use parking_lot::{Mutex, RwLock};
+use sherd_primitives::{
+    BlsKey, BlsSecret, BlsSignature, Crypto, Hash, Identity, PeerSignature, Refusal, Transfer, TransferRules,
+};
 
-use crate::wallets;
+use crate::wallets::{self, Memo, memoize};
 
 /// A signature is a keyed hash and an aggregate is their sum, so a wrong, missing or repeated part spoils it as in BLS.
 ///
@@ -49,6 +51,13 @@ impl Crypto for CheapCrypto {
         !groups.is_empty()
             && groups.iter().all(|(_, keys)| !keys.is_empty() && keys.iter().all(well_formed))
             && to_sum(signature) == Some(tags.fold(0, u128::wrapping_add))
+    }
+
+    /// The real check, once for each process.
+    fn verify_binding(&self, identity: &Identity, binding: &PeerSignature) -> bool {
+        static CHECKED: Memo<(Hash, PeerSignature), bool> = LazyLock::new(RwLock::default);
+        let digest = identity.binding_digest();
+        memoize(&CHECKED, &(digest, *binding), || identity.peer_id.signed(&digest, binding))
     }
 
     fn check_transfers(&self, encoded: &[Bytes], _: &TransferRules) -> Result<Vec<Transfer>, Refusal> {
@@ -111,6 +120,10 @@ impl Crypto for Meter {
     fn verify(&self, groups: &[(Hash, Vec<BlsKey>)], signature: &BlsSignature) -> bool {
         self.usage.lock().pairings += groups.len() as u64 + 1;
         self.inner.verify(groups, signature)
+    }
+
+    fn verify_binding(&self, identity: &Identity, binding: &PeerSignature) -> bool {
+        self.inner.verify_binding(identity, binding)
     }
 
     fn check_transfers(&self, encoded: &[Bytes], rules: &TransferRules) -> Result<Vec<Transfer>, Refusal> {

@@ -7,7 +7,8 @@ use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
-use sherd_simulator::{LIVENESS_BOUND, SeedResult, run_seed};
+use sherd_directory::EndorsementPolicy;
+use sherd_simulator::{LIVENESS_BOUND, SeedResult, Workload, run_seed};
 
 /// Runs whole sherd networks under faults and liars, on simulated time. One seed gives one run.
 #[derive(Parser)]
@@ -21,6 +22,9 @@ struct Options {
     /// How many run at once.
     #[arg(long, default_value = "1")]
     threads: std::num::NonZeroUsize,
+    /// Make every shard hostile, under this endorsement policy: `directory` or `shard`.
+    #[arg(long, value_name = "POLICY")]
+    captured: Option<EndorsementPolicy>,
     /// Stop at the first seed that fails.
     #[arg(long)]
     fail_fast: bool,
@@ -30,7 +34,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    let Options { first, seeds, threads, fail_fast, log } = Options::parse();
+    let Options { first, seeds, threads, captured, fail_fast, log } = Options::parse();
     if let Some(level) = log {
         tracing_subscriber::fmt()
             .with_max_level(level)
@@ -42,7 +46,7 @@ fn main() -> ExitCode {
     let (started, next) = (Instant::now(), AtomicU64::new(0));
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&turn| turn < seeds);
-        let results = turns.map(|turn| run(first.wrapping_add(turn)));
+        let results = turns.map(|turn| run(first.wrapping_add(turn), captured));
         let stop_if_failed = |(_, result): &(u64, SeedResult)| {
             if fail_fast && !result.failures.is_empty() {
                 next.store(seeds, Ordering::Relaxed);
@@ -59,13 +63,14 @@ fn main() -> ExitCode {
     if results.iter().all(|(_, result)| result.failures.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(seed: u64) -> (u64, SeedResult) {
-    let result = run_seed(seed);
+fn run(seed: u64, captured: Option<EndorsementPolicy>) -> (u64, SeedResult) {
+    let result = run_seed(seed, captured.map_or(Workload::Mixed, Workload::CapturedShards));
     for (check, what) in &result.failures {
         println!("seed {seed} fails {check:?}: {what}");
     }
     if !result.failures.is_empty() {
-        println!("  replay: cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
+        let flag = captured.map(|policy| format!(" --captured {policy}")).unwrap_or_default();
+        println!("  replay: cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info{flag}");
     }
     (seed, result)
 }

@@ -89,13 +89,7 @@ impl Packet {
     /// The committee whose work it is part of.
     pub fn committee(&self) -> Option<CommitteeId> {
         match self {
-            Self::Direct(
-                Message::Directory(sender, _)
-                | Message::Shard(sender, _)
-                | Message::Batch(sender, _)
-                | Message::Offer(sender, _),
-            ) => Some(sender.committee),
-            Self::Direct(Message::Forward { committee, .. }) => Some(*committee),
+            Self::Direct(message) => message.committee(),
             Self::Gossip(Gossip::Microblock(microblock)) => Some(microblock.header.committee()),
             _ => None,
         }

@@ -11,13 +11,17 @@ pub const RULES: TransferRules = TransferRules::new(7);
 /// Wallets pay the first this many wallets, whether or not those began with coins.
 pub const PAYEES: usize = 12;
 
-type Memo<K, V> = LazyLock<RwLock<FastMap<K, V>>>;
+pub(crate) type Memo<K, V> = LazyLock<RwLock<FastMap<K, V>>>;
 
 static KEYS: Memo<usize, AccountKey> = LazyLock::new(RwLock::default);
 static SIGNED: Memo<(usize, u64, u64), Transfer> = LazyLock::new(RwLock::default);
 static CHECKED: Memo<Bytes, Result<Transfer, Refusal>> = LazyLock::new(RwLock::default);
 
-fn memoize<K: Clone + Eq + std::hash::Hash, V: Clone>(memo: &Memo<K, V>, key: &K, make: impl FnOnce() -> V) -> V {
+pub(crate) fn memoize<K: Clone + Eq + std::hash::Hash, V: Clone>(
+    memo: &Memo<K, V>,
+    key: &K,
+    make: impl FnOnce() -> V,
+) -> V {
     let known = memo.read().get(key).cloned();
     known.unwrap_or_else(|| {
         let value = make();

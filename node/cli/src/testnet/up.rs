@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// How often the seats are won anew [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     epoch: Option<Duration>,
+    /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone [default: directory]
+    #[arg(long, value_name = "POLICY")]
+    endorsement: Option<sherd_directory::EndorsementPolicy>,
     /// The lookup node's JSON-RPC port; 0 takes a free one [default: 4201, or as in the last run]
     #[arg(long, value_name = "N")]
     rpc_port: Option<u16>,
@@ -37,9 +40,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result<()> {
-    let Args { shards, shard_size, directory_size, epoch, rpc_port, detach, format } = args;
+    let Args { shards, shard_size, directory_size, epoch, endorsement, rpc_port, detach, format } = args;
     let (launcher, began) = (super::launcher()?, Instant::now());
-    let mut testnet = Testnet::prepare(folder, &UpOptions { shards, shard_size, directory_size, epoch, rpc_port })?;
+    let mut testnet =
+        Testnet::prepare(folder, &UpOptions { shards, shard_size, directory_size, epoch, endorsement, rpc_port })?;
     testnet.start_all(&launcher)?;
     drop(testnet);
 

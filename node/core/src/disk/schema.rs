@@ -35,7 +35,7 @@ pub enum Table {
     Locations = 8,
     /// Epoch to [`EpochRecord`].
     Epochs = 9,
-    /// Epoch to the proof of the hand-over that ended it. Never pruned.
+    /// Epoch to the proof of the hand-over that ended it. These are kept far longer than the rest.
     Proofs = 10,
     /// Committee to vote record (C6).
     Votes = 11,
@@ -190,7 +190,8 @@ impl Write {
         [Self::put(Table::MicroHeaders, key.clone(), &certified), Self::put(Table::Deltas, key, &microblock.delta)]
     }
 
-    pub(crate) fn batch(epoch: u64, digest: &Hash, batch: &Batch) -> Self {
+    /// Stores a batch.
+    pub fn batch(epoch: u64, digest: &Hash, batch: &Batch) -> Self {
         Self::Put(Table::Batches, key::hash(epoch, digest), batch.0.clone())
     }
 

@@ -6,10 +6,11 @@
 mod job;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use sherd_consensus::Height;
 use sherd_directory::Ledger;
-use sherd_primitives::{FastMap, FastSet, Hash, Millis, PeerId};
+use sherd_primitives::{FastMap, FastSet, Hash, Millis, PeerId, Transfer};
 use sherd_shard::Batch;
 
 pub(crate) use self::job::{BlockPart, Indexed};
@@ -30,7 +31,7 @@ const PAUSE: Millis = 500;
 const PASSES_TO_SALVAGE: u32 = 4;
 
 struct Task {
-    spent: Vec<Hash>,
+    spent: Arc<[Transfer]>,
     failed_passes: u32,
 }
 
@@ -79,14 +80,15 @@ impl Indexer {
         Ok(indexer)
     }
 
-    fn enqueue(&mut self, part: BlockPart, spent: Vec<Hash>) {
-        self.tasks.insert(part, Task { spent, failed_passes: 0 });
+    fn enqueue(&mut self, part: BlockPart, spent: Vec<Transfer>) {
+        self.tasks.insert(part, Task { spent: spent.into(), failed_passes: 0 });
         self.queue.insert((0, part));
     }
 
     /// `spent` are this node's transfers whose nonces that part of the block spent.
-    pub(crate) fn add(&mut self, fx: &mut Effects, part: BlockPart, spent: Vec<Hash>) {
-        fx.write(Write::put(Table::Unindexed, key::shard(part.0, part.1), &spent));
+    pub(crate) fn add(&mut self, fx: &mut Effects, part: BlockPart, spent: Vec<Transfer>) {
+        let ids: Vec<_> = spent.iter().map(Transfer::id).collect();
+        fx.write(Write::put(Table::Unindexed, key::shard(part.0, part.1), &ids));
         self.enqueue(part, spent);
     }
 
@@ -123,11 +125,10 @@ impl Indexer {
             && let Some((_, part)) = self.queue.pop_first()
         {
             self.running += 1;
-            let salvage = self.tasks[&part].failed_passes == PASSES_TO_SALVAGE;
-            let (job, rules) = (IndexBlock { part, head: head.clone(), salvage }, ledger.genesis().transfers);
-            fx.run(JobKind::Read, move |archive| {
-                job.run(archive, &rules).map(|indexed| JobResult::Indexed(part, indexed))
-            });
+            let (task, crypto, rules) = (&self.tasks[&part], ledger.crypto().clone(), ledger.genesis().transfers);
+            let salvage = task.failed_passes == PASSES_TO_SALVAGE;
+            let job = IndexBlock { part, head: head.clone(), checked: task.spent.clone(), salvage, crypto, rules };
+            fx.run(JobKind::Read, move |archive| job.run(archive).map(|indexed| JobResult::Indexed(part, indexed)));
         }
         earliest(self.fetching.values().map(|(_, fetch)| fetch.due()).chain([self.next_start()]))
     }
@@ -142,18 +143,23 @@ impl Indexer {
     pub(crate) fn on_indexed(&mut self, fx: &mut Effects, part: BlockPart, indexed: Indexed) -> Vec<(Hash, bool)> {
         self.running -= 1;
         let task = self.tasks.get_mut(&part).expect("a task outlives its job");
-        let Indexed { writes, lost, missing } = indexed;
+        let Indexed { writes, lost, missing, theft } = indexed;
+        if let Some(theft) = theft {
+            fx.stop(theft);
+            return Vec::new();
+        }
         fx.write_all(writes);
         let Some(missing) = missing else {
             fx.write(Write::Delete(Table::Unindexed, key::shard(part.0, part.1)));
             let spent = self.tasks.remove(&part).map(|task| task.spent).unwrap_or_default();
-            return spent.into_iter().map(|id| (id, lost.contains(&id))).collect();
+            return spent.iter().map(|transfer| (transfer.id(), lost.contains(&transfer.id()))).collect();
         };
         let mut fetch = Fetch::with_timeout(TIMEOUT);
         fetch.want(fx.now, self.helper.filter(|_| task.failed_passes == 0));
         self.fetching.insert(part, (missing, fetch));
-        let given_up = task.spent.extract_if(.., |_| task.failed_passes >= PASSES_TO_SALVAGE);
-        given_up.map(|id| (id, false)).collect()
+        let given_up =
+            if task.failed_passes >= PASSES_TO_SALVAGE { std::mem::take(&mut task.spent) } else { Arc::default() };
+        given_up.iter().map(|transfer| (transfer.id(), false)).collect()
     }
 
     /// Stores those of `batches` that were asked for. A certified microblock names each, so only its size is checked.

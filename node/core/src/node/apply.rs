@@ -37,7 +37,7 @@ impl Node {
             return false;
         }
         let (fx, head, header) = (&mut self.fx, &mut self.chain.head, &block.block.header);
-        let earned = payouts.iter().filter(|payout| payout.key == self.identity.key);
+        let earned = payouts.iter().filter(|payout| payout.key == self.keys.identity.key);
         head.earned = earned.fold(head.earned, |sum, payout| sum.saturating_add(payout.amount));
         head.changes += changed.len() as u64;
         if !changed.is_empty() {
@@ -89,7 +89,9 @@ impl Node {
             offer.epoch_state.clone(),
             state,
         );
-        let Some(ledger) = restored else {
+        let keeps_roster =
+            |new: &Ledger| new.epoch() > old.epoch() || new.epoch_state().roster == old.epoch_state().roster;
+        let Some(ledger) = restored.filter(keeps_roster) else {
             return tracing::error!(height = header.height, "the directory certified an impossible state");
         };
         tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
@@ -141,6 +143,9 @@ impl Node {
         }
         fx.write(Write::DeleteBelow(Table::Votes, key::number(ledger.epoch())));
         if !chain.head.lookup {
+            if let Some(oldest) = ledger.epoch().checked_sub(self.config.keep_proofs) {
+                fx.write(Write::DeleteBelow(Table::Proofs, key::number(oldest)));
+            }
             chain.kept_epochs.push((ledger.epoch(), ledger.epoch_state().epoch_start));
             let expired = chain
                 .kept_epochs

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Certificate, Certified};
-use sherd_directory::{Genesis, Ledger, Transition};
+use sherd_directory::{Claimant, Genesis, Ledger, Transition};
 use sherd_primitives::{
-    Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, Identity, MultiSignature, PeerId, RulesVersion,
-    Signer, UnknownRules,
+    Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, MultiSignature, RulesVersion, Signer, UnknownRules,
 };
 use sherd_shard::EntryPoolLimits;
 
@@ -28,8 +27,8 @@ use crate::{Archive, Clock, Head, Store, StoreError, Table, Write};
 pub struct Config {
     /// Its voting key.
     pub secret: BlsSecret,
-    /// Its name on the network.
-    pub peer_id: PeerId,
+    /// The key behind its peer id.
+    pub transport: [u8; 32],
     /// Where the seats that it wins are paid.
     pub reward_to: Address,
     /// Whether it works for seats.
@@ -38,6 +37,8 @@ pub struct Config {
     pub lookup: bool,
     /// How many past epochs a node that is not a lookup keeps and serves (S8).
     pub keep_epochs: u64,
+    /// For how many it keeps the proofs of their hand-overs, which new nodes need from genesis on (F7).
+    pub keep_proofs: u64,
     /// How many accounts must have changed, at least, before the whole state is written to disk anew.
     pub min_changes_per_base: u64,
     /// A block that the chain must contain (F7).
@@ -86,9 +87,9 @@ impl Node {
         store: &dyn Store,
         clock: Clock,
     ) -> Result<Self, BootError> {
-        let (archive, mut fx) = (Archive(store), Effects::new(config.peer_id, clock));
         let signer = Signer::new(crypto.clone(), config.secret.clone());
-        let identity = Identity { key: signer.key(), peer_id: config.peer_id, reward_to: config.reward_to };
+        let keys = Claimant::new(signer, config.transport, config.reward_to, config.known_rules);
+        let (archive, mut fx) = (Archive(store), Effects::new(keys.identity.peer_id, clock));
         let chain = match archive.head()? {
             Some(head) => Chain::reopen(&fx, archive, head, genesis, crypto)?,
             None => Chain::found(&mut fx, config.lookup, genesis, crypto),
@@ -113,14 +114,13 @@ impl Node {
             entry: Entry::load(fx.now, ledger, archive, config.limits)?,
             indexer: Indexer::load(archive)?,
             visibility: Visibility::starting_at(ledger),
-            mining: Mining::new(identity, signer.clone(), config.known_rules, config.mine),
+            mining: Mining::new(keys.clone(), config.mine),
             catch_up: CatchUp::new(fx.now, checkpoint),
             server: Server::default(),
             holding: Holding::default(),
             skew: Skew::default(),
             config,
-            identity,
-            signer,
+            keys,
             fx,
             chain,
         };

@@ -7,10 +7,13 @@ use crate::holding::{Early, Held};
 use crate::seat::Arrival;
 use crate::{Action, Gossip, Message, Reply, Verdict};
 
+/// How many final blocks ahead of this node a forward may be, and still wait for them.
+const MAX_FORWARD_LEAD: u64 = 8;
+
 impl Node {
     pub(super) fn on_message(&mut self, peer: PeerId, message: Message) {
         if let Some(early) = self.route(peer, message) {
-            self.holding.hold(Held::new(self.fx.now, peer, Early::Message(early)));
+            self.holding.hold(&self.fx, Held::new(self.fx.now, peer, Early::Message(early)));
         }
     }
 
@@ -19,7 +22,7 @@ impl Node {
         self.fx.counters.forgeries += u64::from(verdict == Some(Verdict::Reject));
         self.fx.act(Action::Judge(id, verdict.unwrap_or(Verdict::Ignore)));
         if verdict.is_none() {
-            self.holding.hold(Held::new(self.fx.now, peer, Early::Gossip(gossip)));
+            self.holding.hold(&self.fx, Held::new(self.fx.now, peer, Early::Gossip(gossip)));
         }
     }
 
@@ -29,7 +32,7 @@ impl Node {
                 Early::Message(message) => self.route(peer, message).map(Early::Message),
                 Early::Gossip(gossip) => self.check_or_blame(peer, &gossip).is_none().then_some(Early::Gossip(gossip)),
             });
-            still_early.into_iter().for_each(|held| self.holding.hold(held));
+            still_early.into_iter().for_each(|held| self.holding.hold(&self.fx, held));
         }
     }
 
@@ -59,29 +62,21 @@ impl Node {
 
     /// Gives the message back if it is early.
     fn route(&mut self, peer: PeerId, message: Message) -> Option<Message> {
-        let arrival = match message {
-            Message::Directory(sender, _)
-            | Message::Shard(sender, _)
-            | Message::Batch(sender, _)
-            | Message::Offer(sender, _) => self.route_to_seat(peer, sender.committee, &message),
-            Message::Forward { committee, .. } => self.route_to_seat(peer, committee, &message),
+        if let Some(committee) = message.committee() {
+            return matches!(self.route_to_seat(peer, committee, &message), Arrival::Early).then_some(message);
+        }
+        match message {
             Message::Claim(ref claim) => {
-                self.check_or_blame(peer, &Gossip::Claim(claim.clone())).map_or(Arrival::Early, |_| Arrival::Handled)
+                return self.check_or_blame(peer, &Gossip::Claim(claim.clone())).is_none().then_some(message);
             }
-            Message::Ahead(committee, height) => {
-                self.on_ahead(peer, committee, height);
-                Arrival::Handled
-            }
+            Message::Ahead(committee, height) => self.on_ahead(peer, committee, height),
             Message::Request(request) => {
                 self.server.on_request(&mut self.fx, &self.chain.ledger, &self.chain.tip, peer, request);
-                return None;
             }
-            Message::Reply(reply) => {
-                self.on_reply(peer, reply);
-                return None;
-            }
-        };
-        matches!(arrival, Arrival::Early).then_some(message)
+            Message::Reply(reply) => self.on_reply(peer, reply),
+            _ => unreachable!("every other message is for a committee"),
+        }
+        None
     }
 
     fn route_to_seat(&mut self, peer: PeerId, committee: CommitteeId, message: &Message) -> Arrival {
@@ -90,29 +85,41 @@ impl Node {
             fx.send([peer], Message::Ahead(ledger.committees().directory.id(), ledger.height() + 1));
             return Arrival::Handled;
         }
-        if committee.epoch > ledger.epoch()
-            || matches!(message, Message::Forward { base, .. } if *base > ledger.height())
+        if committee.epoch > ledger.epoch() {
+            self.catch_up.fetch.hint(fx, peer);
+            return if committee.epoch == ledger.epoch() + 1 { Arrival::Early } else { Arrival::Handled };
+        }
+        // The credits that fund these transfers may be in a block that is on its way. If they cannot wait, they are tried now.
+        if let Message::Forward { base, batch, .. } = message
+            && *base > ledger.height()
         {
             self.catch_up.fetch.hint(fx, peer);
-            return Arrival::Early;
+            if *base <= ledger.height() + MAX_FORWARD_LEAD && self.holding.room(fx, &peer) > 2 * batch.0.len() {
+                return Arrival::Early;
+            }
         }
         let (seats, mut cx) = self.seats();
-        if let Message::Directory(sender, message) = message {
-            let seat = seats.directory(committee);
-            return seat.map_or(Arrival::Handled, |seat| seat.receive(&mut cx, peer, *sender, message));
-        }
-        // Anyone can put this node's peer id in a claim, so honest peers may write to seats that it does not hold.
-        let Some(seat) = seats.shard(committee) else { return Arrival::Handled };
         match message {
-            Message::Shard(sender, message) => return seat.receive(&mut cx, peer, *sender, message),
-            Message::Batch(sender, batch) if sender.is(peer, seat.committee()) => {
-                seat.app.on_batch(cx.fx, peer, Some(sender.member), batch.clone());
+            Message::Directory(sender, message) => {
+                return seats
+                    .directory(committee)
+                    .map_or(Arrival::Handled, |seat| seat.receive(&mut cx, peer, *sender, message));
             }
-            Message::Offer(sender, digests) if sender.is(peer, seat.committee()) => {
-                seat.app.on_offer(cx.fx, peer, sender.member, digests);
+            Message::Proposed(sender, _) | Message::Body(sender, _) | Message::Attest(sender, ..) => {
+                seats.directory.iter_mut().for_each(|seat| seat.app.on_message(&mut cx, peer, *sender, message));
             }
-            Message::Forward { batch, .. } => seat.app.on_batch(cx.fx, peer, None, batch.clone()),
-            _ => {}
+            _ => match (message, seats.shard(committee)) {
+                (Message::Shard(sender, message), Some(seat)) => return seat.receive(&mut cx, peer, *sender, message),
+                (Message::Batch(sender, batch), Some(seat)) if sender.is(peer, seat.committee()) => {
+                    seat.app.on_batch(cx.fx, peer, Some(sender.member), batch.clone());
+                }
+                (Message::Offer(sender, digests), Some(seat)) if sender.is(peer, seat.committee()) => {
+                    seat.app.on_offer(cx.fx, peer, sender.member, digests);
+                }
+                (Message::Forward { batch, .. }, Some(seat)) => seat.app.on_batch(cx.fx, peer, None, batch.clone()),
+                // Under the first rules a claim could name any peer id, so honest peers may write to a seat that is not here.
+                _ => {}
+            },
         }
         Arrival::Handled
     }
@@ -146,6 +153,7 @@ impl Node {
             Reply::Batches(batches) => {
                 let batches: FastMap<_, _> = batches.into_iter().map(|batch| (batch.digest(), batch)).collect();
                 self.indexer.on_batches(&mut self.fx, peer, &batches);
+                self.seats.directory.iter_mut().for_each(|seat| seat.app.on_fetched(self.fx.now, peer, &batches));
                 self.seats.shards.iter_mut().for_each(|seat| seat.app.on_fetched(&mut self.fx, peer, &batches));
             }
             Reply::Checkpoint(proof) => self.on_checkpoint(peer, proof),

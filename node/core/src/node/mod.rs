@@ -13,8 +13,8 @@ mod skew;
 use std::sync::Arc;
 
 use sherd_consensus::Certified;
-use sherd_directory::{FinalBlock, Ledger};
-use sherd_primitives::{Identity, Millis, Signer};
+use sherd_directory::{Claimant, FinalBlock, Ledger};
+use sherd_primitives::Millis;
 use sherd_shard::VerifiedMicroblock;
 
 pub use self::boot::{BootError, Config};
@@ -53,8 +53,7 @@ struct Chain {
 /// One node, whatever its roles.
 pub struct Node {
     config: Config,
-    identity: Identity,
-    signer: Signer,
+    keys: Claimant,
     fx: Effects,
     wake_at: Millis,
     chain: Chain,
@@ -132,8 +131,13 @@ impl Node {
                     seat.app.on_checked(cx.fx, cx.ledger, checked);
                 }
             }
+            JobResult::Endorsement(endorsement) => {
+                if let Some(seat) = &mut seats.directory {
+                    seat.app.on_endorsement(cx.fx, endorsement);
+                }
+            }
             JobResult::Imported(imported) => self.on_imported(imported),
-            JobResult::Served(peer, reply) => self.server.on_served(&mut self.fx, peer, reply),
+            JobResult::Served(peer, reply, bytes) => self.server.on_served(&mut self.fx, peer, reply, bytes),
             JobResult::Indexed(part, indexed) => {
                 let resolved = self.indexer.on_indexed(&mut self.fx, part, indexed);
                 resolved.iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
@@ -160,6 +164,11 @@ impl Node {
                         self.fx.act(Action::Publish(Gossip::Microblock(microblock.clone())));
                     }
                     self.microblocks.insert(&mut self.fx, &self.chain.ledger, VerifiedMicroblock::trusted(microblock));
+                }
+                Internal::MicroblockChecked(header) => {
+                    if let (Seats { directory: Some(seat), .. }, cx) = self.seats() {
+                        seat.app.on_checked_by_seat(&cx, *header);
+                    }
                 }
                 Internal::Evidence(evidence) => {
                     if self.pending.receive_evidence(&self.chain.ledger, &evidence) == Verdict::Accept {
@@ -197,7 +206,7 @@ impl Node {
         let cx = Context {
             fx: &mut self.fx,
             ledger: &self.chain.ledger,
-            certificate: &self.chain.tip.certificate,
+            tip: &self.chain.tip,
             microblocks: &mut self.microblocks,
             pending: &self.pending,
             blocks: &mut self.catch_up.fetch,
@@ -213,7 +222,7 @@ impl Node {
     /// How the node is doing.
     pub fn status(&self) -> Status {
         Status {
-            identity: self.identity,
+            identity: self.keys.identity,
             height: self.chain.ledger.height(),
             last_block_age: self.fx.now - self.chain.applied_at,
             syncing: self.is_syncing(),

@@ -1,7 +1,8 @@
 //! The seats that a node holds in the current epoch.
 
-use sherd_directory::Ledger;
-use sherd_primitives::{CommitteeId, PeerId};
+use std::collections::BTreeSet;
+
+use sherd_primitives::CommitteeId;
 
 use super::Node;
 use crate::disk::key;
@@ -43,12 +44,10 @@ impl Node {
     /// Takes this node's seats in the current epoch, with the vote records in `saved` after a restart.
     pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
         let (now, ledger) = (self.fx.now, &self.chain.ledger);
-        let directory = self.seat(DirectoryApp::new(ledger, &self.signer, self.config.known_rules), saved)?;
+        let directory = self.seat(DirectoryApp::new(ledger, &self.keys), saved)?;
         let mut shards = Vec::new();
         for shard in 0..ledger.committees().shards.len() as u16 {
-            if let Some(app) = ShardApp::new(now, ledger, shard, &self.identity.key) {
-                shards.extend(self.seat(app, saved)?);
-            }
+            shards.extend(self.seat(ShardApp::new(now, ledger, shard, &self.keys.identity.key), saved)?);
         }
         self.seats = Seats { directory, shards };
         let seats: Vec<_> =
@@ -66,29 +65,29 @@ impl Node {
         Ok(())
     }
 
-    fn seat<A: Application>(&self, app: A, saved: Option<Archive>) -> Result<Option<Seat<A>>, StoreError> {
+    fn seat<A: Application>(&self, app: Option<A>, saved: Option<Archive>) -> Result<Option<Seat<A>>, StoreError> {
+        let Some(app) = app else { return Ok(None) };
         let record = saved.map(|archive| archive.read(Table::Votes, &key::committee(app.committee().id())));
         let view_timeout = self.chain.ledger.genesis().timing.view_timeout_ms;
-        Ok(Seat::new(app, &self.signer, view_timeout, record.transpose()?.flatten()))
+        Ok(Seat::new(app, &self.keys.signer, view_timeout, record.transpose()?.flatten()))
     }
 
-    /// E5: a node dials its next committees before the hand-over.
+    /// E5: a node dials its next committees before the hand-over. A shard's members dial the directory too (V3).
     pub(super) fn dial_committees(&mut self) {
-        let peers = self.colleagues(&self.chain.ledger);
-        self.fx.act(Action::Want(peers));
-    }
-
-    /// The other members of this node's committees, present and announced.
-    fn colleagues(&self, ledger: &Ledger) -> Vec<PeerId> {
-        let state = ledger.epoch_state();
-        let committees = std::iter::once(&state.roster)
-            .chain(&state.next_roster)
-            .flat_map(|roster| roster.shards.iter().cloned().chain([roster.directory_members()]));
-        let mine = committees.filter(|members| members.iter().any(|member| member.identity.key == self.identity.key));
-        let mut peers: Vec<_> =
-            mine.flatten().map(|member| member.identity.peer_id).filter(|peer| *peer != self.fx.me).collect();
-        peers.sort_unstable();
-        peers.dedup();
-        peers
+        let (state, key) = (self.chain.ledger.epoch_state(), self.keys.identity.key);
+        let (mut wanted, mut seated) = (BTreeSet::new(), BTreeSet::new());
+        for roster in std::iter::once(&state.roster).chain(&state.next_roster) {
+            let directory = roster.directory_members();
+            for members in roster.shards.iter().chain([&directory]) {
+                seated.extend(members.iter().map(|member| member.identity.peer_id));
+                if members.iter().any(|member| member.identity.key == key) {
+                    wanted.extend(members.iter().chain(&directory).map(|member| member.identity.peer_id));
+                }
+            }
+        }
+        wanted.remove(&self.fx.me);
+        self.fx.act(Action::Want(wanted.into_iter().collect()));
+        self.fx.act(Action::Prefer(seated.iter().copied().collect()));
+        self.fx.seated = seated;
     }
 }

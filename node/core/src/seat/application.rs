@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sherd_consensus::{Block, Candidate, Certificate, Height, LeaderSchedule, Origin};
-use sherd_directory::Ledger;
-use sherd_primitives::{Committee, Millis, PeerId};
+use sherd_consensus::{Block, Candidate, Certificate, Certified, Height, LeaderSchedule, Origin};
+use sherd_directory::{FinalBlock, Ledger};
+use sherd_primitives::{Committee, MemberIndex, Millis, PeerId};
 use sherd_shard::pace::RoundPace;
 
 use super::Execution;
@@ -21,12 +21,19 @@ use crate::{Message, Sender};
 pub(crate) struct Context<'a> {
     pub(crate) fx: &'a mut Effects,
     pub(crate) ledger: &'a Ledger,
-    /// The certificate of the ledger's last block.
-    pub(crate) certificate: &'a Certificate,
+    /// The ledger's last block.
+    pub(crate) tip: &'a Certified<FinalBlock>,
     pub(crate) microblocks: &'a mut Microblocks,
     pub(crate) pending: &'a Pending,
     /// The fetch for final blocks.
     pub(crate) blocks: &'a mut Fetch,
+}
+
+impl Context<'_> {
+    /// V3: the directory's members in the groups that take turns at a microblock, as far as this node can tell who is up.
+    pub(crate) fn endorsers(&self, shard: u16, height: Height) -> Vec<Vec<MemberIndex>> {
+        self.ledger.endorsers(shard, height, self.fx.is_up(&self.ledger.committees().directory))
+    }
 }
 
 /// The body of a job that executes a block. It owns all that it reads.
@@ -88,10 +95,11 @@ pub(crate) trait Application: Sized + 'static {
     /// `holder` should have all that the block names.
     fn judge(&mut self, cx: &mut Context, candidate: &Candidate<Self::Block>, holder: PeerId) -> Judgement<Self>;
 
+    /// Sees each block that a job has built or found valid.
+    fn on_executed(&mut self, cx: &mut Context, executed: &Self::Executed);
+
     /// The application's own timed work.
-    fn upkeep(&mut self, _: &mut Context, _: Round) -> Wake {
-        None
-    }
+    fn upkeep(&mut self, cx: &mut Context, round: Round) -> Wake;
 
     fn block(executed: &Self::Executed) -> &Self::Block;
 

@@ -11,7 +11,7 @@ use sherd_shard::pace::RoundPace;
 
 pub(crate) use self::application::{Application, Context};
 use self::application::{Judgement, NextHeight, Round, Work};
-pub(crate) use self::directory::DirectoryApp;
+pub(crate) use self::directory::{DirectoryApp, Endorsement};
 pub(crate) use self::shard::{CheckedBatches, ShardApp};
 use crate::disk::key;
 use crate::effects::{Effects, Internal, Wake, earliest};
@@ -137,6 +137,7 @@ impl<A: Application> Seat<A> {
                 if purpose == Purpose::Build(self.replica.view()) {
                     self.replica.propose(cx.fx.now, block.clone());
                 }
+                self.app.on_executed(cx, &executed);
                 self.progress.executed.push((hash, executed));
                 self.approve_if_executed(cx.fx.now);
             }
@@ -177,7 +178,9 @@ impl<A: Application> Seat<A> {
             self.pace.note_proposal(now);
         }
         let judge_at = self.judge(cx);
+        self.note_leader(cx.fx);
         self.replica.tick(now);
+        self.note_leader(cx.fx);
         self.build(cx);
         let round = Round {
             pace: &self.pace,
@@ -196,6 +199,10 @@ impl<A: Application> Seat<A> {
         let latest =
             self.progress.work_since.filter(|_| self.replica.leads()).map(|since| since + self.view_timeout / 2);
         earliest([Some(due.at), latest])
+    }
+
+    fn note_leader(&mut self, fx: &Effects) {
+        self.replica.note_leader(fx.now, fx.reaches(&self.peer(self.replica.leader())));
     }
 
     fn judge(&mut self, cx: &mut Context) -> Wake {

@@ -1,5 +1,6 @@
 //! Catching up, and helping others to. Nothing that a peer says is believed until a certificate proves it.
 
+mod budget;
 mod download;
 mod fast;
 mod import;

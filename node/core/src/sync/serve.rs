@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, StateTree};
-use sherd_primitives::{FastMap, Millis, PeerId};
+use sherd_primitives::{Millis, PeerId, codec};
 use sherd_shard::{MicroHeader, Microblock};
 
+use super::budget::Budget;
 use crate::effects::Effects;
 use crate::job::JobResult;
 use crate::{Archive, JobKind, Message, Reply, Request, SnapshotOffer, StoreError};
 
 /// A reply takes no further item once it has this many bytes.
 pub const REPLY_BYTES: usize = 2 << 20;
-const MAX_JOBS_PER_PEER: usize = 8;
-/// With this many under way only seat holders are served, since peer ids are free and seats are not.
-const MAX_JOBS: usize = 32;
 /// All nodes offer the same snapshots, so that a download can use many peers: hand-overs, and every so many blocks.
 const SNAPSHOT_EVERY: Height = 256;
 const MAX_SNAPSHOTS: usize = 3;
@@ -113,7 +111,7 @@ impl Snapshot {
 
 #[derive(Default)]
 pub(crate) struct Server {
-    jobs: FastMap<PeerId, usize>,
+    budget: Budget,
     /// Oldest first. They share all unchanged accounts with the live state.
     snapshots: Vec<Snapshot>,
 }
@@ -156,10 +154,7 @@ impl Server {
         if matches!(&request, Request::Batches(_, digests) if digests.len() > MicroHeader::MAX_BATCHES) {
             return fx.penalize(peer, "asked for too many batches");
         }
-        let is_seated = || ledger.committees().all().any(|committee| committee.peers().any(|member| member == peer));
-        if self.jobs.get(&peer) >= Some(&MAX_JOBS_PER_PEER)
-            || (self.jobs.values().sum::<usize>() >= MAX_JOBS && !is_seated())
-        {
+        if !self.budget.admit(fx.now, peer, fx.is_seated(&peer)) {
             return;
         }
         let snapshot = match request {
@@ -176,14 +171,16 @@ impl Server {
             snapshot.asked_at = Some(fx.now);
             (snapshot.offer.clone(), snapshot.state.clone())
         });
-        *self.jobs.entry(peer).or_default() += 1;
         let job = Serve { request, snapshot };
-        fx.run(JobKind::Read, move |archive| job.run(archive).map(|reply| JobResult::Served(peer, reply)));
+        fx.run(JobKind::Read, move |archive| {
+            let reply = job.run(archive)?;
+            let bytes = codec::encoded_len(&reply);
+            Ok(JobResult::Served(peer, reply, bytes))
+        });
     }
 
-    pub(crate) fn on_served(&mut self, fx: &mut Effects, peer: PeerId, reply: Reply) {
-        self.jobs.entry(peer).and_modify(|jobs| *jobs -= 1);
-        self.jobs.retain(|_, jobs| *jobs > 0);
+    pub(crate) fn on_served(&mut self, fx: &mut Effects, peer: PeerId, reply: Reply, bytes: usize) {
+        self.budget.spend(peer, fx.is_seated(&peer), bytes);
         fx.send([peer], Message::Reply(reply));
     }
 }

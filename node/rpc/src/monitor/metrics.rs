@@ -121,7 +121,7 @@ fn committees(out: &mut TextEncoder, all: &[CommitteeHealth]) {
 }
 
 fn protocol(out: &mut TextEncoder, status: &Status) {
-    let Counters { accepted, refused, checked, view_changes, forgeries } = status.counters;
+    let Counters { accepted, refused, checked, endorsed, view_changes, forgeries } = status.counters;
     out.gauge("syncing", "1 while the node catches up.", u8::from(status.syncing));
     let seats = status.seats.iter().map(|seat| (committee(seat.group), seat.seats));
     out.gauges("seats", "This node's seats.", "committee", seats);
@@ -134,6 +134,7 @@ fn protocol(out: &mut TextEncoder, status: &Status) {
     out.counter("accepted_transfers_total", "Transfers accepted from users.", accepted);
     out.counter("refused_transfers_total", "Well-signed transfers refused.", refused);
     out.counter("checked_transfers_total", "Transfers whose signatures were checked in batches.", checked);
+    out.counter("endorsed_transfers_total", "Transfers whose signatures were checked to endorse them.", endorsed);
     out.counter("view_changes_total", "Final blocks and microblocks that needed more than one view.", view_changes);
     out.counter("forgeries_total", "Messages that no honest peer would send.", forgeries);
 }

@@ -93,6 +93,7 @@ impl Plan {
                 first_difficulty: difficulty,
                 min_difficulty: difficulty,
             },
+            endorsement: None,
             epoch_reward: Amount::coins(10),
             founders: keys.iter().map(|keys| keys.founder(Arc::new(RealCrypto::default()), None)).collect(),
             accounts: own

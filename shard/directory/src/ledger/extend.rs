@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Evidence, Origin};
-use sherd_primitives::{BlsKey, Hash, Millis};
+use sherd_primitives::{BlsKey, Hash, MemberIndex, Millis};
 use sherd_shard::VerifiedMicroblock;
 
 use super::{Ledger, Transition};
 use crate::block::MAX_COUNT;
 use crate::{
-    Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, MergeError, merge, rewards,
+    Attestations, Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, MergeError, Statement,
+    merge, rewards,
 };
 
 /// Why a final block is invalid.
@@ -31,24 +32,6 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
 }
 
 impl Ledger {
-    /// Makes the next block from `body` and as much as it can merge of each shard's known `chains`.
-    pub fn propose(
-        &self,
-        origin: Origin,
-        timestamp: Millis,
-        body: FinalBody,
-        chains: &[Vec<VerifiedMicroblock>],
-    ) -> Result<Transition, BlockError> {
-        let attempt = |chains: Vec<_>| {
-            let merged = self.fill_block(&chains);
-            let microblocks = merged.iter().map(VerifiedMicroblock::id).collect();
-            self.extend(origin.clone(), timestamp, FinalBody { microblocks, ..body.clone() }, merged)
-        };
-        // Only a captured shard certifies an invalid delta, so they are not looked for until one shows.
-        attempt(chains.iter().map(Vec::as_slice).collect())
-            .or_else(|_| attempt(chains.iter().map(|chain| self.mergeable(chain)).collect()))
-    }
-
     /// Makes the next block from what its proposer chose. [`Ledger::check_signatures`] checks the rest.
     pub fn extend(
         &self,
@@ -70,16 +53,17 @@ impl Ledger {
         epoch_state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
         epoch_state.signals.record(proposer, body.signal, self.rules());
         let transfers = self.merge_into(&mut epoch_state, &body, &microblocks)?;
+        self.check_endorsers(&body.attestations, &microblocks)?;
         self.record_claims(&mut epoch_state, &body.claims)?;
         self.record_evidence(&mut epoch_state, &body.evidence)?;
 
         let (mut committees, mut payouts, mut next_rules) = (self.committees.clone(), Vec::new(), self.rules());
         if let Some(roster) = epoch_state.turn_phase(&self.genesis, height, &committees) {
             payouts = rewards::pay(&mut epoch_state, &committees, self.genesis.epoch_reward);
-            committees = Arc::new(Committees::new(self.genesis_hash(), &roster, &self.crypto));
-            let directories = [self.committees.directory.members(), committees.directory.members()];
+            let directories = [self.committees.directory.members(), &roster.directory_members()];
             next_rules = epoch_state.signals.hand_over(self.rules(), body.signal, directories);
-            epoch_state.retarget(&self.genesis);
+            committees = Arc::new(Committees::new(self.genesis_hash(), next_rules, &roster, &self.crypto));
+            epoch_state.retarget(&self.genesis, self.rules());
             epoch_state.begin_epoch(height, roster, &committees);
         }
         let (state, changed) = merge::apply(&self.state, self.committees.shards.len(), &microblocks, &payouts)?;
@@ -134,6 +118,7 @@ impl Ledger {
                 .filter(|claim| !known(claim))
                 .try_for_each(|claim| challenge.check_signature(claim, &*self.crypto))?;
         }
+        require(body.attestations.is_signed(self), "its attestations are forged")?;
         let holds = |evidence: &Evidence| {
             self.committees.get(evidence.committee).is_some_and(|committee| evidence.holds(committee))
         };
@@ -152,7 +137,7 @@ impl Ledger {
             microblocks.iter().map(VerifiedMicroblock::id).eq(body.microblocks.iter().copied()),
             "it names other microblocks",
         )?;
-        let transfers = microblocks.iter().map(VerifiedMicroblock::transfers).sum();
+        let transfers = microblocks.iter().map(VerifiedMicroblock::transfers).fold(0, u32::saturating_add);
         require(transfers <= FinalBody::MAX_TRANSFERS, "it merges too many transfers")?;
         for run in microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
             for (at, microblock) in run.iter().enumerate() {
@@ -166,6 +151,19 @@ impl Ledger {
             }
         }
         Ok(transfers)
+    }
+
+    /// V1: each microblock that needs it, and no other, is endorsed by more than f weight.
+    fn check_endorsers(&self, attestations: &Attestations, merged: &[VerifiedMicroblock]) -> Result<(), BlockError> {
+        require(attestations.is_well_formed(self), "its attestations are malformed")?;
+        let endorsed = attestations.signers.iter().map(|(statement, signers)| {
+            self.are_enough_endorsers(signers.iter().map(|at| at as MemberIndex)).then_some(*statement)
+        });
+        require(endorsed.eq(self.endorsements_for(merged).map(Some)), "it merges a microblock that is not endorsed")
+    }
+
+    pub(super) fn endorsements_for(&self, merged: &[VerifiedMicroblock]) -> impl Iterator<Item = Statement> {
+        merged.iter().filter(|it| self.needs_endorsement(&it.header)).map(|it| Statement::Endorses(it.id()))
     }
 
     fn record_claims(&self, epoch_state: &mut EpochState, claims: &[Claim]) -> Result<(), BlockError> {

@@ -1,6 +1,7 @@
 //! The whole state after one final block. It never changes: `extend.rs` makes the next one from it.
 
 mod extend;
+mod propose;
 
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl Ledger {
     /// Makes block 0 of a validated genesis.
     pub fn found(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Transition {
         let (genesis_hash, roster) = (genesis.hash(), Arc::new(Roster::founding(&genesis)));
-        let committees = Arc::new(Committees::new(genesis_hash, &roster, &crypto));
+        let committees = Arc::new(Committees::new(genesis_hash, genesis.first_rules(), &roster, &crypto));
         let epoch_state = Arc::new(EpochState::founding(&genesis, roster, &committees));
         let funded =
             genesis.accounts.iter().map(|funded| (funded.address, Account { balance: funded.balance, nonce: 0 }));
@@ -90,10 +91,14 @@ impl Ledger {
         epoch_state: EpochState,
         state: StateTree,
     ) -> Option<Self> {
-        let committees = Arc::new(Committees::new(genesis.hash(), &epoch_state.roster, &crypto));
+        if !epoch_state.roster.is_well_formed() {
+            return None;
+        }
+        let committees = Arc::new(Committees::new(genesis.hash(), header.next_rules, &epoch_state.roster, &crypto));
         let coins = state.iter().try_fold(epoch_state.pot, |sum, (_, account)| sum.checked_add(account.balance));
         let sound = header.is_well_formed()
             && header.epoch_state == epoch_state.hash()
+            && header.next_directory == FinalHeader::directory_hash(committees.directory.members())
             && header.state_root == state.root()
             && epoch_state.follows(&header, &committees)
             && coins == Some(genesis.supply(epoch_state.epoch()));
@@ -118,6 +123,7 @@ impl Ledger {
         let EpochState { phase, seed, difficulty, .. } = *self.epoch_state;
         (phase == EpochPhase::Mining).then(|| Challenge {
             genesis: self.genesis_hash(),
+            rules: self.rules(),
             epoch: self.epoch(),
             seed,
             difficulty,
@@ -160,7 +166,7 @@ impl Ledger {
 
     /// Its hash.
     pub fn genesis_hash(&self) -> Hash {
-        self.committees.directory.genesis()
+        self.committees.directory.domain()
     }
 
     /// The cryptography that the chain is checked with.

@@ -96,7 +96,8 @@ fn no_key_is_admitted_without_its_own_signature() {
         chain.ledger.check_signatures(&block, |_| false)
     };
     assert_eq!(check(claim.clone()), Ok(()));
-    let by_another = challenge.claim(claim.identity, claim.nonces.clone(), claim.signal, signer(MINER + 1));
+    let by_another =
+        challenge.claim(&Claimant { signer: signer(MINER + 1).clone(), ..claimant(MINER) }, claim.nonces.clone());
     let trimmed = Claim { nonces: claim.nonces[..1].to_vec(), ..claim };
     assert_eq!([by_another, trimmed].map(check), [Err(ClaimError::Forged.into()); 2]);
 }
@@ -133,4 +134,14 @@ fn the_local_profile_gives_one_seat_a_key_none_to_the_directory_and_keeps_its_ta
     assert_eq!(shard_seats(&chain), [7, 7]);
     assert!(chain.ledger.committees().all().flat_map(|committee| committee.members()).all(|member| member.seats == 1));
     assert_eq!(chain.ledger.epoch_state().difficulty, chain.ledger.genesis().seating.first_difficulty);
+}
+
+#[test]
+fn a_claim_counts_only_if_its_peer_id_agrees() {
+    let chain = Chain::mining(genesis(Profile::Open));
+    let (challenge, claim) = (chain.ledger.challenge().unwrap(), chain.claim(MINER, 1));
+    assert_eq!(challenge.check_signature(&claim, &**CRYPTO), Ok(()));
+    for binding in [None, Some(claimant(MINER + 1).binding)] {
+        assert_eq!(challenge.check_signature(&Claim { binding, ..claim.clone() }, &**CRYPTO), Err(ClaimError::Unbound));
+    }
 }

@@ -69,18 +69,18 @@ fn a_quarter_of_the_hash_rate_wins_a_quarter_of_the_seats_with_one_key_or_a_hund
 }
 
 #[test]
-fn the_seat_count_is_near_its_target_within_five_epochs_of_a_hundredfold_change() {
+fn the_seat_count_is_near_its_target_in_the_third_epoch_after_a_hundredfold_change() {
     const WANTED: usize = 400;
     for (change, before, after) in [("jump", NONCES / 4, 25 * NONCES), ("fall", 25 * NONCES, NONCES / 4)] {
         for variant in 0..3 {
             let mut chain = network(variant, WANTED as u32, before);
-            let counts = [before, after, after, after, after, after].map(|nonces| {
+            let counts = [before, after, after, after].map(|nonces| {
                 let miners: Vec<_> = (10..20).map(|seed| (identity(seed), nonces / 10)).collect();
                 mine_epoch(&mut chain, &miners).as_slice().len()
             });
             println!("{change}: {counts:?} seats, wanting {WANTED}");
             // Chance alone moves the count by some 8%.
-            assert!(counts[5].abs_diff(WANTED) <= WANTED / 5, "{change}: {counts:?}");
+            assert!(counts[3].abs_diff(WANTED) <= WANTED / 5, "{change}: {counts:?}");
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::harness::*;
 /// If this fails, a hashed format has changed. U3: released chains must keep every hash.
 #[test]
 fn a_chain_under_the_first_rules_keeps_its_hashes() {
-    let released = Genesis { version: 1, ..genesis(Profile::Local) };
+    let mut released = Genesis { version: 1, ..genesis(Profile::Local) };
+    released.founders.iter_mut().for_each(|founder| founder.binding = None);
     let (first, later) = (Chain::new(released.clone()).ledger, Chain::sharded_from(released).ledger);
     let hashes = [first.genesis_hash(), first.hash(), first.header().state_root, later.hash()];
     assert_eq!(

@@ -34,9 +34,12 @@ pub(crate) fn identity(seed: u8) -> Identity {
     Identity { key: signer(seed).key(), peer_id: PeerId::of_secret([seed; 32]), reward_to }
 }
 
+pub(crate) fn claimant(seed: u8) -> Claimant {
+    Claimant::new(signer(seed).clone(), [seed; 32], identity(seed).reward_to, RulesVersion::LATEST)
+}
+
 pub(crate) fn founder(seed: u8, seats: u32) -> Founder {
-    let identity = identity(seed);
-    Founder { identity, possession: signer(seed).sign(&identity.possession_digest()), seats, permanent: false }
+    Founder { seats, ..claimant(seed).founder() }
 }
 
 /// Four founders, eight funded accounts, and up to two shards of three seats or more.
@@ -62,6 +65,7 @@ pub(crate) fn genesis(profile: Profile) -> Genesis {
             first_difficulty: Difficulty(16),
             min_difficulty: Difficulty(16),
         },
+        endorsement: None,
         epoch_reward: REWARD,
         founders: (0..MINER).map(|seed| founder(seed, 1)).collect(),
         accounts: (1..=8).map(|byte| Allocation { address: Address([byte; 20]), balance: FUNDS }).collect(),
@@ -90,7 +94,7 @@ pub(crate) fn empty_body() -> FinalBody {
 
 /// `extend` checks a claim's work, and leaves its signatures to voters.
 pub(crate) fn unsigned_claim(epoch: u64, identity: Identity, nonces: Vec<u64>) -> Claim {
-    Claim { epoch, identity, nonces, signature: UNSIGNED, signal: RulesVersion::LATEST }
+    Claim { epoch, identity, nonces, signature: UNSIGNED, signal: RulesVersion::LATEST, binding: None }
 }
 
 /// One transfer, with a fee of 1.
@@ -201,20 +205,44 @@ impl Chain {
 
     pub(crate) fn merge(&mut self, microblocks: &[VerifiedMicroblock]) -> Result<(), BlockError> {
         let ids = microblocks.iter().map(VerifiedMicroblock::id).collect();
-        self.add(1, FinalBody { microblocks: ids, ..self.body() }, microblocks)
+        let directory = &self.ledger.committees().directory;
+        let unendorsed = microblocks.iter().filter(|microblock| self.ledger.needs_endorsement(&microblock.header));
+        let signers: Vec<_> = unendorsed.map(|it| (Statement::Endorses(it.id()), directory.bitmap([0, 1]))).collect();
+        let attestations = Attestations { signature: signers.first().map(|_| UNSIGNED), signers };
+        self.add(1, FinalBody { microblocks: ids, attestations, ..self.body() }, microblocks)
     }
 
-    /// What a leader that knows `chains` would merge.
+    /// Real endorsements by these directory members.
+    pub(crate) fn endorse(&self, microblocks: &[VerifiedMicroblock], members: &[MemberIndex]) -> Shares {
+        let directory = &self.ledger.committees().directory;
+        let sign = |statement: Statement| {
+            let share = |&at| (at, statement.sign(directory, signer_of(directory.member(at).unwrap())));
+            (statement, members.iter().map(share).collect())
+        };
+        Shares {
+            signatures: microblocks.iter().map(|it| sign(Statement::Endorses(it.id()))).collect(),
+            forgers: Vec::new(),
+        }
+    }
+
+    pub(crate) fn propose(&self, chains: &[Vec<VerifiedMicroblock>], shares: &mut Shares) -> Transition {
+        let (ledger, directory) = (&self.ledger, &self.ledger.committees().directory);
+        let reveal = signer_of(&directory.members()[0]).sign(&ledger.reveal_digest());
+        let body = FinalBody { reveal, ..self.body() };
+        ledger.propose(Origin::default(), ledger.header().timestamp + 1, body, chains, shares).unwrap()
+    }
+
+    /// What a leader that knows `chains`, all endorsed, would merge.
     pub(crate) fn choose(&self, chains: &[Vec<VerifiedMicroblock>]) -> Vec<VerifiedMicroblock> {
-        let timestamp = self.ledger.header().timestamp + 1;
-        self.ledger.propose(Origin::default(), timestamp, empty_body(), chains).unwrap().microblocks
+        self.propose(chains, &mut self.endorse(&chains.concat(), &[0, 1])).microblocks
     }
 
     /// A signed claim for a miner's first `count` solutions.
     pub(crate) fn claim(&self, seed: u8, count: usize) -> Claim {
         let challenge = self.ledger.challenge().unwrap();
         let nonces = challenge.puzzle(&identity(seed)).scan(0..20_000, challenge.difficulty);
-        challenge.claim(identity(seed), nonces[..count].to_vec(), self.ledger.rules(), signer(seed))
+        let claim = challenge.claim(&Claimant { signal: challenge.rules, ..claimant(seed) }, nonces[..count].to_vec());
+        Claim { binding: claim.binding.filter(|_| challenge.rules.binds_peer_ids()), ..claim }
     }
 
     /// A microblock that its whole shard certified, after `parent` or else after the last one merged.

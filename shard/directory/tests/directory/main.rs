@@ -1,6 +1,7 @@
 //! The final chain, driven through `Ledger::extend`.
 
 mod claims;
+mod endorsement;
 mod fairness;
 mod genesis;
 mod harness;

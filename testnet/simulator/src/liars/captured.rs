@@ -1,11 +1,11 @@
-//! F2: a shard whose every key is stolen can certify anything, and must still take nothing that is not in its range.
+//! F2, V1: a shard whose every key is stolen can certify anything, and must still take no coin that nobody gave.
 
 use std::sync::Arc;
 
 use sherd_consensus::{Ballot, Block, Certificate, Origin, Phase};
-use sherd_core::Gossip;
+use sherd_core::{Gossip, Message, Sender, Write};
 use sherd_primitives::{Address, Amount, Bitmap, Hash};
-use sherd_shard::{Credit, Debit, Delta, MicroHeader, Microblock, Selection};
+use sherd_shard::{Batch, Credit, Debit, Delta, MicroHeader, Microblock, Selection};
 
 use crate::{Packet, World, wallets};
 
@@ -20,47 +20,95 @@ pub enum Attack {
     Overdraw,
     /// It debits an account of its own from a nonce that is not the next.
     SkipNonces,
+    /// Its delta is that of its transfer, whose signature is forged.
+    ForgeDebit,
+    /// Its transfer is real, and its delta takes more.
+    InflateDebit,
+    /// Its transfer is real, and its delta pays someone else.
+    InventCredit,
+    /// It gives nobody the body behind its delta.
+    WithholdBodies,
 }
 
 impl Attack {
     /// Every kind.
-    pub const ALL: [Self; 4] = [Self::Mint, Self::Trespass, Self::Overdraw, Self::SkipNonces];
+    pub const ALL: [Self; 8] = [
+        Self::Mint,
+        Self::Trespass,
+        Self::Overdraw,
+        Self::SkipNonces,
+        Self::ForgeDebit,
+        Self::InflateDebit,
+        Self::InventCredit,
+        Self::WithholdBodies,
+    ];
+    /// Those that the ledger cannot tell from a payment, so that only endorsement stops them.
+    pub const THEFTS: &[Self] = Self::ALL.split_at(4).1;
     /// Where the coins would go.
     pub const BENEFICIARY: Address = Address([0xba; 20]);
 }
 
-/// Captures a shard, and gossips a fully certified next microblock of it. Returns its hash, if there was a victim.
+/// The body and delta of a microblock that takes from `wallet`.
+fn contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
+    let (ledger, address, coin) = (world.ledger(), wallets::address(wallet), Amount::coins(1));
+    let nonce = ledger.account(&address).nonce;
+    let transfer = wallets::variant(wallet, nonce, 200);
+    let mut batch = Batch::pack(std::slice::from_ref(&transfer)).0.to_vec();
+    let mut debit = Debit { address, old_nonce: nonce, new_nonce: nonce + 1, amount: transfer.cost() };
+    let mut credit = Credit { address: Attack::BENEFICIARY, amount: transfer.amount() };
+    let mut take = |more: Amount| [&mut debit.amount, &mut credit.amount].into_iter().for_each(|it| it.0 += more.0);
+    match attack {
+        Attack::Mint => credit.amount.0 += coin.0,
+        Attack::Overdraw => take(ledger.genesis().supply(ledger.epoch() + 1)),
+        Attack::InflateDebit => take(coin),
+        Attack::SkipNonces => (debit.old_nonce, debit.new_nonce) = (nonce + (1 << 32), nonce + (1 << 32) + 1),
+        Attack::ForgeDebit => {
+            credit.address = transfer.recipient();
+            *batch.last_mut().expect("it ends with the signature") ^= 1;
+        }
+        Attack::Trespass | Attack::InventCredit | Attack::WithholdBodies => {}
+    }
+    (Batch(batch.into()), Delta { debits: vec![debit], credits: vec![credit], fees: transfer.fee() })
+}
+
+/// Captures a shard, which asks the whole directory to endorse a next microblock, certifies it and gossips it.
+///
+/// Returns its hash, if there was a victim. A range that the directory serves is safe from all but the ledger's attacks.
 pub fn attack_shard(world: &mut World, shard: u16, attack: Attack) -> Option<Hash> {
     let ledger = world.ledger().clone();
     let shards = &ledger.committees().shards;
     let committee = shards.get(usize::from(shard))?;
-    let fits = |victim: &Address| (victim.shard(shards.len()) != shard) == (attack == Attack::Trespass);
-    let victim = (0..wallets::PAYEES).map(wallets::address).find(fits)?;
-    let publisher = world.members(committee).into_iter().find(|&host| world.hosts()[host].node().is_some())?;
+    let is_directory = ledger.epoch_state().directory_serves(shard);
+    let fits =
+        |wallet: &usize| (wallets::address(*wallet).shard(shards.len()) != shard) == (attack == Attack::Trespass);
+    let wallet = (0..wallets::PAYEES).find(fits).filter(|_| !is_directory || !Attack::THEFTS.contains(&attack))?;
+    let hosts = world.members(committee);
+    let (member, &publisher) = (0..).zip(&hosts).find(|(_, host)| world.hosts()[**host].node().is_some())?;
 
-    let (account, coin) = (ledger.account(&victim), Amount::coins(1));
-    let amount = if attack == Attack::Overdraw { ledger.genesis().supply(ledger.epoch() + 1) } else { coin };
-    let old_nonce = account.nonce + if attack == Attack::SkipNonces { 1 << 32 } else { 0 };
-    let credited = if attack == Attack::Mint { amount.saturating_add(coin) } else { amount };
-    let delta = Delta {
-        debits: vec![Debit { address: victim, old_nonce, new_nonce: old_nonce + 1, amount }],
-        credits: vec![Credit { address: Attack::BENEFICIARY, amount: credited }],
-        fees: Amount::ZERO,
-    };
-    let (height, parent) = ledger.next_microblock(shard)?;
+    let ((batch, delta), (height, parent)) = (contents(world, wallet, attack), ledger.next_microblock(shard)?);
     let header = MicroHeader {
         epoch: ledger.epoch(),
         shard,
         height,
         parent,
         base: ledger.height(),
-        origin: Origin::default(),
-        selections: vec![Selection { batch: Hash::ZERO, applied: Bitmap::of(1, [0]) }],
+        origin: Origin { proposer: member, ..Origin::default() },
+        selections: vec![Selection { batch: batch.digest(), applied: Bitmap::of(1, [0]) }],
         delta: delta.hash(),
     };
     let ballot = Ballot { height, view: 0, phase: Phase::Commit, block: header.hash() };
     let signatures = world.capture_shard(shard).into_iter().map(|signer| ballot.sign(committee, &signer).signature);
     let certificate = Certificate::assemble(committee, ballot, None, &(0..).zip(signatures).collect::<Vec<_>>());
+
+    let (sender, directory) = (Sender { committee: committee.id(), member }, &ledger.committees().directory);
+    let mut messages = vec![Message::Proposed(sender, Box::new(header.clone()))];
+    if attack != Attack::WithholdBodies {
+        hosts.iter().for_each(|&host| world.plant(host, Write::batch(ledger.epoch(), &batch.digest(), &batch)));
+        messages.push(Message::Body(sender, batch));
+    }
+    for message in messages {
+        world.dispatch(publisher, &directory.peers().collect::<Vec<_>>(), Packet::Direct(message));
+    }
     let microblock = Microblock { header, certificate: certificate.expect("every member signed"), delta };
     world.dispatch(publisher, &[], Packet::Gossip(Gossip::Microblock(Arc::new(microblock))));
     Some(ballot.block)

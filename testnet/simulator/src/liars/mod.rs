@@ -2,7 +2,9 @@
 
 mod captured;
 mod data;
+mod endorsers;
 mod leaders;
+mod miners;
 mod sync;
 mod voters;
 
@@ -12,7 +14,9 @@ use sherd_primitives::{PeerId, Signer};
 
 pub use self::captured::{Attack, attack_shard};
 pub use self::data::{Censor, TransferForger, Withholder};
+pub use self::endorsers::{LyingEndorser, SilentEndorser};
 pub use self::leaders::{BadLeader, Equivocator, Flaw, Hoarder, LockBreaker, SilentLeader};
+pub use self::miners::Impersonator;
 pub use self::sync::SyncLiar;
 pub use self::voters::{DoubleVoter, Mute, ProofForger};
 use crate::{Packet, Rng};

@@ -39,6 +39,8 @@ pub enum Check {
     Books,
     /// Accounts and the pot do not add up to the supply.
     Supply,
+    /// A seat names a node that did not win it.
+    Impersonation,
     /// An honest node penalized another.
     Blame,
     /// A message does not decode, or is too large for its lane.
@@ -75,6 +77,8 @@ pub struct Referee {
     budget: FaultBudget,
     accepted: BTreeMap<Address, BTreeMap<u64, Vec<Acceptance>>>,
     refusals: Vec<(Hash, Rejection)>,
+    /// Every host's.
+    identities: Vec<Identity>,
     failures: BTreeMap<Check, String>,
 }
 
@@ -94,6 +98,7 @@ impl Referee {
             budget: FaultBudget::default(),
             accepted: BTreeMap::new(),
             refusals: Vec::new(),
+            identities: Vec::new(),
             failures: BTreeMap::new(),
         };
         referee.seat_committees();
@@ -205,6 +210,7 @@ impl Referee {
         if block.header.hands_over {
             self.seat_committees();
             self.audit();
+            self.check_identities();
         }
     }
 
@@ -212,6 +218,19 @@ impl Referee {
         self.committees.extend(self.ledger.committees().all().map(|committee| (committee.id(), committee.clone())));
         self.budget.admit_all(&self.ledger);
         self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
+    }
+
+    pub(crate) fn introduce(&mut self, identity: Identity) {
+        self.identities.push(identity);
+    }
+
+    /// E2. A seat that was won under the first rules may name anyone, and stay in the directory for long.
+    fn check_identities(&mut self) {
+        let members = self.ledger.committees().all().flat_map(|committee| committee.members());
+        let impostor = members.map(|member| member.identity).find(|identity| !self.identities.contains(identity));
+        if let Some(impostor) = impostor.filter(|_| self.ledger.genesis().first_rules().binds_peer_ids()) {
+            self.fail(Check::Impersonation, format!("a seat names {} with another key", impostor.peer_id));
+        }
     }
 
     /// Compares every account, and counts every coin.

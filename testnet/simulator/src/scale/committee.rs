@@ -133,7 +133,13 @@ impl CommitteeBench {
         let block = fixture::header(0, 16 * super::SEATS);
         let committee_of = |member| {
             let crypto = Arc::new(MemberCrypto { shared: shared.clone(), member });
-            Arc::new(Committee::new(Hash::ZERO, block.committee(), members.clone(), crypto))
+            Arc::new(Committee::new(
+                Hash::ZERO,
+                sherd_primitives::RulesVersion::LATEST,
+                block.committee(),
+                members.clone(),
+                crypto,
+            ))
         };
         let seat = |(member, signer): (usize, &Signer)| {
             let replica = Replica::new(committee_of(member), signer.clone(), TIMEOUT, None).expect("it has a seat");

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use rustix::time::ClockId;
 use sherd_consensus::{Block, Origin};
-use sherd_directory::{FinalBody, Ledger};
+use sherd_directory::{FinalBody, Ledger, Shares};
 use sherd_primitives::{BlsSignature, RealCrypto, Transfer, codec};
 use sherd_shard::{
     Batch, BatchPool, CheckedBatch, EntryPool, EntryPoolLimits, MicroHeader, Microblock, Routes, ShardChain,
@@ -177,7 +177,8 @@ fn merge(ledger: &mut Ledger, microblocks: &mut Microblocks, transfers: usize) -
     let next = |shard| vec![VerifiedMicroblock::trusted(microblocks.next(ledger, shard, transfers / SHARDS))];
     let chains: Vec<_> = (0..SHARDS as u16).map(next).collect();
     let body = FinalBody::empty(BlsSignature([0; 48]), sherd_primitives::RulesVersion::LATEST);
-    let propose = || ledger.propose(Origin::default(), ledger.header().timestamp + 1, body, &chains);
+    let propose =
+        || ledger.propose(Origin::default(), ledger.header().timestamp + 1, body, &chains, &mut Shares::default());
     // This thread sleeps while the others work, so its own clock shows what cannot be shared.
     let ((transition, alone), in_all) = timed_by(ClockId::ProcessCPUTime, || timed(propose));
     let transition = transition.expect("the microblocks are valid");

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sherd_consensus::{Certificate, LeaderSchedule, Origin};
-use sherd_directory::{Allocation, Committees, DirectorySeat, FinalHeader, Ledger, Roster, ShardTip, StateTree};
+use sherd_directory::{
+    Allocation, Committees, DirectorySeat, EndorsementPolicy, FinalHeader, Ledger, Roster, ShardTip, StateTree,
+};
 use sherd_primitives::{
     Account, AccountKey, Address, Amount, Bitmap, BlsKey, BlsSignature, Crypto, Form, Hash, Identity, Member,
     MultiSignature, PeerId, RealCrypto, Transfer,
@@ -63,7 +65,8 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
     let state = StateTree::from_accounts(holders.map(|address| (address, account)).collect());
 
     let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
-    let mut genesis = NetworkConfig::local(1, 0, 4).genesis(&crypto);
+    let mut genesis =
+        NetworkConfig { endorsement: EndorsementPolicy::Shard, ..NetworkConfig::local(1, 0, 4) }.genesis(&crypto);
     genesis.accounts = vec![Allocation { address: address(0), balance: Amount::coins(COINS * state.len() as u64) }];
     let founded = Ledger::found(Arc::new(genesis), crypto.clone()).ledger;
 
@@ -75,13 +78,18 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
             .collect(),
         shards: (0..SHARDS).map(|shard| seats(shard).collect()).collect(),
     };
-    let committees = Committees::new(founded.genesis_hash(), &roster, &crypto);
+    let committees = Committees::new(founded.genesis_hash(), founded.rules(), &roster, &crypto);
     let mut epoch_state = founded.epoch_state().clone();
     epoch_state.roster = Arc::new(roster);
     epoch_state.directory = LeaderSchedule::new(&committees.directory, 1);
     let tip = |shard: &Arc<_>| ShardTip { schedule: LeaderSchedule::new(shard, 1), merged_at: 0, transfers: 0 };
     epoch_state.shards = committees.shards.iter().map(tip).collect();
-    let header = FinalHeader { state_root: state.root(), epoch_state: epoch_state.hash(), ..founded.header().clone() };
+    let header = FinalHeader {
+        state_root: state.root(),
+        epoch_state: epoch_state.hash(),
+        next_directory: FinalHeader::directory_hash(committees.directory.members()),
+        ..founded.header().clone()
+    };
     Ledger::restore(founded.genesis().clone(), crypto, header, epoch_state, state).expect("the parts fit together")
 }
 

@@ -48,7 +48,8 @@ pub(super) fn inject(world: &mut World, rng: &mut Rng) {
         }
         if attacks > 0 && world.ledger().epoch() > 0 && rng.random_bool(0.2) {
             attacks -= 1;
-            attack_shard(world, 0, Attack::ALL[rng.random_range(0..Attack::ALL.len())]);
+            let attack = Attack::ALL[rng.random_range(0..Attack::ALL.len())];
+            attack_shard(world, 0, attack);
         }
         world.run_for(rng.random_range(1..=160));
     }

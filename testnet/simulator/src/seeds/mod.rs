@@ -1,5 +1,6 @@
 //! One seed, one run: draw a network and its liars, inject faults under load, then check that it recovers.
 
+mod captured;
 mod faults;
 mod network;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rand::SeedableRng;
+use sherd_directory::EndorsementPolicy;
 use sherd_primitives::Millis;
 
 use crate::{Check, Rng, World};
@@ -41,15 +43,31 @@ pub struct SeedResult {
     pub fingerprint: u64,
 }
 
+/// What a seed puts its network through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Workload {
+    /// Faults and liars of every kind, within what the protocol tolerates.
+    Mixed,
+    /// Every seat of every shard tries to steal, under this policy.
+    CapturedShards(EndorsementPolicy),
+}
+
 /// Runs one seed.
-pub fn run_seed(seed: u64) -> SeedResult {
+pub fn run_seed(seed: u64, workload: Workload) -> SeedResult {
     // A stream of its own, so that the plan does not shift when the nodes' behaviour does.
     let mut rng = Rng::seed_from_u64(seed);
     rng.set_stream(1);
-    let mut world = World::new(network::generate(seed, &mut rng));
+    let mut world = World::new(match workload {
+        Workload::Mixed => network::generate(seed, &mut rng),
+        Workload::CapturedShards(policy) => captured::generate(seed, &mut rng, policy),
+    });
     let recovery = catch_unwind(AssertUnwindSafe(|| {
-        network::corrupt(&mut world, &mut rng);
-        faults::inject(&mut world, &mut rng);
+        if workload == Workload::Mixed {
+            network::corrupt(&mut world, &mut rng);
+            faults::inject(&mut world, &mut rng);
+        } else {
+            captured::attack(&mut world, &mut rng);
+        }
         // After a fork there is no one chain to wait for.
         if world.referee().failures().is_empty() { recover(&mut world) } else { 0 }
     }));

@@ -8,8 +8,8 @@ use sherd_directory::{Profile, Timing};
 use sherd_primitives::RulesVersion;
 
 use crate::liars::{
-    BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Liar, LockBreaker, Mute, ProofForger, SilentLeader,
-    SyncLiar, TransferForger, Withholder,
+    BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar, LockBreaker, LyingEndorser, Mute,
+    ProofForger, SilentEndorser, SilentLeader, SyncLiar, TransferForger, Withholder,
 };
 use crate::{HostSpec, NetworkConfig, Rng, World};
 
@@ -96,7 +96,7 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
     hosts.shuffle(rng);
     hosts.truncate(rng.random_range(0..=hosts.len().div_ceil(3)));
     for host in hosts {
-        let liar: Box<dyn Liar> = match rng.random_range(0..20) {
+        let liar: Box<dyn Liar> = match rng.random_range(0..25) {
             0 => Box::new(Mute),
             1 => Box::new(SilentLeader),
             2 => Box::new(BadLeader(if rng.random() { Flaw::WrongResult } else { Flaw::FromTheFuture })),
@@ -109,6 +109,10 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
             11 => Box::new(Withholder),
             12 | 13 => Box::new(TransferForger),
             14 => Box::new([SyncLiar::Boaster, SyncLiar::Deaf, SyncLiar::Forger][rng.random_range(0..3)]),
+            15 => Box::new(SilentEndorser),
+            16 => Box::new(LyingEndorser::Blind),
+            17 => Box::new(LyingEndorser::Erratic),
+            18 => Box::new(Impersonator),
             _ => {
                 world.add_twin(host);
                 continue;

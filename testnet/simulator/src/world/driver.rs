@@ -23,11 +23,12 @@ impl World {
         }
         let node_config = Config {
             secret: host.secret.clone(),
-            peer_id: host.identity.peer_id,
+            transport: host.transport,
             reward_to: host.identity.reward_to,
             mine: host.spec.hash_rate > 0,
             lookup: host.spec.lookup,
             keep_epochs: host.spec.keep_epochs.unwrap_or(u64::MAX),
+            keep_proofs: host.spec.keep_proofs.unwrap_or(u64::MAX),
             min_changes_per_base: 0,
             checkpoint: host.spec.checkpoint,
             known_rules: host.spec.known_rules,
@@ -156,6 +157,8 @@ impl World {
             Action::Judge(id, verdict) => self.on_verdict(host, id, verdict),
             Action::Penalize(peer, why) => self.penalize(host, peer, why),
             Action::Want(peers) => self.want(host, peers),
+            // Simulated links have room for everyone.
+            Action::Prefer(_) => {}
             Action::Run(job) => self.run_job(host, job),
             Action::Mine(work) => self.set_miner(host, work),
             Action::Answer(ticket, answers) => self.on_answer(host, ticket, &answers),

@@ -1,11 +1,12 @@
 //! What can be done to a running network.
 
 use rand::RngExt;
-use sherd_primitives::{Millis, Signer};
+use sherd_core::Write;
+use sherd_primitives::{Member, Millis, Signer};
 
 use super::World;
 use crate::liars::Liar;
-use crate::{HostId, HostSpec, LinkFaults, Packet, PacketAction};
+use crate::{Check, HostId, HostSpec, LinkFaults, Packet, PacketAction};
 
 impl World {
     /// Ends a host's process. Steps not yet saved are lost with their actions; the disk keeps what it was given.
@@ -115,7 +116,19 @@ impl World {
         tracing::info!(ms = self.now(), "shard {shard} is captured");
         let committee = self.ledger().committees().shards[usize::from(shard)].clone();
         self.referee.mark_captured(committee.id());
-        self.members(&committee).into_iter().map(|member| self.steal_key(member)).collect()
+        let host_of = |member: &Member| self.hosts.iter().position(|host| host.identity.key == member.identity.key);
+        let hosts: Vec<_> = committee.members().iter().filter_map(host_of).collect();
+        hosts.into_iter().map(|host| self.steal_key(host)).collect()
+    }
+
+    /// Puts something on a hostile host's disk, for its node to serve.
+    pub fn plant(&mut self, host: HostId, write: Write) {
+        self.hosts[host].disk.write(vec![write]);
+    }
+
+    /// Records a failure that only the caller can see.
+    pub(crate) fn fail(&mut self, check: Check, what: String) {
+        self.referee.fail(check, what);
     }
 
     /// Whether a host has never been given a liar or a twin, nor lost its key.

@@ -35,6 +35,7 @@ pub struct Host {
     /// How often its node has started.
     pub starts: u64,
     pub(super) secret: BlsSecret,
+    pub(super) transport: [u8; 32],
     pub(super) meter: Arc<Meter>,
     pub(super) process: Option<Box<Process>>,
     /// Milliseconds by which its wall clock is ahead.
@@ -48,7 +49,13 @@ pub struct Host {
 }
 
 impl Host {
-    pub(super) fn new(spec: HostSpec, secret: BlsSecret, identity: Identity, crypto: Arc<dyn Crypto>) -> Self {
+    pub(super) fn new(
+        spec: HostSpec,
+        secret: BlsSecret,
+        transport: [u8; 32],
+        identity: Identity,
+        crypto: Arc<dyn Crypto>,
+    ) -> Self {
         Self {
             spec,
             identity,
@@ -60,6 +67,7 @@ impl Host {
             lies: 0,
             starts: 0,
             secret,
+            transport,
             meter: Arc::new(Meter::new(crypto)),
             process: None,
             skew: 0,

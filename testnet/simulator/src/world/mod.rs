@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use sherd_core::{Event, Node};
-use sherd_directory::Ledger;
+use sherd_directory::{Claimant, Ledger};
 use sherd_primitives::{Committee, Crypto, FastMap, Millis, PeerId, RealCrypto};
 
 pub use self::host::Host;
@@ -95,9 +95,11 @@ impl World {
     }
 
     fn add_host_with_keys_of(&mut self, owner: HostId, spec: HostSpec) -> HostId {
-        let (id, (secret, identity)) = (self.hosts.len(), self.config.keys(owner, &self.crypto));
+        let (id, (secret, transport, Claimant { identity, .. })) =
+            (self.hosts.len(), self.config.keys(owner, &self.crypto));
+        self.referee.introduce(identity);
         self.by_peer.entry(identity.peer_id).or_default().push(id);
-        self.hosts.push(Host::new(spec, secret, identity, self.crypto.clone()));
+        self.hosts.push(Host::new(spec, secret, transport, identity, self.crypto.clone()));
         self.start(id);
         id
     }

@@ -6,7 +6,9 @@ use rand::RngExt;
 use sherd_consensus::{Block, Message as Consensus, Phase};
 use sherd_core::{Gossip, Message, Reply, Sender};
 use sherd_primitives::{CommitteeId, Hash};
-use sherd_simulator::liars::{BadLeader, DoubleVoter, Flaw, Mute, SilentLeader};
+use sherd_shard::Batch;
+use sherd_simulator::HostSpec;
+use sherd_simulator::liars::{BadLeader, Censor, DoubleVoter, Flaw, Mute, SilentLeader};
 
 use super::*;
 
@@ -110,15 +112,24 @@ fn nobody_votes_for_batches_that_it_lacks() {
 }
 
 #[test]
-fn the_holding_area_is_capped_in_all_and_for_each_sender() {
+fn the_holding_area_is_capped_for_each_sender_and_strangers_take_no_room_from_seat_holders() {
     let mut world = seated(long_epoch(two_shards()));
-    let sender = Sender { committee: CommitteeId { epoch: 9, group: Group::Shard(0) }, member: 0 };
+    let strangers: Vec<_> = (0..6).map(|_| world.add_host(HostSpec::default())).collect();
+    let (victim, committee) = (members(&world, Group::Shard(0))[0], world.ledger().committees().shards[0].id());
+    let victim_id = [world.hosts()[victim].identity.peer_id];
+    let far = Message::Forward { committee, base: u64::MAX, batch: Batch(vec![0; 500_000].into()) };
+    world.corrupt(strangers[0], Box::new(Censor));
+    world.dispatch(strangers[0], &victim_id, Packet::Direct(far));
+    world.run_for(20);
+    assert_eq!(world.node(victim).status().held_bytes, 0, "a forward for a far height does not wait");
+
+    let sender = Sender { committee: CommitteeId { epoch: 2, ..committee }, member: 0 };
     let early = Packet::Direct(Message::Offer(sender, vec![Hash::ZERO; 30_000]));
-    let victim = [world.hosts()[0].identity.peer_id];
-    for (senders, cap) in [(1..2, 8 << 20), (2..12, 32 << 20)] {
-        senders.for_each(|host| (0..12).for_each(|_| world.dispatch(host, &victim, early.clone())));
+    let seated: Vec<_> = (0..12).filter(|&host| host != victim).collect();
+    for (senders, cap) in [(&strangers[..1], 8 << 20), (&strangers[1..], 16 << 20), (&seated[..], 48 << 20)] {
+        senders.iter().for_each(|&host| (0..12).for_each(|_| world.dispatch(host, &victim_id, early.clone())));
         world.run_for(20);
-        assert!((cap - (2 << 20)..=cap).contains(&world.node(0).status().held_bytes));
+        assert!((cap - (2 << 20)..=cap).contains(&world.node(victim).status().held_bytes));
     }
     finish(&mut world);
 }

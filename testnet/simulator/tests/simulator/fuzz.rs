@@ -82,6 +82,6 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
         world.set_link_faults(LinkFaults::default());
         finish(&mut world);
     }
-    // Eight kinds of message besides replies, seven of reply and four of gossip.
-    assert!(kinds.len() == 19 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
+    // Eleven kinds of message besides replies, seven of reply and four of gossip.
+    assert!(kinds.len() == 22 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
 }

@@ -2,6 +2,7 @@
 
 mod consensus;
 mod crypto;
+mod endorsement;
 mod epochs;
 mod execution;
 mod fuzz;

@@ -1,9 +1,9 @@
 //! A quick fixed share of the seeds that `sherd-simulator` runs.
 
-use sherd_simulator::run_seed;
+use sherd_simulator::{Workload, run_seed};
 
 fn assert_passes(seed: u64) {
-    let failures = run_seed(seed).failures;
+    let failures = run_seed(seed, Workload::Mixed).failures;
     let replay = format!("cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
     assert!(failures.is_empty(), "{failures:?}\nreplay: {replay}");
 }
@@ -22,7 +22,7 @@ fn a_seed_with_real_signatures_passes_every_check() {
 #[test]
 fn one_seed_gives_one_run() {
     for seed in 0..16 {
-        assert_eq!(run_seed(seed), run_seed(seed), "seed {seed}");
+        assert_eq!(run_seed(seed, Workload::Mixed), run_seed(seed, Workload::Mixed), "seed {seed}");
     }
-    assert_ne!(run_seed(0).fingerprint, run_seed(1).fingerprint);
+    assert_ne!(run_seed(0, Workload::Mixed).fingerprint, run_seed(1, Workload::Mixed).fingerprint);
 }

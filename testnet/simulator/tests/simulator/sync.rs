@@ -150,3 +150,17 @@ fn a_new_lookup_finds_the_one_other_lookup_among_many_peers_that_have_pruned() {
     }));
     assert!(!used_a_snapshot(&world, lookup));
 }
+
+#[test]
+fn members_keep_only_recent_proofs_and_a_newcomer_gets_the_rest_from_a_lookup() {
+    let mut config = two_shards();
+    config.hosts.iter_mut().for_each(|host| (host.keep_epochs, host.keep_proofs) = (Some(1), Some(2)));
+    config.hosts.push(HostSpec::lookup());
+    let mut world = World::new(config);
+    assert!(world.run_until(4 * BOUND, |world| world.node(0).ledger().epoch() == 6));
+    let proofs = |from| world.hosts()[0].archive().epoch_proofs(from).unwrap().len();
+    assert_eq!([proofs(3), proofs(4)], [0, 2]);
+    let newcomer = world.add_host(HostSpec::default());
+    assert!(world.run_until(4 * BOUND, |world| world.node(newcomer).ledger().epoch() >= 6));
+    finish(&mut world);
+}

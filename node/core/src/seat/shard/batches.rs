@@ -35,7 +35,9 @@ impl ShardApp {
     pub(crate) fn on_fetched(&mut self, fx: &mut Effects, peer: PeerId, batches: &FastMap<Hash, Batch>) {
         let (digests, source) = std::mem::take(&mut self.wanted);
         let (found, missing): (Vec<_>, Vec<_>) = digests.into_iter().partition(|digest| batches.contains_key(digest));
-        found.iter().for_each(|digest| self.enqueue(fx, peer, source, Some(*digest), batches[digest].clone()));
+        // A node serves what it is asked for unchecked, so the member that named a bad batch is the one to blame.
+        let namer = self.committee.members()[usize::from(source)].identity.peer_id;
+        found.iter().for_each(|digest| self.enqueue(fx, namer, source, Some(*digest), batches[digest].clone()));
         if found.iter().any(|digest| self.holds(digest)) {
             self.fetch.clear();
         }

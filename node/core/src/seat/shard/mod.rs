@@ -4,13 +4,16 @@
 mod batches;
 mod check_queue;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sherd_consensus::{Candidate, Certificate, Height, Origin};
+use sherd_consensus::{Block, Candidate, Certificate, Height, Origin};
 use sherd_directory::Ledger;
 use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId};
 use sherd_shard::pace::{RoundPace, ShardLoad};
-use sherd_shard::{BatchPool, Delta, MicroHeader, Microblock, Objection, Selection, ShardChain, VerifiedMicroblock};
+use sherd_shard::{
+    Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Selection, ShardChain, VerifiedMicroblock,
+};
 
 use self::check_queue::CheckQueue;
 pub(crate) use self::check_queue::CheckedBatches;
@@ -34,6 +37,8 @@ pub(crate) struct ShardApp {
     parent: Option<(Height, u32, Certificate)>,
     /// What the proposal names, while it waits for some of those batches.
     awaited: Vec<Selection>,
+    /// The last proposal whose endorsers this member has sent its part.
+    shown: Option<Hash>,
     /// Batches to fetch, and the member that named them.
     wanted: (Vec<Hash>, MemberIndex),
     fetch: Fetch,
@@ -56,6 +61,7 @@ impl ShardApp {
             runnable: None,
             parent: None,
             awaited: Vec::new(),
+            shown: None,
             wanted: (Vec::new(), 0),
             fetch: Fetch::default(),
             remind_at: now,
@@ -95,6 +101,30 @@ impl ShardApp {
         *self
             .runnable
             .get_or_insert_with(|| self.pool.has_runnable(self.chain.accounts(|address| ledger.account(address))))
+    }
+
+    /// V3: on first seeing a proposal, each owner sends the endorsers its batches, and the proposer the header.
+    fn send_to_endorsers(&mut self, cx: &mut Context, header: &MicroHeader, hash: Hash) {
+        if self.shown.replace(hash) == Some(hash)
+            || header.committee() != self.committee.id()
+            || !header.is_bounded(self.committee.members().len())
+            || !cx.ledger.needs_endorsement(header)
+        {
+            return;
+        }
+        let (groups, directory) = (cx.endorsers(self.shard, header.height), &cx.ledger.committees().directory);
+        let endorsers = groups[0].iter().filter_map(|&member| directory.member(member)).map(|member| member.identity);
+        // Those with a seat in this shard check it all anyway.
+        let peers: Vec<_> =
+            endorsers.filter(|it| self.committee.index_of(&it.key).is_none()).map(|it| it.peer_id).collect();
+        if header.origin.proposer == self.me {
+            cx.fx.send(peers.clone(), Message::Proposed(self.sender(), Box::new(header.clone())));
+        }
+        let named: BTreeSet<_> = header.selections.iter().map(|selection| selection.batch).collect();
+        for batch in named.iter().filter(|_| !peers.is_empty()).filter_map(|digest| self.pool.get_from(digest, self.me))
+        {
+            cx.fx.send(peers.clone(), Message::Body(self.sender(), Batch::pack(&batch.transfers)));
+        }
     }
 
     fn fetch_batches(&mut self, cx: &mut Context) -> Wake {
@@ -199,6 +229,7 @@ impl Application for ShardApp {
     fn judge(&mut self, cx: &mut Context, candidate: &Candidate<MicroHeader>, holder: PeerId) -> Judgement<Self> {
         let header = &candidate.block;
         self.awaited.clear();
+        self.send_to_endorsers(cx, header, candidate.hash);
         match self.chain.gather(header, &self.pool, cx.ledger.height()) {
             Ok(batches) => {
                 let (chain, header, ledger) = (self.chain.clone(), header.clone(), cx.ledger.clone());
@@ -215,6 +246,11 @@ impl Application for ShardApp {
             }
         }
         Judgement::Wait(None)
+    }
+
+    fn on_executed(&mut self, cx: &mut Context, (header, _): &Self::Executed) {
+        self.send_to_endorsers(cx, header, header.hash());
+        cx.fx.tell(Internal::MicroblockChecked(Box::new(header.clone())));
     }
 
     fn upkeep(&mut self, cx: &mut Context, round: Round) -> Wake {

@@ -68,6 +68,7 @@ fn status(chain: &Chain, _: &Params) -> Answer {
         "last_block_age_ms": status.last_block_age,
         "epoch": ledger.epoch(),
         "rules": ledger.rules(),
+        "endorsement": ledger.endorsement_policy(),
         "phase": epoch_state.phase,
         "phase_ms_left": epoch_state.phase_time_left(&node.genesis().timing),
         "shards": shards(ledger),

@@ -1,0 +1,253 @@
+//! The directory's application: when a final block is due, and how one is built and judged.
+
+mod endorser;
+mod shares;
+
+use std::sync::Arc;
+
+use sherd_consensus::{Candidate, Certificate, Certified, Height, Origin};
+use sherd_directory::{Claimant, EpochPhase, FinalBlock, FinalBody, Ledger, Statement, Transition};
+use sherd_primitives::{Committee, CommitteeId, FastMap, Group, Hash, MemberIndex, Millis, PeerId};
+use sherd_shard::pace::RoundPace;
+use sherd_shard::{Batch, MicroHeader, VerifiedMicroblock};
+
+pub(crate) use self::endorser::Endorsement;
+use self::endorser::Endorser;
+use self::shares::SharePool;
+use super::Execution;
+use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use crate::effects::{Effects, Internal, Wake, earliest};
+use crate::job::JobResult;
+use crate::{Message, Sender};
+
+/// How far ahead of a voter's clock a timestamp may be (F4).
+const CLOCK_TOLERANCE: Millis = 1_000;
+/// A microblock that this many final blocks have passed over may never fit the ledger, so it hurries no more of them.
+const MAX_PASSES: u32 = 3;
+
+pub(crate) struct DirectoryApp {
+    committee: Arc<Committee>,
+    me: MemberIndex,
+    keys: Claimant,
+    /// Each shard's next endorsed microblock when this height began, and at how many heights in a row it has been so.
+    waiting: Vec<Option<(Hash, u32)>>,
+    /// One for each shard.
+    endorsers: Vec<Endorser>,
+    pool: SharePool,
+}
+
+/// A valid final block.
+pub(crate) struct ValidBlock {
+    transition: Transition,
+    /// Whose attestations were found forged while it was built.
+    forgers: Vec<(CommitteeId, MemberIndex)>,
+}
+
+impl DirectoryApp {
+    /// `None` if these keys have no seat in the directory.
+    pub(crate) fn new(ledger: &Ledger, keys: &Claimant) -> Option<Self> {
+        let (committee, shards) = (ledger.committees().directory.clone(), &ledger.committees().shards);
+        Some(Self {
+            me: committee.index_of(&keys.identity.key)?,
+            committee,
+            keys: keys.clone(),
+            waiting: vec![None; shards.len()],
+            endorsers: shards.iter().map(|_| Endorser::default()).collect(),
+            pool: SharePool::default(),
+        })
+    }
+
+    /// Takes what members of this epoch's committees send to the directory outside its consensus.
+    pub(crate) fn on_message(&mut self, cx: &mut Context, peer: PeerId, sender: Sender, message: &Message) {
+        let committees = cx.ledger.committees();
+        let Some(committee) = committees.get(sender.committee).filter(|committee| sender.is(peer, committee)) else {
+            return;
+        };
+        let members = committee.members().len();
+        match (message, sender.committee.group) {
+            (Message::Proposed(_, header), Group::Shard(shard))
+                if header.committee() == sender.committee && header.is_bounded(members) =>
+            {
+                self.endorsers[usize::from(shard)].on_proposed(cx, sender.member, peer, header);
+            }
+            (Message::Body(_, batch), Group::Shard(shard)) => {
+                self.endorsers[usize::from(shard)].on_body(
+                    cx.fx.now,
+                    sender.member,
+                    batch,
+                    members,
+                    committees.shards.len(),
+                );
+            }
+            (Message::Attest(_, statement, signature), _)
+                if statement.committee(cx.ledger).is_some_and(|signers| signers.id() == sender.committee) =>
+            {
+                self.pool.insert(cx.ledger, sender, *statement, *signature);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn on_fetched(&mut self, now: Millis, peer: PeerId, batches: &FastMap<Hash, Batch>) {
+        self.endorsers.iter_mut().for_each(|endorser| endorser.on_fetched(now, peer, batches));
+    }
+
+    pub(crate) fn on_endorsement(&mut self, fx: &mut Effects, endorsement: Endorsement) {
+        if endorsement.epoch == self.committee.id().epoch {
+            self.endorsers[usize::from(endorsement.id.shard)].on_checked(fx, endorsement);
+        }
+    }
+
+    pub(crate) fn on_checked_by_seat(&mut self, cx: &Context, header: MicroHeader) {
+        if cx.ledger.committees().get(header.committee()).is_some() && cx.ledger.needs_endorsement(&header) {
+            self.endorsers[usize::from(header.shard)].on_checked_by_seat(cx.fx.now, header);
+        }
+    }
+
+    /// As much of a shard's chain as seems to be endorsed.
+    fn endorsed<'a>(&'a self, cx: &'a Context, shard: u16) -> impl Iterator<Item = &'a VerifiedMicroblock> {
+        cx.microblocks.chain(cx.ledger, shard).take_while(|next| cx.ledger.is_endorsed(next, &self.pool.shares))
+    }
+}
+
+/// E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
+fn idle_time(ledger: &Ledger) -> Millis {
+    let (state, timing) = (ledger.epoch_state(), &ledger.genesis().timing);
+    let brisk = timing.idle_block_ms / 4;
+    match state.phase {
+        EpochPhase::Settled if ledger.height() == 0 => 0,
+        EpochPhase::Settled => state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
+        _ => brisk,
+    }
+}
+
+impl Application for DirectoryApp {
+    type Block = FinalBlock;
+    type Executed = ValidBlock;
+
+    fn committee(&self) -> &Arc<Committee> {
+        &self.committee
+    }
+
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
+        if height > cx.ledger.height() {
+            return None;
+        }
+        self.pool.follow(cx.ledger);
+        self.endorsers.iter_mut().for_each(|it| it.follow(cx.fx.now, cx.ledger, &cx.tip.block.body.microblocks));
+        let passed = (0..).zip(&self.waiting).map(|(shard, waiting)| {
+            let next = self.endorsed(cx, shard).next()?.id().hash;
+            let passes = waiting.filter(|(hash, _)| *hash == next).map_or(0, |(_, passes)| passes);
+            Some((next, MAX_PASSES.min(passes + 1)))
+        });
+        self.waiting = passed.collect();
+        Some(NextHeight {
+            schedule: cx.ledger.schedule(),
+            parent_certificate: Some(cx.tip.certificate.clone()),
+            parent_transfers: cx.ledger.header().transfers,
+        })
+    }
+
+    fn catch_up(&self, cx: &mut Context, peer: PeerId) {
+        cx.blocks.hint(cx.fx, peer);
+    }
+
+    fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
+        let (mut runs, mut transfers, mut has_work) = (Vec::new(), 0, false);
+        for (shard, waiting) in (0..).zip(&self.waiting) {
+            // Other members may hold endorsements that this one lacks.
+            has_work |= cx.microblocks.chain(cx.ledger, shard).next().is_some();
+            let run = self.endorsed(cx, shard).take_while(|next| *waiting != Some((next.id().hash, MAX_PASSES)));
+            runs.push(run.inspect(|next| transfers += next.transfers() as usize).count());
+        }
+        let idle = idle_time(cx.ledger);
+        let idle_at = pace.entered_at() + idle;
+        if runs.iter().all(|&run| run == 0) {
+            return Some(Due { at: idle_at, has_work });
+        }
+        pace.note_work(cx.fx.now, Some(transfers));
+        // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
+        Some(Due { at: pace.final_block_at(&runs, leads).min(idle_at + idle / 2), has_work })
+    }
+
+    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
+        let (ledger, signer, signal, origin) =
+            (cx.ledger.clone(), self.keys.signer.clone(), self.keys.signal, origin());
+        let mut shares = self.pool.shares.clone();
+        let chain = |shard| self.endorsed(cx, shard).cloned().collect();
+        let chains: Vec<Vec<VerifiedMicroblock>> = (0..self.waiting.len() as u16).map(chain).collect();
+        let (claims, evidence) = cx.pending.choose(&ledger);
+        let timestamp = cx.fx.unix.max(ledger.header().timestamp + 1);
+        Some(Box::new(move || {
+            let body = FinalBody { claims, evidence, ..FinalBody::empty(signer.sign(&ledger.reveal_digest()), signal) };
+            let transition =
+                ledger.propose(origin, timestamp, body, &chains, &mut shares).map_err(|error| error.to_string())?;
+            Ok(ValidBlock { transition, forgers: shares.forgers })
+        }))
+    }
+
+    fn judge(&mut self, cx: &mut Context, candidate: &Candidate<FinalBlock>, holder: PeerId) -> Judgement<Self> {
+        let FinalBlock { header, body } = &candidate.block;
+        // F4: a block that was prepared stays valid whatever this clock says. A new one waits for its time to come.
+        let ahead = header.timestamp.saturating_sub(cx.fx.unix + CLOCK_TOLERANCE);
+        if ahead > 0 && !candidate.repeated {
+            return Judgement::Wait(Some(cx.fx.now.saturating_add(ahead)));
+        }
+        if body.microblocks.len() > FinalBody::MAX_MICROBLOCKS {
+            return Judgement::Invalid("it merges too many microblocks");
+        }
+        let Some(merged) = cx.microblocks.get_all(&body.microblocks) else {
+            cx.microblocks.want_named(cx.fx, &body.microblocks, holder);
+            return Judgement::Wait(None);
+        };
+        let (ledger, block) = (cx.ledger.clone(), candidate.block.clone());
+        let claims = body.claims.iter().take(FinalBody::MAX_CLAIMS);
+        let checked: Vec<_> = claims.filter(|claim| cx.pending.has_checked(claim)).cloned().collect();
+        Judgement::Execute(Box::new(move || {
+            let transition = ledger.replay(&block, merged).map_err(|error| error.to_string())?;
+            ledger.check_signatures(&block, |claim| checked.contains(claim)).map_err(|error| error.to_string())?;
+            Ok(ValidBlock { transition, forgers: Vec::new() })
+        }))
+    }
+
+    fn on_executed(&mut self, cx: &mut Context, ValidBlock { forgers, .. }: &ValidBlock) {
+        for &(committee, member) in forgers {
+            self.pool.remove_forger(cx.ledger, committee, member);
+            if let Some(forger) = cx.ledger.committees().get(committee).and_then(|it| it.member(member)) {
+                cx.fx.penalize(forger.identity.peer_id, "forged an attestation");
+            }
+        }
+    }
+
+    fn upkeep(&mut self, cx: &mut Context, _: Round) -> Wake {
+        let (sender, mut wake) = (Sender { committee: self.committee.id(), member: self.me }, None);
+        for (shard, endorser) in (0..).zip(&mut self.endorsers) {
+            let (endorsed, next) = endorser.advance(cx, shard, self.me, &self.pool.shares);
+            for statement in endorsed.into_iter().map(Statement::Endorses) {
+                // V2: an endorser can serve the bodies, after a power cut too.
+                cx.fx.sync();
+                let signature = statement.sign(&self.committee, &self.keys.signer);
+                cx.fx.send(self.committee.peers(), Message::Attest(sender, statement, signature));
+            }
+            wake = earliest([wake, next]);
+        }
+        wake
+    }
+
+    fn block(executed: &ValidBlock) -> &FinalBlock {
+        &executed.transition.block
+    }
+
+    fn message(sender: Sender, message: sherd_consensus::Message<FinalBlock>) -> Message {
+        Message::Directory(sender, message)
+    }
+
+    fn job_result(execution: Execution<Self>) -> JobResult {
+        JobResult::FinalBlock(execution)
+    }
+
+    fn decided(ValidBlock { transition, .. }: ValidBlock, certificate: Certificate, led: bool) -> Internal {
+        let block = Arc::new(Certified { block: transition.block.clone(), certificate });
+        Internal::FinalBlockDecided { transition: Box::new(transition), block, led }
+    }
+}
