@@ -79,11 +79,16 @@ fn funding(endpoint: &Endpoint, funder: &AccountKey, workload: &Workload, each: 
         held >= needed,
         "this run needs {needed} coins and {address} holds {held}: fund it, or send fewer transfers"
     );
+    let first_nonce = endpoint.with_retries(|rpc| rpc.next_nonce(address))?;
+    ensure!(
+        first_nonce.checked_add(count as u64).is_some(),
+        "the endpoint says that {address} is at nonce {first_nonce}, which leaves too few to fund {count} senders"
+    );
     Ok(Workload {
         terms,
         keys: vec![funder.clone()],
         senders: vec![address],
-        first_nonce: endpoint.with_retries(|rpc| rpc.next_nonce(address))?,
+        first_nonce,
         payees: Payees::Listed(workload.senders.clone()),
         amount,
         count,

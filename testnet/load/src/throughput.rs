@@ -81,7 +81,7 @@ impl Run<'_> {
             thread::sleep(POLL_EVERY);
             self.submitter.check()?;
             let before = finals;
-            finals += counter.advance()?;
+            finals = counter.advance()?.saturating_add(before);
             let mut now = Instant::now();
             if finals >= total || now > rose_at.max(counted_at) + RECOUNT_AFTER {
                 let estimate = std::mem::replace(&mut finals, self.count_nonces()?);
@@ -98,7 +98,7 @@ impl Run<'_> {
                 rose_at = now;
             }
             let waited = humantime::format_duration(patience);
-            ensure!(now < rose_at + patience, "{finals} of {total} transfers are final, and no more came in {waited}");
+            ensure!(now - rose_at < patience, "{finals} of {total} transfers are final, and no more came in {waited}");
             if now > reported.0 + REPORT_EVERY {
                 let rate = finals.saturating_sub(reported.1) as f64 / (now - reported.0).as_secs_f64();
                 let (seconds, refusals) = ((now - self.start).as_secs(), self.submitter.refusals());

@@ -41,7 +41,7 @@ fn cpu_time(pid: u32) -> Option<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     // User and system time are the 12th and 13th fields after the command's name, which may hold spaces.
     let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-    Some(TICK * ticks.map(|ticks| ticks.parse::<u32>().ok()).sum::<Option<u32>>()?)
+    ticks.map(|ticks| Some(TICK * ticks.parse::<u32>().ok()?)).sum()
 }
 
 fn peak_memory(pid: u32) -> Option<u64> {
@@ -80,7 +80,8 @@ impl Meters {
         transfers: usize,
     ) -> anyhow::Result<Option<Usage>> {
         let Some(busiest) = self.nodes.iter().max_by_key(|meter| meter.cpu) else { return Ok(None) };
-        let (epoch_count, served) = (epochs.clone().count(), epochs_in_shards(endpoint, epochs)?);
+        // The range is the node's word, so it is counted only once every epoch in it has shown a roster.
+        let (served, epoch_count) = (epochs_in_shards(endpoint, epochs.clone())?, epochs.count());
         let usage = |meter: &Meter| NodeUsage {
             name: meter.name.clone(),
             shard_member: served.get(&meter.peer_id).is_some_and(|served| 2 * served >= epoch_count),

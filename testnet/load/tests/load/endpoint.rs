@@ -29,6 +29,8 @@ pub(crate) enum Fault {
     Underpays,
     /// Debits a wei too few.
     Undercharges,
+    /// Says that the funder has used every nonce.
+    LastNonce,
 }
 
 #[derive(Default)]
@@ -47,7 +49,8 @@ pub(crate) fn start(funder: Address, fault: Fault) -> (Rpc, Arc<Mutex<Ledger>>) 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let rpc = Rpc::new(listener.local_addr().unwrap().to_string().parse().unwrap());
     let ledger = Arc::new(Mutex::new(Ledger::default()));
-    ledger.lock().accounts.insert(funder, Account { balance: Amount::coins(1_000), nonce: 0 });
+    let nonce = if fault == Fault::LastNonce { u64::MAX } else { 0 };
+    ledger.lock().accounts.insert(funder, Account { balance: Amount::coins(1_000), nonce });
     let shared = ledger.clone();
     thread::spawn(move || {
         for stream in listener.incoming().take(MAX_CONNECTIONS) {

@@ -62,3 +62,9 @@ fn one_wrong_wei_fails_the_run() {
         assert!(error.starts_with(&format!("verification failed: {role} 0x")), "{error}");
     }
 }
+
+#[test]
+fn a_funder_without_nonces_left_fails_the_run() {
+    let error = run(Fault::LastNonce).0.unwrap_err();
+    assert!(error.contains("leaves too few to fund 7 senders"), "{error}");
+}
