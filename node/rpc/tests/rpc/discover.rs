@@ -6,13 +6,34 @@ use serde_json::{Value, json};
 use sherd_client::Call;
 use sherd_primitives::{Form, Transfer};
 
-use crate::network::{PAYEE, pay, solo};
+use crate::network::{Node, PAYEE, pay, solo};
 use crate::sockets::Socket;
 
 const MANUAL: &str = include_str!("../../../../docs/rpc.md");
 
 fn first_param(transfer: &Transfer) -> Value {
     serde_json::from_slice::<Value>(&Call::submit(transfer).encode()).unwrap()["params"][0].take()
+}
+
+/// A good value for a parameter, on a node where `transfer` is final at `height`.
+pub(crate) fn example(node: &Node, transfer: &Transfer, height: u64, param: &Value) -> Value {
+    match param["name"].as_str().unwrap() {
+        "address" => json!(PAYEE),
+        "text" => json!(height.to_string()),
+        "id" => json!(transfer.id()),
+        "hash" => node.ask("sherd_getBlock", [height])["hash"].take(),
+        "height" | "block" => json!(height),
+        "page" if param["required"] == true => json!(1),
+        "epoch" | "shard" | "page" | "index" | "count" | "after" | "from" => json!(0),
+        "transfer" => first_param(&pay(2, Form::Zilliqa, 0)),
+        "transaction" => first_param(transfer),
+        "call" | "filter" => json!({ "to": PAYEE }),
+        "slot" | "subscription" => json!("0x0"),
+        "percentiles" => json!([50]),
+        "whole" => json!(true),
+        "kind" => json!("logs"),
+        other => panic!("give this test an example of {other}"),
+    }
 }
 
 fn fits(value: &Value, schema: &Value) -> bool {
@@ -32,22 +53,7 @@ fn fits(value: &Value, schema: &Value) -> bool {
 fn every_documented_method_takes_its_parameters_and_gives_its_result() {
     let (node, transfer) = (solo(), pay(1, Form::Ethereum, 0));
     let height = node.settle(std::slice::from_ref(&transfer));
-    let example = |param: &Value| match param["name"].as_str().unwrap() {
-        "address" | "text" => json!(PAYEE),
-        "id" => json!(transfer.id()),
-        "hash" => node.ask("sherd_getBlock", [height])["hash"].take(),
-        "height" | "block" => json!(height),
-        "page" if param["required"] == true => json!(1),
-        "epoch" | "shard" | "page" | "index" | "count" | "after" | "from" => json!(0),
-        "transfer" => first_param(&pay(2, Form::Zilliqa, 0)),
-        "transaction" => first_param(&transfer),
-        "call" | "filter" => json!({ "to": PAYEE }),
-        "slot" | "subscription" => json!("0x0"),
-        "percentiles" => json!([50]),
-        "whole" => json!(true),
-        "kind" => json!("logs"),
-        other => panic!("give this test an example of {other}"),
-    };
+    let example = |param: &Value| example(&node, &transfer, height, param);
     let mut socket = Socket::open(&node);
     for method in node.ask("rpc.discover", ())["methods"].as_array().unwrap() {
         let (name, params) = (method["name"].as_str().unwrap(), method["params"].as_array().unwrap());

@@ -2,6 +2,7 @@
 
 mod discover;
 mod ethereum;
+mod extremes;
 mod monitor;
 mod network;
 mod pool;

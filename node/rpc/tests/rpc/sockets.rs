@@ -45,7 +45,7 @@ impl Socket {
     }
 
     /// Sends a message, and gives the next one that is not a notification.
-    fn request(&mut self, message: &Value) -> Option<Value> {
+    pub(crate) fn request(&mut self, message: &impl ToString) -> Option<Value> {
         RUNTIME.block_on(self.0.send_text(message.to_string())).ok()?;
         self.find(|it| it["type"] != "Notification" && it["method"].is_null())
     }

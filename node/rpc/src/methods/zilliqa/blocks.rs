@@ -193,7 +193,7 @@ fn page<T: Serialize>(
     let (block, page) = (asked(chain, params)?.block, params.optional(1)?.map_or(0, |Number(page)| page));
     let num_pages = block.header.transfers.div_ceil(PAGE_SIZE);
     let curr_page = u32::try_from(page).ok().filter(|page| *page < num_pages).ok_or_else(no_transfers)?;
-    let positions = curr_page * PAGE_SIZE..(curr_page + 1) * PAGE_SIZE;
+    let positions = curr_page * PAGE_SIZE..(curr_page + 1).saturating_mul(PAGE_SIZE);
     let transactions = list(chain, &block.header, &chain.transfers(&block, positions)?)?;
     reply(Page { curr_page, num_pages, transactions })
 }

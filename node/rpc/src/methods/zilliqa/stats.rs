@@ -144,5 +144,5 @@ fn supply(chain: &Chain, _: &Params) -> Answer {
 
 fn whole_supply(chain: &Chain, _: &Params) -> Answer {
     let coin = Amount::coins(1).0;
-    reply((chain.supply().0 + coin / 2) / coin)
+    reply(chain.supply().0.saturating_add(coin / 2) / coin)
 }
