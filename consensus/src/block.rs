@@ -1,7 +1,7 @@
 //! What consensus needs to know of a block.
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{Hash, MemberIndex};
+use sherd_primitives::{Bitmap, BlsSignature, Hash, MemberIndex, MultiSignature};
 
 use crate::{Certificate, View};
 
@@ -24,8 +24,16 @@ pub struct Origin {
     pub proposer: MemberIndex,
     /// The view it was first proposed in.
     pub view: View,
-    /// A commit certificate for the parent, extended with late votes. Present when it shows someone new this epoch.
+    /// A commit certificate for the parent, extended with late votes. Present when it shows someone not seen lately.
     pub attendance: Option<Certificate>,
+}
+
+impl Origin {
+    /// The members that it shows taking part. A captured committee can name some that it does not have.
+    pub fn attendees(&self) -> impl Iterator<Item = MemberIndex> + '_ {
+        let voters = self.attendance.iter().flat_map(|certificate| certificate.votes.signers.iter());
+        voters.filter_map(|at| at.try_into().ok()).chain([self.proposer])
+    }
 }
 
 /// A block and a certificate for it, as sent or stored. Holding one proves nothing until it is verified.
@@ -35,4 +43,12 @@ pub struct Certified<B> {
     pub block: B,
     /// A quorum's votes for it.
     pub certificate: Certificate,
+}
+
+impl<B> Certified<B> {
+    /// For a block that nobody votes on, such as the first.
+    pub fn by_nobody(block: B) -> Self {
+        let votes = MultiSignature { signers: Bitmap::default(), signature: BlsSignature([0; 48]) };
+        Self { block, certificate: Certificate { view: 0, votes } }
+    }
 }

@@ -14,7 +14,7 @@ mod vote;
 pub use block::{Block, Certified, Origin};
 pub use evidence::Evidence;
 pub use message::{Message, Proposal};
-pub use replica::{Candidate, Output, Record, Replica};
+pub use replica::{Candidate, Output, Record, Replica, view_timeout};
 pub use report::{Lock, Prepared, Report, ViewProof};
 pub use schedule::LeaderSchedule;
 pub use vote::{Ballot, Certificate, Phase, Vote};

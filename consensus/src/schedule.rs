@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{Bitmap, Committee, Hash, MemberIndex};
+use sherd_primitives::{Bitmap, Committee, Hash, MemberIndex, gcd};
 
 use crate::{Height, Origin, Phase, View};
 
@@ -29,8 +29,12 @@ pub struct LeaderSchedule {
 impl LeaderSchedule {
     /// For a committee whose first block will be at `height`.
     pub fn new(committee: &Committee, height: Height) -> Self {
-        let misses = vec![0; committee.members().len()];
-        Self { height, parent: None, seen: committee.bitmap([]), misses, benched: Vec::new() }
+        Self::of_size(committee.members().len(), height)
+    }
+
+    /// The same, given only how many members it has.
+    pub fn of_size(members: usize, height: Height) -> Self {
+        Self { height, parent: None, seen: Bitmap::new(members), misses: vec![0; members], benched: Vec::new() }
     }
 
     /// Whether this could be a state of `committee`, which must itself have members, each with a seat.
@@ -62,6 +66,11 @@ impl LeaderSchedule {
     /// Whether the chain shows this member proposing or voting.
     pub fn has_seen(&self, member: MemberIndex) -> bool {
         self.seen.contains(member.into())
+    }
+
+    /// R1: has the next proposers show this member again, as if the chain never had.
+    pub fn forget(&mut self, member: MemberIndex) {
+        self.seen.remove(member.into());
     }
 
     /// Whether this member is being passed over as leader.
@@ -103,8 +112,7 @@ impl LeaderSchedule {
 
     /// Moves past a certified block. A captured committee can certify any origin, so nothing here trusts it.
     pub fn advance(&mut self, committee: &Committee, block: Hash, origin: &Origin) {
-        let attended = origin.attendance.iter().flat_map(|certificate| certificate.votes.signers.iter());
-        for member in attended.chain([origin.proposer.into()]).filter(|&member| member < self.misses.len()) {
+        for member in origin.attendees().map(usize::from).filter(|&member| member < self.misses.len()) {
             self.seen.insert(member);
         }
         let missed = self.succession(committee).into_iter().take(origin.view as usize);
@@ -136,8 +144,5 @@ impl LeaderSchedule {
 /// Being coprime to `seats`, it visits each seat once per round. Being near the golden section, it spreads a member's
 /// turns evenly, so that no key leads through a whole mining or drawing window (E3).
 fn stride(seats: u64) -> u64 {
-    fn gcd(a: u64, b: u64) -> u64 {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
     (seats * 618 / 1000..seats).find(|&stride| gcd(seats, stride) == 1).unwrap_or(1)
 }

@@ -40,6 +40,11 @@ impl Difficulty {
         Self(next).max(floor)
     }
 
+    /// This difficulty times a fraction.
+    pub fn scaled(self, numerator: u64, denominator: u64) -> Self {
+        Self((u128::from(self.0) * u128::from(numerator) / u128::from(denominator)).try_into().unwrap_or(u64::MAX))
+    }
+
     /// The worst score that is still a solution.
     pub(crate) fn target(self) -> u64 {
         u64::MAX / self.nonces()

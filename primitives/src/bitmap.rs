@@ -34,6 +34,13 @@ impl Bitmap {
         self.0[index / 8] |= 1 << (index % 8);
     }
 
+    /// Takes an index out, if it is in.
+    pub fn remove(&mut self, index: usize) {
+        if let Some(byte) = self.0.get_mut(index / 8) {
+            *byte &= !(1 << (index % 8));
+        }
+    }
+
     /// False for any index past the range.
     pub fn contains(&self, index: usize) -> bool {
         self.0.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)

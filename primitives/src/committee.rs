@@ -32,11 +32,23 @@ impl fmt::Display for Group {
 
 /// One committee of one epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct CommitteeId {
     /// The epoch it serves.
     pub epoch: u64,
     /// Its job in that epoch.
     pub group: Group,
+    /// R3: how often members have been replaced in that job. A committee is never edited in place.
+    pub term: u32,
+}
+
+crate::extended!(CommitteeId { epoch, group } + { term });
+
+impl CommitteeId {
+    /// The directory of an epoch, which has only the one term.
+    pub const fn directory(epoch: u64) -> Self {
+        Self { epoch, group: Group::Directory, term: 0 }
+    }
 }
 
 /// One key's place in a committee. It signs once and counts with all its seats (E1).
@@ -99,7 +111,7 @@ impl Committee {
         weight.saturating_sub(2 * weight / 3 + 1)
     }
 
-    /// What every signature covers, so that it counts on no other chain: the hash of the genesis.
+    /// What every signature covers, so that it counts on no other chain: the hash of the genesis or of a recovery.
     pub fn domain(&self) -> Hash {
         self.domain
     }

@@ -54,6 +54,16 @@ impl RulesVersion {
         self >= Self::V2
     }
 
+    /// R1 to R4: whether the chain follows recent attendance, and replaces the seats that stop.
+    pub fn replaces_absent_seats(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// R5: whether blocks record approvals.
+    pub fn has_governance(self) -> bool {
+        self >= Self::V2
+    }
+
     /// E6: whether the difficulty follows the work at once, and not by a factor of 4 at most.
     pub fn retargets_at_once(self) -> bool {
         self >= Self::V2

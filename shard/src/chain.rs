@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Height, LeaderSchedule, Origin};
-use sherd_primitives::{Account, Address, Committee, Hash};
+use sherd_primitives::{Account, Address, Committee, CommitteeId, Hash};
 
 use crate::{BatchPool, CheckedBatch, Delta, Execution, MicroHeader, PoolSnapshot, VerifiedMicroblock};
 
@@ -88,8 +88,9 @@ impl ShardChain {
         finalised: impl Fn(&Address) -> Account,
     ) -> (MicroHeader, Delta) {
         let (selections, delta) = pool.select(self.accounts(finalised));
-        let (epoch, shard, height, parent) = (self.committee.id().epoch, self.shard, self.schedule.height(), self.tip);
-        (MicroHeader { epoch, shard, height, parent, base, origin, selections, delta: delta.hash() }, delta)
+        let (CommitteeId { epoch, term, .. }, shard) = (self.committee.id(), self.shard);
+        let (height, parent) = (self.schedule.height(), self.tip);
+        (MicroHeader { epoch, shard, term, height, parent, base, origin, selections, delta: delta.hash() }, delta)
     }
 
     /// The cheap half of judging a proposal, by a member at `final_height`. Returns the batches that it names.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Block, Certificate, Height, Origin, Phase};
-use sherd_primitives::{Bitmap, Committee, CommitteeId, Group, Hash, SignatureError};
+use sherd_primitives::{Bitmap, Committee, CommitteeId, Group, Hash, SignatureError, extended};
 
 use crate::{Batch, Delta, DeltaError};
 
@@ -20,6 +20,7 @@ pub struct Selection {
 
 /// What a shard votes on. Batch digests and marks fix the applied transfers, signatures included, and their order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct MicroHeader {
     /// The epoch of the shard.
     pub epoch: u64,
@@ -27,7 +28,7 @@ pub struct MicroHeader {
     pub shard: u16,
     /// Counts from 1 in each epoch.
     pub height: Height,
-    /// The microblock before, or the final block that began the epoch.
+    /// The microblock before, or for a term's first, the final block that began the epoch.
     pub parent: Hash,
     /// The final height that the proposer had. A member that is behind it may lack credits, so it catches up first.
     pub base: Height,
@@ -37,7 +38,11 @@ pub struct MicroHeader {
     pub selections: Vec<Selection>,
     /// The hash of the delta.
     pub delta: Hash,
+    /// The shard's term (R3).
+    pub term: u32,
 }
+
+extended!(MicroHeader { epoch, shard, height, parent, base, origin, selections, delta } + { term });
 
 impl MicroHeader {
     /// The most transfers that one microblock applies. Its delta then takes up to 1.4 MB.
@@ -54,7 +59,7 @@ impl MicroHeader {
 
     /// The committee that must certify it.
     pub fn committee(&self) -> CommitteeId {
-        CommitteeId { epoch: self.epoch, group: Group::Shard(self.shard) }
+        CommitteeId { epoch: self.epoch, group: Group::Shard(self.shard), term: self.term }
     }
 
     /// Whether it is within every size limit.

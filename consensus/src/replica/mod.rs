@@ -21,6 +21,11 @@ const UNREACHABLE_DIVISOR: Millis = 4;
 /// How often per timeout a member repeats what may have been lost.
 const REPEATS: Millis = 3;
 
+/// C4: how long the leader of `view` gets, if that of view 0 gets `first`.
+pub fn view_timeout(first: Millis, view: View) -> Millis {
+    first << view.min(MAX_DOUBLINGS)
+}
+
 /// Everything that a member has promised at one height. C6: it is on disk before any message that depends on it leaves.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record<B> {
@@ -36,6 +41,11 @@ pub struct Record<B> {
 }
 
 impl<B> Record<B> {
+    /// The highest block that the member prepared, with its prepare certificate.
+    pub fn into_prepared(self) -> Option<Certified<B>> {
+        self.prepared
+    }
+
     fn blank(height: Height) -> Self {
         Self { height, view: 0, opening: None, voted: None, prepared: None }
     }
@@ -293,7 +303,7 @@ impl<B: Block> Replica<B> {
 
     fn restart_timer(&mut self, now: Millis) {
         self.round.unreachable_until = None;
-        self.round.deadline = Some(now + (self.timeout << self.record.view.min(MAX_DOUBLINGS)));
+        self.round.deadline = Some(now + view_timeout(self.timeout, self.record.view));
     }
 
     /// Says the latest thing that this member has to say, and arranges to say it again.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Evidence};
-use sherd_directory::{FinalBlock, Transition};
+use sherd_directory::{FinalBlock, Ledger, Transition};
 use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
 use sherd_shard::{MicroHeader, Microblock};
 
@@ -13,6 +13,8 @@ use crate::{Action, Archive, Clock, Counters, Job, JobKind, Message, Request, St
 
 /// More than a node ever asks of one peer at once. Lost requests add up to no more than this.
 const MAX_OWED: u32 = 64;
+/// How many of the directory's next leaders get what is meant for its next block.
+const LEADERS_TO_TRY: usize = 4;
 
 /// When a part next has something to do, if no event comes first.
 pub(crate) type Wake = Option<Millis>;
@@ -114,6 +116,13 @@ impl Effects {
         if !others.is_empty() {
             self.act(Action::Send(others, message));
         }
+    }
+
+    pub(crate) fn send_to_leaders(&mut self, ledger: &Ledger, message: Message) {
+        let (schedule, directory) = (&ledger.epoch_state().directory, &ledger.committees().directory);
+        let views = (0..).take(LEADERS_TO_TRY.min(directory.members().len()));
+        let leaders = views.filter_map(|view| directory.member(schedule.leader(directory, view)));
+        self.send(leaders.map(|leader| leader.identity.peer_id), message);
     }
 
     pub(crate) fn ask(&mut self, peer: PeerId, request: Request) {

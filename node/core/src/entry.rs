@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use sherd_consensus::Height;
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, Hash, Millis, Transfer};
+use sherd_primitives::{Committee, CommitteeId, Hash, Millis, Transfer};
 use sherd_shard::pace::SendPace;
 use sherd_shard::{
     Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Rejection, Routes, VerifiedMicroblock,
@@ -23,6 +24,10 @@ pub(crate) struct Entry {
     next_page: u64,
     pace: SendPace,
     review_at: Millis,
+    /// The shards that hold some of its transfers, each with its next height and when to complain if that stands.
+    awaited: BTreeMap<CommitteeId, (Height, Millis)>,
+    /// The height at the last complaint. A halted directory can act on none, so it is not sent more.
+    complained_on: Height,
     /// For the submissions of this step, by ticket.
     answers: Vec<(u64, Vec<Result<(), Rejection>>)>,
 }
@@ -37,7 +42,7 @@ impl Entry {
     ) -> Result<Self, StoreError> {
         let genesis = ledger.genesis();
         // Long enough for a shard to rest and to replace a dead leader, which is no fault of the owner's.
-        let mut pool = EntryPool::new(limits, 2 * genesis.timing.view_timeout_ms + 1_500);
+        let mut pool = EntryPool::new(limits, 2 * ledger.timing().view_timeout_ms + 1_500);
         pool.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
         archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {
@@ -57,7 +62,8 @@ impl Entry {
             true
         })?;
         drops.into_values().for_each(|(transfer, reason)| pool.restore_drop(transfer, reason));
-        Ok(Self { pool, next_page, pace: SendPace::default(), review_at: 0, answers: Vec::new() })
+        let (pace, awaited, answers) = Default::default();
+        Ok(Self { pool, next_page, pace, review_at: 0, awaited, complained_on: 0, answers })
     }
 
     /// How many transfers are not yet known to be final or dropped.
@@ -122,13 +128,14 @@ impl Entry {
         self.pool.resolve(id, lost);
     }
 
-    pub(crate) fn begin_epoch(&mut self, ledger: &Ledger) {
+    /// Sends everything again, since new committees have none of it.
+    pub(crate) fn reshard(&mut self, ledger: &Ledger) {
         self.pool.reshard(ledger.committees().shards.len());
     }
 
     /// Sends what is due, saves what changed, and answers users. A node that is `syncing` knows no current shard.
     pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, syncing: bool) -> Wake {
-        let wake = if syncing { None } else { earliest([self.review(fx, ledger), self.send(fx, ledger)]) };
+        let wake = if syncing { None } else { earliest([self.review(fx, ledger), self.send(fx, ledger), self.complain(fx, ledger)]) };
         for (id, drop) in self.pool.changed_drops() {
             fx.write_synced(match drop {
                 Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),
@@ -151,9 +158,25 @@ impl Entry {
         (!self.pool.is_empty()).then_some(self.review_at)
     }
 
+    /// R2: an idle shard rarely speaks, so the directory learns of a stop from those who wait for it.
+    fn complain(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
+        let (patience, may_complain) = (ledger.timing().idle_block_ms, self.complained_on < ledger.height());
+        let before = std::mem::take(&mut self.awaited);
+        for (shard, committee) in (0..).zip(&ledger.committees().shards).filter(|(shard, _)| self.pool.awaits(*shard)) {
+            let (id, next) = (committee.id(), ledger.epoch_state().shards[usize::from(shard)].schedule.height());
+            let due = before.get(&id).filter(|(height, _)| *height == next).map_or(fx.now + patience, |(_, due)| *due);
+            if due <= fx.now && may_complain && ledger.may_accuse(shard) {
+                fx.send_to_leaders(ledger, Message::Overdue(id));
+                self.complained_on = ledger.height();
+            }
+            self.awaited.insert(id, (next, due));
+        }
+        self.awaited.values().map(|(_, due)| *due).filter(|&due| due > fx.now).min()
+    }
+
     fn send(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
         let ready = self.pool.can_dispatch().then(|| self.pool.most_unsent());
-        let send_at = self.pace.send_at(fx.now, ready, self.pool.in_flight(), ledger.genesis().timing.epoch_ms);
+        let send_at = self.pace.send_at(fx.now, ready, self.pool.in_flight(), ledger.timing().epoch_ms);
         if !fx.is_due(send_at) {
             return send_at;
         }

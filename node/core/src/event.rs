@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use sherd_directory::Approval;
 use sherd_pow::Work;
 use sherd_primitives::{Millis, PeerId, Transfer};
 use sherd_shard::{PoolUpdate, Rejection};
 
-use crate::{Gossip, Job, Message, Outcome, VisibleChain, Write};
+use crate::{Gossip, Job, Message, Notice, Outcome, VisibleChain, Write};
 
 /// The time, as a driver reads it.
 #[derive(Debug, Clone, Copy)]
@@ -30,6 +31,8 @@ pub enum Event {
     Gossip(u64, PeerId, Gossip),
     /// Transfers from users, each checked singly already. The number comes back in [`Action::Answer`].
     Submit(u64, Vec<Transfer>),
+    /// A member's approval of a change, from a user.
+    Approve(Box<Approval>),
     /// Users' transfers are queuing for their first check, so this machine is at its limit. Repeat it while that lasts.
     Backlog,
     /// The miner found a nonce for the latest [`Action::Mine`], or for one before.
@@ -74,6 +77,8 @@ pub enum Action {
     Show(Arc<VisibleChain>),
     /// Readers may now see these changes to the entry pool. A final transfer leaves it only once it is indexed.
     ShowPool(PoolUpdate),
+    /// Tell the operator.
+    Log(Notice),
     /// The node cannot go on, for the reason given.
     Stop(String),
 }

@@ -24,6 +24,11 @@ pub(crate) struct Microblocks {
     named: Vec<MicroblockId>,
 }
 
+/// R3: what an earlier term left unmerged is void.
+fn is_current(ledger: &Ledger, microblock: &Microblock) -> bool {
+    ledger.committees().get(microblock.header.committee()).is_some()
+}
+
 impl Microblocks {
     pub(crate) fn new(ledger: &Ledger) -> Self {
         let fetches = ledger.committees().shards.iter().map(|_| Fetch::default()).collect();
@@ -34,7 +39,7 @@ impl Microblocks {
         let mut microblocks = Self::new(ledger);
         for (shard, tip) in (0..).zip(&ledger.epoch_state().shards) {
             for id in archive.microblock_ids(ledger.epoch(), shard, tip.schedule.height(), usize::MAX)? {
-                let stored = archive.microblock(ledger.epoch(), &id)?;
+                let stored = archive.microblock(ledger.epoch(), &id)?.filter(|it| is_current(ledger, it));
                 microblocks.known.extend(stored.map(|microblock| (id, VerifiedMicroblock::trusted(microblock))));
             }
         }
@@ -89,7 +94,10 @@ impl Microblocks {
         else {
             return Some(Verdict::Reject);
         };
-        if header.height >= next + WINDOW {
+        if header.term < committee.id().term {
+            return Some(Verdict::Ignore);
+        }
+        if header.term > committee.id().term || header.height >= next + WINDOW {
             return None;
         }
         let id = MicroblockId { shard: header.shard, height: header.height, hash: header.hash() };
@@ -112,7 +120,7 @@ impl Microblocks {
     /// Stores a microblock, so that it can be served and any proposal that names it can be made again (C6).
     pub(crate) fn insert(&mut self, fx: &mut Effects, ledger: &Ledger, microblock: VerifiedMicroblock) {
         let id = microblock.id();
-        if ledger.committees().get(microblock.header.committee()).is_some()
+        if is_current(ledger, &microblock)
             && let Entry::Vacant(place) = self.known.entry(id)
         {
             fx.write_all(Write::microblock(place.insert(microblock)));
@@ -151,9 +159,11 @@ impl Microblocks {
         earliest(self.fetches.iter().map(Fetch::due))
     }
 
-    /// Forgets what the last final block of the same epoch merged.
+    /// Forgets what the last final block of the same epoch merged, or made void.
     pub(crate) fn forget_merged(&mut self, ledger: &Ledger, merged: &[VerifiedMicroblock]) {
-        self.known.retain(|id, _| ledger.next_microblock(id.shard).is_some_and(|(next, _)| id.height >= next));
+        self.known.retain(|id, microblock| {
+            is_current(ledger, microblock) && ledger.next_microblock(id.shard).is_some_and(|(next, _)| id.height >= next)
+        });
         self.named.clear();
         merged.iter().for_each(|microblock| self.fetches[usize::from(microblock.header.shard)].clear());
     }

@@ -13,8 +13,6 @@ use crate::{Action, Gossip, Message};
 
 /// A miner sends at most this many rounds of claims per window, since every node pays a pairing for each.
 const CLAIMS_PER_WINDOW: Millis = 32;
-/// How many upcoming leaders get a claim that gossip did not deliver.
-const LEADERS_TO_TRY: u32 = 4;
 
 /// What a miner is doing, or why it won no seat.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -134,12 +132,12 @@ impl Mining {
     }
 
     fn open(&mut self, fx: &mut Effects, ledger: &Ledger, challenge: Challenge) {
-        let genesis = ledger.genesis();
-        let local = genesis.profile == Profile::Local;
+        let settings = ledger.settings();
+        let local = settings.profile == Profile::Local;
         if local && ledger.epoch_state().sits_in_directory(&self.keys.identity.key) {
             return self.report(MinerState::InDirectory);
         }
-        let max_solutions = if local { 1 } else { genesis.seating.max_seats as usize };
+        let max_solutions = if local { 1 } else { settings.seating.max_seats as usize };
         let puzzle = challenge.puzzle(&self.keys.identity);
         fx.act(Action::Mine(Some(Work {
             puzzle,
@@ -160,7 +158,7 @@ impl Mining {
 
     fn claim(&mut self, fx: &mut Effects, ledger: &Ledger) {
         let Some(window) = self.window.as_mut().filter(|window| fx.is_due(window.claim_at())) else { return };
-        let timing = &ledger.genesis().timing;
+        let timing = ledger.timing();
         window.claim_at = fx.now + timing.mining_ms / CLAIMS_PER_WINDOW;
         if window.claims.is_empty() {
             window.resend_at = fx.now + timing.idle_block_ms / 2;
@@ -179,17 +177,14 @@ impl Mining {
     /// Gossip will not carry the same bytes twice, so claims that are still unrecorded go straight to the next leaders.
     fn resend(&mut self, fx: &mut Effects, ledger: &Ledger) {
         let Some(window) = self.window.as_mut().filter(|window| fx.is_due(window.resend_at(ledger))) else { return };
-        window.resend_at = fx.now + ledger.genesis().timing.idle_block_ms / 2;
+        window.resend_at = fx.now + ledger.timing().idle_block_ms / 2;
         window.resent_on = ledger.height();
-        let (epoch_state, directory) = (ledger.epoch_state(), &ledger.committees().directory);
-        let views = 0..LEADERS_TO_TRY.min(directory.members().len() as u32);
-        let leaders: Vec<_> =
-            views.filter_map(|view| directory.member(epoch_state.directory.leader(directory, view))).collect();
+        let epoch_state = ledger.epoch_state();
         let mut recorded = epoch_state.solutions.clone();
         for (claim, _) in
-            window.claims.iter().filter(|(_, solutions)| epoch_state.record(ledger.genesis(), &mut recorded, solutions))
+            window.claims.iter().filter(|(_, solutions)| epoch_state.record(ledger.settings(), &mut recorded, solutions))
         {
-            fx.send(leaders.iter().map(|leader| leader.identity.peer_id), Message::Claim(Box::new(claim.clone())));
+            fx.send_to_leaders(ledger, Message::Claim(Box::new(claim.clone())));
         }
     }
 
@@ -197,7 +192,7 @@ impl Mining {
         let epoch_state = ledger.epoch_state();
         let mut recorded = epoch_state.solutions.clone();
         let would_have_won =
-            window.claims.iter().any(|(_, solutions)| epoch_state.record(ledger.genesis(), &mut recorded, solutions));
+            window.claims.iter().any(|(_, solutions)| epoch_state.record(ledger.settings(), &mut recorded, solutions));
         if window.claims.is_empty() && window.unclaimed.is_empty() {
             MinerState::NoSolution
         } else if ledger.epoch() != window.challenge.epoch {

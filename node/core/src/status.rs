@@ -3,7 +3,7 @@
 use sherd_consensus::{Height, View};
 use sherd_primitives::{Amount, Group, Identity, Millis, PeerId};
 
-use crate::MinerState;
+use crate::{MinerState, Problem};
 
 /// Running totals since the node started.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -66,6 +66,8 @@ pub struct Status {
     pub held_bytes: usize,
     /// How far its clock is ahead of the chain's, when that is too far to be delay.
     pub clock_skew: Option<i64>,
+    /// What is wrong with the network, the worst first.
+    pub problems: Vec<Problem>,
     /// Totals.
     pub counters: Counters,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
-use sherd_directory::{Claim, EpochProof, EpochState, FinalBlock, Outline, Statement};
+use sherd_directory::{Approval, Claim, EpochProof, EpochState, FinalBlock, FullBlock, Outline, Statement};
 use sherd_primitives::{Account, Address, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
 use sherd_shard::{Batch, MicroHeader, Microblock};
 
@@ -56,8 +56,14 @@ pub enum Message {
     Proposed(Sender, Box<MicroHeader>),
     /// A batch that such a header names, from its owner.
     Body(Sender, Batch),
-    /// One member's signature on a statement, for every member of the directory.
+    /// One member's signature on a statement, for members of the directory.
     Attest(Sender, Statement, BlsSignature),
+    /// From an entry node to the directory's next leaders: this shard has had its transfers too long (R2).
+    Overdue(CommitteeId),
+    /// From a directory member: "The block at this height accuses you in this committee. Answer."
+    Accused(Sender, CommitteeId, Height),
+    /// For the directory's next leaders to record (R5).
+    Approval(Box<Approval>),
 }
 
 impl Message {
@@ -71,8 +77,10 @@ impl Message {
             | Self::Proposed(sender, _)
             | Self::Body(sender, _)
             | Self::Attest(sender, ..) => Some(sender.committee),
-            Self::Forward { committee, .. } => Some(*committee),
-            Self::Claim(_) | Self::Ahead(..) | Self::Request(_) | Self::Reply(_) => None,
+            Self::Forward { committee, .. } | Self::Overdue(committee) | Self::Accused(_, committee, _) => {
+                Some(*committee)
+            }
+            Self::Claim(_) | Self::Approval(_) | Self::Ahead(..) | Self::Request(_) | Self::Reply(_) => None,
         }
     }
 
@@ -119,6 +127,8 @@ pub enum Request {
     Snapshot(Height),
     /// One chunk of the snapshot at a height.
     Chunk(Height, u32),
+    /// The last final block that the peer prepared, for a recovery to adopt (R6).
+    Prepared,
 }
 
 /// As much of what was asked for as the peer has, and as fits.
@@ -145,6 +155,8 @@ pub enum Reply {
     Snapshot(Option<Arc<SnapshotOffer>>),
     /// A chunk, or `None` if the peer lacks that snapshot.
     Chunk(Height, u32, Option<Vec<(Address, Account)>>),
+    /// A final block with its prepare certificate.
+    Prepared(Option<FullBlock>),
 }
 
 impl Reply {
@@ -159,18 +171,9 @@ impl Reply {
             Self::Microblocks(microblocks) => microblocks.len() <= Self::MAX_BLOCKS,
             Self::Batches(batches) => batches.len() <= MicroHeader::MAX_BATCHES,
             Self::EpochProofs(proofs) => proofs.len() <= Self::MAX_PROOFS,
-            Self::Checkpoint(_) | Self::Snapshot(_) | Self::Chunk(..) => true,
+            Self::Checkpoint(_) | Self::Snapshot(_) | Self::Chunk(..) | Self::Prepared(_) => true,
         }
     }
-}
-
-/// A final block with everything needed to apply it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct FullBlock {
-    /// The block.
-    pub block: Arc<Certified<FinalBlock>>,
-    /// Its microblocks, in its order.
-    pub microblocks: Vec<Arc<Microblock>>,
 }
 
 /// The state at one block, less the accounts, which come in chunks.

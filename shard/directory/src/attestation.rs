@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use sherd_consensus::Height;
 use sherd_primitives::{Bitmap, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, Signer};
 use sherd_shard::MicroblockId;
 
@@ -13,6 +14,13 @@ use crate::Ledger;
 pub enum Statement {
     /// V2, by the directory: "I hold this microblock's transfers, and they authorise its delta."
     Endorses(MicroblockId),
+    /// R2, by the accused: "I am here."
+    Answers {
+        /// Their committee.
+        committee: CommitteeId,
+        /// The block that accused them.
+        accused_at: Height,
+    },
 }
 
 impl Statement {
@@ -25,10 +33,14 @@ impl Statement {
         Hash::of("sherd/statement", &(committee.domain(), committee.id(), self))
     }
 
-    /// Who may sign it.
+    /// Who may sign it, if the next block could record it.
     pub fn committee<'a>(&self, ledger: &'a Ledger) -> Option<&'a Committee> {
         match self {
             Self::Endorses(_) => Some(&ledger.committees().directory),
+            &Self::Answers { committee, accused_at } => {
+                ledger.accusation(committee).filter(|accusation| accusation.height == accused_at)?;
+                ledger.committees().get(committee).map(|committee| &**committee)
+            }
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The directory's block. Only a final block makes a transfer final.
 
-use serde::{Deserialize, Serialize};
-use sherd_consensus::{Block, Evidence, Height, Origin};
-use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
-use sherd_shard::MicroblockId;
+use std::sync::Arc;
 
-use crate::{Attestations, Claim};
+use serde::{Deserialize, Serialize};
+use sherd_consensus::{Block, Certified, Evidence, Height, Origin};
+use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
+use sherd_shard::{Microblock, MicroblockId};
+
+use crate::{Approval, Attestations, Claim};
 
 /// Above any real height, time or count. Refusing the rest keeps every sum of them from overflowing.
 pub(crate) const MAX_COUNT: u64 = 1 << 56;
@@ -45,12 +47,18 @@ pub struct FinalHeader {
     /// Those of the next block. Only a hand-over changes them.
     #[serde(default)]
     pub next_rules: RulesVersion,
+    /// R6: the hash of the last restart block before it.
+    #[serde(default)]
+    pub recovery: Option<Hash>,
+    /// Whether it is one itself.
+    #[serde(default)]
+    pub restarts: bool,
 }
 
 extended!(FinalHeader {
     height, epoch, parent, timestamp, origin, body, transfers, total_transfers, state_root, epoch_state, hands_over,
     next_directory
-} + { rules, next_rules });
+} + { rules, next_rules, recovery, restarts });
 
 impl FinalHeader {
     /// The block's hash.
@@ -61,7 +69,13 @@ impl FinalHeader {
     /// Whether some chain could have it. A captured directory can certify any other.
     pub(crate) fn is_well_formed(&self) -> bool {
         [self.height, self.epoch, self.timestamp, self.total_transfers].iter().all(|&count| count < MAX_COUNT)
+            && (self.hands_over || !self.restarts)
             && (self.next_rules == self.rules || (self.hands_over && self.next_rules > self.rules))
+    }
+
+    /// The recovery that the next block is under.
+    pub fn next_recovery(&self) -> Option<Hash> {
+        if self.restarts { Some(self.hash()) } else { self.recovery }
     }
 
     /// The epoch of the next block.
@@ -89,11 +103,17 @@ pub struct FinalBody {
     pub evidence: Vec<Evidence>,
     /// U2: the latest rules that its proposer knows.
     pub signal: RulesVersion,
-    /// V1: the endorsements of its microblocks.
+    /// V1, R2: the endorsements of its microblocks, and answers to accusations.
     pub attestations: Attestations,
+    /// R2: the shards that an entry node says have stopped.
+    pub accuses: Vec<u16>,
+    /// Its proposer has waited for the answers to every accusation made up to this height.
+    pub waited_for: Height,
+    /// R5: approvals to record.
+    pub approvals: Vec<Approval>,
 }
 
-extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations });
+extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations, accuses, waited_for, approvals });
 
 impl FinalBody {
     /// The most microblocks that one block merges.
@@ -104,11 +124,18 @@ impl FinalBody {
     pub const MAX_CLAIMS: usize = 128;
     /// The most evidence in one block.
     pub const MAX_EVIDENCE: usize = 16;
+    /// The most approvals in one block.
+    pub const MAX_APPROVALS: usize = 16;
 
     /// A body that holds nothing but what every block must.
     pub fn empty(reveal: BlsSignature, signal: RulesVersion) -> Self {
-        let (microblocks, claims, evidence, attestations) = Default::default();
-        Self { reveal, microblocks, claims, evidence, signal, attestations }
+        let (microblocks, claims, evidence, attestations, accuses, approvals) = Default::default();
+        Self { reveal, microblocks, claims, evidence, signal, attestations, accuses, waited_for: 0, approvals }
+    }
+
+    /// The body of a block that nobody proposes: the first, or a restart.
+    pub(crate) fn uncertified(rules: RulesVersion) -> Self {
+        Self::empty(BlsSignature([0; 48]), rules)
     }
 
     /// What the header commits to.
@@ -135,4 +162,13 @@ impl Block for FinalBlock {
     fn origin(&self) -> &Origin {
         &self.header.origin
     }
+}
+
+/// A final block with everything needed to apply it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FullBlock {
+    /// The block.
+    pub block: Arc<Certified<FinalBlock>>,
+    /// Its microblocks, in its order.
+    pub microblocks: Vec<Arc<Microblock>>,
 }

@@ -80,7 +80,7 @@ impl Claimant {
 /// What one mining window asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Challenge {
-    /// The network.
+    /// The network, or its latest recovery.
     pub genesis: Hash,
     /// The rules of the epoch.
     pub rules: RulesVersion,

@@ -1,12 +1,12 @@
-//! The committees that check an epoch's signatures. They follow from its roster, so they are never stored or sent.
+//! The committees that check an epoch's signatures. They follow from its state, so they are never stored or sent.
 
 use std::sync::Arc;
 
 use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash, RulesVersion};
 
-use crate::Roster;
+use crate::EpochState;
 
-/// The committees of one roster, ready to check signatures.
+/// The committees of one epoch and term, ready to check signatures.
 pub struct Committees {
     /// Certifies final blocks.
     pub directory: Arc<Committee>,
@@ -15,14 +15,14 @@ pub struct Committees {
 }
 
 impl Committees {
-    /// Seats a roster.
-    pub fn new(domain: Hash, rules: RulesVersion, roster: &Roster, crypto: &Arc<dyn Crypto>) -> Self {
+    /// Seats those that serve in `state`. `domain` is what all their signatures cover.
+    pub fn new(domain: Hash, rules: RulesVersion, state: &EpochState, crypto: &Arc<dyn Crypto>) -> Self {
         let seat = |group, members| {
-            Arc::new(Committee::new(domain, rules, CommitteeId { epoch: roster.epoch, group }, members, crypto.clone()))
+            let id = CommitteeId { epoch: state.epoch(), group, term: state.term(group).map_or(0, |term| term.number) };
+            Arc::new(Committee::new(domain, rules, id, members, crypto.clone()))
         };
-        let shards =
-            (0..).zip(roster.serving_shards()).map(|(index, members)| seat(Group::Shard(index), members)).collect();
-        Self { directory: seat(Group::Directory, roster.directory_members()), shards }
+        let shards = (0..state.shards.len() as u16).map(|shard| seat(Group::Shard(shard), state.shard_members(shard)));
+        Self { shards: shards.collect(), directory: seat(Group::Directory, state.roster.directory_members()) }
     }
 
     /// The directory, then the shards.
@@ -30,7 +30,7 @@ impl Committees {
         std::iter::once(&self.directory).chain(&self.shards)
     }
 
-    /// The committee with this id, if it is of this epoch.
+    /// The committee with this id, if it serves now.
     pub fn get(&self, id: CommitteeId) -> Option<&Arc<Committee>> {
         self.all().find(|committee| committee.id() == id)
     }

@@ -38,11 +38,7 @@ impl std::str::FromStr for EndorsementPolicy {
 impl Ledger {
     /// The policy that the next block is under.
     pub fn endorsement_policy(&self) -> EndorsementPolicy {
-        if self.rules().has_endorsement() {
-            self.genesis().endorsement.unwrap_or_default()
-        } else {
-            EndorsementPolicy::Shard
-        }
+        if self.rules().has_endorsement() { self.settings().endorsement } else { EndorsementPolicy::Shard }
     }
 
     /// Whether a microblock may be merged only once it is endorsed.

@@ -1,42 +1,11 @@
 //! The file that defines a network. Its hash is in every signature and every puzzle.
 
 use serde::{Deserialize, Serialize};
-use sherd_pow::Difficulty;
 use sherd_primitives::{
     Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, PeerSignature, RulesVersion, TransferRules,
 };
 
-use crate::{EndorsementPolicy, Timing};
-
-const DAY_MS: Millis = 86_400_000;
-
-/// How seats are won.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Profile {
-    /// For a predictable layout on one machine: one seat per key, a fixed target, and directory keys do not mine.
-    Local,
-    /// Seats follow work.
-    Open,
-}
-
-/// How many seats there are, and how they are cut into shards.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Seating {
-    /// No shard has fewer seats.
-    pub min_shard_size: u32,
-    /// There are never more shards.
-    pub max_shards: u16,
-    /// The number of solutions per epoch that retargeting aims for.
-    pub wanted_seats: u32,
-    /// Only the best this many solutions get seats.
-    pub max_seats: u32,
-    /// Expected nonces per solution in epoch 0.
-    pub first_difficulty: Difficulty,
-    /// Retargeting goes no lower.
-    pub min_difficulty: Difficulty,
-}
+use crate::{EndorsementPolicy, Profile, Seating, Settings, Timing};
 
 /// A member of the first directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +62,9 @@ pub struct Genesis {
     /// Who must vouch for a microblock (V1). Format 1 has none, and so gets the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endorsement: Option<EndorsementPolicy>,
+    /// The most directory seats that miners may hold. Without it, as in format 1, those of the founders that can leave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open_seats: Option<u32>,
     /// Coins minted at each hand-over.
     pub epoch_reward: Amount,
     /// The first directory.
@@ -109,11 +81,11 @@ pub struct Genesis {
 #[error("{0}")]
 pub struct GenesisError(String);
 
-fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<(), GenesisError> {
+pub(crate) fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<(), GenesisError> {
     if holds { Ok(()) } else { Err(GenesisError(rule())) }
 }
 
-fn within(name: &str, value: impl Into<u64>, least: u64, most: u64) -> Result<(), GenesisError> {
+pub(crate) fn within(name: &str, value: impl Into<u64>, least: u64, most: u64) -> Result<(), GenesisError> {
     let value = value.into();
     require((least..=most).contains(&value), || format!("{name} is {value}, but must be from {least} to {most}"))
 }
@@ -163,13 +135,18 @@ impl Genesis {
             timing,
             seating,
             endorsement,
+            open_seats,
             epoch_reward,
             founders,
             accounts,
             bootnodes: _,
         } = self;
         let first = (version, profile, created_ms, transfers, timing, seating, epoch_reward, founders, accounts);
-        if *version == 1 { Hash::of("sherd/genesis", &first) } else { Hash::of("sherd/genesis", &(first, endorsement)) }
+        if *version == 1 {
+            Hash::of("sherd/genesis", &first)
+        } else {
+            Hash::of("sherd/genesis", &(first, endorsement, open_seats))
+        }
     }
 
     /// The rules of epoch 0 (U1).
@@ -177,10 +154,28 @@ impl Genesis {
         RulesVersion(self.version)
     }
 
-    /// The coins in existence once `epoch` hand-overs have happened, the unpaid reward pot included (E7).
-    pub fn supply(&self, epoch: u64) -> Amount {
-        let minted = Amount(self.epoch_reward.0.saturating_mul(epoch.into()));
-        self.accounts.iter().fold(minted, |sum, account| sum.saturating_add(account.balance))
+    /// The settings of epoch 0.
+    pub fn settings(&self) -> Settings {
+        let &Self { profile, timing, seating, epoch_reward, .. } = self;
+        let open_seats = self.open_seats.unwrap_or_else(|| self.seats(false).try_into().unwrap_or(u32::MAX));
+        Settings {
+            profile,
+            timing,
+            seating,
+            open_seats,
+            epoch_reward,
+            endorsement: self.endorsement.unwrap_or_default(),
+        }
+    }
+
+    /// The coins in existence at block 0.
+    pub fn supply(&self) -> Amount {
+        self.accounts.iter().fold(Amount::ZERO, |sum, account| sum.saturating_add(account.balance))
+    }
+
+    /// The founders' seats that are permanent, or those that are not.
+    pub(crate) fn seats(&self, permanent: bool) -> u64 {
+        self.founders.iter().filter(|founder| founder.permanent == permanent).map(|it| u64::from(it.seats)).sum()
     }
 
     /// Checks every setting.
@@ -188,38 +183,12 @@ impl Genesis {
         // zilliqa-js cannot sign for a larger id.
         within("the chain id", self.transfers.chain_id, 1, 32_767)?;
         within("created_ms", self.created_ms, 0, 1 << 48)?;
-        require(self.version > 1 || self.endorsement.is_none(), || "format 1 has no `endorsement`".into())?;
-        self.validate_timing()?;
-        self.validate_seating()?;
+        require(self.version > 1 || (self.endorsement.is_none() && self.open_seats.is_none()), || {
+            "format 1 has neither `endorsement` nor `open_seats`".into()
+        })?;
         self.validate_coins()?;
-        self.validate_founders(crypto)
-    }
-
-    fn validate_timing(&self) -> Result<(), GenesisError> {
-        let timing = &self.timing;
-        within("epoch_ms", timing.epoch_ms, 2_000, 30 * DAY_MS)?;
-        within("idle_block_ms", timing.idle_block_ms, 100, timing.epoch_ms.min(60_000))?;
-        within("view_timeout_ms", timing.view_timeout_ms, 200, 600_000)?;
-        within("mining_ms", timing.mining_ms, timing.idle_block_ms, timing.epoch_ms)?;
-        within("drawing_ms", timing.drawing_ms, 1, timing.epoch_ms)?;
-        within("announced_ms", timing.announced_ms, 1, timing.epoch_ms)?;
-        require(timing.settled_ms() > 0, || {
-            "mining_ms, drawing_ms and announced_ms together must be less than epoch_ms".into()
-        })
-    }
-
-    fn validate_seating(&self) -> Result<(), GenesisError> {
-        let seating = &self.seating;
-        within("max_seats", seating.max_seats, 1, Self::MAX_SEATS)?;
-        within("wanted_seats", seating.wanted_seats, 1, seating.max_seats.into())?;
-        within("min_shard_size", seating.min_shard_size, 1, seating.max_seats.into())?;
-        within("max_shards", seating.max_shards, 1, Self::MAX_SHARDS)?;
-        // A view proof, at its worst, grows with the square of a committee, and must fit the urgent lane.
-        let ring = u64::from(seating.max_seats);
-        let largest = ring.div_ceil(seating.max_shards.into()).max(2 * u64::from(seating.min_shard_size) - 1).min(ring);
-        within("the largest shard that these sizes allow", largest, 1, Self::MAX_DIRECTORY)?;
-        within("min_difficulty", seating.min_difficulty.0, 1, 1 << 56)?;
-        within("first_difficulty", seating.first_difficulty.0, seating.min_difficulty.0, 1 << 56)
+        self.validate_founders(crypto)?;
+        self.settings().validate(self.supply())
     }
 
     fn validate_coins(&self) -> Result<(), GenesisError> {
@@ -228,10 +197,6 @@ impl Genesis {
         for Allocation { address, .. } in &self.accounts {
             require(seen.insert(address), || format!("account {address} is listed twice"))?;
         }
-        // 2^40 epochs of the shortest kind outlast any network, so no sum of balances ever overflows.
-        require(self.supply(1 << 40).0 < u128::MAX / 2, || {
-            "the balances and epoch_reward are too large to count".into()
-        })?;
         let prices = [self.transfers.min_zilliqa_price, self.transfers.min_ethereum_price];
         require(prices.iter().all(|&price| price <= Amount::coins(1)), || {
             "a minimum gas price is above one coin".into()
@@ -241,6 +206,7 @@ impl Genesis {
     fn validate_founders(&self, crypto: &dyn Crypto) -> Result<(), GenesisError> {
         let seats: u64 = self.founders.iter().map(|founder| u64::from(founder.seats)).sum();
         within("the number of founders' seats", seats, 1, Self::MAX_DIRECTORY)?;
+        within("open_seats", self.settings().open_seats, self.seats(false), Self::MAX_DIRECTORY - self.seats(true))?;
         let (mut keys, mut peers) = (FastSet::default(), FastSet::default());
         for founder @ Founder { identity, seats, .. } in &self.founders {
             let peer = identity.peer_id;

@@ -1,9 +1,10 @@
 //! The final chain: epochs, rosters, the merging of microblocks, the state tree and rewards.
-//! Rules E1 to E8, F1 to F7 and U1 to U4 of `docs/protocol.md`.
+//! Rules E, F, R, U and V of `docs/protocol.md`.
 //!
 //! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
 //! voters, followers and `sherd audit` all go through it.
 
+mod accusation;
 mod attestation;
 mod block;
 mod claim;
@@ -11,27 +12,36 @@ mod committees;
 mod endorsement;
 mod epoch;
 mod genesis;
+mod governance;
 mod ledger;
 mod merge;
+mod recovery;
 mod rewards;
 mod roster;
+mod settings;
 mod state;
+mod term;
 mod timing;
 mod trust;
 mod upgrade;
 
+pub use accusation::Accusation;
 pub use attestation::{Attestations, Shares, Statement};
-pub use block::{FinalBlock, FinalBody, FinalHeader};
+pub use block::{FinalBlock, FinalBody, FinalHeader, FullBlock};
 pub use claim::{Challenge, Claim, ClaimError, Claimant, Solution, Solutions};
 pub use committees::Committees;
 pub use endorsement::EndorsementPolicy;
-pub use epoch::{EpochPhase, EpochState, ShardTip};
-pub use genesis::{Allocation, Founder, Genesis, GenesisError, Profile, Seating};
-pub use ledger::{BlockError, Ledger, Transition};
+pub use epoch::{EpochPhase, EpochState, KeySet, ShardTip};
+pub use genesis::{Allocation, Founder, Genesis, GenesisError};
+pub use governance::{Approval, Change, Electorate, Governance, GovernanceError, Motion, NewMember};
+pub use ledger::{BlockError, Hurry, Ledger, Transition};
 pub use merge::MergeError;
+pub use recovery::{Recovery, RecoveryError, Restart};
 pub use rewards::Payout;
-pub use roster::{DirectorySeat, Roster};
+pub use roster::{Attendance, DirectorySeat, Roster};
+pub use settings::{Profile, Seating, Setting, Settings};
 pub use state::*;
+pub use term::{Presence, Seated, Service, Term};
 pub use timing::Timing;
 pub use trust::{EpochProof, TrustAnchor, TrustError};
 pub use upgrade::Signals;

@@ -10,7 +10,7 @@ use crate::{FinalBody, Ledger, Payout, StateTree};
 /// Why a microblock cannot be merged next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum MergeError {
-    /// It is of another epoch, merged already, or not the child of the shard's last.
+    /// It is of another epoch or term, merged already, or not the child of the shard's last.
     #[error("a microblock does not continue its shard's chain")]
     NotNext,
     /// Its delta does not fit the accounts.
@@ -28,7 +28,7 @@ impl Ledger {
         let header = &microblock.header;
         let merged = self.next_microblock(header.shard).ok_or(MergeError::NotNext)?;
         let next = run.last().map_or(merged, |last| (last.header.height + 1, last.id().hash));
-        let follows = header.epoch == self.epoch() && (header.height, header.parent) == next;
+        let follows = self.committees().get(header.committee()).is_some() && (header.height, header.parent) == next;
         if follows { Ok(()) } else { Err(MergeError::NotNext) }
     }
 

@@ -1,9 +1,9 @@
-//! E7: at the hand-over, the epoch's reward and fees are shared by weight among the seats that took part.
+//! E7, R1: at the hand-over, the epoch's reward and fees are shared by seats and by the time that they served.
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{Address, Amount, BlsKey, Member};
+use sherd_primitives::{Address, Amount, BlsKey, gcd};
 
-use crate::{Committees, EpochState};
+use crate::{EpochState, Service};
 
 /// What one member of one committee was paid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,21 +17,18 @@ pub struct Payout {
 }
 
 /// Adds `minted` to the pot and pays it out. What does not divide, and the shares of double voters, carry over.
-pub(crate) fn pay(epoch_state: &mut EpochState, committees: &Committees, minted: Amount) -> Vec<Payout> {
-    let mut present: Vec<&Member> = Vec::new();
-    for (committee, schedule) in committees.all().zip(epoch_state.schedules()) {
-        present.extend(committee.indices().filter(|&at| schedule.has_seen(at)).filter_map(|at| committee.member(at)));
-    }
-    let pot = epoch_state.pot.saturating_add(minted).0;
-    let per_seat = pot.checked_div(present.iter().map(|member| u128::from(member.seats)).sum()).unwrap_or(0);
-    let payouts: Vec<_> = (present.into_iter())
-        .filter(|member| per_seat > 0 && !epoch_state.forfeited.contains(&member.identity.key))
-        .map(|member| Payout {
-            key: member.identity.key,
-            to: member.identity.reward_to,
-            amount: Amount(per_seat * u128::from(member.seats)),
-        })
-        .collect();
-    epoch_state.pot = Amount(pot - payouts.iter().map(|payout| payout.amount.0).sum::<u128>());
+pub(crate) fn pay(state: &mut EpochState, service: Vec<Service>, minted: Amount) -> Vec<Payout> {
+    // In the largest unit of time that fits, so that as little as can be is left over.
+    let unit = service.iter().fold(0, |unit, service| gcd(unit, service.served));
+    let weight = |service: &Service| u128::from(service.member.seats) * u128::from(service.served / unit);
+    let pot = state.pot.saturating_add(minted).0;
+    let share = pot.checked_div(service.iter().map(weight).sum()).unwrap_or(0);
+    let payout = |service: &Service| {
+        let identity = service.member.identity;
+        let payout = Payout { key: identity.key, to: identity.reward_to, amount: Amount(share * weight(service)) };
+        (share > 0 && !state.forfeited.contains(&identity.key)).then_some(payout)
+    };
+    let payouts: Vec<_> = service.iter().filter_map(payout).collect();
+    state.pot = Amount(pot - payouts.iter().map(|payout| payout.amount.0).sum::<u128>());
     payouts
 }

@@ -1,7 +1,8 @@
 //! How long each part of an epoch lasts, in chain time (E3).
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::Millis;
+use sherd_consensus::{View, view_timeout};
+use sherd_primitives::{Committee, Millis};
 
 use crate::Profile;
 
@@ -49,8 +50,30 @@ impl Timing {
         4 * self.idle_block_ms
     }
 
-    /// How long a shard may go without a merged microblock before mining opens early (F1).
+    /// F1, under the first rules: how long a shard may go without a merged microblock before mining opens early.
     pub fn shard_silence_ms(&self) -> Millis {
         3 * self.idle_microblock_ms() + 4 * self.view_timeout_ms
+    }
+
+    /// R1: the longest that a member may go unseen and be paid for it. An idle shard's lying leader can hide it once.
+    pub fn attendance_gap_ms(&self) -> Millis {
+        5 * self.idle_microblock_ms() / 2
+    }
+
+    /// R2: how long a shard may go without a merged microblock before it is accused, though nobody waits for it.
+    pub fn shard_quiet_ms(&self) -> Millis {
+        self.idle_microblock_ms() + 2 * self.view_timeout_ms
+    }
+
+    /// R2: how long one whose seats all answer may do so. It allows for as many failed leaders as f, up to six.
+    pub fn shard_patience_ms(&self, shard: &Committee) -> Millis {
+        let failures = shard.tolerance().min(shard.members().len() as u64 - 1).min(6) as View;
+        3 * self.idle_microblock_ms()
+            + (0..=failures).map(|view| view_timeout(self.view_timeout_ms, view)).sum::<Millis>()
+    }
+
+    /// R4: how long a directory member may go unheard before it is accused. A restart takes less.
+    pub fn directory_silence_ms(&self) -> Millis {
+        8 * self.idle_block_ms
     }
 }

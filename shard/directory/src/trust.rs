@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certificate, Certified, Height, Phase};
-use sherd_primitives::{Committee, CommitteeId, Crypto, Group, Hash, Member, RulesVersion, SignatureError};
+use sherd_primitives::{Committee, CommitteeId, Crypto, Hash, Member, RulesVersion, SignatureError};
 
-use crate::{FinalBlock, FinalHeader, Ledger};
+use crate::{FinalBlock, FinalHeader, Ledger, Recovery, RecoveryError};
 
 /// A header and the members of the directory that follows it. With a hand-over's header, it links two epochs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,15 @@ pub enum TrustError {
     /// Its certificate is not the directory's.
     #[error("the header's certificate is invalid: {0}")]
     Uncertified(#[from] SignatureError),
+    /// R6: it is the old directory's, from above the last block of a recovery.
+    #[error("the recovery that was given replaces this block")]
+    Superseded,
+    /// R6: it is a restart that no recovery given vouches for.
+    #[error(
+        "the chain was restarted by the recovery {0}, which only its operators can vouch for; \
+         if you trust them, get its file from them and pass it with --recovery"
+    )]
+    UnknownRecovery(Hash),
     /// No chain has such a header, or it does not commit to the body that came with it.
     #[error("the block is malformed")]
     Malformed,
@@ -47,6 +56,8 @@ pub struct TrustAnchor {
     height: Height,
     hash: Hash,
     rules: RulesVersion,
+    genesis: Hash,
+    recovery: Recovery,
     directory: Arc<Committee>,
     /// The directory that handed over to it, if that is known.
     outgoing: Option<Arc<Committee>>,
@@ -60,6 +71,8 @@ impl TrustAnchor {
             height: ledger.height(),
             hash: ledger.hash(),
             rules: ledger.rules(),
+            genesis: ledger.genesis_hash(),
+            recovery: ledger.recovery().clone(),
             directory: ledger.committees().directory.clone(),
             outgoing: None,
             crypto: ledger.crypto().clone(),
@@ -81,7 +94,7 @@ impl TrustAnchor {
         self.height
     }
 
-    /// Checks that a header is the trusted one, or a later one that the known directory certified.
+    /// Checks that a header is the trusted one, or a later one that the known directory certified or a recovery names.
     pub fn check_final(&self, header: &FinalHeader, certificate: &Certificate) -> Result<(), TrustError> {
         let hash = header.hash();
         if hash != self.hash && (header.epoch != self.epoch() || header.height <= self.height) {
@@ -89,6 +102,15 @@ impl TrustAnchor {
         }
         if !header.is_well_formed() || (hash != self.hash && !self.could_precede(header)) {
             return Err(TrustError::Malformed);
+        }
+        if self.recovery.vouches_for(hash) {
+            return Ok(());
+        }
+        if header.restarts && hash != self.hash {
+            return Err(TrustError::UnknownRecovery(hash));
+        }
+        if self.recovery.after(self.height).is_some_and(|restart| header.height + 1 >= restart.header.height) {
+            return Err(TrustError::Superseded);
         }
         // The trusted block's certificate is stored, served and built on, so it too is checked wherever that can be done.
         let mut known = std::iter::once(&self.directory).chain(&self.outgoing);
@@ -100,6 +122,7 @@ impl TrustAnchor {
 
     fn could_precede(&self, header: &FinalHeader) -> bool {
         header.rules == self.rules
+            && header.recovery.unwrap_or(self.genesis) == self.directory.domain()
             && (header.hands_over || header.next_directory == FinalHeader::directory_hash(self.directory.members()))
     }
 
@@ -128,6 +151,10 @@ impl TrustAnchor {
         if proof.header.block.hash() != checkpoint || !proof.header.block.is_well_formed() {
             return Err(TrustError::WrongCheckpoint);
         }
+        self.recovery.admits(&proof.header.block).map_err(|error| match error {
+            RecoveryError::Missing(hash) => TrustError::UnknownRecovery(hash),
+            _ => TrustError::Superseded,
+        })?;
         self.adopt(proof)
     }
 
@@ -136,14 +163,10 @@ impl TrustAnchor {
         if header.next_directory != FinalHeader::directory_hash(&proof.directory) {
             return Err(TrustError::WrongCommittee);
         }
-        let id = CommitteeId { epoch: header.next_epoch(), group: Group::Directory };
-        self.directory = Arc::new(Committee::new(
-            self.directory.domain(),
-            header.next_rules,
-            id,
-            proof.directory.clone(),
-            self.crypto.clone(),
-        ));
+        let (id, domain) =
+            (CommitteeId::directory(header.next_epoch()), header.next_recovery().unwrap_or(self.genesis));
+        self.directory =
+            Arc::new(Committee::new(domain, header.next_rules, id, proof.directory.clone(), self.crypto.clone()));
         (self.height, self.hash, self.rules) = (header.height, header.hash(), header.next_rules);
         Ok(())
     }

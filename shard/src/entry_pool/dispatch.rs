@@ -136,6 +136,11 @@ impl EntryPool {
         self.dispatcher.shards.iter().map(|outgoing| outgoing.in_flight).sum()
     }
 
+    /// Whether any of them is in this shard.
+    pub fn awaits(&self, shard: u16) -> bool {
+        self.dispatcher.shards.get(usize::from(shard)).is_some_and(|outgoing| outgoing.in_flight > 0)
+    }
+
     /// The most transfers that wait to be sent to any one shard with room for them.
     pub fn most_unsent(&self) -> usize {
         self.dispatcher

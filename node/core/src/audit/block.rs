@@ -4,13 +4,13 @@ use std::ops::AddAssign;
 
 use bytes::Bytes;
 use sherd_consensus::{Block, Certified};
-use sherd_directory::{EpochProof, FinalHeader, Ledger, TrustAnchor};
+use sherd_directory::{EpochProof, FinalHeader, FullBlock, Ledger, TrustAnchor};
 use sherd_primitives::Transfer;
 use sherd_shard::{Execution, MicroHeader, ShardChain, VerifiedMicroblock};
 
 use super::{AuditError, Flaw, require};
 use crate::disk::{applied, key};
-use crate::{Archive, FullBlock, Location, Table};
+use crate::{Archive, Location, Table};
 
 /// A block as it was read, and the replayed ledger before it.
 pub(super) struct Stored {
@@ -93,8 +93,10 @@ impl Stored {
     fn check_final_block(&self, archive: Archive) -> Result<(), Flaw> {
         let (Certified { block, certificate }, directory) = (&*self.full.block, &self.before.committees().directory);
         TrustAnchor::of(&self.before).check_block(&self.full.block)?;
-        require(self.before.schedule().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
-        self.before.check_signatures(block, |_| false)?;
+        if !block.header.restarts {
+            require(self.before.schedule().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
+            self.before.check_signatures(block, |_| false)?;
+        }
         if block.header.hands_over {
             let proof: Option<EpochProof> = archive.read(Table::Proofs, &key::number(block.header.epoch))?;
             let holds = proof.is_some_and(|EpochProof { header, directory }| {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use sherd_consensus::Height;
-use sherd_directory::{Genesis, Ledger, Transition};
+use sherd_directory::{Genesis, Ledger, Recovery, Transition};
 use sherd_primitives::{Account, Address, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
@@ -95,6 +95,7 @@ fn require(holds: bool, otherwise: &str) -> Result<(), Flaw> {
 pub fn audit(
     archive: Archive,
     genesis: Arc<Genesis>,
+    recovery: Recovery,
     crypto: Arc<dyn Crypto>,
     spread: impl Fn(&(dyn Fn() + Sync)),
     mut progress: impl FnMut(Height, Height),
@@ -103,7 +104,9 @@ pub fn audit(
     if !head.lookup || head.first_height > 0 {
         return Err(AuditError::Pruned);
     }
-    let mut replay = Replay::found(archive, &head, Ledger::found(genesis, crypto)).map_err(|flaw| flaw.at(0))?;
+    let mut founding = Ledger::found(genesis, crypto);
+    founding.ledger = founding.ledger.following(recovery).map_err(|error| Flaw::from(error).at(0))?;
+    let mut replay = Replay::found(archive, &head, founding).map_err(|flaw| flaw.at(0))?;
     let mut backlog = Backlog::default();
     while replay.ledger.height() < head.height {
         let mut runs = Vec::new();
@@ -164,7 +167,7 @@ impl<'a> Replay<'a> {
         let (before, after) = (&self.ledger, &transition.ledger);
         let held = |ledger: &Ledger| {
             let balances = transition.changed.iter().map(|(address, _)| ledger.account(address).balance);
-            ledger.genesis().supply(ledger.epoch()).checked_sub(total(ledger, balances)?)
+            ledger.supply().checked_sub(total(ledger, balances)?)
         };
         // What the accounts that it left alone must hold cannot have changed.
         require(held(before).is_some() && held(before) == held(after), "it does not conserve coins")?;
@@ -215,7 +218,7 @@ impl<'a> Replay<'a> {
 
     fn finish(self, backlog: Backlog) -> Result<Audit, Flaw> {
         let Self { archive, head, ledger } = self;
-        let (header, supply) = (ledger.header(), ledger.genesis().supply(ledger.epoch()));
+        let (header, supply) = (ledger.header(), ledger.supply());
         let balances = ledger.state().iter().map(|(_, account)| account.balance);
         require(total(&ledger, balances) == Some(supply), "the coins after it are not genesis plus rewards")?;
         require(archive.state(head)?.root() == header.state_root, "the stored accounts are not the ones after it")?;

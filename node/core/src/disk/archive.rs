@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use sherd_consensus::{Certified, Height};
-use sherd_directory::{EpochProof, EpochState, FinalBlock, StateTree};
-use sherd_primitives::{Account, Address, Hash, Transfer, TransferRules, codec};
+use sherd_consensus::{Record, Certified, Height};
+use sherd_directory::{FullBlock, EpochProof, EpochState, FinalBlock, StateTree};
+use sherd_primitives::{CommitteeId, Account, Address, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
 use super::{EpochRecord, Head, Location, Store, StoreError, Table, key};
-use crate::{FullBlock, Reply};
+use crate::{Reply};
 
 type Read<T> = Result<Option<T>, StoreError>;
 
@@ -88,7 +88,17 @@ impl Archive<'_> {
 
     /// A final block with its microblocks.
     pub fn full_block(&self, height: Height) -> Read<FullBlock> {
-        let Some(block) = self.block(height)? else { return Ok(None) };
+        self.block(height)?.map_or(Ok(None), |block| self.with_microblocks(block))
+    }
+
+    /// R6: the last final block that this node prepared in its current directory, with its prepare certificate.
+    pub(crate) fn prepared_block(&self) -> Read<FullBlock> {
+        let Some(head) = self.head()? else { return Ok(None) };
+        let record: Option<Record<_>> = self.read(Table::Votes, &key::committee(CommitteeId::directory(head.epoch)))?;
+        record.and_then(Record::into_prepared).map_or(Ok(None), |block| self.with_microblocks(block))
+    }
+
+    fn with_microblocks(&self, block: Certified<FinalBlock>) -> Read<FullBlock> {
         let FinalBlock { header, body } = &block.block;
         let microblocks: Read<Vec<_>> = body.microblocks.iter().map(|id| self.microblock(header.epoch, id)).collect();
         Ok(microblocks?.map(|microblocks| FullBlock { block: Arc::new(block), microblocks }))

@@ -82,7 +82,8 @@ pub(crate) mod key {
     pub(crate) fn committee(id: CommitteeId) -> Vec<u8> {
         match id.group {
             Group::Directory => number(id.epoch),
-            Group::Shard(index) => shard(id.epoch, index),
+            Group::Shard(index) if id.term == 0 => shard(id.epoch, index),
+            Group::Shard(index) => [&shard(id.epoch, index)[..], &id.term.to_be_bytes()].concat(),
         }
     }
 }

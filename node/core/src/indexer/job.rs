@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height};
-use sherd_primitives::{Crypto, FastSet, Hash, PeerId, Transfer, TransferRules};
+use sherd_primitives::{Committee, Crypto, FastSet, Hash, PeerId, Transfer, TransferRules};
 use sherd_shard::{Batch, MicroHeader, Selection, Unauthorised, check_signatures};
 
 use crate::disk::{applied, key};
@@ -16,6 +16,8 @@ pub(crate) type BlockPart = (Height, u16);
 
 /// A job that indexes one part, or finds what is missing for that.
 pub(super) struct IndexBlock {
+    /// Who serves that shard now.
+    pub(super) committee: Option<Arc<Committee>>,
     pub(super) part: BlockPart,
     pub(super) head: Head,
     /// Transfers that this node checked when it accepted them.
@@ -67,7 +69,7 @@ impl IndexBlock {
                 position += selection.applied.count() as u32;
             }
             if !digests.is_empty() && missing.is_none() {
-                missing = Some(Missing { epoch, digests, signers: signers(archive, header)? });
+                missing = Some(Missing { epoch, digests, signers: self.holders(archive, header)? });
             }
             if missing.is_some() && !self.salvage {
                 return Ok(Indexed { missing, ..Indexed::default() });
@@ -109,14 +111,23 @@ impl IndexBlock {
         let positions = bodies.iter().flat_map(|(start, selection, _)| (*start..).take(selection.applied.count()));
         Ok(transfers.iter().map(Transfer::id).zip(positions).collect())
     }
-}
 
-/// The nodes that certified a microblock, and so stored its batches.
-fn signers(archive: Archive, header: &Certified<MicroHeader>) -> Result<Vec<PeerId>, StoreError> {
-    let record = archive.epoch(header.block.epoch)?;
-    let members = record.and_then(|record| record.roster.serving_shards().into_iter().nth(header.block.shard.into()));
-    let signed = header.certificate.votes.signers.iter().filter_map(|at| members.as_ref()?.get(at));
-    Ok(signed.map(|member| member.identity.peer_id).collect())
+    /// The nodes that certified a microblock, and so stored its batches. Nothing lists those of a term that has ended,
+    /// and the directory, which endorsed it, stands in for them.
+    fn holders(&self, archive: Archive, header: &Certified<MicroHeader>) -> Result<Vec<PeerId>, StoreError> {
+        let members = match (&self.committee, archive.epoch(header.block.epoch)?) {
+            (Some(committee), _) if committee.id() == header.block.committee() => committee.members().to_vec(),
+            (_, Some(record)) if header.block.term == 0 => {
+                record.roster.serving_shards().into_iter().nth(header.block.shard.into()).unwrap_or_default()
+            }
+            (_, record) => {
+                let directory = record.into_iter().flat_map(|record| record.roster.directory_members());
+                return Ok(directory.map(|member| member.identity.peer_id).collect());
+            }
+        };
+        let signed = header.certificate.votes.signers.iter().filter_map(|at| members.get(at));
+        Ok(signed.map(|member| member.identity.peer_id).collect())
+    }
 }
 
 fn evidence(height: Height, header: &MicroHeader, why: &Unauthorised) -> String {

@@ -11,7 +11,6 @@ use super::Node;
 use crate::disk::{Rebase, key};
 use crate::effects::Internal;
 use crate::microblocks::Microblocks;
-use crate::pending::Pending;
 use crate::visible::Visibility;
 use crate::{SnapshotOffer, Table, Write};
 
@@ -21,6 +20,7 @@ impl Node {
         let timestamp = block.block.header.timestamp;
         if self.apply(transition, block) {
             self.skew.observe(self.fx.unix, timestamp);
+            self.confirm_membership();
         }
     }
 
@@ -36,6 +36,7 @@ impl Node {
         {
             return false;
         }
+        self.log_block(&ledger, &merged);
         let (fx, head, header) = (&mut self.fx, &mut self.chain.head, &block.block.header);
         let earned = payouts.iter().filter(|payout| payout.key == self.keys.identity.key);
         head.earned = earned.fold(head.earned, |sum, payout| sum.saturating_add(payout.amount));
@@ -61,12 +62,12 @@ impl Node {
 
         let newly_announced =
             ledger.epoch_state().next_roster.is_some() && self.chain.ledger.epoch_state().next_roster.is_none();
-        self.move_to(ledger, block);
+        let last = self.move_to(ledger, block);
         if self.chain.tip.block.header.hands_over {
             self.fx.write(Write::epoch(&self.chain.ledger, payouts));
             self.begin_epoch();
         } else {
-            self.continue_epoch(&merged);
+            self.continue_epoch(&last, &merged);
         }
         if newly_announced {
             self.dial_committees();
@@ -91,7 +92,7 @@ impl Node {
         );
         let keeps_roster =
             |new: &Ledger| new.epoch() > old.epoch() || new.epoch_state().roster == old.epoch_state().roster;
-        let Some(ledger) = restored.filter(keeps_roster) else {
+        let Some(ledger) = restored.filter(keeps_roster).and_then(|new| new.following(old.recovery().clone()).ok()) else {
             return tracing::error!(height = header.height, "the directory certified an impossible state");
         };
         tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
@@ -107,30 +108,43 @@ impl Node {
         self.chain.rebase = Rebase::default();
         self.visibility = Visibility::starting_at(&ledger);
         self.entry.skip_to(fx.now, &ledger);
-        let same_epoch = ledger.epoch() == old.epoch();
-        self.move_to(ledger, Arc::new(offer.block.clone()));
-        if same_epoch {
+        let last = self.move_to(ledger, Arc::new(offer.block.clone()));
+        if last.epoch() == self.chain.ledger.epoch() {
             // Seats keep their vote records, which a new seat would lack.
-            self.continue_epoch(&[]);
+            self.continue_epoch(&last, &[]);
             self.dial_committees();
         } else {
             self.begin_epoch();
         }
     }
 
-    fn continue_epoch(&mut self, merged: &[VerifiedMicroblock]) {
+    /// `last` is the ledger that this node had before.
+    fn continue_epoch(&mut self, last: &Ledger, merged: &[VerifiedMicroblock]) {
         let (now, ledger) = (self.fx.now, &self.chain.ledger);
         self.microblocks.forget_merged(ledger, merged);
-        self.pending.follow(ledger);
-        self.seats.shards.iter_mut().for_each(|seat| seat.app.on_final_block(now, ledger, merged));
-        self.fx.tell(Internal::ChainGrew);
+        let lasting = self.seats.shards.iter_mut().filter(|seat| ledger.committees().get(seat.committee().id()).is_some());
+        lasting.for_each(|seat| seat.app.on_final_block(now, ledger, merged));
+        if last.committees().all().all(|committee| ledger.committees().get(committee.id()).is_some()) {
+            self.fx.tell(Internal::ChainGrew);
+        } else {
+            self.reseat();
+        }
     }
 
-    fn move_to(&mut self, ledger: Ledger, block: Arc<Certified<FinalBlock>>) {
+    fn reseat(&mut self) {
+        self.entry.reshard(&self.chain.ledger);
+        self.take_seats(None).expect("new seats read no disk");
+    }
+
+    /// Returns the ledger that it leaves.
+    fn move_to(&mut self, ledger: Ledger, block: Arc<Certified<FinalBlock>>) -> Ledger {
         assert!(ledger.height() > self.chain.ledger.height(), "the final chain only grows");
         self.server.follow(self.fx.now, &ledger, &block);
         self.catch_up.on_progress(self.fx.now, &ledger);
-        (self.chain.ledger, self.chain.tip, self.chain.applied_at) = (ledger, block, self.fx.now);
+        self.pending.follow(&ledger);
+        self.pending.send_approvals(&mut self.fx, &ledger);
+        (self.chain.tip, self.chain.applied_at) = (block, self.fx.now);
+        std::mem::replace(&mut self.chain.ledger, ledger)
     }
 
     /// F3: what the old shards had not merged is void, and entry nodes send its transfers to the new ones.
@@ -158,8 +172,6 @@ impl Node {
             }
         }
         self.microblocks = Microblocks::new(ledger);
-        self.pending = Pending::new(ledger);
-        self.entry.begin_epoch(ledger);
-        self.take_seats(None).expect("new seats read no disk");
+        self.reseat();
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use sherd_consensus::{Certificate, Certified};
-use sherd_directory::{Claimant, Genesis, Ledger, Transition};
+use sherd_consensus::Certified;
+use sherd_directory::{Claimant, FinalBlock, Genesis, Ledger, Recovery, RecoveryError, Transition};
 use sherd_primitives::{
-    Address, Amount, Bitmap, BlsSecret, BlsSignature, Crypto, Hash, MultiSignature, RulesVersion, Signer, UnknownRules,
+    Address, Amount, BlsSecret, Crypto, Hash, RulesVersion, Signer, UnknownRules,
 };
 use sherd_shard::EntryPoolLimits;
 
@@ -43,6 +43,8 @@ pub struct Config {
     pub min_changes_per_base: u64,
     /// A block that the chain must contain (F7).
     pub checkpoint: Option<Hash>,
+    /// The restarts that its operator vouches for (R6).
+    pub recovery: Recovery,
     /// The latest rules that it knows, and signals (U2).
     pub known_rules: RulesVersion,
     /// How many transfers it holds for users.
@@ -66,6 +68,9 @@ pub enum BootError {
     /// A later release has taken it further.
     #[error(transparent)]
     Rules(#[from] UnknownRules),
+    /// It does not go with the recovery given, or needs one.
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
     /// It has been pruned, and a lookup was asked for.
     #[error(
         "the data was not made by a lookup node and lacks the history for one; use a new data directory with --lookup"
@@ -90,11 +95,12 @@ impl Node {
         let signer = Signer::new(crypto.clone(), config.secret.clone());
         let keys = Claimant::new(signer, config.transport, config.reward_to, config.known_rules);
         let (archive, mut fx) = (Archive(store), Effects::new(keys.identity.peer_id, clock));
-        let chain = match archive.head()? {
+        let mut chain = match archive.head()? {
             Some(head) => Chain::reopen(&fx, archive, head, genesis, crypto)?,
             None => Chain::found(&mut fx, config.lookup, genesis, crypto),
         };
         chain.ledger.rules().require(config.known_rules)?;
+        chain.ledger = chain.ledger.following(config.recovery.clone())?;
         if config.lookup && !chain.head.lookup {
             return Err(BootError::NotALookup);
         }
@@ -119,6 +125,8 @@ impl Node {
             server: Server::default(),
             holding: Holding::default(),
             skew: Skew::default(),
+            last_answer: None,
+            halted_since: None,
             config,
             keys,
             fx,
@@ -132,8 +140,7 @@ impl Node {
 impl Chain {
     fn found(fx: &mut Effects, lookup: bool, genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Self {
         let Transition { block, ledger, changed, .. } = Ledger::found(genesis, crypto);
-        let nobody = MultiSignature { signers: Bitmap::default(), signature: BlsSignature([0; 48]) };
-        let tip = Arc::new(Certified { block, certificate: Certificate { view: 0, votes: nobody } });
+        let tip = Arc::new(Certified::by_nobody(block));
         let mut head = Head {
             genesis: ledger.genesis_hash(),
             lookup,
@@ -159,17 +166,26 @@ impl Chain {
         genesis: Arc<Genesis>,
         crypto: Arc<dyn Crypto>,
     ) -> Result<Self, BootError> {
-        if head.genesis != genesis.hash() {
-            return Err(BootError::OtherNetwork { stored: head.genesis, wanted: genesis.hash() });
-        }
-        let tip = Arc::new(archive.block(head.height)?.ok_or(BootError::Damaged(head.height))?);
-        let ledger =
-            Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.epoch_state()?, archive.state(&head)?);
-        let ledger = ledger.ok_or(BootError::Damaged(head.height))?;
+        let (ledger, tip) = restore(archive, &head, genesis, crypto)?;
         let mut kept_epochs = Vec::new();
         for epoch in (head.first_epoch..=head.epoch).take_while(|_| !head.lookup) {
             kept_epochs.extend(archive.epoch(epoch)?.map(|record| (epoch, record.start)));
         }
         Ok(Self { ledger, tip, head, applied_at: fx.now, kept_epochs, rebase: Rebase::default() })
     }
+}
+
+/// The stored chain's last block, and the state after it.
+pub(crate) fn restore(
+    archive: Archive,
+    head: &Head,
+    genesis: Arc<Genesis>,
+    crypto: Arc<dyn Crypto>,
+) -> Result<(Ledger, Arc<Certified<FinalBlock>>), BootError> {
+    if head.genesis != genesis.hash() {
+        return Err(BootError::OtherNetwork { stored: head.genesis, wanted: genesis.hash() });
+    }
+    let tip = Arc::new(archive.block(head.height)?.ok_or(BootError::Damaged(head.height))?);
+    let ledger = Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.epoch_state()?, archive.state(head)?);
+    Ok((ledger.ok_or(BootError::Damaged(head.height))?, tip))
 }

@@ -69,6 +69,11 @@ impl Node {
             Message::Claim(ref claim) => {
                 return self.check_or_blame(peer, &Gossip::Claim(claim.clone())).is_none().then_some(message);
             }
+            Message::Approval(approval) => {
+                if self.pending.receive_approval(&self.chain.ledger, &approval) == Verdict::Reject {
+                    self.fx.penalize(peer, "passed on a forged approval");
+                }
+            }
             Message::Ahead(committee, height) => self.on_ahead(peer, committee, height),
             Message::Request(request) => {
                 self.server.on_request(&mut self.fx, &self.chain.ledger, &self.chain.tip, peer, request);
@@ -81,13 +86,14 @@ impl Node {
 
     fn route_to_seat(&mut self, peer: PeerId, committee: CommitteeId, message: &Message) -> Arrival {
         let (fx, ledger) = (&mut self.fx, &self.chain.ledger);
-        if committee.epoch < ledger.epoch() {
+        let (epoch, term) = (ledger.epoch(), ledger.epoch_state().term(committee.group).map_or(0, |term| term.number));
+        if (committee.epoch, committee.term) < (epoch, term) {
             fx.send([peer], Message::Ahead(ledger.committees().directory.id(), ledger.height() + 1));
             return Arrival::Handled;
         }
-        if committee.epoch > ledger.epoch() {
+        if (committee.epoch, committee.term) > (epoch, term) {
             self.catch_up.fetch.hint(fx, peer);
-            return if committee.epoch == ledger.epoch() + 1 { Arrival::Early } else { Arrival::Handled };
+            return if committee.epoch <= epoch + 1 { Arrival::Early } else { Arrival::Handled };
         }
         // The credits that fund these transfers may be in a block that is on its way. If they cannot wait, they are tried now.
         if let Message::Forward { base, batch, .. } = message
@@ -108,6 +114,8 @@ impl Node {
             Message::Proposed(sender, _) | Message::Body(sender, _) | Message::Attest(sender, ..) => {
                 seats.directory.iter_mut().for_each(|seat| seat.app.on_message(&mut cx, peer, *sender, message));
             }
+            Message::Overdue(_) => seats.directory.iter_mut().for_each(|seat| seat.app.on_overdue(cx.ledger, committee)),
+            &Message::Accused(accuser, _, accused_at) => self.on_accused(peer, accuser, committee, accused_at),
             _ => match (message, seats.shard(committee)) {
                 (Message::Shard(sender, message), Some(seat)) => return seat.receive(&mut cx, peer, *sender, message),
                 (Message::Batch(sender, batch), Some(seat)) if sender.is(peer, seat.committee()) => {
@@ -156,6 +164,8 @@ impl Node {
                 self.seats.directory.iter_mut().for_each(|seat| seat.app.on_fetched(self.fx.now, peer, &batches));
                 self.seats.shards.iter_mut().for_each(|seat| seat.app.on_fetched(&mut self.fx, peer, &batches));
             }
+            // Only `sherd recover` asks for that.
+            Reply::Prepared(_) => {}
             Reply::Checkpoint(proof) => self.on_checkpoint(peer, proof),
             Reply::EpochProofs(_) | Reply::Snapshot(_) | Reply::Chunk(..) => self.on_snapshot_reply(peer, reply),
         }

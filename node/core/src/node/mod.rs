@@ -3,20 +3,24 @@
 //! A step has two halves. First every event goes to the part that it concerns, and so does whatever the parts tell each
 //! other in return. Then each part, once and in order, starts what is due and says when it next needs waking.
 
+mod answers;
 mod apply;
 mod boot;
 mod catch_up;
+mod governance;
 mod inbox;
 mod seats;
 mod skew;
+mod trouble;
 
 use std::sync::Arc;
 
 use sherd_consensus::Certified;
-use sherd_directory::{Claimant, FinalBlock, Ledger};
-use sherd_primitives::Millis;
+use sherd_directory::{Claimant, FinalBlock, Ledger, Statement};
+use sherd_primitives::{BlsSignature, Millis};
 use sherd_shard::VerifiedMicroblock;
 
+pub(crate) use self::boot::restore;
 pub use self::boot::{BootError, Config};
 use self::catch_up::CatchUp;
 use self::seats::Seats;
@@ -68,6 +72,10 @@ pub struct Node {
     server: Server,
     holding: Holding,
     skew: Skew,
+    /// Every directory member asks for the same one.
+    last_answer: Option<(Statement, BlsSignature)>,
+    /// When the last block before a halt came, once that halt is logged.
+    halted_since: Option<Millis>,
 }
 
 impl Node {
@@ -104,6 +112,7 @@ impl Node {
                 let syncing = self.is_syncing();
                 self.entry.submit(&mut self.fx, &self.chain.ledger, syncing, ticket, &transfers);
             }
+            Event::Approve(approval) => self.approve(&approval),
             Event::Backlog => self.entry.on_backlog(self.fx.now),
             Event::Solved(nonce) => self.mining.on_solved(nonce),
             Event::Done(outcome) => match *outcome.0 {
@@ -188,11 +197,12 @@ impl Node {
     fn advance(&mut self) -> Wake {
         let syncing = self.is_syncing();
         let (seats, mut cx) = self.seats();
-        let (seats_at, blocks_at) = (seats.advance(&mut cx), self.catch_up());
+        let (seats_at, blocks_at, halt_at) = (seats.advance(&mut cx), self.catch_up(), self.watch_for_halt());
         let (fx, Chain { ledger, head, .. }) = (&mut self.fx, &self.chain);
         earliest([
             seats_at,
             blocks_at,
+            halt_at,
             self.microblocks.advance(fx, ledger),
             self.mining.advance(fx, ledger, syncing),
             self.indexer.advance(fx, ledger, head),
@@ -235,6 +245,7 @@ impl Node {
             shard_pending: self.seats.shards.iter().map(|seat| seat.app.pending()).sum(),
             held_bytes: self.holding.bytes(),
             clock_skew: self.skew.confirmed(),
+            problems: self.problems(),
             counters: self.fx.counters,
         }
     }

@@ -41,15 +41,23 @@ impl Seats {
 }
 
 impl Node {
-    /// Takes this node's seats in the current epoch, with the vote records in `saved` after a restart.
+    /// Leaves the committees that have ended and joins the new ones, with the vote records in `saved` after a restart.
+    ///
+    /// R6: a node takes no part in an epoch that its recovery cuts short.
     pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
-        let (now, ledger) = (self.fx.now, &self.chain.ledger);
-        let directory = self.seat(DirectoryApp::new(ledger, &self.keys), saved)?;
-        let mut shards = Vec::new();
-        for shard in 0..ledger.committees().shards.len() as u16 {
-            shards.extend(self.seat(ShardApp::new(now, ledger, shard, &self.keys.identity.key), saved)?);
+        let (now, ledger, key) = (self.fx.now, &self.chain.ledger, &self.keys.identity.key);
+        let (mut old, takes_part) = (std::mem::take(&mut self.seats), !self.awaits_restart());
+        self.seats.directory = match old.directory.take_if(|seat| ledger.committees().get(seat.committee().id()).is_some()) {
+            Some(kept) => Some(kept),
+            None => self.seat(DirectoryApp::new(ledger, &self.keys).filter(|_| takes_part), saved)?,
+        };
+        for (shard, committee) in (0..).zip(&ledger.committees().shards) {
+            let seat = match old.shards.iter().position(|seat| seat.committee().id() == committee.id()) {
+                Some(kept) => Some(old.shards.swap_remove(kept)),
+                None => self.seat(ShardApp::new(now, ledger, shard, key).filter(|_| takes_part), saved)?,
+            };
+            self.seats.shards.extend(seat);
         }
-        self.seats = Seats { directory, shards };
         let seats: Vec<_> =
             self.seats.status().iter().map(|seat| format!("{} in {}", seat.seats, seat.group)).collect();
         tracing::info!(
@@ -68,20 +76,21 @@ impl Node {
     fn seat<A: Application>(&self, app: Option<A>, saved: Option<Archive>) -> Result<Option<Seat<A>>, StoreError> {
         let Some(app) = app else { return Ok(None) };
         let record = saved.map(|archive| archive.read(Table::Votes, &key::committee(app.committee().id())));
-        let view_timeout = self.chain.ledger.genesis().timing.view_timeout_ms;
+        let view_timeout = self.chain.ledger.timing().view_timeout_ms;
         Ok(Seat::new(app, &self.keys.signer, view_timeout, record.transpose()?.flatten()))
     }
 
     /// E5: a node dials its next committees before the hand-over. A shard's members dial the directory too (V3).
     pub(super) fn dial_committees(&mut self) {
-        let (state, key) = (self.chain.ledger.epoch_state(), self.keys.identity.key);
+        let (ledger, key) = (&self.chain.ledger, self.keys.identity.key);
+        let current = ledger.committees().all().map(|committee| committee.members().to_vec()).collect();
+        let next = ledger.epoch_state().next_roster.as_ref().map(|it| [&[it.directory_members()], &it.shards[..]].concat());
         let (mut wanted, mut seated) = (BTreeSet::new(), BTreeSet::new());
-        for roster in std::iter::once(&state.roster).chain(&state.next_roster) {
-            let directory = roster.directory_members();
-            for members in roster.shards.iter().chain([&directory]) {
+        for committees in std::iter::once::<Vec<_>>(current).chain(next) {
+            for members in &committees {
                 seated.extend(members.iter().map(|member| member.identity.peer_id));
                 if members.iter().any(|member| member.identity.key == key) {
-                    wanted.extend(members.iter().chain(&directory).map(|member| member.identity.peer_id));
+                    wanted.extend(members.iter().chain(&committees[0]).map(|member| member.identity.peer_id));
                 }
             }
         }

@@ -5,11 +5,9 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{FinalBlock, Ledger, Transition, TrustAnchor};
+use sherd_directory::{FinalBlock, FullBlock, Ledger, Transition, TrustAnchor};
 use sherd_primitives::{PeerId, RulesVersion};
 use sherd_shard::VerifiedMicroblock;
-
-use crate::FullBlock;
 
 /// A final block and its microblocks, with every certificate checked.
 pub(crate) type Verified = (Arc<Certified<FinalBlock>>, Vec<VerifiedMicroblock>);
@@ -54,9 +52,14 @@ impl Imported {
     }
 }
 
-fn verify(ledger: &Ledger, FullBlock { block, microblocks }: FullBlock) -> Option<Verified> {
+fn verify(ledger: &Ledger, full: FullBlock) -> Option<Verified> {
+    TrustAnchor::of(ledger).check_block(&full.block).ok()?;
+    verify_microblocks(ledger, full)
+}
+
+pub(super) fn verify_microblocks(ledger: &Ledger, FullBlock { block, microblocks }: FullBlock) -> Option<Verified> {
     let (shards, named) = (&ledger.committees().shards, &block.block.body.microblocks);
-    if named.len() != microblocks.len() || TrustAnchor::of(ledger).check_block(&block).is_err() {
+    if named.len() != microblocks.len() {
         return None;
     }
     let merged = named.iter().zip(microblocks).map(|(id, microblock)| {

@@ -5,9 +5,11 @@ mod download;
 mod fast;
 mod import;
 mod serve;
+mod survey;
 
 pub(crate) use self::download::CheckChunk;
 pub(crate) use self::fast::{FastSync, Progress};
 pub(crate) use self::import::{Imported, Source};
 pub use self::serve::REPLY_BYTES;
 pub(crate) use self::serve::Server;
+pub use self::survey::Survey;

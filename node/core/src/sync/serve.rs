@@ -88,6 +88,7 @@ impl Serve {
                 Reply::EpochProofs(proofs)
             }
             Request::Checkpoint(hash) => Reply::Checkpoint(archive.checkpoint(hash)?.map(Box::new)),
+            Request::Prepared => Reply::Prepared(archive.prepared_block()?),
             Request::Snapshot(_) => Reply::Snapshot(self.snapshot.as_ref().map(|(offer, _)| offer.clone())),
             Request::Chunk(height, index) => {
                 let snapshot = self.snapshot.as_ref().filter(|(offer, _)| *index < offer.outline.chunks());

@@ -75,7 +75,7 @@ pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
 
 fn final_chain(out: &mut TextEncoder, chain: &Chain) {
     let ledger = chain.latest();
-    let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), &ledger.genesis().timing);
+    let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), ledger.timing());
     out.gauge("height", "The last final block.", header.height);
     out.gauge("indexed_height", "The last block whose transfers are indexed.", chain.visible.indexed_height);
     out.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);

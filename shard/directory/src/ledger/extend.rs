@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Evidence, Origin};
-use sherd_primitives::{BlsKey, Hash, MemberIndex, Millis};
+use sherd_primitives::{BlsKey, Group, Hash, MemberIndex, Millis, RulesVersion};
 use sherd_shard::VerifiedMicroblock;
 
 use super::{Ledger, Transition};
+use crate::accusation::place;
 use crate::block::MAX_COUNT;
 use crate::{
-    Attestations, Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, MergeError, Statement,
-    merge, rewards,
+    Attestations, Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis,
+    GovernanceError, MergeError, Payout, Statement, merge,
 };
 
 /// Why a final block is invalid.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BlockError {
     /// It breaks the rule named.
     #[error("{0}")]
@@ -25,6 +26,18 @@ pub enum BlockError {
     /// It records a bad claim.
     #[error(transparent)]
     Claim(#[from] ClaimError),
+    /// It records an approval that counts for nothing.
+    #[error(transparent)]
+    Approval(#[from] GovernanceError),
+}
+
+/// The next ledger, but for its accounts.
+pub(super) struct Draft {
+    pub(super) state: EpochState,
+    pub(super) next_rules: RulesVersion,
+    pub(super) payouts: Vec<Payout>,
+    pub(super) has_new_committees: bool,
+    pub(super) restarts: bool,
 }
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
@@ -44,31 +57,55 @@ impl Ledger {
         require(timestamp < MAX_COUNT, "its timestamp is out of range")?;
         let proposer = self.committees.directory.member(origin.proposer);
         let proposer = proposer.ok_or(BlockError::Broken("its proposer is not in the directory"))?.identity.key;
-        let height = self.height() + 1;
-        let mut epoch_state = EpochState::clone(&self.epoch_state);
-        epoch_state.epoch_parent.get_or_insert(self.hash);
-        epoch_state.time += (timestamp - self.header.timestamp).min(self.genesis.timing.step_cap_ms());
-        epoch_state.beacon = Hash::of("sherd/beacon", &(epoch_state.beacon, body.reveal));
+        require(body.accuses.len() as u64 <= Genesis::MAX_SHARDS, "it accuses too many shards")?;
+        let (mut state, timing) = (EpochState::clone(&self.epoch_state), self.timing());
+        state.epoch_parent.get_or_insert(self.hash);
+        state.time += (timestamp - self.header.timestamp).min(timing.step_cap_ms());
+        state.beacon = Hash::of("sherd/beacon", &(state.beacon, body.reveal));
         // The block's hash covers the schedule, which therefore cannot hold it. See `Ledger::schedule`.
-        epoch_state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
-        epoch_state.signals.record(proposer, body.signal, self.rules());
-        let transfers = self.merge_into(&mut epoch_state, &body, &microblocks)?;
+        state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
+        state.terms.iter_mut().take(1).for_each(|term| term.attend(&origin, state.time, timing));
+        state.signals.record(proposer, body.signal, self.rules());
+        self.merge_into(&mut state, &body, &microblocks)?;
         self.check_endorsers(&body.attestations, &microblocks)?;
-        self.record_claims(&mut epoch_state, &body.claims)?;
-        self.record_evidence(&mut epoch_state, &body.evidence)?;
+        self.record_claims(&mut state, &body.claims)?;
+        self.record_evidence(&mut state, &body.evidence)?;
+        require(body.approvals.len() <= FinalBody::MAX_APPROVALS, "it records too many approvals")?;
+        body.approvals.iter().try_for_each(|approval| self.record_approval(&mut state.governance, approval))?;
+        self.drop_lapsed_motions(&mut state);
+        let has_new_term = self.rules().replaces_absent_seats() && self.judge_accusations(&mut state, &origin, &body);
+        state.call_roll(timing.idle_block_ms);
 
-        let (mut committees, mut payouts, mut next_rules) = (self.committees.clone(), Vec::new(), self.rules());
-        if let Some(roster) = epoch_state.turn_phase(&self.genesis, height, &committees) {
-            payouts = rewards::pay(&mut epoch_state, &committees, self.genesis.epoch_reward);
+        let (roster, mut next_rules, mut payouts) = (self.turn_phase(&mut state), self.rules(), Vec::new());
+        let has_new_committees = has_new_term || roster.is_some();
+        if let Some(roster) = roster {
             let directories = [self.committees.directory.members(), &roster.directory_members()];
-            next_rules = epoch_state.signals.hand_over(self.rules(), body.signal, directories);
-            committees = Arc::new(Committees::new(self.genesis_hash(), next_rules, &roster, &self.crypto));
-            epoch_state.retarget(&self.genesis, self.rules());
-            epoch_state.begin_epoch(height, roster, &committees);
+            next_rules = state.signals.hand_over(self.rules(), body.signal, directories);
+            payouts = self.hand_over(&mut state, roster, next_rules);
         }
+        self.seal(
+            Draft { state, next_rules, payouts, has_new_committees, restarts: false },
+            origin,
+            timestamp,
+            body,
+            microblocks,
+        )
+    }
+
+    /// Applies the deltas and payouts, and makes the header that commits to it all.
+    pub(super) fn seal(
+        &self,
+        Draft { state: epoch_state, next_rules, payouts, has_new_committees, restarts }: Draft,
+        origin: Origin,
+        timestamp: Millis,
+        body: FinalBody,
+        microblocks: Vec<VerifiedMicroblock>,
+    ) -> Result<Transition, BlockError> {
         let (state, changed) = merge::apply(&self.state, self.committees.shards.len(), &microblocks, &payouts)?;
+        let (transfers, hands_over) =
+            (microblocks.iter().map(VerifiedMicroblock::transfers).sum(), epoch_state.epoch() != self.epoch());
         let header = FinalHeader {
-            height,
+            height: self.height() + 1,
             epoch: self.epoch(),
             parent: self.hash,
             timestamp,
@@ -78,19 +115,25 @@ impl Ledger {
             total_transfers: self.header.total_transfers + u64::from(transfers),
             state_root: state.root(),
             epoch_state: epoch_state.hash(),
-            hands_over: epoch_state.epoch() != self.epoch(),
-            next_directory: FinalHeader::directory_hash(committees.directory.members()),
+            hands_over,
+            next_directory: if hands_over {
+                FinalHeader::directory_hash(&epoch_state.roster.directory_members())
+            } else {
+                self.header.next_directory
+            },
             rules: self.rules(),
             next_rules,
+            recovery: self.header.next_recovery(),
+            restarts,
         };
-        let ledger = Self {
-            hash: header.hash(),
-            header: Arc::new(header.clone()),
-            state,
-            epoch_state: Arc::new(epoch_state),
-            committees,
-            ..self.clone()
-        };
+        let mut ledger = Self { hash: header.hash(), header: Arc::new(header.clone()), state, ..self.clone() };
+        if has_new_committees {
+            let domain = header.next_recovery().unwrap_or(self.genesis_hash);
+            ledger.committees = Arc::new(Committees::new(domain, next_rules, &epoch_state, &self.crypto));
+            (ledger.settings, ledger.supply) =
+                (Arc::new(epoch_state.settings(&self.genesis)), epoch_state.supply(&self.genesis));
+        }
+        ledger.epoch_state = Arc::new(epoch_state);
         Ok(Transition { block: FinalBlock { header, body }, microblocks, ledger, changed, payouts })
     }
 
@@ -98,7 +141,10 @@ impl Ledger {
     pub fn replay(&self, block: &FinalBlock, microblocks: Vec<VerifiedMicroblock>) -> Result<Transition, BlockError> {
         let FinalBlock { header, body } = block;
         require((header.height, header.parent) == (self.height() + 1, self.hash), "it does not follow the last block")?;
-        let transition = self.extend(header.origin.clone(), header.timestamp, body.clone(), microblocks)?;
+        let transition = match self.recovery.after(self.height()).filter(|restart| restart.header == *header) {
+            Some(restart) => self.restart(&restart.founders),
+            None => self.extend(header.origin.clone(), header.timestamp, body.clone(), microblocks)?,
+        };
         require(transition.block.header == *header, "its header is not what executing it gives")?;
         Ok(transition)
     }
@@ -119,6 +165,7 @@ impl Ledger {
                 .try_for_each(|claim| challenge.check_signature(claim, &*self.crypto))?;
         }
         require(body.attestations.is_signed(self), "its attestations are forged")?;
+        require(body.approvals.iter().all(|approval| approval.is_signed(self)), "an approval in it is forged")?;
         let holds = |evidence: &Evidence| {
             self.committees.get(evidence.committee).is_some_and(|committee| evidence.holds(committee))
         };
@@ -130,7 +177,7 @@ impl Ledger {
         epoch_state: &mut EpochState,
         body: &FinalBody,
         microblocks: &[VerifiedMicroblock],
-    ) -> Result<u32, BlockError> {
+    ) -> Result<(), BlockError> {
         require(body.microblocks.len() <= FinalBody::MAX_MICROBLOCKS, "it merges too many microblocks")?;
         require(body.microblocks.is_sorted_by(|a, b| a < b), "its microblocks are out of order")?;
         require(
@@ -147,18 +194,26 @@ impl Ledger {
                 tip.schedule.advance(&self.committees.shards[shard], microblock.id().hash, &microblock.header.origin);
                 tip.merged_at = epoch_state.time;
                 tip.transfers += u64::from(microblock.transfers());
+                if let Some(term) = epoch_state.terms.get_mut(place(Group::Shard(microblock.header.shard))) {
+                    term.attend(&microblock.header.origin, epoch_state.time, self.timing());
+                    // R2: a shard that makes progress is left alone.
+                    term.accusation = None;
+                }
                 epoch_state.pot = epoch_state.pot.saturating_add(microblock.delta.fees);
             }
         }
-        Ok(transfers)
+        Ok(())
     }
 
     /// V1: each microblock that needs it, and no other, is endorsed by more than f weight.
     fn check_endorsers(&self, attestations: &Attestations, merged: &[VerifiedMicroblock]) -> Result<(), BlockError> {
         require(attestations.is_well_formed(self), "its attestations are malformed")?;
-        let endorsed = attestations.signers.iter().map(|(statement, signers)| {
-            self.are_enough_endorsers(signers.iter().map(|at| at as MemberIndex)).then_some(*statement)
-        });
+        let endorsed =
+            attestations.signers.iter().filter(|(statement, _)| matches!(statement, Statement::Endorses(_))).map(
+                |(statement, signers)| {
+                    self.are_enough_endorsers(signers.iter().map(|at| at as MemberIndex)).then_some(*statement)
+                },
+            );
         require(endorsed.eq(self.endorsements_for(merged).map(Some)), "it merges a microblock that is not endorsed")
     }
 
@@ -172,8 +227,9 @@ impl Ledger {
             let challenge =
                 self.challenge().ok_or(BlockError::Broken("it records a claim outside the mining window"))?;
             let useful =
-                self.epoch_state.record(&self.genesis, &mut epoch_state.solutions, &challenge.check_work(claim)?);
+                self.epoch_state.record(&self.settings, &mut epoch_state.solutions, &challenge.check_work(claim)?);
             require(useful, "it records a claim that wins nothing")?;
+            epoch_state.absent.remove(&claim.identity.key);
             epoch_state.signals.record(claim.identity.key, claim.signal, self.rules());
         }
         Ok(())
@@ -182,14 +238,14 @@ impl Ledger {
     fn record_evidence(&self, epoch_state: &mut EpochState, evidence: &[Evidence]) -> Result<(), BlockError> {
         require(evidence.len() <= FinalBody::MAX_EVIDENCE, "it records too much evidence")?;
         for evidence in evidence {
-            let key = self.accused(evidence).filter(|key| !epoch_state.forfeited.contains(key));
+            let key = self.double_voter(evidence).filter(|key| !epoch_state.forfeited.contains(key));
             epoch_state.forfeited.push(key.ok_or(BlockError::Broken("it records stale evidence"))?);
         }
         Ok(())
     }
 
     /// The key that `evidence` is against, if it sits in this epoch and has yet to forfeit.
-    pub fn accused(&self, evidence: &Evidence) -> Option<BlsKey> {
+    pub fn double_voter(&self, evidence: &Evidence) -> Option<BlsKey> {
         let key = self.committees.get(evidence.committee)?.member(evidence.member)?.identity.key;
         (!self.epoch_state.forfeited.contains(&key)).then_some(key)
     }

@@ -1,18 +1,20 @@
 //! The whole state after one final block. It never changes: `extend.rs` makes the next one from it.
 
 mod extend;
+mod hand_over;
 mod propose;
 
 use std::sync::Arc;
 
 use sherd_consensus::{Height, LeaderSchedule, Origin};
-use sherd_primitives::{Account, Address, BlsSignature, Crypto, Hash, RulesVersion};
+use sherd_primitives::{Account, Address, Amount, Crypto, Hash, RulesVersion};
 use sherd_shard::{ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
+pub use self::hand_over::Hurry;
 use crate::{
-    Challenge, Committees, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis, Payout, Roster,
-    StateTree,
+    Challenge, Committees, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis, Payout, Recovery,
+    RecoveryError, Settings, StateTree, Timing,
 };
 
 /// A final block and all that follows from it.
@@ -33,6 +35,10 @@ pub struct Transition {
 #[derive(Clone)]
 pub struct Ledger {
     genesis: Arc<Genesis>,
+    genesis_hash: Hash,
+    recovery: Recovery,
+    settings: Arc<Settings>,
+    supply: Amount,
     crypto: Arc<dyn Crypto>,
     header: Arc<FinalHeader>,
     hash: Hash,
@@ -44,15 +50,14 @@ pub struct Ledger {
 impl Ledger {
     /// Makes block 0 of a validated genesis.
     pub fn found(genesis: Arc<Genesis>, crypto: Arc<dyn Crypto>) -> Transition {
-        let (genesis_hash, roster) = (genesis.hash(), Arc::new(Roster::founding(&genesis)));
-        let committees = Arc::new(Committees::new(genesis_hash, genesis.first_rules(), &roster, &crypto));
-        let epoch_state = Arc::new(EpochState::founding(&genesis, roster, &committees));
+        let genesis_hash = genesis.hash();
+        let epoch_state = EpochState::founding(&genesis, genesis_hash);
         let funded =
             genesis.accounts.iter().map(|funded| (funded.address, Account { balance: funded.balance, nonce: 0 }));
         let mut changed: Vec<_> = funded.collect();
         changed.sort_by_key(|(address, _)| *address);
         let state = StateTree::from_accounts(changed.clone());
-        let body = FinalBody::empty(BlsSignature([0; 48]), genesis.first_rules());
+        let body = FinalBody::uncertified(genesis.first_rules());
         let header = FinalHeader {
             height: 0,
             epoch: 0,
@@ -65,19 +70,13 @@ impl Ledger {
             state_root: state.root(),
             epoch_state: epoch_state.hash(),
             hands_over: false,
-            next_directory: FinalHeader::directory_hash(committees.directory.members()),
+            next_directory: FinalHeader::directory_hash(&epoch_state.roster.directory_members()),
             rules: genesis.first_rules(),
             next_rules: genesis.first_rules(),
+            recovery: None,
+            restarts: false,
         };
-        let ledger = Self {
-            genesis,
-            crypto,
-            hash: header.hash(),
-            header: Arc::new(header.clone()),
-            state,
-            epoch_state,
-            committees,
-        };
+        let ledger = Self::assemble(genesis, crypto, header.clone(), epoch_state, state);
         Transition { block: FinalBlock { header, body }, microblocks: Vec::new(), ledger, changed, payouts: Vec::new() }
     }
 
@@ -91,38 +90,79 @@ impl Ledger {
         epoch_state: EpochState,
         state: StateTree,
     ) -> Option<Self> {
-        if !epoch_state.roster.is_well_formed() {
+        if !(header.is_well_formed() && epoch_state.is_well_formed(header.next_rules)) {
             return None;
         }
-        let committees = Arc::new(Committees::new(genesis.hash(), header.next_rules, &epoch_state.roster, &crypto));
         let coins = state.iter().try_fold(epoch_state.pot, |sum, (_, account)| sum.checked_add(account.balance));
-        let sound = header.is_well_formed()
-            && header.epoch_state == epoch_state.hash()
+        let ledger = Self::assemble(genesis, crypto, header, epoch_state, state);
+        let Self { header, epoch_state, committees, state, .. } = &ledger;
+        let sound = header.epoch_state == epoch_state.hash()
             && header.next_directory == FinalHeader::directory_hash(committees.directory.members())
             && header.state_root == state.root()
-            && epoch_state.follows(&header, &committees)
-            && coins == Some(genesis.supply(epoch_state.epoch()));
-        sound.then(|| Self {
-            genesis,
-            crypto,
+            && epoch_state.follows(header, committees)
+            && coins == Some(ledger.supply);
+        sound.then_some(ledger)
+    }
+
+    fn assemble(
+        genesis: Arc<Genesis>,
+        crypto: Arc<dyn Crypto>,
+        header: FinalHeader,
+        epoch_state: EpochState,
+        state: StateTree,
+    ) -> Self {
+        let genesis_hash = genesis.hash();
+        let domain = header.next_recovery().unwrap_or(genesis_hash);
+        Self {
+            committees: Arc::new(Committees::new(domain, header.next_rules, &epoch_state, &crypto)),
+            settings: Arc::new(epoch_state.settings(&genesis)),
+            supply: epoch_state.supply(&genesis),
+            recovery: Recovery::default(),
             hash: header.hash(),
             header: Arc::new(header),
-            state,
             epoch_state: Arc::new(epoch_state),
-            committees,
-        })
+            genesis,
+            genesis_hash,
+            crypto,
+            state,
+        }
+    }
+
+    /// R6: the same chain, as a node sees it whose operator has given it `recovery`.
+    pub fn following(self, recovery: Recovery) -> Result<Self, RecoveryError> {
+        recovery.admits(&self.header).map(|()| Self { recovery, ..self })
+    }
+
+    /// That recovery.
+    pub fn recovery(&self) -> &Recovery {
+        &self.recovery
+    }
+
+    /// The settings of the next block's epoch.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Its durations.
+    pub fn timing(&self) -> &Timing {
+        &self.settings.timing
+    }
+
+    /// The coins in existence, the unpaid pot included (E7).
+    pub fn supply(&self) -> Amount {
+        self.supply
     }
 
     /// What the next block's proposer signs for the beacon (E4).
     pub fn reveal_digest(&self) -> Hash {
-        Hash::of("sherd/reveal", &(self.genesis_hash(), self.height() + 1, self.epoch_state.beacon))
+        Hash::of("sherd/reveal", &(self.committees.directory.domain(), self.height() + 1, self.epoch_state.beacon))
     }
 
     /// The puzzle's terms, while the next block may still record solutions. Miners and the directory share this deadline.
     pub fn challenge(&self) -> Option<Challenge> {
         let EpochState { phase, seed, difficulty, .. } = *self.epoch_state;
         (phase == EpochPhase::Mining).then(|| Challenge {
-            genesis: self.genesis_hash(),
+            genesis: self.committees.directory.domain(),
             rules: self.rules(),
             epoch: self.epoch(),
             seed,
@@ -166,7 +206,7 @@ impl Ledger {
 
     /// Its hash.
     pub fn genesis_hash(&self) -> Hash {
-        self.committees.directory.domain()
+        self.genesis_hash
     }
 
     /// The cryptography that the chain is checked with.

@@ -5,7 +5,7 @@ use sherd_primitives::Millis;
 use sherd_shard::VerifiedMicroblock;
 
 use super::{BlockError, Ledger, Transition};
-use crate::{Attestations, FinalBody, Shares};
+use crate::{Attestations, FinalBody, Shares, Statement};
 
 impl Ledger {
     /// Makes the next block from `body` and as much as it can merge of each shard's known `chains`.
@@ -35,7 +35,11 @@ impl Ledger {
         loop {
             let endorsed = |chain: &[_]| chain.iter().take_while(|next| self.is_endorsed(next, shares)).count();
             let merged = self.fill_block(&chains.iter().map(|chain| &chain[..endorsed(chain)]).collect::<Vec<_>>());
-            let statements: Vec<_> = self.endorsements_for(&merged).collect();
+            let answers = shares
+                .signatures
+                .keys()
+                .filter(|it| matches!(it, Statement::Answers { .. }) && it.committee(self).is_some());
+            let statements: Vec<_> = self.endorsements_for(&merged).chain(answers.copied()).collect();
             let held = |shares: &Shares| shares.signatures.values().map(|signatures| signatures.len()).sum::<usize>();
             let held_before = held(shares);
             match shares.sum(self, &statements) {

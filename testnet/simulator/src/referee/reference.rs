@@ -90,6 +90,6 @@ impl ReferenceLedger {
 pub(super) fn count_coins(ledger: &Ledger) -> CheckResult {
     let held =
         ledger.state().iter().fold(ledger.epoch_state().pot, |sum, (_, account)| sum.saturating_add(account.balance));
-    let supply = ledger.genesis().supply(ledger.epoch());
+    let supply = ledger.supply();
     if held == supply { Ok(()) } else { Err((Check::Supply, format!("{held} coins exist, not {supply}"))) }
 }

@@ -22,7 +22,7 @@ fn blocks_resume_after_an_hour_without_a_quorum() {
     }
     world.heal();
     world.run_for(3_600_000);
-    let (height, longest_view) = (world.ledger().height(), 8 * world.ledger().genesis().timing.view_timeout_ms);
+    let (height, longest_view) = (world.ledger().height(), 8 * world.ledger().timing().view_timeout_ms);
     world.start(0);
     assert!(world.node(0).status().seats[0].view < world.node(6).status().seats[0].view);
     // Two members are still away, so two more views may have no leader.

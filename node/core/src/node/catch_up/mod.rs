@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{FinalBlock, Ledger, TrustAnchor};
+use sherd_directory::{FinalBlock, FullBlock, Ledger, TrustAnchor};
 use sherd_primitives::{Hash, Millis, PeerId};
 
 use self::checkpoint::Checkpoint;
@@ -16,7 +16,7 @@ use crate::effects::{Wake, earliest};
 use crate::fetch::{Fetch, GRACE, anyone};
 use crate::job::JobResult;
 use crate::sync::{FastSync, Imported, Source};
-use crate::{FullBlock, JobKind, Request, Verdict};
+use crate::{JobKind, Request, Verdict};
 
 /// How many blocks ahead of the chain gossip is kept.
 const WINDOW: Height = 32;
@@ -65,7 +65,7 @@ impl CatchUp {
         self.refusals = 0;
         self.fast.take_if(|fast| fast.height().is_some_and(|snapshot| snapshot <= ledger.height()));
         self.fetch.clear();
-        self.fetch.want(now + if self.future.is_empty() { ledger.genesis().timing.step_cap_ms() } else { GRACE }, None);
+        self.fetch.want(now + if self.future.is_empty() { ledger.timing().step_cap_ms() } else { GRACE }, None);
     }
 
     pub(super) fn snapshot_progress(&self) -> Option<(u32, u32)> {
@@ -83,11 +83,23 @@ impl Node {
         self.fx.now < self.catch_up.behind_until
             || self.catch_up.snapshot_progress().is_some()
             || self.catch_up.checkpoint.is_some()
+            || self.awaits_restart()
+    }
+
+    /// R6: whether the chain has yet to reach a restart in this node's recovery.
+    pub(super) fn awaits_restart(&self) -> bool {
+        self.chain.ledger.recovery().after(self.chain.ledger.height()).is_some()
     }
 
     /// Executes what can be executed, and asks for what is overdue.
     pub(super) fn catch_up(&mut self) -> Wake {
         self.import_gossip();
+        let ledger = &self.chain.ledger;
+        if !self.catch_up.importing_reply
+            && let Some(block) = ledger.recovery().block_after(ledger.height())
+        {
+            self.import(self.fx.me, 0, vec![block]);
+        }
         let now = self.fx.now;
         let (snapshot_at, synced_at) =
             (self.advance_fast_sync(), Some(self.catch_up.behind_until).filter(|&at| at > now));
@@ -170,6 +182,11 @@ impl Node {
         {
             return;
         }
+        self.import(peer, tip, blocks);
+    }
+
+    /// Starts a job on blocks from `peer`, which says that it has `tip`. Those of a recovery are from this node itself.
+    fn import(&mut self, peer: PeerId, tip: Height, blocks: Vec<FullBlock>) {
         let (ledger, known_rules) = (self.chain.ledger.clone(), self.config.known_rules);
         self.catch_up.importing_reply = true;
         self.fx.run(JobKind::Execute, move |_| {
@@ -182,6 +199,10 @@ impl Node {
             self.catch_up.importing_gossip = false;
             return blocks.into_iter().for_each(|(transition, block)| self.apply_fresh(transition, block));
         };
+        if peer == self.fx.me && blocks.is_empty() {
+            let height = self.chain.ledger.height();
+            return self.fx.stop(format_args!("the recovery does not follow block {height} of this node's chain"));
+        }
         self.catch_up.importing_reply = false;
         let (before, transfers_before) = (self.chain.ledger.height(), self.chain.ledger.header().total_transfers);
         for (transition, block) in blocks {

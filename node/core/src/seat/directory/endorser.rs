@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use sherd_consensus::Block;
 use sherd_directory::{Ledger, Shares};
-use sherd_primitives::{FastMap, FastSet, Hash, MemberIndex, Millis, PeerId};
+use sherd_primitives::{CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId};
 use sherd_shard::pace::{BODIES_GRACE, endorsement_time};
 use sherd_shard::{Batch, MicroHeader, MicroblockId, ShardChain, Unauthorised};
 
@@ -57,8 +57,9 @@ struct Body {
     pushed_by: Option<MemberIndex>,
 }
 
-#[derive(Default)]
 pub(super) struct Endorser {
+    /// The shard, in its current term.
+    committee: CommitteeId,
     tasks: BTreeMap<MicroblockId, Task>,
     bodies: FastMap<Hash, Body>,
     pushed: FastMap<MemberIndex, usize>,
@@ -82,6 +83,11 @@ pub(super) fn is_near(ledger: &Ledger, id: &MicroblockId) -> bool {
 }
 
 impl Endorser {
+    pub(super) fn new(committee: CommitteeId) -> Self {
+        let (tasks, bodies, pushed, wasted) = Default::default();
+        Self { committee, tasks, bodies, pushed, wasted }
+    }
+
     /// Takes a header that `member` of the shard says it has just proposed.
     pub(super) fn on_proposed(&mut self, cx: &Context, member: MemberIndex, peer: PeerId, header: &MicroHeader) {
         let id = id_of(header);
@@ -157,7 +163,10 @@ impl Endorser {
     }
 
     /// Forgets the microblocks that can no longer be merged.
-    pub(super) fn follow(&mut self, now: Millis, ledger: &Ledger, merged: &[MicroblockId]) {
+    pub(super) fn follow(&mut self, now: Millis, ledger: &Ledger, committee: CommitteeId, merged: &[MicroblockId]) {
+        if committee != self.committee {
+            *self = Self::new(committee);
+        }
         for (id, task) in self.tasks.extract_if(.., |id, _| !is_near(ledger, id)) {
             if !task.is_certified && !merged.contains(&id) {
                 *self.wasted.entry(task.header.origin.proposer).or_default() += 1;
@@ -174,7 +183,7 @@ impl Endorser {
         me: MemberIndex,
         shares: &Shares,
     ) -> (Vec<MicroblockId>, Wake) {
-        let (now, timeout) = (cx.fx.now, cx.ledger.genesis().timing.view_timeout_ms);
+        let (now, timeout) = (cx.fx.now, cx.ledger.timing().view_timeout_ms);
         let mut wake = self.note_certified(cx, shard, me, shares);
         let (mut endorsed, mut checking) = (Vec::new(), 0);
         // Certified microblocks go first, so that no proposal that goes nowhere keeps one waiting.
@@ -204,7 +213,7 @@ impl Endorser {
     /// Gives each certified microblock a task, and steps in for those that have waited out the other members' turns.
     fn note_certified(&mut self, cx: &Context, shard: u16, me: MemberIndex, shares: &Shares) -> Wake {
         let (now, ledger, mut wake) = (cx.fx.now, cx.ledger, None);
-        let timeout = ledger.genesis().timing.view_timeout_ms;
+        let timeout = ledger.timing().view_timeout_ms;
         let chain = cx.microblocks.chain(ledger, shard).take(ShardChain::MAX_LEAD);
         for microblock in chain.filter(|microblock| ledger.needs_endorsement(&microblock.header)) {
             let task = self.tasks.entry(microblock.id()).or_insert_with(|| {

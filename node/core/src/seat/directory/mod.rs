@@ -1,5 +1,6 @@
 //! The directory's application: when a final block is due, and how one is built and judged.
 
+mod accuser;
 mod endorser;
 mod shares;
 
@@ -11,6 +12,7 @@ use sherd_primitives::{Committee, CommitteeId, FastMap, Group, Hash, MemberIndex
 use sherd_shard::pace::RoundPace;
 use sherd_shard::{Batch, MicroHeader, VerifiedMicroblock};
 
+use self::accuser::Accuser;
 pub(crate) use self::endorser::Endorsement;
 use self::endorser::Endorser;
 use self::shares::SharePool;
@@ -33,6 +35,7 @@ pub(crate) struct DirectoryApp {
     waiting: Vec<Option<(Hash, u32)>>,
     /// One for each shard.
     endorsers: Vec<Endorser>,
+    accuser: Accuser,
     pool: SharePool,
 }
 
@@ -52,7 +55,8 @@ impl DirectoryApp {
             committee,
             keys: keys.clone(),
             waiting: vec![None; shards.len()],
-            endorsers: shards.iter().map(|_| Endorser::default()).collect(),
+            endorsers: shards.iter().map(|shard| Endorser::new(shard.id())).collect(),
+            accuser: Accuser::default(),
             pool: SharePool::default(),
         })
     }
@@ -88,6 +92,10 @@ impl DirectoryApp {
         }
     }
 
+    pub(crate) fn on_overdue(&mut self, ledger: &Ledger, shard: CommitteeId) {
+        self.accuser.on_overdue(ledger, shard);
+    }
+
     pub(crate) fn on_fetched(&mut self, now: Millis, peer: PeerId, batches: &FastMap<Hash, Batch>) {
         self.endorsers.iter_mut().for_each(|endorser| endorser.on_fetched(now, peer, batches));
     }
@@ -110,13 +118,14 @@ impl DirectoryApp {
     }
 }
 
-/// E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time.
-fn idle_time(ledger: &Ledger) -> Millis {
-    let (state, timing) = (ledger.epoch_state(), &ledger.genesis().timing);
+/// E3: chain time moves only with blocks. They come faster while a window is open, so that it closes on time, and
+/// while an accusation is.
+fn idle_time(ledger: &Ledger, is_urgent: bool) -> Millis {
+    let (state, timing) = (ledger.epoch_state(), ledger.timing());
     let brisk = timing.idle_block_ms / 4;
     match state.phase {
         EpochPhase::Settled if ledger.height() == 0 => 0,
-        EpochPhase::Settled => state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
+        EpochPhase::Settled if !is_urgent => state.phase_time_left(timing).clamp(brisk, timing.idle_block_ms),
         _ => brisk,
     }
 }
@@ -134,7 +143,10 @@ impl Application for DirectoryApp {
             return None;
         }
         self.pool.follow(cx.ledger);
-        self.endorsers.iter_mut().for_each(|it| it.follow(cx.fx.now, cx.ledger, &cx.tip.block.body.microblocks));
+        self.accuser.follow(cx.fx.now, cx.ledger);
+        for (endorser, shard) in self.endorsers.iter_mut().zip(&cx.ledger.committees().shards) {
+            endorser.follow(cx.fx.now, cx.ledger, shard.id(), &cx.tip.block.body.microblocks);
+        }
         let passed = (0..).zip(&self.waiting).map(|(shard, waiting)| {
             let next = self.endorsed(cx, shard).next()?.id().hash;
             let passes = waiting.filter(|(hash, _)| *hash == next).map_or(0, |(_, passes)| passes);
@@ -160,7 +172,7 @@ impl Application for DirectoryApp {
             let run = self.endorsed(cx, shard).take_while(|next| *waiting != Some((next.id().hash, MAX_PASSES)));
             runs.push(run.inspect(|next| transfers += next.transfers() as usize).count());
         }
-        let idle = idle_time(cx.ledger);
+        let idle = idle_time(cx.ledger, self.accuser.is_urgent(leads));
         let idle_at = pace.entered_at() + idle;
         if runs.iter().all(|&run| run == 0) {
             return Some(Due { at: idle_at, has_work });
@@ -176,10 +188,12 @@ impl Application for DirectoryApp {
         let mut shares = self.pool.shares.clone();
         let chain = |shard| self.endorsed(cx, shard).cloned().collect();
         let chains: Vec<Vec<VerifiedMicroblock>> = (0..self.waiting.len() as u16).map(chain).collect();
-        let (claims, evidence) = cx.pending.choose(&ledger);
+        let (claims, evidence, approvals) = cx.pending.choose(&ledger);
+        let (accuses, waited_for) = (self.accuser.accuses(), self.accuser.waited_for());
         let timestamp = cx.fx.unix.max(ledger.header().timestamp + 1);
         Some(Box::new(move || {
-            let body = FinalBody { claims, evidence, ..FinalBody::empty(signer.sign(&ledger.reveal_digest()), signal) };
+            let empty = FinalBody::empty(signer.sign(&ledger.reveal_digest()), signal);
+            let body = FinalBody { claims, evidence, approvals, accuses, waited_for, ..empty };
             let transition =
                 ledger.propose(origin, timestamp, body, &chains, &mut shares).map_err(|error| error.to_string())?;
             Ok(ValidBlock { transition, forgers: shares.forgers })
@@ -220,7 +234,8 @@ impl Application for DirectoryApp {
     }
 
     fn upkeep(&mut self, cx: &mut Context, _: Round) -> Wake {
-        let (sender, mut wake) = (Sender { committee: self.committee.id(), member: self.me }, None);
+        let sender = Sender { committee: self.committee.id(), member: self.me };
+        let mut wake = self.accuser.advance(cx.fx, cx.ledger, sender, &self.pool.shares);
         for (shard, endorser) in (0..).zip(&mut self.endorsers) {
             let (endorsed, next) = endorser.advance(cx, shard, self.me, &self.pool.shares);
             for statement in endorsed.into_iter().map(Statement::Endorses) {

@@ -17,6 +17,7 @@ pub(super) struct SharePool {
 fn is_useful(ledger: &Ledger, statement: &Statement) -> bool {
     match statement {
         Statement::Endorses(id) => is_near(ledger, id),
+        Statement::Answers { .. } => statement.committee(ledger).is_some(),
     }
 }
 
@@ -26,14 +27,15 @@ impl SharePool {
         if !is_useful(ledger, &statement) || self.forgers.contains(&(sender.committee, sender.member)) {
             return;
         }
-        let Statement::Endorses(id) = statement;
-        let [first, last] =
-            [[0; 32], [0xff; 32]].map(|hash| Statement::Endorses(MicroblockId { hash: Hash(hash), ..id }));
-        let rivals = self.shares.signatures.extract_if(first..=last, |_, signatures| {
-            signatures.remove(&sender.member);
-            signatures.is_empty()
-        });
-        rivals.for_each(drop);
+        if let Statement::Endorses(id) = statement {
+            let [first, last] =
+                [[0; 32], [0xff; 32]].map(|hash| Statement::Endorses(MicroblockId { hash: Hash(hash), ..id }));
+            let rivals = self.shares.signatures.extract_if(first..=last, |_, signatures| {
+                signatures.remove(&sender.member);
+                signatures.is_empty()
+            });
+            rivals.for_each(drop);
+        }
         self.shares.signatures.entry(statement).or_default().insert(sender.member, signature);
     }
 
@@ -49,6 +51,13 @@ impl SharePool {
 
     /// Drops what the latest block used or made stale.
     pub(super) fn follow(&mut self, ledger: &Ledger) {
-        self.shares.signatures.retain(|statement, _| is_useful(ledger, statement));
+        self.shares.signatures.retain(|statement, signatures| {
+            if let Statement::Answers { committee, .. } = statement
+                && let Some(accusation) = ledger.accusation(*committee)
+            {
+                signatures.retain(|&member, _| accusation.unanswered.contains(member.into()));
+            }
+            is_useful(ledger, statement) && !signatures.is_empty()
+        });
     }
 }

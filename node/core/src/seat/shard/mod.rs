@@ -140,7 +140,7 @@ impl ShardApp {
 
     /// Makes up for lost messages. In a healthy shard none of these waits runs out.
     fn remind(&mut self, cx: &mut Context, round: &Round) -> Wake {
-        let (fx, patience) = (&mut *cx.fx, cx.ledger.genesis().timing.view_timeout_ms / 2);
+        let (fx, patience) = (&mut *cx.fx, cx.ledger.timing().view_timeout_ms / 2);
         let unproposed = self.chain.has_room() && !round.has_block && self.is_runnable(cx.ledger);
         let stuck_since = round.pace.entered_at().max(self.pool.oldest_arrival()) + round.pace.allowance();
         let offer_at = unproposed.then(|| self.remind_at.max(stuck_since + patience));
@@ -205,9 +205,10 @@ impl Application for ShardApp {
         self.pool.sweep(now, self.chain.accounts(|address| ledger.account(address)));
         let waiting = self.pool.pending() + self.checks.waiting();
         pace.note_work(now, (waiting > 0).then_some(waiting));
-        // An epoch's first microblock comes at once, to show that the shard works.
-        let is_first = self.chain.schedule().parent().is_none();
-        let idle_at = pace.entered_at() + if is_first { 0 } else { ledger.genesis().timing.idle_microblock_ms() };
+        // A term's first microblock comes at once, to show that the shard works. So does an accused shard's (R2).
+        let is_doubted = self.chain.schedule().parent().is_none()
+            || (self.chain.unmerged().is_empty() && ledger.accusation(self.committee.id()).is_some());
+        let idle_at = pace.entered_at() + if is_doubted { 0 } else { ledger.timing().idle_microblock_ms() };
         let load = ShardLoad {
             pooled: self.pool.pending(),
             pooled_since: self.pool.oldest_arrival(),

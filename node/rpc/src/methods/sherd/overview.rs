@@ -46,7 +46,7 @@ fn overview(chain: &Chain, params: &Params) -> Answer {
         "eth_chain_id": chain.rules().eth_chain_id(),
         "health": Health::of(chain, Some(&status)),
         "epoch": ledger.epoch(),
-        "phases": phases.map(|phase| json!({ "phase": phase, "ms": phase.duration(&ledger.genesis().timing) })),
+        "phases": phases.map(|phase| json!({ "phase": phase, "ms": phase.duration(ledger.timing()) })),
         "committees": CommitteeHealth::of_all(ledger, &status),
         "blocks": blocks.collect::<Result<Value, _>>()?,
     }))
