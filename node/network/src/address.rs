@@ -7,7 +7,7 @@ use libp2p::Multiaddr;
 use libp2p::core::ConnectedPoint;
 use libp2p::multiaddr::Protocol;
 
-use crate::Error;
+use crate::config::Error;
 
 /// The most addresses kept for one peer.
 const MAX_ADDRESSES: usize = 12;

@@ -14,7 +14,7 @@ use crate::handshake::Hello;
 use crate::lanes::Lanes;
 use crate::routing::Routing;
 use crate::stats::Counters;
-use crate::{relays, transport};
+use crate::{relay_server, transport};
 
 /// Past this many connections, beside one for each wanted peer, only wanted peers get another.
 const MAX_CONNECTIONS: u32 = 128;
@@ -69,7 +69,7 @@ pub(crate) fn swarm(secret: [u8; 32], hello: Hello, lanes: Lanes, counters: Arc<
         routing: Routing::new(me),
         identify: identify::Behaviour::new(identify),
         ping: ping::Behaviour::new(ping),
-        relay_server: relay::Behaviour::new(me, relays::server_config()),
+        relay_server: relay::Behaviour::new(me, relay_server::config()),
         relay_client,
     };
     // Smart dialling gives public addresses a head start over relayed ones.

@@ -5,7 +5,10 @@ use libp2p::swarm::ConnectionId;
 use libp2p::{Multiaddr, PeerId};
 use sherd_primitives::FastMap;
 
-use crate::{MAX_CONTACTS, address};
+use crate::address;
+
+/// The most contacts. As bootnodes, dead ones take at most half of the dials that may be under way.
+pub const MAX_CONTACTS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Contacts {

@@ -12,11 +12,10 @@ use sherd_primitives::{FastMap, FastSet};
 use tokio::time::Instant;
 
 use crate::behaviour::Swarm;
+use crate::config::ENOUGH_PEERS;
 use crate::routing::Heard;
 use crate::stats::Throttle;
 
-/// With fewer peers than this, a node looks for more.
-pub(crate) const ENOUGH_PEERS: usize = 32;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 /// The longest pause between dials of a bootnode while a node has no peer at all.
 const MAX_DELAY_ALONE: Duration = Duration::from_millis(500);

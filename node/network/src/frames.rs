@@ -11,9 +11,9 @@ use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use sherd_primitives::PeerId;
 use tokio::sync::mpsc;
 
+use crate::message::{Event, Lane};
 use crate::outbox::Link;
 use crate::wire::FRAME_BYTES;
-use crate::{Event, Lane};
 
 /// The most that a claimed length allocates before any of the message has come.
 const FIRST_ALLOCATION: usize = 256 << 10;

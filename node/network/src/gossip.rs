@@ -13,7 +13,8 @@ use rand::seq::IteratorRandom;
 use sherd_primitives::FastMap;
 use tokio::time::Instant;
 
-use crate::{GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
+use crate::config::ENOUGH_PEERS;
+use crate::message::{GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
 
 /// The peers that a node relays to, give or take two.
 pub const MESH_PEERS: usize = 4;
@@ -28,7 +29,7 @@ const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Room for gossipsub's envelope and the control messages that share it.
 const ENVELOPE_BYTES: usize = 64 << 10;
 /// A node looks for peers until it has this many, so with fewer it is connected to about everyone.
-const SMALL_NETWORK: usize = crate::dialer::ENOUGH_PEERS;
+const SMALL_NETWORK: usize = ENOUGH_PEERS;
 /// On a small network the publisher usually reaches everyone itself, so relaying waits this long to hear who still needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
 const MAX_UNJUDGED_BYTES: usize = 64 << 20;

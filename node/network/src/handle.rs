@@ -7,14 +7,14 @@ use libp2p::Multiaddr;
 use sherd_primitives::PeerId;
 use tokio::sync::{Semaphore, mpsc, watch};
 
+use crate::config::{Config, Error, PROTOCOL_VERSION};
 use crate::handshake::Hello;
 use crate::lanes::Lanes;
+use crate::message::{GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, Topic, Verdict};
 use crate::outbox::Outbox;
 use crate::service::{Command, Service, Shared};
-use crate::stats::Counters;
-use crate::{
-    Config, Error, GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, PROTOCOL_VERSION, Stats, Topic, Verdict, address, behaviour,
-};
+use crate::stats::{Counters, Stats};
+use crate::{address, behaviour};
 
 /// Events in each inbox. They are short, because a full one loses nothing: senders wait their turn.
 const URGENT_INBOX: usize = 64;

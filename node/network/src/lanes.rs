@@ -23,8 +23,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::frames::{self, End};
+use crate::message::{Event, Lane};
 use crate::outbox::{Link, Outbox};
-use crate::{Event, Lane};
 
 type Upgrade = ReadyUpgrade<StreamProtocol>;
 

@@ -12,7 +12,7 @@ use sherd_primitives::{FastMap, PeerId};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
-use crate::Lane;
+use crate::message::Lane;
 use crate::stats::Counters;
 
 /// How long messages wait for a peer to be found and dialled.

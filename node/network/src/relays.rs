@@ -2,35 +2,20 @@
 //!
 //! A relayed connection is a last resort: it gives way as soon as either end can dial the other.
 
-use std::time::Duration;
-
 use libp2p::core::ConnectedPoint;
 use libp2p::core::transport::ListenerId;
 use libp2p::multiaddr::Protocol;
 use libp2p::swarm::ConnectionId;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
-use libp2p::{Multiaddr, PeerId, relay};
+use libp2p::{Multiaddr, PeerId};
 use sherd_primitives::{FastMap, FastSet};
 
+use crate::address;
 use crate::behaviour::Swarm;
-use crate::{Config, address};
+use crate::config::Config;
 
 /// How many relays a node uses, so that losing one does not hide it.
 const RELAYS: usize = 2;
-
-/// libp2p's own limits suit a moment of hole punching. Here a circuit carries a member's traffic for good.
-pub(crate) fn server_config() -> relay::Config {
-    relay::Config {
-        max_reservations: 32,
-        max_circuits: 256,
-        max_circuits_per_peer: 64,
-        max_circuit_duration: Duration::from_secs(7 * 24 * 3600),
-        max_circuit_bytes: 0, // No limit.
-        reservation_rate_limiters: Vec::new(),
-        circuit_src_rate_limiters: Vec::new(),
-        ..relay::Config::default()
-    }
-}
 
 pub(crate) struct Relays {
     listens: bool,

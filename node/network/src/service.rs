@@ -16,17 +16,19 @@ use sherd_primitives::{FastSet, PeerId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use crate::address;
 use crate::behaviour::{BehaviourEvent, Swarm};
+use crate::config::{Config, Error};
 use crate::contacts::Contacts;
 use crate::dialer::Dialer;
 use crate::frames::End;
 use crate::gossip::{self, Verdicts};
 use crate::lanes::Broken;
+use crate::message::{Event, GossipId, Topic, Verdict};
 use crate::outbox::Outbox;
 use crate::penalties::{BAN, Penalties};
 use crate::relays::Relays;
 use crate::stats::{Counters, Throttle};
-use crate::{Config, Error, Event, GossipId, Topic, Verdict, address};
 
 /// The longest pause between two rounds of upkeep.
 const UPKEEP: Duration = Duration::from_secs(1);
