@@ -13,18 +13,18 @@ use tokio::time::{Sleep, sleep};
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) struct TimelyClose<M> {
+pub(crate) struct CloseTimeout<M> {
     muxer: M,
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<M> TimelyClose<M> {
+impl<M> CloseTimeout<M> {
     pub(crate) fn new(muxer: M) -> Self {
         Self { muxer, deadline: None }
     }
 }
 
-impl<M: StreamMuxer + Unpin> StreamMuxer for TimelyClose<M> {
+impl<M: StreamMuxer + Unpin> StreamMuxer for CloseTimeout<M> {
     type Substream = M::Substream;
     type Error = M::Error;
 
@@ -81,6 +81,6 @@ mod tests {
 
     #[tokio::test]
     async fn a_connection_that_can_send_nothing_still_closes() {
-        tokio::time::timeout(Duration::from_secs(30), TimelyClose::new(CutOff).close()).await.unwrap().unwrap();
+        tokio::time::timeout(Duration::from_secs(30), CloseTimeout::new(CutOff).close()).await.unwrap().unwrap();
     }
 }

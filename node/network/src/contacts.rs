@@ -35,7 +35,8 @@ impl Contacts {
         listening: &[Multiaddr],
         is_connected: impl Fn(&PeerId) -> bool,
     ) {
-        let Some(address) = self.direct.get(&connection).and_then(|endpoint| way_back(endpoint, listening)) else {
+        let Some(address) = self.direct.get(&connection).and_then(|endpoint| listen_address(endpoint, listening))
+        else {
             return;
         };
         // The host and the port: whatever a peer put after them is of no use.
@@ -55,7 +56,7 @@ impl Contacts {
 }
 
 /// The address that we dialled, or else one of the peer's own on the host that it dialled from.
-fn way_back<'a>(endpoint: &'a ConnectedPoint, listening: &'a [Multiaddr]) -> Option<&'a Multiaddr> {
+fn listen_address<'a>(endpoint: &'a ConnectedPoint, listening: &'a [Multiaddr]) -> Option<&'a Multiaddr> {
     let remote = endpoint.get_remote_address();
     if endpoint.is_dialer() {
         return Some(remote);

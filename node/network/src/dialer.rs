@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use crate::behaviour::Swarm;
 use crate::config::ENOUGH_PEERS;
-use crate::routing::Heard;
-use crate::stats::Throttle;
+use crate::routing::Discovered;
+use crate::stats::LogLimiter;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 /// The longest pause between dials of a bootnode while a node has no peer at all.
@@ -22,7 +22,7 @@ const MAX_DELAY_ALONE: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 const MAX_SEARCH_DELAY: Duration = Duration::from_secs(30);
 /// How long a node may have no peer before it says so.
-const PATIENCE: Duration = Duration::from_secs(5);
+const ALONE_WARNING_AFTER: Duration = Duration::from_secs(5);
 
 /// Pauses that double.
 struct Backoff {
@@ -56,7 +56,7 @@ struct Bootnode {
 
 /// A peer that is, or lately was, needed and not connected.
 struct Missing {
-    heard: Vec<Multiaddr>,
+    discovered: Vec<Multiaddr>,
     backoff: Backoff,
 }
 
@@ -66,9 +66,9 @@ pub(crate) struct Dialer {
     search: Backoff,
     /// Searches alternate between our own neighbourhood, which makes us findable, and a random one.
     search_nearby: bool,
-    last_in_company: Instant,
+    last_connected: Instant,
     last_failure: Option<String>,
-    alone_warning: Throttle,
+    alone_warning: LogLimiter,
 }
 
 impl Dialer {
@@ -82,9 +82,9 @@ impl Dialer {
             missing: FastMap::default(),
             search: Backoff::starting(now),
             search_nearby: true,
-            last_in_company: now,
+            last_connected: now,
             last_failure: None,
-            alone_warning: Throttle::default(),
+            alone_warning: LogLimiter::default(),
         }
     }
 
@@ -112,9 +112,9 @@ impl Dialer {
         let mut next = Vec::new();
         for peer in needed {
             let missing =
-                self.missing.entry(peer).or_insert(Missing { heard: Vec::new(), backoff: Backoff::starting(now) });
+                self.missing.entry(peer).or_insert(Missing { discovered: Vec::new(), backoff: Backoff::starting(now) });
             if missing.backoff.fire(now, MAX_DELAY) {
-                let dial = DialOpts::peer_id(peer).addresses(std::mem::take(&mut missing.heard));
+                let dial = DialOpts::peer_id(peer).addresses(std::mem::take(&mut missing.discovered));
                 // It fails at once if no address is known or a dial is under way; the lookup covers both.
                 swarm.dial(dial.extend_addresses_through_behaviour().allocate_new_port().build()).ok();
                 swarm.behaviour_mut().routing.look_up(peer);
@@ -148,8 +148,8 @@ impl Dialer {
 
     fn warn_if_alone(&mut self, peers: usize, now: Instant) {
         if peers > 0 {
-            self.last_in_company = now;
-        } else if now > self.last_in_company + PATIENCE && self.alone_warning.is_due() {
+            self.last_connected = now;
+        } else if now > self.last_connected + ALONE_WARNING_AFTER && self.alone_warning.is_due() {
             match &self.last_failure {
                 Some(failure) => tracing::warn!("no peers; still trying the bootnodes ({failure})"),
                 None => tracing::warn!("no peers; waiting for one, as no bootnode has answered or none is set"),
@@ -163,9 +163,9 @@ impl Dialer {
         self.search_nearby = true;
     }
 
-    pub(crate) fn on_heard(&mut self, heard: Heard) {
-        if let Some(missing) = self.missing.get_mut(&heard.peer) {
-            missing.heard = heard.addresses;
+    pub(crate) fn on_discovered(&mut self, discovered: Discovered) {
+        if let Some(missing) = self.missing.get_mut(&discovered.peer) {
+            missing.discovered = discovered.addresses;
         }
     }
 

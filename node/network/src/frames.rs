@@ -12,8 +12,8 @@ use sherd_primitives::PeerId;
 use tokio::sync::mpsc;
 
 use crate::message::{Event, Lane};
-use crate::outbox::Link;
-use crate::wire::FRAME_BYTES;
+use crate::send_queue::Session;
+use crate::socket::FRAME_BYTES;
 
 /// The most that a claimed length allocates before any of the message has come.
 const FIRST_ALLOCATION: usize = 256 << 10;
@@ -36,10 +36,14 @@ impl From<io::Error> for End {
 }
 
 /// Sends what enters the queue. Small messages that wait together share a frame, and large ones are not copied.
-pub(crate) async fn write(mut stream: impl AsyncWrite + Unpin, lane: Lane, link: &Link) -> Result<Infallible, End> {
-    stream.write_all(&link.our_session.to_be_bytes()).await?;
+pub(crate) async fn write(
+    mut stream: impl AsyncWrite + Unpin,
+    lane: Lane,
+    session: &Session,
+) -> Result<Infallible, End> {
+    stream.write_all(&session.our_number.to_be_bytes()).await?;
     stream.flush().await?;
-    let queue = link.queue(lane);
+    let queue = session.queue(lane);
     let mut messages = queue.receiver.lock().await;
     let mut frame = Vec::new();
     while let Some(message) = messages.recv().await {
@@ -62,18 +66,18 @@ pub(crate) async fn read(
     mut stream: impl AsyncRead + Unpin,
     from: PeerId,
     lane: Lane,
-    link: &Link,
+    session: &Session,
     inbox: mpsc::Sender<Event>,
 ) -> Result<Infallible, End> {
-    let mut session = [0; 8];
-    stream.read_exact(&mut session).await?;
-    let session = u64::from_be_bytes(session);
-    if *link.their_session.get_or_init(|| session) != session {
+    let mut number = [0; 8];
+    stream.read_exact(&mut number).await?;
+    let number = u64::from_be_bytes(number);
+    if *session.their_number.get_or_init(|| number) != number {
         return Err(End::Restarted);
     }
     loop {
         let bytes = read_message(&mut stream, lane).await?;
-        link.used.store(true, Relaxed);
+        session.used.store(true, Relaxed);
         // An owner that has dropped this inbox wants none of its messages.
         inbox.send(Event::Direct { from, bytes }).await.ok();
     }

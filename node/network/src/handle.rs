@@ -11,7 +11,7 @@ use crate::config::{Config, Error, PROTOCOL_VERSION};
 use crate::handshake::Hello;
 use crate::lanes::Lanes;
 use crate::message::{GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, Topic, Verdict};
-use crate::outbox::Outbox;
+use crate::send_queue::SendQueues;
 use crate::service::{Command, Service, Shared};
 use crate::stats::{Counters, Stats};
 use crate::{address, behaviour};
@@ -47,11 +47,11 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
     let (commands, command_queue) = mpsc::channel(MAX_COMMANDS);
     let (wanted, wanted_updates) = watch::channel(Vec::new());
     let counters = Arc::new(Counters::default());
-    let outbox = Arc::new(Outbox::new(counters.clone()));
+    let queues = Arc::new(SendQueues::new(counters.clone()));
 
-    let lanes = Lanes::new(outbox.clone(), to_urgent.clone(), to_bulk);
+    let lanes = Lanes::new(queues.clone(), to_urgent.clone(), to_bulk);
     let swarm = behaviour::swarm(config.secret, Hello { version, genesis: config.genesis }, lanes, counters.clone());
-    let shared = Arc::new(Shared { outbox, counters, addresses: Default::default(), contacts: Default::default() });
+    let shared = Arc::new(Shared { queues, counters, addresses: Default::default(), contacts: Default::default() });
     let mut service = Service::new(swarm, &config, shared.clone());
     service.listen(&config).await?;
     tokio::spawn(service.run(command_queue, wanted_updates, to_urgent));
@@ -67,7 +67,7 @@ impl Network {
         if to == self.me {
             return self.shared.counters.refuse_send(bytes.len(), "it is addressed to this node");
         }
-        self.shared.outbox.send(to, lane, bytes);
+        self.shared.queues.send(to, lane, bytes);
     }
 
     /// Gossips a message to everyone else. The same bytes on the same topic travel only once a minute.
@@ -122,7 +122,6 @@ mod tests {
 
     use super::*;
 
-    /// Scenario 19.
     #[tokio::test]
     async fn nodes_of_different_versions_part_and_name_both() {
         let config = |seed, bootnodes| Config {

@@ -11,8 +11,8 @@ use libp2p::core::upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade,
 use libp2p::{Multiaddr, yamux};
 use sherd_primitives::Hash;
 
+use crate::socket::Socket;
 use crate::stats::Counters;
-use crate::wire::Wire;
 
 /// Yamux sets 256 KiB aside for each possible stream out of a fixed 1 GiB, and lets windows grow into the rest.
 /// This count leaves them 16 MiB, which bounds what a peer can have in flight or buffered here.
@@ -35,7 +35,7 @@ impl Hello {
         Ok(Self { version: u32::from_be_bytes(version), genesis: Hash(genesis) })
     }
 
-    fn objection_to(self, theirs: Self) -> Option<String> {
+    fn mismatch(self, theirs: Self) -> Option<String> {
         if theirs.genesis != self.genesis {
             Some(format!(
                 "its genesis is {} and ours is {}; check the genesis file and the bootnodes",
@@ -61,16 +61,16 @@ pub(crate) struct Handshake {
 }
 
 impl Handshake {
-    async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T) -> io::Result<(yamux::Config, Wire<T>)> {
+    async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T) -> io::Result<(yamux::Config, Socket<T>)> {
         let theirs = self.hello.exchange(&mut socket).await?;
-        if let Some(objection) = self.hello.objection_to(theirs) {
+        if let Some(mismatch) = self.hello.mismatch(theirs) {
             let remote = self.remote.to_string();
-            self.counters.refuse_peer(format!("refused the peer at {}: {objection}", remote.escape_debug()));
-            return Err(io::Error::other(objection));
+            self.counters.refuse_peer(format!("refused the peer at {}: {mismatch}", remote.escape_debug()));
+            return Err(io::Error::other(mismatch));
         }
         let mut config = yamux::Config::default();
         config.set_max_num_streams(YAMUX_STREAMS);
-        Ok((config, Wire::new(socket, self.counters)))
+        Ok((config, Socket::new(socket, self.counters)))
     }
 }
 
@@ -84,28 +84,28 @@ impl UpgradeInfo for Handshake {
 }
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> InboundConnectionUpgrade<T> for Handshake {
-    type Output = yamux::Muxer<Wire<T>>;
+    type Output = yamux::Muxer<Socket<T>>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Output>>;
 
     fn upgrade_inbound(self, socket: T, name: Self::Info) -> Self::Future {
         async move {
-            let (yamux, wire) = self.admit(socket).await?;
-            yamux.upgrade_inbound(wire, name).await
+            let (yamux, socket) = self.admit(socket).await?;
+            yamux.upgrade_inbound(socket, name).await
         }
         .boxed()
     }
 }
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> OutboundConnectionUpgrade<T> for Handshake {
-    type Output = yamux::Muxer<Wire<T>>;
+    type Output = yamux::Muxer<Socket<T>>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Output>>;
 
     fn upgrade_outbound(self, socket: T, name: Self::Info) -> Self::Future {
         async move {
-            let (yamux, wire) = self.admit(socket).await?;
-            yamux.upgrade_outbound(wire, name).await
+            let (yamux, socket) = self.admit(socket).await?;
+            yamux.upgrade_outbound(socket, name).await
         }
         .boxed()
     }

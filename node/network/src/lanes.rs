@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 
 use crate::frames::{self, End};
 use crate::message::{Event, Lane};
-use crate::outbox::{Link, Outbox};
+use crate::send_queue::{SendQueues, Session};
 
 type Upgrade = ReadyUpgrade<StreamProtocol>;
 
@@ -37,7 +37,7 @@ fn upgrade(lane: Lane) -> Upgrade {
 
 /// One of a connection's streams has ended, so the connection is of no more use.
 #[derive(Debug)]
-pub(crate) struct Broken {
+pub(crate) struct StreamEnded {
     pub(crate) peer: libp2p::PeerId,
     pub(crate) connection: ConnectionId,
     pub(crate) end: End,
@@ -45,21 +45,21 @@ pub(crate) struct Broken {
 
 /// Gives each connection its lanes.
 pub(crate) struct Lanes {
-    outbox: Arc<Outbox>,
+    queues: Arc<SendQueues>,
     inboxes: [mpsc::Sender<Event>; 2],
-    broken: VecDeque<Broken>,
+    ended: VecDeque<StreamEnded>,
 }
 
 impl Lanes {
-    pub(crate) fn new(outbox: Arc<Outbox>, urgent: mpsc::Sender<Event>, bulk: mpsc::Sender<Event>) -> Self {
-        Self { outbox, inboxes: [urgent, bulk], broken: VecDeque::new() }
+    pub(crate) fn new(queues: Arc<SendQueues>, urgent: mpsc::Sender<Event>, bulk: mpsc::Sender<Event>) -> Self {
+        Self { queues, inboxes: [urgent, bulk], ended: VecDeque::new() }
     }
 
     fn handler(&self, peer: libp2p::PeerId) -> Result<Handler, ConnectionDenied> {
         let peer = PeerId::try_from(peer).map_err(ConnectionDenied::new)?;
         Ok(Handler {
             peer,
-            link: self.outbox.connect(peer),
+            session: self.queues.connect(peer),
             unopened: Lane::ALL.into(),
             inboxes: self.inboxes.clone().map(Some),
             tasks: JoinSet::new(),
@@ -69,7 +69,7 @@ impl Lanes {
 
 impl NetworkBehaviour for Lanes {
     type ConnectionHandler = Handler;
-    type ToSwarm = Broken;
+    type ToSwarm = StreamEnded;
 
     fn handle_established_inbound_connection(
         &mut self,
@@ -97,23 +97,23 @@ impl NetworkBehaviour for Lanes {
             && closed.remaining_established == 0
             && let Ok(peer) = closed.peer_id.try_into()
         {
-            self.outbox.disconnect(peer);
+            self.queues.disconnect(peer);
         }
     }
 
     fn on_connection_handler_event(&mut self, peer: libp2p::PeerId, connection: ConnectionId, end: End) {
-        self.broken.push_back(Broken { peer, connection, end });
+        self.ended.push_back(StreamEnded { peer, connection, end });
     }
 
-    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Broken, Infallible>> {
-        self.broken.pop_front().map_or(Poll::Pending, |broken| Poll::Ready(ToSwarm::GenerateEvent(broken)))
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<StreamEnded, Infallible>> {
+        self.ended.pop_front().map_or(Poll::Pending, |ended| Poll::Ready(ToSwarm::GenerateEvent(ended)))
     }
 }
 
 /// The lanes of one connection. Dropping it stops their tasks.
 pub(crate) struct Handler {
     peer: PeerId,
-    link: Arc<Link>,
+    session: Arc<Session>,
     unopened: Vec<Lane>,
     /// Each is taken by the lane's first incoming stream, so a peer cannot open more.
     inboxes: [Option<mpsc::Sender<Event>>; 2],
@@ -123,14 +123,14 @@ pub(crate) struct Handler {
 impl Handler {
     fn start_reading(&mut self, lane: Lane, stream: Stream) {
         if let Some(inbox) = self.inboxes[lane as usize].take() {
-            let (peer, link) = (self.peer, self.link.clone());
-            self.tasks.spawn(async move { frames::read(stream, peer, lane, &link, inbox).await });
+            let (peer, session) = (self.peer, self.session.clone());
+            self.tasks.spawn(async move { frames::read(stream, peer, lane, &session, inbox).await });
         }
     }
 
     fn start_writing(&mut self, lane: Lane, stream: Stream) {
-        let link = self.link.clone();
-        self.tasks.spawn(async move { frames::write(stream, lane, &link).await });
+        let session = self.session.clone();
+        self.tasks.spawn(async move { frames::write(stream, lane, &session).await });
     }
 }
 

@@ -15,15 +15,15 @@ mod handle;
 mod handshake;
 mod lanes;
 mod message;
-mod outbox;
 mod penalties;
 mod relay_server;
 mod relays;
 mod routing;
+mod send_queue;
 mod service;
+mod socket;
 mod stats;
 mod transport;
-mod wire;
 
 pub use address::{is_dialable, is_loopback};
 pub use config::{Config, Error, PROTOCOL_VERSION};

@@ -22,7 +22,7 @@ struct Record {
 pub(crate) struct Penalties {
     records: FastMap<PeerId, Record>,
     /// Peers whose record has gone, and whose ban, if any, is still to be lifted.
-    pardoned: Vec<PeerId>,
+    expired: Vec<PeerId>,
 }
 
 impl Penalties {
@@ -33,7 +33,7 @@ impl Penalties {
             && let Some((&first, _)) = self.records.iter().min_by_key(|(_, record)| record.until)
         {
             self.records.remove(&first);
-            self.pardoned.push(first);
+            self.expired.push(first);
         }
         let record = self.records.entry(peer).or_insert(Record { strikes: 0, until: now + WINDOW });
         record.strikes = record.strikes.saturating_add(1);
@@ -44,9 +44,9 @@ impl Penalties {
     }
 
     /// The peers whose record has ended since the last call.
-    pub(crate) fn pardon(&mut self, now: Instant) -> Vec<PeerId> {
-        self.pardoned.extend(self.records.extract_if(|_, record| record.until <= now).map(|(peer, _)| peer));
-        std::mem::take(&mut self.pardoned)
+    pub(crate) fn expire(&mut self, now: Instant) -> Vec<PeerId> {
+        self.expired.extend(self.records.extract_if(|_, record| record.until <= now).map(|(peer, _)| peer));
+        std::mem::take(&mut self.expired)
     }
 }
 
@@ -59,15 +59,15 @@ mod tests {
         let (mut penalties, peer, now) = (Penalties::default(), PeerId::random(), Instant::now());
         let bans: Vec<_> = (1..=2 * STRIKES).filter(|_| penalties.strike(peer, now)).collect();
         assert_eq!(bans, [STRIKES]);
-        assert_eq!(penalties.pardon(now + WINDOW), []);
-        assert_eq!(penalties.pardon(now + BAN), [peer]);
+        assert_eq!(penalties.expire(now + WINDOW), []);
+        assert_eq!(penalties.expire(now + BAN), [peer]);
     }
 
     #[test]
     fn rare_penalties_never_add_up_to_a_ban() {
         let (mut penalties, peer, start) = (Penalties::default(), PeerId::random(), Instant::now());
         for round in 0..2 * STRIKES {
-            penalties.pardon(start + WINDOW * round);
+            penalties.expire(start + WINDOW * round);
             assert!(!penalties.strike(peer, start + WINDOW * round));
         }
     }
@@ -78,6 +78,6 @@ mod tests {
         for _ in 0..MAX_RECORDS + 3 {
             penalties.strike(PeerId::random(), now);
         }
-        assert_eq!((penalties.records.len(), penalties.pardon(now).len()), (MAX_RECORDS, 3));
+        assert_eq!((penalties.records.len(), penalties.expire(now).len()), (MAX_RECORDS, 3));
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Relays {
     candidates: FastMap<PeerId, Multiaddr>,
     ours: FastMap<ListenerId, PeerId>,
     /// Peers for which we are a relay.
-    guests: FastSet<PeerId>,
+    clients: FastSet<PeerId>,
     circuits: FastMap<ConnectionId, PeerId>,
     /// Circuits whose far end we have yet to try dialling directly.
     untried: FastSet<ConnectionId>,
@@ -38,7 +38,7 @@ impl Relays {
             reachable: !config.external.is_empty(),
             candidates: FastMap::default(),
             ours: FastMap::default(),
-            guests: FastSet::default(),
+            clients: FastSet::default(),
             circuits: FastMap::default(),
             untried: FastSet::default(),
         }
@@ -58,7 +58,7 @@ impl Relays {
 
     /// Whether closing the connection to this peer would make one of us unreachable.
     pub(crate) fn depends_on(&self, peer: &PeerId) -> bool {
-        self.guests.contains(peer) || self.ours.values().any(|relay| relay == peer)
+        self.clients.contains(peer) || self.ours.values().any(|relay| relay == peer)
     }
 
     pub(crate) fn on_connected(
@@ -108,14 +108,14 @@ impl Relays {
 
     pub(crate) fn on_disconnected(&mut self, peer: &PeerId) {
         self.candidates.remove(peer);
-        self.guests.remove(peer);
+        self.clients.remove(peer);
     }
 
     pub(crate) fn on_listener_closed(&mut self, listener: ListenerId) {
         self.ours.remove(&listener);
     }
 
-    pub(crate) fn on_guest(&mut self, peer: PeerId) {
-        self.guests.insert(peer);
+    pub(crate) fn on_client(&mut self, peer: PeerId) {
+        self.clients.insert(peer);
     }
 }

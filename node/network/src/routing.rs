@@ -30,7 +30,7 @@ type Answer = THandlerOutEvent<Kademlia>;
 
 /// Where another peer says that `peer` can be dialled.
 #[derive(Debug)]
-pub(crate) struct Heard {
+pub(crate) struct Discovered {
     pub(crate) peer: PeerId,
     pub(crate) addresses: Vec<Multiaddr>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Routing {
     kademlia: Kademlia,
     on_this_machine: FastSet<ConnectionId>,
     gone_since: FastMap<PeerId, Instant>,
-    heard: VecDeque<Heard>,
+    discovered: VecDeque<Discovered>,
 }
 
 impl Routing {
@@ -55,7 +55,12 @@ impl Routing {
         let mut kademlia = Kademlia::with_config(me, MemoryStore::new(me), config);
         // Left alone, it answers no one until a public address is confirmed.
         kademlia.set_mode(Some(kad::Mode::Server));
-        Self { kademlia, on_this_machine: FastSet::default(), gone_since: FastMap::default(), heard: VecDeque::new() }
+        Self {
+            kademlia,
+            on_this_machine: FastSet::default(),
+            gone_since: FastMap::default(),
+            discovered: VecDeque::new(),
+        }
     }
 
     /// Asks for the peers closest to `target`, which dials them, and `target` too if it exists.
@@ -105,7 +110,7 @@ impl Routing {
 
 impl NetworkBehaviour for Routing {
     type ConnectionHandler = THandler<Kademlia>;
-    type ToSwarm = Heard;
+    type ToSwarm = Discovered;
 
     fn handle_established_inbound_connection(
         &mut self,
@@ -165,8 +170,10 @@ impl NetworkBehaviour for Routing {
                     address::keep_usable(&mut peer.multiaddrs, self.on_this_machine.contains(&connection));
                     !peer.multiaddrs.is_empty()
                 });
-                let heard = closer_peers.iter();
-                self.heard.extend(heard.map(|peer| Heard { peer: peer.node_id, addresses: peer.multiaddrs.clone() }));
+                let discovered = closer_peers.iter();
+                self.discovered.extend(
+                    discovered.map(|peer| Discovered { peer: peer.node_id, addresses: peer.multiaddrs.clone() }),
+                );
             }
             // We never ask for these, and they carry addresses too.
             Answer::GetProvidersRes { .. } | Answer::GetRecordRes { .. } => return,
@@ -175,9 +182,9 @@ impl NetworkBehaviour for Routing {
         self.kademlia.on_connection_handler_event(source, connection, answer);
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<ToSwarm<Heard, THandlerInEvent<Self>>> {
-        if let Some(heard) = self.heard.pop_front() {
-            return Poll::Ready(ToSwarm::GenerateEvent(heard));
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<ToSwarm<Discovered, THandlerInEvent<Self>>> {
+        if let Some(discovered) = self.discovered.pop_front() {
+            return Poll::Ready(ToSwarm::GenerateEvent(discovered));
         }
         loop {
             match ready!(self.kademlia.poll(cx)) {

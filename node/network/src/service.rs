@@ -23,15 +23,15 @@ use crate::contacts::Contacts;
 use crate::dialer::Dialer;
 use crate::frames::End;
 use crate::gossip::{self, Verdicts};
-use crate::lanes::Broken;
+use crate::lanes::StreamEnded;
 use crate::message::{Event, GossipId, Topic, Verdict};
-use crate::outbox::Outbox;
 use crate::penalties::{BAN, Penalties};
 use crate::relays::Relays;
-use crate::stats::{Counters, Throttle};
+use crate::send_queue::SendQueues;
+use crate::stats::{Counters, LogLimiter};
 
-/// The longest pause between two rounds of upkeep.
-const UPKEEP: Duration = Duration::from_secs(1);
+/// The longest pause between two ticks.
+const TICK: Duration = Duration::from_secs(1);
 /// Peers beyond this many, the wanted ones aside, are closed once they have been idle for a whole period.
 const MAX_SPARE_PEERS: usize = 64;
 const IDLE_PERIOD: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ const OTHER_INTERFACES: Duration = Duration::from_millis(10);
 
 /// What the service shares with every [`crate::Network`].
 pub(crate) struct Shared {
-    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) queues: Arc<SendQueues>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) addresses: Mutex<Vec<Multiaddr>>,
     pub(crate) contacts: Mutex<Contacts>,
@@ -63,12 +63,12 @@ pub(crate) struct Service {
     wanted: FastSet<libp2p::PeerId>,
     up: FastSet<PeerId>,
     /// Peers that were connected but not up at the last trim.
-    ungreeted: FastSet<libp2p::PeerId>,
+    unsubscribed: FastSet<libp2p::PeerId>,
     /// Events waiting for room in the inbox: unjudged gossip, and at most two for each peer.
     backlog: VecDeque<Event>,
-    next_upkeep: Instant,
+    next_tick: Instant,
     next_trim: Instant,
-    ban_warning: Throttle,
+    ban_warning: LogLimiter,
 }
 
 impl Service {
@@ -84,11 +84,11 @@ impl Service {
             external: config.external.clone(),
             wanted: FastSet::default(),
             up: FastSet::default(),
-            ungreeted: FastSet::default(),
+            unsubscribed: FastSet::default(),
             backlog: VecDeque::new(),
-            next_upkeep: now,
+            next_tick: now,
             next_trim: now + IDLE_PERIOD,
-            ban_warning: Throttle::default(),
+            ban_warning: LogLimiter::default(),
         }
     }
 
@@ -131,12 +131,12 @@ impl Service {
         mut wanted: watch::Receiver<Vec<PeerId>>,
         inbox: mpsc::Sender<Event>,
     ) {
-        let outbox = self.shared.outbox.clone();
-        // Both outlive a turn of the loop: the timer to spare its upkeep, the reservation to keep its place in line.
-        let mut timer = std::pin::pin!(sleep_until(self.next_upkeep));
+        let queues = self.shared.queues.clone();
+        // Both outlive a turn of the loop: the timer to spare registering it anew, the reservation to keep its place in line.
+        let mut timer = std::pin::pin!(sleep_until(self.next_tick));
         let mut room = std::pin::pin!(inbox.reserve());
         loop {
-            let due = self.verdicts.next_due().map_or(self.next_upkeep, |due| due.min(self.next_upkeep));
+            let due = self.verdicts.next_due().map_or(self.next_tick, |due| due.min(self.next_tick));
             if due != timer.deadline() {
                 timer.as_mut().reset(due);
             }
@@ -153,7 +153,7 @@ impl Service {
                     }
                 }
                 Ok(()) = wanted.changed() => self.want(&wanted.borrow_and_update()),
-                () = outbox.needs_dial.notified() => self.upkeep_soon(),
+                () = queues.needs_dial.notified() => self.tick_soon(),
                 () = &mut timer => self.on_timer(Instant::now()),
             }
         }
@@ -187,7 +187,7 @@ impl Service {
         self.wanted = peers.iter().map(|&peer| peer.into()).collect();
         self.wanted.iter().for_each(|peer| capacity.bypass_peer_id(peer));
         *capacity.limits_mut() = crate::behaviour::capacity(peers.len());
-        self.upkeep_soon();
+        self.tick_soon();
     }
 
     fn penalize(&mut self, peer: libp2p::PeerId, why: &str) {
@@ -202,9 +202,9 @@ impl Service {
         }
     }
 
-    /// Brings the next upkeep forward, though not to this instant, so that a burst of changes shares one.
-    fn upkeep_soon(&mut self) {
-        self.next_upkeep = self.next_upkeep.min(Instant::now() + Duration::from_millis(2));
+    /// Brings the next tick forward, though not to this instant, so that a burst of changes shares one.
+    fn tick_soon(&mut self) {
+        self.next_tick = self.next_tick.min(Instant::now() + Duration::from_millis(2));
     }
 
     fn on_timer(&mut self, now: Instant) {
@@ -213,13 +213,13 @@ impl Service {
             self.shared.counters.dropped_gossip.fetch_add(late.len() as u64, Relaxed);
             self.backlog.retain(|event| !matches!(event, Event::Gossip { id, .. } if id <= last));
         }
-        if now >= self.next_upkeep {
-            self.upkeep(now);
+        if now >= self.next_tick {
+            self.tick(now);
         }
     }
 
-    fn upkeep(&mut self, now: Instant) {
-        for peer in self.penalties.pardon(now) {
+    fn tick(&mut self, now: Instant) {
+        for peer in self.penalties.expire(now) {
             self.swarm.behaviour_mut().bans.unblock_peer(peer);
         }
         if now >= self.next_trim {
@@ -227,25 +227,25 @@ impl Service {
             self.trim(now);
         }
         self.relays.run(&mut self.swarm);
-        let awaited = self.shared.outbox.awaited(now).into_iter().map(libp2p::PeerId::from);
+        let awaited = self.shared.queues.awaited(now).into_iter().map(libp2p::PeerId::from);
         let next_dial = self.dialer.run(&mut self.swarm, awaited.chain(self.wanted.iter().copied()).collect(), now);
-        self.next_upkeep = next_dial.map_or(now + UPKEEP, |next| next.min(now + UPKEEP));
+        self.next_tick = next_dial.map_or(now + TICK, |next| next.min(now + TICK));
     }
 
     fn trim(&mut self, now: Instant) {
         let is_spare = |peer: &libp2p::PeerId| !self.wanted.contains(peer) && !self.relays.depends_on(peer);
         let surplus =
             self.swarm.connected_peers().filter(|peer| is_spare(peer)).count().saturating_sub(MAX_SPARE_PEERS);
-        for peer in self.shared.outbox.idle().into_iter().map(libp2p::PeerId::from).filter(is_spare).take(surplus) {
+        for peer in self.shared.queues.idle().into_iter().map(libp2p::PeerId::from).filter(is_spare).take(surplus) {
             self.swarm.disconnect_peer_id(peer).ok();
         }
-        // A greeting lost with a connection is never repeated, so start over with a peer that has not come up.
+        // A subscription lost with a connection is never repeated, so start over with a peer that has not come up.
         let is_up = |peer: libp2p::PeerId| peer.try_into().is_ok_and(|peer: PeerId| self.up.contains(&peer));
-        let ungreeted: FastSet<_> = self.swarm.connected_peers().copied().filter(|&peer| !is_up(peer)).collect();
-        for &peer in ungreeted.intersection(&self.ungreeted) {
+        let unsubscribed: FastSet<_> = self.swarm.connected_peers().copied().filter(|&peer| !is_up(peer)).collect();
+        for &peer in unsubscribed.intersection(&self.unsubscribed) {
             self.swarm.disconnect_peer_id(peer).ok();
         }
-        self.ungreeted = ungreeted;
+        self.unsubscribed = unsubscribed;
         // A node that is cut off keeps every address it knows: they may be its only way back.
         if !self.up.is_empty() {
             self.swarm.behaviour_mut().routing.forget_departed(now);
@@ -272,14 +272,14 @@ impl Service {
                 self.dialer.on_dial_failed(connection_id, &error, *self.swarm.local_peer_id());
             }
             SwarmEvent::NewListenAddr { address, .. } => {
-                // The relay server offers its guests only addresses marked as external.
+                // The relay server offers its clients only addresses marked as external.
                 if !address::is_relayed(&address) {
                     self.swarm.add_external_address(address);
                 }
                 self.dialer.search_again(Instant::now());
                 self.share_addresses();
             }
-            // Circuits do not nest, so the relay server must not offer one of ours to its guests.
+            // Circuits do not nest, so the relay server must not offer one of ours to its clients.
             SwarmEvent::ExternalAddrConfirmed { address } if address::is_relayed(&address) => {
                 self.swarm.remove_external_address(&address);
             }
@@ -293,23 +293,23 @@ impl Service {
             }
             _ => return,
         }
-        self.upkeep_soon();
+        self.tick_soon();
     }
 
     fn on_behaviour_event(&mut self, event: BehaviourEvent) {
         match event {
             BehaviourEvent::Gossipsub(event) => self.on_gossip(event),
-            BehaviourEvent::Lanes(Broken { peer, connection, end }) => {
+            BehaviourEvent::Lanes(StreamEnded { peer, connection, end }) => {
                 if end == End::Oversized {
                     self.penalize(peer, "it announced an oversized message");
                 }
-                // Gossipsub greets only a peer's first connection, so the new one must go with the stale ones.
+                // Gossipsub subscribes only on a peer's first connection, so the new one must go with the stale ones.
                 if end == End::Restarted {
                     self.swarm.disconnect_peer_id(peer).ok();
                 }
                 self.swarm.close_connection(connection);
             }
-            BehaviourEvent::Routing(heard) => self.dialer.on_heard(heard),
+            BehaviourEvent::Routing(discovered) => self.dialer.on_discovered(discovered),
             BehaviourEvent::Identify(identify::Event::Received { peer_id, connection_id, info }) => {
                 self.relays.on_identified(&mut self.swarm, connection_id, peer_id, &info.listen_addrs);
                 let is_connected = |peer: &_| self.swarm.is_connected(peer);
@@ -320,7 +320,7 @@ impl Service {
                 self.swarm.close_connection(connection);
             }
             BehaviourEvent::RelayServer(relay::Event::ReservationReqAccepted { src_peer_id, .. }) => {
-                self.relays.on_guest(src_peer_id);
+                self.relays.on_client(src_peer_id);
             }
             _ => {}
         }
@@ -352,7 +352,7 @@ impl Service {
             self.shared.counters.peers.store(self.up.len(), Relaxed);
             self.backlog.push_back(Event::PeerUp(peer));
             self.dialer.on_up(peer.into(), Instant::now());
-            self.upkeep_soon();
+            self.tick_soon();
         }
     }
 

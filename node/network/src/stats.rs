@@ -38,8 +38,8 @@ pub(crate) struct Counters {
     pub(crate) penalties: AtomicU64,
     dropped_sends: AtomicU64,
     last_refusal: Mutex<Option<String>>,
-    drop_warning: Throttle,
-    refusal_warning: Throttle,
+    drop_warning: LogLimiter,
+    refusal_warning: LogLimiter,
 }
 
 impl Counters {
@@ -78,9 +78,9 @@ impl Counters {
 
 /// Keeps one kind of warning from filling the log.
 #[derive(Default)]
-pub(crate) struct Throttle(Mutex<Option<Instant>>);
+pub(crate) struct LogLimiter(Mutex<Option<Instant>>);
 
-impl Throttle {
+impl LogLimiter {
     /// True at most once per quiet period.
     pub(crate) fn is_due(&self) -> bool {
         let mut last = self.0.lock();

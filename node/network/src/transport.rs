@@ -10,7 +10,7 @@ use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
 use libp2p::{Transport, dns, noise, relay, tcp};
 
-use crate::closing::TimelyClose;
+use crate::closing::CloseTimeout;
 use crate::handshake::{Handshake, Hello};
 use crate::stats::Counters;
 
@@ -38,6 +38,6 @@ pub(crate) fn build(
         .authenticate(noise::Config::new(keypair).expect("an Ed25519 key can always sign"))
         .multiplex_ext(move |_, endpoint| Handshake { hello, counters, remote: endpoint.get_remote_address().clone() })
         .timeout(CONNECT_TIMEOUT)
-        .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(TimelyClose::new(StreamMuxerBox::new(muxer)))))
+        .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(CloseTimeout::new(StreamMuxerBox::new(muxer)))))
         .boxed()
 }

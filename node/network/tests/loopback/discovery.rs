@@ -6,7 +6,6 @@ use tokio::net::TcpSocket;
 
 use crate::node::{Node, config, connected, pattern, until};
 
-/// Scenario 15.
 #[tokio::test]
 async fn nodes_started_before_their_bootnode_all_meet_and_outlive_it() {
     // Bound but not listening: dials are refused, and no other test can take the port.
@@ -34,7 +33,6 @@ async fn nodes_started_before_their_bootnode_all_meet_and_outlive_it() {
     newcomer.is_heard_by(&mut nodes[11], "after the bootnode").await;
 }
 
-/// Scenario 16.
 #[tokio::test]
 async fn a_node_restarted_while_its_old_connection_looks_alive_can_publish_and_receive() {
     let [mut survivor] = connected().await;

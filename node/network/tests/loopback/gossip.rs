@@ -17,7 +17,6 @@ async fn row() -> [Node; 3] {
     [first, middle, last]
 }
 
-/// Scenario 17.
 #[tokio::test]
 async fn the_largest_message_is_relayed_and_a_larger_one_is_counted_as_dropped() {
     let [first, mut middle, mut last] = row().await;
@@ -33,7 +32,6 @@ async fn the_largest_message_is_relayed_and_a_larger_one_is_counted_as_dropped()
     assert_eq!(first.network.stats().dropped_sends, 1);
 }
 
-/// Scenario 18.
 #[tokio::test]
 async fn only_accepted_messages_are_relayed() {
     let [first, mut middle, mut last] = row().await;
@@ -50,7 +48,6 @@ async fn only_accepted_messages_are_relayed() {
     assert_eq!(middle.network.stats().penalties, 1);
 }
 
-/// Scenario 18.
 #[tokio::test]
 async fn a_peer_that_keeps_sending_junk_is_cut_off() {
     let [mut judge, vandal] = connected().await;

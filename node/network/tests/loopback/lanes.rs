@@ -18,7 +18,6 @@ async fn messages_of_every_size_arrive_whole_and_in_order() {
     }
 }
 
-/// Scenario 17.
 #[tokio::test]
 async fn the_largest_messages_fit_and_larger_ones_are_counted_as_dropped() {
     let [sender, mut receiver] = connected().await;
@@ -32,7 +31,6 @@ async fn the_largest_messages_fit_and_larger_ones_are_counted_as_dropped() {
     assert!(receiver.network.stats().bytes_in > Lane::Bulk.max_bytes() as u64);
 }
 
-/// Scenario 18.
 #[tokio::test]
 async fn a_peer_that_reads_no_bulk_holds_up_neither_its_votes_nor_other_peers() {
     let [sender, mut slow, mut healthy] = connected().await;

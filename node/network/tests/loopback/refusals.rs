@@ -3,9 +3,8 @@
 use sherd_network::{Config, Error, Event, start};
 use sherd_primitives::Hash;
 
-use crate::node::{Node, config, connected, until};
+use crate::node::{Node, config, connected, in_time, until};
 
-/// Scenario 19.
 #[tokio::test]
 async fn nodes_of_different_chains_part_and_name_both_hashes() {
     let [mut bootnode] = connected().await;
@@ -19,14 +18,13 @@ async fn nodes_of_different_chains_part_and_name_both_hashes() {
 
     // Had the bootnode passed the foreigner on, this node's first lookup would have led to a refusal of its own.
     let newcomer = Node::start(config(2, &bootnode.network.addresses())).await;
-    assert_eq!(bootnode.inbox.urgent.recv().await, Some(Event::PeerUp(newcomer.id)));
+    assert_eq!(in_time(bootnode.inbox.urgent.recv()).await, Some(Event::PeerUp(newcomer.id)));
     let latecomer = Node::start(config(3, &bootnode.network.addresses())).await;
     until(|| newcomer.peers() == 2 && latecomer.peers() == 2).await;
     assert_eq!((newcomer.network.stats().last_refusal, latecomer.network.stats().last_refusal), (None, None));
     assert!(foreigner.inbox.urgent.try_recv().is_err());
 }
 
-/// Scenario 27.
 #[tokio::test]
 async fn a_port_that_another_node_listens_on_is_refused_by_number() {
     let [first] = connected().await;

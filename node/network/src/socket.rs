@@ -13,20 +13,20 @@ use crate::stats::Counters;
 /// The most that yamux puts in one frame.
 pub(crate) const FRAME_BYTES: usize = 16 << 10;
 
-pub(crate) struct Wire<T> {
+pub(crate) struct Socket<T> {
     inner: T,
     counters: Arc<Counters>,
     /// The last write was a full frame, so more of its message probably follows.
     expects_more: bool,
 }
 
-impl<T> Wire<T> {
+impl<T> Socket<T> {
     pub(crate) fn new(inner: T, counters: Arc<Counters>) -> Self {
         Self { inner, counters, expects_more: false }
     }
 }
 
-impl<T: AsyncRead + Unpin> AsyncRead for Wire<T> {
+impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         let count = ready!(Pin::new(&mut self.inner).poll_read(cx, buffer))?;
         self.counters.bytes_in.fetch_add(count as u64, Relaxed);
@@ -34,7 +34,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for Wire<T> {
     }
 }
 
-impl<T: AsyncWrite + Unpin> AsyncWrite for Wire<T> {
+impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let count = ready!(Pin::new(&mut self.inner).poll_write(cx, bytes))?;
         self.counters.bytes_out.fetch_add(count as u64, Relaxed);

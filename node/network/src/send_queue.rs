@@ -17,8 +17,8 @@ use crate::stats::Counters;
 
 /// How long messages wait for a peer to be found and dialled.
 const REACH_TIMEOUT: Duration = Duration::from_secs(5);
-/// Past this many links, messages for peers that are not connected are dropped.
-const MAX_LINKS: usize = 2048;
+/// Past this many sessions, messages for peers that are not connected are dropped.
+const MAX_SESSIONS: usize = 2048;
 /// What a queued message costs beyond its bytes, so that empty ones fill a queue too.
 const MESSAGE_OVERHEAD: usize = 64;
 
@@ -55,11 +55,11 @@ impl Queue {
 }
 
 /// What all connections to one peer share. It ends with the last of them.
-pub(crate) struct Link {
+pub(crate) struct Session {
     queues: [Queue; 2],
     /// A random number, by which the peer can tell that we have lost or forgotten our earlier connections to it.
-    pub(crate) our_session: u64,
-    pub(crate) their_session: OnceLock<u64>,
+    pub(crate) our_number: u64,
+    pub(crate) their_number: OnceLock<u64>,
     /// Whether a direct message has passed since the last look for idle peers.
     pub(crate) used: AtomicBool,
     connected: AtomicBool,
@@ -67,12 +67,12 @@ pub(crate) struct Link {
     counters: Arc<Counters>,
 }
 
-impl Link {
+impl Session {
     fn new(counters: &Arc<Counters>) -> Arc<Self> {
         Arc::new(Self {
             queues: [Queue::new(), Queue::new()],
-            our_session: RandomState::new().hash_one(()),
-            their_session: OnceLock::new(),
+            our_number: RandomState::new().hash_one(()),
+            their_number: OnceLock::new(),
             used: AtomicBool::new(true),
             connected: AtomicBool::new(false),
             created: Instant::now(),
@@ -85,23 +85,23 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for Session {
     fn drop(&mut self) {
         self.counters.drop_sends(self.queues.iter_mut().map(|queue| queue.receiver.get_mut().len()).sum());
     }
 }
 
-/// The links to all peers that are connected or have messages waiting.
-pub(crate) struct Outbox {
-    links: Mutex<FastMap<PeerId, Arc<Link>>>,
+/// The sessions to all peers that are connected or have messages waiting.
+pub(crate) struct SendQueues {
+    sessions: Mutex<FastMap<PeerId, Arc<Session>>>,
     /// Signalled when a message waits for a peer that is not connected.
     pub(crate) needs_dial: Notify,
     counters: Arc<Counters>,
 }
 
-impl Outbox {
+impl SendQueues {
     pub(crate) fn new(counters: Arc<Counters>) -> Self {
-        Self { links: Mutex::default(), needs_dial: Notify::new(), counters }
+        Self { sessions: Mutex::default(), needs_dial: Notify::new(), counters }
     }
 
     pub(crate) fn send(&self, to: PeerId, lane: Lane, bytes: Bytes) {
@@ -109,48 +109,48 @@ impl Outbox {
         if size > lane.max_bytes() {
             return self.counters.refuse_send(size, "it is larger than its lane allows");
         }
-        let Some(link) = self.link_for_sending(to) else {
+        let Some(session) = self.session_for_sending(to) else {
             return self.counters.refuse_send(size, "too many peers are being dialled");
         };
-        link.used.store(true, Relaxed);
-        if !link.queue(lane).push(bytes, queue_limit(lane)) {
+        session.used.store(true, Relaxed);
+        if !session.queue(lane).push(bytes, queue_limit(lane)) {
             self.counters.refuse_send(size, "its peer is not keeping up");
         }
     }
 
-    fn link_for_sending(&self, peer: PeerId) -> Option<Arc<Link>> {
-        let mut links = self.links.lock();
-        if !links.contains_key(&peer) && links.len() < MAX_LINKS {
-            links.insert(peer, Link::new(&self.counters));
+    fn session_for_sending(&self, peer: PeerId) -> Option<Arc<Session>> {
+        let mut sessions = self.sessions.lock();
+        if !sessions.contains_key(&peer) && sessions.len() < MAX_SESSIONS {
+            sessions.insert(peer, Session::new(&self.counters));
             self.needs_dial.notify_one();
         }
-        links.get(&peer).cloned()
+        sessions.get(&peer).cloned()
     }
 
-    /// The link for a new connection, with whatever was waiting for it.
-    pub(crate) fn connect(&self, peer: PeerId) -> Arc<Link> {
-        let mut links = self.links.lock();
-        let link = links.entry(peer).or_insert_with(|| Link::new(&self.counters));
-        link.connected.store(true, Relaxed);
-        link.clone()
+    /// The session for a new connection, with whatever was waiting for it.
+    pub(crate) fn connect(&self, peer: PeerId) -> Arc<Session> {
+        let mut sessions = self.sessions.lock();
+        let session = sessions.entry(peer).or_insert_with(|| Session::new(&self.counters));
+        session.connected.store(true, Relaxed);
+        session.clone()
     }
 
     pub(crate) fn disconnect(&self, peer: PeerId) {
-        self.links.lock().remove(&peer);
+        self.sessions.lock().remove(&peer);
     }
 
     /// Drops messages that have waited too long for a connection, and names the peers still waited for.
     pub(crate) fn awaited(&self, now: Instant) -> Vec<PeerId> {
-        let mut links = self.links.lock();
-        links.retain(|_, link| link.connected.load(Relaxed) || now < link.created + REACH_TIMEOUT);
-        links.iter().filter(|(_, link)| !link.connected.load(Relaxed)).map(|(&peer, _)| peer).collect()
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|_, session| session.connected.load(Relaxed) || now < session.created + REACH_TIMEOUT);
+        sessions.iter().filter(|(_, session)| !session.connected.load(Relaxed)).map(|(&peer, _)| peer).collect()
     }
 
     /// The peers with which no direct message has passed since the last call, newest first.
     pub(crate) fn idle(&self) -> Vec<PeerId> {
-        let links = self.links.lock();
-        let mut idle: Vec<_> = links.iter().filter(|(_, link)| !link.used.swap(false, Relaxed)).collect();
-        idle.sort_by_key(|(_, link)| std::cmp::Reverse(link.created));
+        let sessions = self.sessions.lock();
+        let mut idle: Vec<_> = sessions.iter().filter(|(_, session)| !session.used.swap(false, Relaxed)).collect();
+        idle.sort_by_key(|(_, session)| std::cmp::Reverse(session.created));
         idle.into_iter().map(|(&peer, _)| peer).collect()
     }
 }
@@ -162,11 +162,11 @@ mod tests {
     #[test]
     fn messages_for_a_peer_that_is_never_reached_are_dropped_and_counted() {
         let counters = Arc::new(Counters::default());
-        let (outbox, peer) = (Outbox::new(counters.clone()), PeerId([1; 32]));
-        outbox.send(peer, Lane::Urgent, Bytes::new());
-        outbox.send(peer, Lane::Bulk, Bytes::new());
-        assert_eq!(outbox.awaited(Instant::now()), [peer]);
-        assert_eq!(outbox.awaited(Instant::now() + REACH_TIMEOUT), []);
+        let (queues, peer) = (SendQueues::new(counters.clone()), PeerId([1; 32]));
+        queues.send(peer, Lane::Urgent, Bytes::new());
+        queues.send(peer, Lane::Bulk, Bytes::new());
+        assert_eq!(queues.awaited(Instant::now()), [peer]);
+        assert_eq!(queues.awaited(Instant::now() + REACH_TIMEOUT), []);
         assert_eq!(counters.read().dropped_sends, 2);
     }
 }
