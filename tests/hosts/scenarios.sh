@@ -25,8 +25,10 @@ start() {
   PID[$1]=$!
 }
 
+has_ended() { ! kill -0 "${PID[$1]}" 2>/dev/null; }
+
 # status HOST FILTER
-status() { on "$1" "$SHERD" status --json | jq -r "$2"; }
+status() { on "$1" timeout "$PATIENCE" "$SHERD" status --json | jq -r "$2"; }
 
 # shows HOST CONDITION
 shows() { [[ $(status "$@" 2>/dev/null) == true ]]; }
@@ -42,13 +44,14 @@ within() {
 
 eventually() { within "$PATIENCE" "$@"; }
 
-balance() { on lookup "$SHERD" balance --json "$1" | jq -r .balance; }
+balance() { on lookup timeout "$PATIENCE" "$SHERD" balance --json "$1" | jq -r .balance; }
 
 is_paid() { [[ $(balance "$(status "$1" .miner.reward_to)") == *[1-9]* ]]; }
 
 # send HOST FLAG...
 send() {
-  SHERD_PRIVATE_KEY=$(<treasury/reward.key) on "$1" "$SHERD" send "$RECIPIENT" 1 "${@:2}" >/dev/null
+  SHERD_PRIVATE_KEY=$(<treasury/reward.key) on "$1" timeout "$PATIENCE" "$SHERD" send "$RECIPIENT" 1 "${@:2}" \
+    >/dev/null
   sent=$((sent + 1))
 }
 
@@ -64,7 +67,10 @@ founders_and_a_lookup_start_a_network() {
   treasury=$("$SHERD" identity --data treasury | jq -r .reward_to)
   "$SHERD" genesis --chain-id 4242 --founder "${FOUNDERS[@]/%/.json}" --account "$treasury=1000000" \
     --bootnode "/ip4/${IP[boot]}/tcp/4301" --directory-size 4 --permanent all --shard-size 24 --epoch 8s \
-    --hash-rate 5000000 >/dev/null
+    --hash-rate 5000000 --out planned.json >/dev/null
+  # The genesis leaves room for luck, given a steady hash rate. These miners get only the time that eight nodes and
+  # this script leave over, which can halve from one window to the next. So they aim at eight times what two shards need.
+  jq '.seating += { wanted_seats: 384, max_seats: 768 }' planned.json >genesis.json
 
   start lookup --join genesis.json --lookup --rpc-host 0.0.0.0
   start d --join genesis.json
@@ -114,6 +120,7 @@ transfers_become_final_after_the_bootnode_is_gone() {
 a_node_restarted_without_its_bootnode_finds_its_way_back() {
   local began
   kill -TERM "${PID[hidden1]}"
+  eventually has_ended hidden1
   wait "${PID[hidden1]}" || fail "the node did not stop cleanly"
   began=$(now)
   start hidden1 --mine --threads 1
@@ -156,10 +163,11 @@ transfers_become_final_across_a_hand_over_with_100_ms_round_trips() {
   trip=$(round_trip lookup b)
   ((trip >= 100)) || fail "a round trip takes only $trip ms"
 
-  # The second hand-over seats a committee that was mined, drawn and announced over the slow links.
+  # The second hand-over seats a committee that was mined, drawn and announced over the slow links. But its difficulty
+  # may come from a window that the partition held open, with many times the usual work. The third one's cannot.
   epoch=$(status lookup .epoch) deadline=$((SECONDS + PATIENCE))
-  until shows lookup ".epoch >= $epoch + 2"; do
-    ((SECONDS < deadline)) || fail "there were no two hand-overs within $PATIENCE s"
+  until shows lookup ".epoch >= $epoch + 3"; do
+    ((SECONDS < deadline)) || fail "there were no three hand-overs within $PATIENCE s"
     began=$(now)
     send lookup
     times+=($(($(now) - began)))
