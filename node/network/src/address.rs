@@ -36,6 +36,36 @@ pub(crate) fn is_on_this_machine(endpoint: &ConnectedPoint) -> bool {
     !endpoint.is_relayed() && is_loopback(endpoint.get_remote_address())
 }
 
+/// Where the other end of a connection is, or its relay.
+pub(crate) fn seen_at(endpoint: &ConnectedPoint) -> &Multiaddr {
+    match endpoint {
+        ConnectedPoint::Dialer { address, .. } => address,
+        ConnectedPoint::Listener { local_addr, send_back_addr } => dialled_from(local_addr, send_back_addr),
+    }
+}
+
+/// The same for an incoming connection. libp2p gives a relay's address as the local one.
+pub(crate) fn dialled_from<'a>(local: &'a Multiaddr, remote: &'a Multiaddr) -> &'a Multiaddr {
+    if is_relayed(local) { local } else { remote }
+}
+
+/// From how far a host can be reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Machine,
+    Private,
+    Public,
+}
+
+pub(crate) fn scope(address: &Multiaddr) -> Scope {
+    match address.iter().next() {
+        _ if is_loopback(address) => Scope::Machine,
+        Some(Protocol::Ip4(ip)) if ip.is_private() || ip.is_link_local() => Scope::Private,
+        Some(Protocol::Ip6(ip)) if ip.is_unique_local() || ip.is_unicast_link_local() => Scope::Private,
+        _ => Scope::Public,
+    }
+}
+
 /// Whether the address leads through a relay.
 pub(crate) fn is_relayed(address: &Multiaddr) -> bool {
     address.iter().any(|part| part == Protocol::P2pCircuit)
@@ -45,7 +75,7 @@ pub(crate) fn is_relayed(address: &Multiaddr) -> bool {
 pub(crate) fn keep_usable(addresses: &mut Vec<Multiaddr>, told_on_this_machine: bool) {
     addresses.retain(|address| is_dialable(address) && (told_on_this_machine || !is_loopback(address)));
     // A machine with many bridges has many private addresses, which must not push out its public one.
-    addresses.sort_by_key(|address| matches!(address.iter().next(), Some(Protocol::Ip4(ip)) if ip.is_private()));
+    addresses.sort_by_key(|address| scope(address) == Scope::Private);
     addresses.truncate(MAX_ADDRESSES);
 }
 

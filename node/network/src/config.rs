@@ -6,7 +6,7 @@ use libp2p::Multiaddr;
 use sherd_primitives::Hash;
 
 /// Nodes of different versions part at the handshake. Raise it when the meaning of any message changes.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 /// With fewer peers than this, a node looks for more.
 pub(crate) const ENOUGH_PEERS: usize = 32;
 

@@ -11,40 +11,20 @@ use libp2p::{Multiaddr, PeerId};
 use sherd_primitives::{FastMap, FastSet};
 use tokio::time::Instant;
 
+use crate::backoff::{Backoff, FIRST_DELAY};
 use crate::behaviour::Swarm;
 use crate::config::ENOUGH_PEERS;
 use crate::routing::Discovered;
 use crate::stats::LogLimiter;
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
+/// It also looks while fewer than this are of its own choice or preferred, since anyone can dial it under many ids.
+const ENOUGH_CHOSEN: usize = 8;
 /// The longest pause between dials of a bootnode while a node has no peer at all.
 const MAX_DELAY_ALONE: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 const MAX_SEARCH_DELAY: Duration = Duration::from_secs(30);
 /// How long a node may have no peer before it says so.
 const ALONE_WARNING_AFTER: Duration = Duration::from_secs(5);
-
-/// Pauses that double.
-struct Backoff {
-    next: Instant,
-    delay: Duration,
-}
-
-impl Backoff {
-    fn starting(next: Instant) -> Self {
-        Self { next, delay: FIRST_DELAY }
-    }
-
-    /// Whether to try now. If so, the next try is scheduled.
-    fn fire(&mut self, now: Instant, longest: Duration) -> bool {
-        let due = self.next <= now;
-        if due {
-            self.next = now + self.delay.min(longest);
-            self.delay = longest.min(self.delay * 2);
-        }
-        due
-    }
-}
 
 struct Bootnode {
     address: Multiaddr,
@@ -89,11 +69,17 @@ impl Dialer {
     }
 
     /// Starts the dials and lookups that are due, and returns when the next one is.
-    pub(crate) fn run(&mut self, swarm: &mut Swarm, needed: FastSet<PeerId>, now: Instant) -> Option<Instant> {
+    pub(crate) fn run(
+        &mut self,
+        swarm: &mut Swarm,
+        needed: FastSet<PeerId>,
+        chosen: usize,
+        now: Instant,
+    ) -> Option<Instant> {
         let peers = swarm.connected_peers().count();
         self.warn_if_alone(peers, now);
         let mut next = self.dial_missing(swarm, needed, now);
-        if peers < ENOUGH_PEERS {
+        if peers < ENOUGH_PEERS || chosen < ENOUGH_CHOSEN {
             next.extend(self.dial_bootnodes(swarm, if peers == 0 { MAX_DELAY_ALONE } else { MAX_DELAY }, now));
             if self.search.fire(now, MAX_SEARCH_DELAY) {
                 let target = if self.search_nearby { *swarm.local_peer_id() } else { PeerId::random() };
@@ -190,7 +176,6 @@ impl Dialer {
         let Some(bootnode) = self.end_dial(connection) else { return };
         let cause = match error {
             DialError::LocalPeerId { .. } => return bootnode.peer = Some(me),
-            DialError::WrongPeerId { obtained, .. } => format!("it now has the id {obtained}"),
             DialError::Transport(errors) => errors.iter().map(|(_, error)| root_cause(error)).collect(),
             other => other.to_string(),
         };
@@ -210,17 +195,4 @@ fn root_cause(mut error: &dyn std::error::Error) -> String {
         error = source;
     }
     error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pauses_double_up_to_their_limit() {
-        let start = Instant::now();
-        let mut backoff = Backoff::starting(start);
-        let fires = |&millis: &u64| backoff.fire(start + Duration::from_millis(millis), MAX_DELAY_ALONE);
-        assert_eq!((0..2000).filter(fires).collect::<Vec<_>>(), [0, 100, 300, 700, 1200, 1700]);
-    }
 }

@@ -3,229 +3,283 @@
 //! A publisher sends to as many of its peers as it can afford. Each receiver tells its mesh not to send the message
 //! (IDONTWANT), and relays it to those that did not say the same.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::io;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use libp2p::gossipsub::{self, Message, MessageAcceptance, MessageId, PublishError, RawMessage, TopicHash};
-use rand::seq::IteratorRandom;
+use libp2p::core::Endpoint;
+use libp2p::core::transport::PortUse;
+use libp2p::gossipsub::{self, MessageAcceptance, PublishError, TopicHash};
+use libp2p::swarm::{
+    ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, THandler, THandlerInEvent, THandlerOutEvent, ToSwarm,
+};
+use libp2p::{Multiaddr, PeerId};
+use rand::seq::SliceRandom;
 use sherd_primitives::FastMap;
 use tokio::time::Instant;
 
+use crate::budget::{Account, Budget, Charge};
 use crate::config::ENOUGH_PEERS;
-use crate::message::{GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
+use crate::gossip_config::{self, Gossipsub, HEARTBEAT, HISTORY};
+use crate::message::{Event, GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
+use crate::rate::Bucket;
+use crate::stats::Counters;
+use crate::verdicts::{Received, Verdicts};
 
-/// The peers that a node relays to, give or take two.
-pub const MESH_PEERS: usize = 4;
 /// What a publisher sends of one message beyond its mesh: a tenth of a second at 1 Gbps.
 /// Its copies share its uplink and so arrive together, which would take seconds for a committee of hundreds.
 pub const PUBLISH_BYTES: usize = 12 << 20;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
-/// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
-const HISTORY: usize = 5;
-const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Room for gossipsub's envelope and the control messages that share it.
-const ENVELOPE_BYTES: usize = 64 << 10;
-/// A node looks for peers until it has this many, so with fewer it is connected to about everyone.
-const SMALL_NETWORK: usize = ENOUGH_PEERS;
 /// On a small network the publisher usually reaches everyone itself, so relaying waits this long to hear who still needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
-const MAX_UNJUDGED_BYTES: usize = 64 << 20;
-const MAX_UNJUDGED_BYTES_PER_PEER: usize = 16 << 20;
-/// What an unjudged message costs beyond its bytes, so that small ones reach the limits too.
-const MESSAGE_OVERHEAD: usize = 4 << 10;
+/// Messages, control messages and subscriptions a second from one stranger: those it is sure of, and the most.
+/// Gossipsub remembers each for a while, so all strangers share a limit on what lies between.
+const SURE_ITEMS: u32 = 8;
+const MOST_ITEMS: u32 = 512;
+const SHARED_ITEMS: u32 = 1_024;
+/// What gossipsub may queue in answer to a control message, beside the messages that it asks for.
+const CONTROL_ANSWER_BYTES: usize = 256;
 
-pub(crate) type Gossipsub = gossipsub::Behaviour<KnownTopics>;
+type Incoming = THandlerOutEvent<Gossipsub>;
 
-impl Topic {
-    const ALL: [Self; 3] = [Self::Blocks, Self::Microblocks, Self::Claims];
+#[derive(Debug)]
+pub(crate) enum GossipEvent {
+    /// From now on, what we publish reaches the peer.
+    Subscribed(PeerId),
+    /// An [`Event::Gossip`].
+    Received(Event),
+}
 
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Blocks => "blocks",
-            Self::Microblocks => "microblocks",
-            Self::Claims => "claims",
+struct Peer {
+    account: Arc<Account>,
+    /// Gossipsub copies each message into a queue that it does not show. This is the most that the queue can hold.
+    queued: Charge,
+    sure_items: Bucket,
+    most_items: Bucket,
+}
+
+impl Peer {
+    fn new(account: Arc<Account>) -> Self {
+        let (sure_items, most_items) = (Bucket::new(SURE_ITEMS, 4 * SURE_ITEMS), Bucket::new(MOST_ITEMS, MOST_ITEMS));
+        Self { queued: account.charge(0), account, sure_items, most_items }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.account.drained_gossip_streams.load(Relaxed) > 0
+    }
+}
+
+pub(crate) struct Gossip {
+    gossipsub: Gossipsub,
+    verdicts: Verdicts,
+    peers: FastMap<PeerId, Peer>,
+    shared_items: Bucket,
+    /// When each message that gossipsub can still be asked for was sent on, and its size.
+    cached: VecDeque<(Instant, usize)>,
+    budget: Arc<Budget>,
+    counters: Arc<Counters>,
+}
+
+impl Gossip {
+    pub(crate) fn new(budget: Arc<Budget>, counters: Arc<Counters>) -> Self {
+        Self {
+            gossipsub: gossip_config::gossipsub(),
+            verdicts: Verdicts::default(),
+            peers: FastMap::default(),
+            shared_items: Bucket::new(SHARED_ITEMS, SHARED_ITEMS),
+            cached: VecDeque::new(),
+            budget,
+            counters,
         }
     }
 
-    pub(crate) fn named(name: &TopicHash) -> Option<Self> {
-        Self::ALL.into_iter().find(|topic| topic.name() == name.as_str())
-    }
-}
-
-/// Refuses messages that no one would judge, before gossipsub stores them.
-pub(crate) struct KnownTopics;
-
-impl gossipsub::DataTransform for KnownTopics {
-    fn inbound_transform(&self, raw: RawMessage) -> io::Result<Message> {
-        if Topic::named(&raw.topic).is_none() || raw.data.len() > MAX_GOSSIP_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
+    /// Sends a message to the mesh, and to as many other peers as [`PUBLISH_BYTES`] allows, preferred ones first.
+    pub(crate) fn publish(&mut self, topic: Topic, bytes: Bytes) {
+        let size = bytes.len();
+        let mut chosen: Vec<_> = self.peers.iter().map(|(&id, peer)| (id, peer.account.is_preferred())).collect();
+        chosen.shuffle(&mut rand::rng());
+        chosen.sort_by_key(|(_, is_preferred)| !is_preferred);
+        chosen.truncate(PUBLISH_BYTES / size.max(1));
+        self.on_sending(size);
+        // Gossipsub publishes to its mesh or to everyone, and always to its explicit peers. These are so for one call.
+        chosen.iter().for_each(|(peer, _)| self.gossipsub.add_explicit_peer(peer));
+        match self.gossipsub.publish(TopicHash::from_raw(topic.name()), bytes) {
+            Ok(_) | Err(PublishError::Duplicate) => {}
+            Err(PublishError::NoPeersSubscribedToTopic) => self.counters.drop_sends(1),
+            Err(error) => self.counters.refuse_send(size, &error.to_string()),
         }
-        Ok(Message { source: None, data: raw.data, sequence_number: None, topic: raw.topic })
-    }
-
-    fn outbound_transform(&self, _: &TopicHash, data: Vec<u8>) -> io::Result<Vec<u8>> {
-        Ok(data)
-    }
-}
-
-/// The id covers the topic, or a copy sent first on the wrong one would make the real message a duplicate.
-fn content_id(message: &Message) -> MessageId {
-    let topic = blake3::hash(message.topic.as_str().as_bytes());
-    MessageId::new(blake3::keyed_hash(topic.as_bytes(), &message.data).as_bytes())
-}
-
-pub(crate) fn gossipsub() -> Gossipsub {
-    let config = gossipsub::ConfigBuilder::default()
-        // Payloads carry their own certificates.
-        .validation_mode(gossipsub::ValidationMode::Anonymous)
-        .validate_messages()
-        .message_id_fn(content_id)
-        .max_transmit_size(MAX_GOSSIP_BYTES + ENVELOPE_BYTES)
-        .flood_publish(false)
-        .idontwant_message_size_threshold(0)
-        .mesh_outbound_min(1)
-        .mesh_n_low(3)
-        .mesh_n(MESH_PEERS)
-        .mesh_n_high(6)
-        .gossip_lazy(3)
-        .heartbeat_initial_delay(HEARTBEAT)
-        .heartbeat_interval(HEARTBEAT)
-        .history_length(HISTORY)
-        .prune_backoff(Duration::from_secs(10))
-        .connection_handler_queue_len(128)
-        .build()
-        .expect("the settings are constant and consistent");
-    let mut gossipsub = Gossipsub::new_with_transform(gossipsub::MessageAuthenticity::Anonymous, config, KnownTopics)
-        .expect("anonymous messages suit anonymous validation");
-    for topic in Topic::ALL {
-        gossipsub.subscribe(&gossipsub::IdentTopic::new(topic.name())).expect("no topic is filtered out");
-    }
-    gossipsub
-}
-
-/// Sends a message to the mesh, and to as many of `peers` as [`PUBLISH_BYTES`] allows.
-pub(crate) fn publish(
-    gossipsub: &mut Gossipsub,
-    peers: impl ExactSizeIterator<Item = libp2p::PeerId>,
-    topic: Topic,
-    bytes: Bytes,
-) -> Result<MessageId, PublishError> {
-    let copies = peers.len().min(PUBLISH_BYTES / bytes.len().max(1));
-    let chosen = peers.sample(&mut rand::rng(), copies);
-    // Gossipsub publishes to its mesh or to everyone, and always to its explicit peers. These are so for one call.
-    chosen.iter().for_each(|peer| gossipsub.add_explicit_peer(peer));
-    let published = gossipsub.publish(TopicHash::from_raw(topic.name()), bytes);
-    chosen.iter().for_each(|peer| gossipsub.remove_explicit_peer(peer));
-    published
-}
-
-struct Received {
-    message: MessageId,
-    from: libp2p::PeerId,
-    size: usize,
-    /// When it counts as ignored or, once accepted, when it is relayed.
-    due: Instant,
-}
-
-impl Received {
-    fn report(&self, gossipsub: &mut Gossipsub, acceptance: MessageAcceptance) {
-        gossipsub.report_message_validation_result(&self.message, &self.from, acceptance);
-    }
-}
-
-/// Messages between their arrival and their relay.
-#[derive(Default)]
-pub(crate) struct Verdicts {
-    last_id: u64,
-    unjudged: BTreeMap<GossipId, Received>,
-    accepted: VecDeque<Received>,
-    cost: usize,
-    cost_by_peer: FastMap<libp2p::PeerId, usize>,
-}
-
-impl Verdicts {
-    /// Names a new message for its judge, or drops it if too much is unjudged already.
-    pub(crate) fn admit(
-        &mut self,
-        gossipsub: &mut Gossipsub,
-        message: MessageId,
-        from: libp2p::PeerId,
-        size: usize,
-    ) -> Option<GossipId> {
-        let received = Received { message, from, size, due: Instant::now() + VERDICT_TIMEOUT };
-        let cost = size + MESSAGE_OVERHEAD;
-        let peer_cost = self.cost_by_peer.get(&from).unwrap_or(&0) + cost;
-        if self.cost + cost > MAX_UNJUDGED_BYTES || peer_cost > MAX_UNJUDGED_BYTES_PER_PEER {
-            received.report(gossipsub, MessageAcceptance::Ignore);
-            return None;
-        }
-        self.cost += cost;
-        self.cost_by_peer.insert(from, peer_cost);
-        self.last_id += 1;
-        self.unjudged.insert(GossipId(self.last_id), received);
-        Some(GossipId(self.last_id))
+        chosen.iter().for_each(|(peer, _)| self.gossipsub.remove_explicit_peer(peer));
     }
 
     /// Applies a verdict, and names the peer that the message came from.
-    pub(crate) fn judge(
-        &mut self,
-        gossipsub: &mut Gossipsub,
-        id: GossipId,
-        verdict: Verdict,
-        peers: usize,
-    ) -> Option<libp2p::PeerId> {
-        let received = self.unjudged.remove(&id)?;
-        let (from, cost) = (received.from, received.size + MESSAGE_OVERHEAD);
-        self.cost -= cost;
-        if let Some(peer_cost) = self.cost_by_peer.remove(&from).filter(|&peer_cost| peer_cost > cost) {
-            self.cost_by_peer.insert(from, peer_cost - cost);
-        }
+    pub(crate) fn judge(&mut self, id: GossipId, verdict: Verdict) -> Option<PeerId> {
+        let received = self.verdicts.take(id)?;
+        let (from, peers) = (received.from, self.peers.len());
         match verdict {
-            Verdict::Accept if peers < SMALL_NETWORK && peers * received.size <= PUBLISH_BYTES => {
-                self.accepted.push_back(Received { due: Instant::now() + RELAY_PAUSE, ..received });
+            // A node looks for more peers until it has enough, so with fewer it is connected to about everyone.
+            Verdict::Accept if peers < ENOUGH_PEERS && peers * received.size <= PUBLISH_BYTES => {
+                self.verdicts.relay_at(Instant::now() + RELAY_PAUSE, received);
             }
-            Verdict::Accept => received.report(gossipsub, MessageAcceptance::Accept),
-            Verdict::Ignore => received.report(gossipsub, MessageAcceptance::Ignore),
-            Verdict::Reject => received.report(gossipsub, MessageAcceptance::Reject),
+            Verdict::Accept => self.relay(&received),
+            Verdict::Ignore | Verdict::Reject => {
+                self.gossipsub.report_message_validation_result(&received.message, &from, MessageAcceptance::Ignore);
+            }
         }
         Some(from)
     }
 
-    /// Relays what has paused long enough, and ignores what was not judged in time. Returns the ids of the latter.
-    pub(crate) fn run(&mut self, gossipsub: &mut Gossipsub, now: Instant) -> Vec<GossipId> {
-        while let Some(received) = self.accepted.pop_front_if(|received| received.due <= now) {
-            received.report(gossipsub, MessageAcceptance::Accept);
+    /// Relays what has paused long enough, and ignores what was not judged in time. Returns the last id of the latter.
+    pub(crate) fn run(&mut self, now: Instant) -> Option<GossipId> {
+        while let Some(received) = self.verdicts.next_to_relay(now) {
+            self.relay(&received);
         }
-        let late = self.unjudged.iter().take_while(|(_, received)| received.due <= now);
-        let late: Vec<_> = late.map(|(&id, _)| id).collect();
+        let late = self.verdicts.late(now);
+        self.counters.dropped_gossip.fetch_add(late.len() as u64, Relaxed);
         for &id in &late {
-            self.judge(gossipsub, id, Verdict::Ignore, 0);
+            self.judge(id, Verdict::Ignore);
         }
-        late
+        late.last().copied()
     }
 
     /// When [`Self::run`] next has work.
     pub(crate) fn next_due(&self) -> Option<Instant> {
-        self.accepted.front().into_iter().chain(self.unjudged.values().next()).map(|received| received.due).min()
+        self.verdicts.next_due()
+    }
+
+    /// Stops charging for queues that have emptied.
+    pub(crate) fn release(&mut self, now: Instant) {
+        self.peers.values_mut().filter(|peer| peer.is_drained()).for_each(|peer| peer.queued.set(0));
+        self.cached.retain(|(sent, _)| now < *sent + HEARTBEAT * HISTORY as u32);
+    }
+
+    fn relay(&mut self, received: &Received) {
+        self.on_sending(received.size);
+        self.gossipsub.report_message_validation_result(&received.message, &received.from, MessageAcceptance::Accept);
+    }
+
+    /// Whoever is still being sent an earlier message may have this one queued.
+    fn on_sending(&mut self, size: usize) {
+        self.cached.push_back((Instant::now(), size));
+        self.peers.values_mut().filter(|peer| !peer.is_drained()).for_each(|peer| peer.queued.add(size));
+    }
+
+    /// Cuts what a peer sent down to what gossipsub may see. That must happen first, since gossipsub would take any
+    /// message dropped later for seen, and discard the copies that other peers send.
+    fn screen(&mut self, from: PeerId, incoming: &mut Incoming) -> bool {
+        let Incoming::Message { rpc, invalid_messages } = incoming else { return true };
+        let Some(peer) = self.peers.get_mut(&from) else { return false };
+        invalid_messages.clear();
+        rpc.messages.retain(|message| Topic::named(&message.topic).is_some() && message.data.len() <= MAX_GOSSIP_BYTES);
+        // Gossipsub would relay this field unchecked. Padded with it, a valid message ends an honest peer's stream.
+        rpc.messages.iter_mut().for_each(|message| message.key = None);
+
+        let (items, now) = (rpc.messages.len() + rpc.control_msgs.len() + rpc.subscriptions.len(), Instant::now());
+        let is_preferred = peer.account.is_preferred();
+        let is_in_quota = is_preferred
+            || peer.sure_items.try_take(items, now)
+            || (peer.most_items.try_take(items, now) && self.shared_items.try_take(items, now));
+        let sizes = rpc.messages.iter().map(|message| message.data.len());
+        if !is_in_quota || !self.verdicts.has_room(&from, is_preferred, sizes) {
+            self.counters.dropped_gossip.fetch_add(rpc.messages.len() as u64, Relaxed);
+            rpc.messages.clear();
+        }
+        for control in rpc.control_msgs.iter().filter(|_| is_in_quota) {
+            peer.queued.add(CONTROL_ANSWER_BYTES + most_asked_for(control, &self.cached));
+        }
+        is_in_quota
+    }
+
+    fn on_event(&mut self, event: gossipsub::Event) -> Option<GossipEvent> {
+        match event {
+            gossipsub::Event::Message { propagation_source: source, message_id, message } => {
+                let (from, topic) = (source.try_into().ok()?, Topic::named(&message.topic)?);
+                let (is_preferred, size) = (self.budget.is_preferred(&source), message.data.len());
+                let received = Received { message: message_id, from: source, is_preferred, size };
+                let id = self.verdicts.admit(received, Instant::now());
+                Some(GossipEvent::Received(Event::Gossip { id, from, topic, bytes: message.data.into() }))
+            }
+            gossipsub::Event::Subscribed { peer_id, .. } => Some(GossipEvent::Subscribed(peer_id)),
+            gossipsub::Event::SlowPeer { failed_messages, .. } => {
+                self.counters.drop_sends(failed_messages.non_priority);
+                None
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The most bytes that a control message asks for. Gossipsub does not export its type, so only its text can tell.
+fn most_asked_for(control: &impl std::fmt::Debug, cached: &VecDeque<(Instant, usize)>) -> usize {
+    let Some(ids) = format!("{control:?}").strip_prefix("IWant").map(|ids| ids.matches("MessageId(").count()) else {
+        return 0;
+    };
+    let sizes = cached.iter().map(|(_, size)| *size);
+    sizes.clone().sum::<usize>().min(ids * sizes.max().unwrap_or(0))
+}
+
+impl NetworkBehaviour for Gossip {
+    type ConnectionHandler = THandler<Gossipsub>;
+    type ToSwarm = GossipEvent;
+
+    fn handle_established_inbound_connection(
+        &mut self,
+        connection: ConnectionId,
+        peer: PeerId,
+        local: &Multiaddr,
+        remote: &Multiaddr,
+    ) -> Result<THandler<Self>, ConnectionDenied> {
+        self.gossipsub.handle_established_inbound_connection(connection, peer, local, remote)
+    }
+
+    fn handle_established_outbound_connection(
+        &mut self,
+        connection: ConnectionId,
+        peer: PeerId,
+        address: &Multiaddr,
+        role: Endpoint,
+        port: PortUse,
+    ) -> Result<THandler<Self>, ConnectionDenied> {
+        self.gossipsub.handle_established_outbound_connection(connection, peer, address, role, port)
+    }
+
+    fn on_swarm_event(&mut self, event: FromSwarm) {
+        match event {
+            FromSwarm::ConnectionEstablished(opened)
+                if self.peers.get(&opened.peer_id).is_none_or(|peer| peer.account.is_closed()) =>
+            {
+                self.peers.insert(opened.peer_id, Peer::new(self.budget.account(opened.peer_id)));
+            }
+            FromSwarm::ConnectionClosed(closed) if closed.remaining_established == 0 => {
+                self.peers.remove(&closed.peer_id);
+            }
+            _ => {}
+        }
+        self.gossipsub.on_swarm_event(event);
+    }
+
+    fn on_connection_handler_event(&mut self, from: PeerId, connection: ConnectionId, mut incoming: Incoming) {
+        if self.screen(from, &mut incoming) {
+            self.gossipsub.on_connection_handler_event(from, connection, incoming);
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<ToSwarm<GossipEvent, THandlerInEvent<Self>>> {
+        loop {
+            match ready!(self.gossipsub.poll(cx)) {
+                ToSwarm::GenerateEvent(event) => {
+                    if let Some(event) = self.on_event(event) {
+                        return Poll::Ready(ToSwarm::GenerateEvent(event));
+                    }
+                }
+                other => return Poll::Ready(other.map_out(|_| unreachable!("events are matched above"))),
+            }
+        }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_peer_cannot_use_up_the_room_for_unjudged_messages() {
-        let (mut gossipsub, mut verdicts) = (gossipsub(), Verdicts::default());
-        let (flooder, other) = (libp2p::PeerId::random(), libp2p::PeerId::random());
-        let mut admit = |from| verdicts.admit(&mut gossipsub, MessageId::new(b"id"), from, MAX_GOSSIP_BYTES);
-        assert_eq!((0..100).filter_map(|_| admit(flooder)).count(), 7);
-        assert!(admit(other).is_some());
-
-        assert_eq!(verdicts.run(&mut gossipsub, Instant::now() + VERDICT_TIMEOUT).len(), 8);
-        assert_eq!((verdicts.cost, verdicts.cost_by_peer.len()), (0, 0));
-    }
-}
+#[path = "gossip_tests.rs"]
+mod tests;

@@ -7,12 +7,14 @@ use libp2p::Multiaddr;
 use sherd_primitives::PeerId;
 use tokio::sync::{Semaphore, mpsc, watch};
 
+use crate::budget::Budget;
 use crate::config::{Config, Error, PROTOCOL_VERSION};
-use crate::handshake::Hello;
+use crate::handshake::{Hello, Local};
 use crate::lanes::Lanes;
 use crate::message::{GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, Topic, Verdict};
+use crate::relay_server::Circuits;
 use crate::send_queue::SendQueues;
-use crate::service::{Command, Service, Shared};
+use crate::service::{Command, Priorities, Service, Shared};
 use crate::stats::{Counters, Stats};
 use crate::{address, behaviour};
 
@@ -28,7 +30,7 @@ pub struct Network {
     me: PeerId,
     shared: Arc<Shared>,
     commands: mpsc::Sender<Command>,
-    wanted: watch::Sender<Vec<PeerId>>,
+    priorities: watch::Sender<Priorities>,
     publish_room: Arc<Semaphore>,
 }
 
@@ -45,19 +47,23 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
     let (to_urgent, urgent) = mpsc::channel(URGENT_INBOX);
     let (to_bulk, bulk) = mpsc::channel(BULK_INBOX);
     let (commands, command_queue) = mpsc::channel(MAX_COMMANDS);
-    let (wanted, wanted_updates) = watch::channel(Vec::new());
-    let counters = Arc::new(Counters::default());
-    let queues = Arc::new(SendQueues::new(counters.clone()));
+    let (priorities, priority_updates) = watch::channel(Priorities::default());
+    let (counters, budget) = (Arc::new(Counters::default()), Arc::new(Budget::default()));
+    let queues = Arc::new(SendQueues::new(budget.clone(), counters.clone()));
 
     let lanes = Lanes::new(queues.clone(), to_urgent.clone(), to_bulk);
-    let swarm = behaviour::swarm(config.secret, Hello { version, genesis: config.genesis }, lanes, counters.clone());
-    let shared = Arc::new(Shared { queues, counters, addresses: Default::default(), contacts: Default::default() });
-    let mut service = Service::new(swarm, &config, shared.clone());
+    let hello = Hello { version, genesis: config.genesis };
+    let local = Local { hello, counters: counters.clone(), budget: budget.clone(), strangers_rate: Default::default() };
+    let circuits = Circuits::default();
+    let swarm = behaviour::swarm(config.secret, Arc::new(local), lanes, &circuits);
+    let shared =
+        Arc::new(Shared { queues, counters, budget, addresses: Default::default(), contacts: Default::default() });
+    let mut service = Service::new(swarm, circuits, &config, shared.clone());
     service.listen(&config).await?;
-    tokio::spawn(service.run(command_queue, wanted_updates, to_urgent));
+    tokio::spawn(service.run(command_queue, priority_updates, to_urgent));
 
     let publish_room = Arc::new(Semaphore::new(MAX_UNPUBLISHED_BYTES));
-    let network = Network { me: PeerId::of_secret(config.secret), shared, commands, wanted, publish_room };
+    let network = Network { me: PeerId::of_secret(config.secret), shared, commands, priorities, publish_room };
     Ok((network, Inbox { urgent, bulk }))
 }
 
@@ -88,9 +94,14 @@ impl Network {
         self.commands.try_send(Command::Judge { id, verdict }).ok();
     }
 
-    /// Replaces the set of peers to find, dial and keep connected. It may include this node.
+    /// Replaces the set of peers to find, dial and keep connected. They are preferred too. It may include this node.
     pub fn want(&self, peers: Vec<PeerId>) {
-        self.wanted.send_replace(peers);
+        self.priorities.send_modify(|priorities| priorities.wanted = peers);
+    }
+
+    /// Replaces the set of peers that come before strangers in every limit. They are not dialled for it.
+    pub fn prefer(&self, peers: Vec<PeerId>) {
+        self.priorities.send_modify(|priorities| priorities.preferred = peers);
     }
 
     /// Holds something forged or undecodable against a peer. A few penalties lead to a timed ban.

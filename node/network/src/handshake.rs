@@ -7,16 +7,17 @@ use std::{io, iter};
 
 use futures::future::BoxFuture;
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt};
+use libp2p::PeerId;
+use libp2p::core::ConnectedPoint;
 use libp2p::core::upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade, UpgradeInfo};
-use libp2p::{Multiaddr, yamux};
+use libp2p::multiaddr::Protocol;
 use sherd_primitives::Hash;
 
-use crate::socket::Socket;
+use crate::address;
+use crate::budget::Budget;
+use crate::muxer::Muxer;
+use crate::socket::{SharedRate, Socket};
 use crate::stats::Counters;
-
-/// Yamux sets 256 KiB aside for each possible stream out of a fixed 1 GiB, and lets windows grow into the rest.
-/// This count leaves them 16 MiB, which bounds what a peer can have in flight or buffered here.
-const YAMUX_STREAMS: usize = 4096 - 64;
 
 /// What a node says of itself. The layout never changes, so that any two versions can name each other.
 #[derive(Clone, Copy)]
@@ -52,25 +53,44 @@ impl Hello {
     }
 }
 
+/// What all of a node's handshakes share.
+pub(crate) struct Local {
+    pub(crate) hello: Hello,
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) strangers_rate: SharedRate,
+}
+
 /// Turns an encrypted socket into a multiplexed one, if the peer belongs to our network.
 #[derive(Clone)]
 pub(crate) struct Handshake {
-    pub(crate) hello: Hello,
-    pub(crate) counters: Arc<Counters>,
-    pub(crate) remote: Multiaddr,
+    pub(crate) local: Arc<Local>,
+    pub(crate) peer: PeerId,
+    pub(crate) endpoint: ConnectedPoint,
 }
 
 impl Handshake {
-    async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T) -> io::Result<(yamux::Config, Socket<T>)> {
-        let theirs = self.hello.exchange(&mut socket).await?;
-        if let Some(mismatch) = self.hello.mismatch(theirs) {
-            let remote = self.remote.to_string();
-            self.counters.refuse_peer(format!("refused the peer at {}: {mismatch}", remote.escape_debug()));
+    async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T, mode: yamux::Mode) -> io::Result<Muxer<T>> {
+        self.check_id()?;
+        let Local { hello, counters, budget, strangers_rate } = &*self.local;
+        let theirs = hello.exchange(&mut socket).await?;
+        if let Some(mismatch) = hello.mismatch(theirs) {
+            let remote = address::seen_at(&self.endpoint).to_string();
+            counters.refuse_peer(format!("refused the peer at {}: {mismatch}", remote.escape_debug()));
             return Err(io::Error::other(mismatch));
         }
-        let mut config = yamux::Config::default();
-        config.set_max_num_streams(YAMUX_STREAMS);
-        Ok((config, Socket::new(socket, self.counters)))
+        Ok(Muxer::new(Socket::new(socket, counters.clone(), budget.account(self.peer), strangers_rate.clone()), mode))
+    }
+
+    /// libp2p dials all of a peer's addresses at once, and checks the id only on the first to answer. A private address
+    /// may lead to another node, even this one, and must fail here so that the other dials go on.
+    fn check_id(&self) -> io::Result<()> {
+        match self.endpoint.get_remote_address().iter().last() {
+            Some(Protocol::P2p(sought)) if self.endpoint.is_dialer() && sought != self.peer => {
+                Err(io::Error::other(format!("it now has the id {}", self.peer)))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -84,29 +104,21 @@ impl UpgradeInfo for Handshake {
 }
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> InboundConnectionUpgrade<T> for Handshake {
-    type Output = yamux::Muxer<Socket<T>>;
+    type Output = Muxer<T>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Output>>;
 
-    fn upgrade_inbound(self, socket: T, name: Self::Info) -> Self::Future {
-        async move {
-            let (yamux, socket) = self.admit(socket).await?;
-            yamux.upgrade_inbound(socket, name).await
-        }
-        .boxed()
+    fn upgrade_inbound(self, socket: T, _: Self::Info) -> Self::Future {
+        self.admit(socket, yamux::Mode::Server).boxed()
     }
 }
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> OutboundConnectionUpgrade<T> for Handshake {
-    type Output = yamux::Muxer<Socket<T>>;
+    type Output = Muxer<T>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Output>>;
 
-    fn upgrade_outbound(self, socket: T, name: Self::Info) -> Self::Future {
-        async move {
-            let (yamux, socket) = self.admit(socket).await?;
-            yamux.upgrade_outbound(socket, name).await
-        }
-        .boxed()
+    fn upgrade_outbound(self, socket: T, _: Self::Info) -> Self::Future {
+        self.admit(socket, yamux::Mode::Client).boxed()
     }
 }

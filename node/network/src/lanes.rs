@@ -22,7 +22,7 @@ use sherd_primitives::PeerId;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::frames::{self, End};
+use crate::frames::{self, End, InboxSender};
 use crate::message::{Event, Lane};
 use crate::send_queue::{SendQueues, Session};
 
@@ -46,13 +46,13 @@ pub(crate) struct StreamEnded {
 /// Gives each connection its lanes.
 pub(crate) struct Lanes {
     queues: Arc<SendQueues>,
-    inboxes: [mpsc::Sender<Event>; 2],
+    inboxes: [InboxSender; 2],
     ended: VecDeque<StreamEnded>,
 }
 
 impl Lanes {
     pub(crate) fn new(queues: Arc<SendQueues>, urgent: mpsc::Sender<Event>, bulk: mpsc::Sender<Event>) -> Self {
-        Self { queues, inboxes: [urgent, bulk], ended: VecDeque::new() }
+        Self { queues, inboxes: [urgent, bulk].map(InboxSender::new), ended: VecDeque::new() }
     }
 
     fn handler(&self, peer: libp2p::PeerId) -> Result<Handler, ConnectionDenied> {
@@ -116,7 +116,7 @@ pub(crate) struct Handler {
     session: Arc<Session>,
     unopened: Vec<Lane>,
     /// Each is taken by the lane's first incoming stream, so a peer cannot open more.
-    inboxes: [Option<mpsc::Sender<Event>>; 2],
+    inboxes: [Option<InboxSender>; 2],
     tasks: JoinSet<Result<Infallible, End>>,
 }
 

@@ -43,6 +43,10 @@ impl Penalties {
         record.strikes == STRIKES
     }
 
+    pub(crate) fn has_record(&self, peer: &PeerId) -> bool {
+        self.records.contains_key(peer)
+    }
+
     /// The peers whose record has ended since the last call.
     pub(crate) fn expire(&mut self, now: Instant) -> Vec<PeerId> {
         self.expired.extend(self.records.extract_if(|_, record| record.until <= now).map(|(peer, _)| peer));

@@ -2,6 +2,8 @@
 //!
 //! A relayed connection is a last resort: it gives way as soon as either end can dial the other.
 
+use std::time::Duration;
+
 use libp2p::core::ConnectedPoint;
 use libp2p::core::transport::ListenerId;
 use libp2p::multiaddr::Protocol;
@@ -9,23 +11,29 @@ use libp2p::swarm::ConnectionId;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::{Multiaddr, PeerId};
 use sherd_primitives::{FastMap, FastSet};
+use tokio::time::Instant;
 
-use crate::address;
+use crate::address::{self, Scope};
+use crate::backoff::Backoff;
 use crate::behaviour::Swarm;
 use crate::config::Config;
 
 /// How many relays a node uses, so that losing one does not hide it.
 const RELAYS: usize = 2;
+/// The longest pause before a peer that refused or lost our reservation is asked again.
+const MAX_DELAY: Duration = Duration::from_secs(10);
+
+struct Candidate {
+    address: Multiaddr,
+    backoff: Backoff,
+}
 
 pub(crate) struct Relays {
-    listens: bool,
-    /// The operator gave an external address, or a peer on another machine has dialled us.
-    reachable: bool,
-    /// Peers we dialled and have not yet asked.
-    candidates: FastMap<PeerId, Multiaddr>,
+    /// The farthest from which this node is known to be reachable. A neighbour's dial proves nothing to the world.
+    reach: Option<Scope>,
+    /// Connected peers that we dialled.
+    candidates: FastMap<PeerId, Candidate>,
     ours: FastMap<ListenerId, PeerId>,
-    /// Peers for which we are a relay.
-    clients: FastSet<PeerId>,
     circuits: FastMap<ConnectionId, PeerId>,
     /// Circuits whose far end we have yet to try dialling directly.
     untried: FastSet<ConnectionId>,
@@ -33,32 +41,34 @@ pub(crate) struct Relays {
 
 impl Relays {
     pub(crate) fn new(config: &Config) -> Self {
+        let listens = (!config.listen.is_empty()).then_some(Scope::Machine);
         Self {
-            listens: !config.listen.is_empty(),
-            reachable: !config.external.is_empty(),
+            reach: if config.external.is_empty() { listens } else { Some(Scope::Public) },
             candidates: FastMap::default(),
             ours: FastMap::default(),
-            clients: FastSet::default(),
             circuits: FastMap::default(),
             untried: FastSet::default(),
         }
     }
 
-    /// Asks candidates for a place until we hold enough.
-    pub(crate) fn run(&mut self, swarm: &mut Swarm) {
-        while !self.reachable
-            && self.ours.len() < RELAYS
-            && let Some((peer, address)) = self.candidates.extract_if(|_, _| true).next()
-        {
-            if let Ok(listener) = swarm.listen_on(address.with(Protocol::P2pCircuit)) {
+    /// Asks candidates for a place until we hold enough. The one that has waited longest is asked first.
+    pub(crate) fn run(&mut self, swarm: &mut Swarm, now: Instant) {
+        while self.ours.len() < RELAYS {
+            let useful = self.candidates.iter_mut().filter(|(peer, candidate)| {
+                Some(address::scope(&candidate.address)) > self.reach && !self.ours.values().any(|ours| ours == *peer)
+            });
+            let Some((&peer, candidate)) = useful.min_by_key(|(_, candidate)| candidate.backoff.next) else { return };
+            if !candidate.backoff.fire(now, MAX_DELAY) {
+                return;
+            }
+            if let Ok(listener) = swarm.listen_on(candidate.address.clone().with(Protocol::P2pCircuit)) {
                 self.ours.insert(listener, peer);
             }
         }
     }
 
-    /// Whether closing the connection to this peer would make one of us unreachable.
-    pub(crate) fn depends_on(&self, peer: &PeerId) -> bool {
-        self.clients.contains(peer) || self.ours.values().any(|relay| relay == peer)
+    pub(crate) fn is_ours(&self, peer: &PeerId) -> bool {
+        self.ours.values().any(|relay| relay == peer)
     }
 
     pub(crate) fn on_connected(
@@ -76,16 +86,11 @@ impl Relays {
         for (&circuit, _) in self.circuits.iter().filter(|(_, far_end)| **far_end == peer) {
             swarm.close_connection(circuit);
         }
-        // Peers on this machine need no relay to reach a listener, and prove nothing by reaching it.
-        if self.listens && address::is_on_this_machine(endpoint) {
-            return;
-        }
+        let remote = endpoint.get_remote_address();
         if endpoint.is_listener() {
-            self.reachable = true;
-        } else if !self.depends_on(&peer)
-            && let Ok(address) = endpoint.get_remote_address().clone().with_p2p(peer)
-        {
-            self.candidates.insert(peer, address);
+            self.reach = self.reach.max(Some(address::scope(remote)));
+        } else if let Ok(address) = remote.clone().with_p2p(peer) {
+            self.candidates.insert(peer, Candidate { address, backoff: Backoff::starting(Instant::now()) });
         }
     }
 
@@ -108,14 +113,9 @@ impl Relays {
 
     pub(crate) fn on_disconnected(&mut self, peer: &PeerId) {
         self.candidates.remove(peer);
-        self.clients.remove(peer);
     }
 
     pub(crate) fn on_listener_closed(&mut self, listener: ListenerId) {
         self.ours.remove(&listener);
-    }
-
-    pub(crate) fn on_client(&mut self, peer: PeerId) {
-        self.clients.insert(peer);
     }
 }

@@ -3,6 +3,7 @@
 //! Kademlia dials what other peers report and has no hook to vet that, so this wrapper edits their answers first.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -18,9 +19,11 @@ use sherd_primitives::{FastMap, FastSet};
 use tokio::time::Instant;
 
 use crate::address;
+use crate::budget::Budget;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_LOOKUPS: usize = 32;
+/// Lookups under way. Past half of them, only preferred peers are looked up.
+const MAX_LOOKUPS: usize = 64;
 /// How long a peer that has gone stays in the table, to be redialled and passed on.
 const REMEMBER_FOR: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 1024;
@@ -37,13 +40,14 @@ pub(crate) struct Discovered {
 
 pub(crate) struct Routing {
     kademlia: Kademlia,
+    budget: Arc<Budget>,
     on_this_machine: FastSet<ConnectionId>,
     gone_since: FastMap<PeerId, Instant>,
     discovered: VecDeque<Discovered>,
 }
 
 impl Routing {
-    pub(crate) fn new(me: PeerId) -> Self {
+    pub(crate) fn new(me: PeerId, budget: Arc<Budget>) -> Self {
         let mut config = kad::Config::new(StreamProtocol::new("/sherd/kad"));
         config
             .set_query_timeout(LOOKUP_TIMEOUT)
@@ -57,6 +61,7 @@ impl Routing {
         kademlia.set_mode(Some(kad::Mode::Server));
         Self {
             kademlia,
+            budget,
             on_this_machine: FastSet::default(),
             gone_since: FastMap::default(),
             discovered: VecDeque::new(),
@@ -65,7 +70,8 @@ impl Routing {
 
     /// Asks for the peers closest to `target`, which dials them, and `target` too if it exists.
     pub(crate) fn look_up(&mut self, target: PeerId) {
-        if self.kademlia.iter_queries().count() < MAX_LOOKUPS {
+        let limit = if self.budget.is_preferred(&target) { MAX_LOOKUPS } else { MAX_LOOKUPS / 2 };
+        if self.kademlia.iter_queries().count() < limit {
             self.kademlia.get_closest_peers(target);
         }
     }
@@ -81,12 +87,22 @@ impl Routing {
         let known = self.addresses_of(peer);
         if known.is_empty() {
             self.kademlia.remove_peer(&peer);
+            self.make_room(peer);
         }
         for address in &addresses {
             self.kademlia.add_address(&peer, address.clone());
         }
         for stale in known.iter().filter(|address| !addresses.contains(address)) {
             self.kademlia.remove_address(&peer, stale);
+        }
+    }
+
+    /// A preferred peer takes a stranger's place in a full bucket, or others could not find it through this node.
+    fn make_room(&mut self, peer: PeerId) {
+        let Some(bucket) = self.kademlia.kbucket(peer).filter(|_| self.budget.is_preferred(&peer)) else { return };
+        let stranger = bucket.iter().map(|entry| *entry.node.key.preimage()).find(|id| !self.budget.is_preferred(id));
+        if let Some(stranger) = stranger.filter(|_| bucket.num_entries() >= kad::K_VALUE.get()) {
+            self.kademlia.remove_peer(&stranger);
         }
     }
 
@@ -153,7 +169,11 @@ impl NetworkBehaviour for Routing {
             }
             FromSwarm::ConnectionClosed(closed) => {
                 self.on_this_machine.remove(&closed.connection_id);
-                if closed.remaining_established == 0 && self.gone_since.len() < MAX_REMEMBERED {
+                // Peers outside the table need no record, or passing strangers would use up the records.
+                if closed.remaining_established == 0
+                    && !self.addresses_of(closed.peer_id).is_empty()
+                    && self.gone_since.len() < MAX_REMEMBERED
+                {
                     self.gone_since.insert(closed.peer_id, Instant::now());
                 }
             }
@@ -197,5 +217,21 @@ impl NetworkBehaviour for Routing {
                 other => return Poll::Ready(other.map_out(|_| unreachable!("events are matched above"))),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_table_full_of_strangers_has_room_for_seat_holders() {
+        let (budget, seated) = (Arc::new(Budget::default()), [(); 10].map(|()| PeerId::random()));
+        budget.set_preferred(seated.into_iter().collect());
+        let mut routing = Routing::new(PeerId::random(), budget);
+        for peer in (0..500).map(|_| PeerId::random()).chain(seated) {
+            routing.set_addresses(peer, ConnectionId::new_unchecked(0), vec!["/ip4/192.0.2.1/tcp/1".parse().unwrap()]);
+        }
+        assert!(seated.into_iter().all(|peer| routing.addresses_of(peer).len() == 1));
     }
 }

@@ -12,12 +12,13 @@ use sherd_primitives::{FastMap, PeerId};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
+use crate::budget::{Account, Budget, Charge};
 use crate::message::Lane;
 use crate::stats::Counters;
 
 /// How long messages wait for a peer to be found and dialled.
 const REACH_TIMEOUT: Duration = Duration::from_secs(5);
-/// Past this many sessions, messages for peers that are not connected are dropped.
+/// Past this many sessions, messages for strangers that are not connected are dropped.
 const MAX_SESSIONS: usize = 2048;
 /// What a queued message costs beyond its bytes, so that empty ones fill a queue too.
 const MESSAGE_OVERHEAD: usize = 64;
@@ -31,9 +32,9 @@ const fn queue_limit(lane: Lane) -> usize {
 
 /// One lane's messages for one peer.
 pub(crate) struct Queue {
-    sender: mpsc::UnboundedSender<Bytes>,
+    sender: mpsc::UnboundedSender<(Bytes, Charge)>,
     /// Held by one connection's writer at a time, which keeps the order when two nodes dial each other at once.
-    pub(crate) receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<Bytes>>,
+    pub(crate) receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<(Bytes, Charge)>>,
     cost: AtomicUsize,
 }
 
@@ -43,9 +44,10 @@ impl Queue {
         Self { sender, receiver: receiver.into(), cost: AtomicUsize::new(0) }
     }
 
-    fn push(&self, bytes: Bytes, limit: usize) -> bool {
-        let add = |cost| Some(cost + bytes.len() + MESSAGE_OVERHEAD).filter(|&cost| cost <= limit);
-        self.cost.fetch_update(Relaxed, Relaxed, add).is_ok() && self.sender.send(bytes).is_ok()
+    fn push(&self, bytes: Bytes, limit: usize, account: &Arc<Account>) -> bool {
+        let cost = bytes.len() + MESSAGE_OVERHEAD;
+        let add = |queued| Some(queued + cost).filter(|&queued| queued <= limit);
+        self.cost.fetch_update(Relaxed, Relaxed, add).is_ok() && self.sender.send((bytes, account.charge(cost))).is_ok()
     }
 
     /// Gives back the room of a message that has left the queue.
@@ -60,20 +62,22 @@ pub(crate) struct Session {
     /// A random number, by which the peer can tell that we have lost or forgotten our earlier connections to it.
     pub(crate) our_number: u64,
     pub(crate) their_number: OnceLock<u64>,
-    /// Whether a direct message has passed since the last look for idle peers.
-    pub(crate) used: AtomicBool,
+    pub(crate) account: Arc<Account>,
+    /// When the peer last sent a whole direct message.
+    pub(crate) last_heard: Mutex<Option<Instant>>,
     connected: AtomicBool,
     created: Instant,
     counters: Arc<Counters>,
 }
 
 impl Session {
-    fn new(counters: &Arc<Counters>) -> Arc<Self> {
+    fn new(account: Arc<Account>, counters: &Arc<Counters>) -> Arc<Self> {
         Arc::new(Self {
             queues: [Queue::new(), Queue::new()],
             our_number: RandomState::new().hash_one(()),
             their_number: OnceLock::new(),
-            used: AtomicBool::new(true),
+            account,
+            last_heard: Mutex::default(),
             connected: AtomicBool::new(false),
             created: Instant::now(),
             counters: counters.clone(),
@@ -96,12 +100,13 @@ pub(crate) struct SendQueues {
     sessions: Mutex<FastMap<PeerId, Arc<Session>>>,
     /// Signalled when a message waits for a peer that is not connected.
     pub(crate) needs_dial: Notify,
+    budget: Arc<Budget>,
     counters: Arc<Counters>,
 }
 
 impl SendQueues {
-    pub(crate) fn new(counters: Arc<Counters>) -> Self {
-        Self { sessions: Mutex::default(), needs_dial: Notify::new(), counters }
+    pub(crate) fn new(budget: Arc<Budget>, counters: Arc<Counters>) -> Self {
+        Self { sessions: Mutex::default(), needs_dial: Notify::new(), budget, counters }
     }
 
     pub(crate) fn send(&self, to: PeerId, lane: Lane, bytes: Bytes) {
@@ -112,16 +117,15 @@ impl SendQueues {
         let Some(session) = self.session_for_sending(to) else {
             return self.counters.refuse_send(size, "too many peers are being dialled");
         };
-        session.used.store(true, Relaxed);
-        if !session.queue(lane).push(bytes, queue_limit(lane)) {
+        if !session.queue(lane).push(bytes, queue_limit(lane), &session.account) {
             self.counters.refuse_send(size, "its peer is not keeping up");
         }
     }
 
     fn session_for_sending(&self, peer: PeerId) -> Option<Arc<Session>> {
         let mut sessions = self.sessions.lock();
-        if !sessions.contains_key(&peer) && sessions.len() < MAX_SESSIONS {
-            sessions.insert(peer, Session::new(&self.counters));
+        if !sessions.contains_key(&peer) && (sessions.len() < MAX_SESSIONS || self.budget.is_preferred(&peer.into())) {
+            sessions.insert(peer, Session::new(self.budget.account(peer.into()), &self.counters));
             self.needs_dial.notify_one();
         }
         sessions.get(&peer).cloned()
@@ -130,7 +134,8 @@ impl SendQueues {
     /// The session for a new connection, with whatever was waiting for it.
     pub(crate) fn connect(&self, peer: PeerId) -> Arc<Session> {
         let mut sessions = self.sessions.lock();
-        let session = sessions.entry(peer).or_insert_with(|| Session::new(&self.counters));
+        let session =
+            sessions.entry(peer).or_insert_with(|| Session::new(self.budget.account(peer.into()), &self.counters));
         session.connected.store(true, Relaxed);
         session.clone()
     }
@@ -146,12 +151,8 @@ impl SendQueues {
         sessions.iter().filter(|(_, session)| !session.connected.load(Relaxed)).map(|(&peer, _)| peer).collect()
     }
 
-    /// The peers with which no direct message has passed since the last call, newest first.
-    pub(crate) fn idle(&self) -> Vec<PeerId> {
-        let sessions = self.sessions.lock();
-        let mut idle: Vec<_> = sessions.iter().filter(|(_, session)| !session.used.swap(false, Relaxed)).collect();
-        idle.sort_by_key(|(_, session)| std::cmp::Reverse(session.created));
-        idle.into_iter().map(|(&peer, _)| peer).collect()
+    pub(crate) fn last_heard(&self, peer: PeerId) -> Option<Instant> {
+        *self.sessions.lock().get(&peer)?.last_heard.lock()
     }
 }
 
@@ -162,7 +163,7 @@ mod tests {
     #[test]
     fn messages_for_a_peer_that_is_never_reached_are_dropped_and_counted() {
         let counters = Arc::new(Counters::default());
-        let (queues, peer) = (SendQueues::new(counters.clone()), PeerId([1; 32]));
+        let (queues, peer) = (SendQueues::new(Arc::default(), counters.clone()), PeerId([1; 32]));
         queues.send(peer, Lane::Urgent, Bytes::new());
         queues.send(peer, Lane::Bulk, Bytes::new());
         assert_eq!(queues.awaited(Instant::now()), [peer]);

@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use libp2p::gossipsub::{self, PublishError};
 use libp2p::swarm::SwarmEvent;
-use libp2p::{Multiaddr, identify, ping, relay};
+use libp2p::{Multiaddr, identify, ping};
 use parking_lot::Mutex;
 use sherd_primitives::{FastSet, PeerId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
@@ -18,23 +17,27 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::address;
 use crate::behaviour::{BehaviourEvent, Swarm};
+use crate::budget::Budget;
 use crate::config::{Config, Error};
 use crate::contacts::Contacts;
 use crate::dialer::Dialer;
 use crate::frames::End;
-use crate::gossip::{self, Verdicts};
+use crate::gossip::GossipEvent;
 use crate::lanes::StreamEnded;
 use crate::message::{Event, GossipId, Topic, Verdict};
 use crate::penalties::{BAN, Penalties};
+use crate::relay_server::Circuits;
 use crate::relays::Relays;
 use crate::send_queue::SendQueues;
+use crate::slots::{Slots, Standing};
 use crate::stats::{Counters, LogLimiter};
 
 /// The longest pause between two ticks.
 const TICK: Duration = Duration::from_secs(1);
-/// Peers beyond this many, the wanted ones aside, are closed once they have been idle for a whole period.
-const MAX_SPARE_PEERS: usize = 64;
-const IDLE_PERIOD: Duration = Duration::from_secs(10);
+/// How long a buffer must be held to count as lasting.
+const AGE_PERIOD: Duration = Duration::from_secs(1);
+/// How often peers that never came up are closed, and those long gone are forgotten.
+const TRIM_PERIOD: Duration = Duration::from_secs(10);
 /// A listener on every interface reports them one by one, loopback first, and never says that it is done.
 const OTHER_INTERFACES: Duration = Duration::from_millis(10);
 
@@ -42,8 +45,15 @@ const OTHER_INTERFACES: Duration = Duration::from_millis(10);
 pub(crate) struct Shared {
     pub(crate) queues: Arc<SendQueues>,
     pub(crate) counters: Arc<Counters>,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) addresses: Mutex<Vec<Multiaddr>>,
     pub(crate) contacts: Mutex<Contacts>,
+}
+
+#[derive(Default)]
+pub(crate) struct Priorities {
+    pub(crate) wanted: Vec<PeerId>,
+    pub(crate) preferred: Vec<PeerId>,
 }
 
 pub(crate) enum Command {
@@ -57,37 +67,44 @@ pub(crate) struct Service {
     shared: Arc<Shared>,
     dialer: Dialer,
     relays: Relays,
-    verdicts: Verdicts,
+    circuits: Circuits,
+    slots: Slots,
     penalties: Penalties,
     external: Vec<Multiaddr>,
     wanted: FastSet<libp2p::PeerId>,
+    /// These include the wanted.
+    preferred: FastSet<libp2p::PeerId>,
     up: FastSet<PeerId>,
     /// Peers that were connected but not up at the last trim.
     unsubscribed: FastSet<libp2p::PeerId>,
     /// Events waiting for room in the inbox: unjudged gossip, and at most two for each peer.
     backlog: VecDeque<Event>,
     next_tick: Instant,
+    next_aging: Instant,
     next_trim: Instant,
     ban_warning: LogLimiter,
 }
 
 impl Service {
-    pub(crate) fn new(swarm: Swarm, config: &Config, shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(swarm: Swarm, circuits: Circuits, config: &Config, shared: Arc<Shared>) -> Self {
         let now = Instant::now();
         Self {
             swarm,
             shared,
             dialer: Dialer::new(config.bootnodes.clone(), now),
             relays: Relays::new(config),
-            verdicts: Verdicts::default(),
+            circuits,
+            slots: Slots::default(),
             penalties: Penalties::default(),
             external: config.external.clone(),
             wanted: FastSet::default(),
+            preferred: FastSet::default(),
             up: FastSet::default(),
             unsubscribed: FastSet::default(),
             backlog: VecDeque::new(),
             next_tick: now,
-            next_trim: now + IDLE_PERIOD,
+            next_aging: now,
+            next_trim: now + TRIM_PERIOD,
             ban_warning: LogLimiter::default(),
         }
     }
@@ -128,15 +145,15 @@ impl Service {
     pub(crate) async fn run(
         mut self,
         mut commands: mpsc::Receiver<Command>,
-        mut wanted: watch::Receiver<Vec<PeerId>>,
+        mut priorities: watch::Receiver<Priorities>,
         inbox: mpsc::Sender<Event>,
     ) {
-        let queues = self.shared.queues.clone();
+        let shared = self.shared.clone();
         // Both outlive a turn of the loop: the timer to spare registering it anew, the reservation to keep its place in line.
         let mut timer = std::pin::pin!(sleep_until(self.next_tick));
         let mut room = std::pin::pin!(inbox.reserve());
         loop {
-            let due = self.verdicts.next_due().map_or(self.next_tick, |due| due.min(self.next_tick));
+            let due = self.swarm.behaviour().gossip.next_due().map_or(self.next_tick, |due| due.min(self.next_tick));
             if due != timer.deadline() {
                 timer.as_mut().reset(due);
             }
@@ -152,26 +169,20 @@ impl Service {
                         permit.send(event);
                     }
                 }
-                Ok(()) = wanted.changed() => self.want(&wanted.borrow_and_update()),
-                () = queues.needs_dial.notified() => self.tick_soon(),
+                Ok(()) = priorities.changed() => self.on_priorities(&priorities.borrow_and_update()),
+                () = shared.queues.needs_dial.notified() => self.tick_soon(),
+                () = shared.budget.check_due() => self.keep_to_budget(),
                 () = &mut timer => self.on_timer(Instant::now()),
             }
         }
     }
 
     fn on_command(&mut self, command: Command) {
-        let gossipsub = &mut self.swarm.behaviour_mut().gossipsub;
+        let gossip = &mut self.swarm.behaviour_mut().gossip;
         match command {
-            Command::Publish { topic, bytes, .. } => {
-                let size = bytes.len();
-                match gossip::publish(gossipsub, self.up.iter().map(|&peer| peer.into()), topic, bytes) {
-                    Ok(_) | Err(PublishError::Duplicate) => {}
-                    Err(PublishError::NoPeersSubscribedToTopic) => self.shared.counters.drop_sends(1),
-                    Err(error) => self.shared.counters.refuse_send(size, &error.to_string()),
-                }
-            }
+            Command::Publish { topic, bytes, .. } => gossip.publish(topic, bytes),
             Command::Judge { id, verdict } => {
-                if let Some(from) = self.verdicts.judge(gossipsub, id, verdict, self.up.len())
+                if let Some(from) = gossip.judge(id, verdict)
                     && verdict == Verdict::Reject
                 {
                     self.penalize(from, "it relayed invalid gossip");
@@ -181,13 +192,59 @@ impl Service {
         }
     }
 
-    fn want(&mut self, peers: &[PeerId]) {
-        let capacity = &mut self.swarm.behaviour_mut().capacity;
-        self.wanted.iter().for_each(|peer| capacity.remove_peer_id(peer));
-        self.wanted = peers.iter().map(|&peer| peer.into()).collect();
-        self.wanted.iter().for_each(|peer| capacity.bypass_peer_id(peer));
-        *capacity.limits_mut() = crate::behaviour::capacity(peers.len());
+    fn on_priorities(&mut self, priorities: &Priorities) {
+        let limits = &mut self.swarm.behaviour_mut().stranger_limits;
+        self.preferred.iter().for_each(|peer| limits.remove_peer_id(peer));
+        self.wanted = priorities.wanted.iter().map(|&peer| peer.into()).collect();
+        self.preferred = priorities.wanted.iter().chain(&priorities.preferred).map(|&peer| peer.into()).collect();
+        self.preferred.iter().for_each(|peer| limits.bypass_peer_id(peer));
+        self.shared.budget.set_preferred(self.preferred.clone());
+        self.keep_to_slots();
         self.tick_soon();
+    }
+
+    fn standing(&self, peer: &libp2p::PeerId) -> Standing {
+        if self.wanted.contains(peer) || self.relays.is_ours(peer) {
+            Standing::Needed
+        } else if self.preferred.contains(peer) {
+            Standing::Preferred
+        } else {
+            Standing::Stranger
+        }
+    }
+
+    /// When a peer last sent a direct message. One that has sent junk gets no credit for it.
+    fn last_heard(&self, peer: &libp2p::PeerId) -> Option<Instant> {
+        self.shared.queues.last_heard((*peer).try_into().ok()?).filter(|_| !self.penalties.has_record(peer))
+    }
+
+    fn keep_to_slots(&mut self) {
+        while let Some(peer) = self.slots.surplus(|peer| self.standing(peer), |peer| self.last_heard(peer)) {
+            self.evict(peer, "there are too many peers");
+        }
+    }
+
+    fn keep_to_budget(&mut self) {
+        for peer in self.shared.budget.overdrawn() {
+            self.evict(peer, "peers hold too much memory");
+        }
+    }
+
+    /// This is no penalty, since others may be the cause. The peer can return at once.
+    fn evict(&mut self, peer: libp2p::PeerId, why: &str) {
+        self.shared.counters.evictions.fetch_add(1, Relaxed);
+        tracing::debug!(%peer, why, "evicted a peer");
+        self.disconnect(peer);
+    }
+
+    /// Ends a peer's connections and frees all that it holds, without waiting for it to read the rest.
+    fn disconnect(&mut self, peer: libp2p::PeerId) {
+        self.slots.free(&peer);
+        self.shared.budget.close(&peer);
+        if let Ok(peer) = peer.try_into() {
+            self.shared.queues.disconnect(peer);
+        }
+        self.swarm.disconnect_peer_id(peer).ok();
     }
 
     fn penalize(&mut self, peer: libp2p::PeerId, why: &str) {
@@ -199,6 +256,7 @@ impl Service {
             }
             self.swarm.behaviour_mut().bans.block_peer(peer);
             self.swarm.behaviour_mut().routing.forget(peer);
+            self.disconnect(peer);
         }
     }
 
@@ -208,10 +266,8 @@ impl Service {
     }
 
     fn on_timer(&mut self, now: Instant) {
-        let late = self.verdicts.run(&mut self.swarm.behaviour_mut().gossipsub, now);
-        if let Some(last) = late.last() {
-            self.shared.counters.dropped_gossip.fetch_add(late.len() as u64, Relaxed);
-            self.backlog.retain(|event| !matches!(event, Event::Gossip { id, .. } if id <= last));
+        if let Some(last_late) = self.swarm.behaviour_mut().gossip.run(now) {
+            self.backlog.retain(|event| !matches!(event, Event::Gossip { id, .. } if *id <= last_late));
         }
         if now >= self.next_tick {
             self.tick(now);
@@ -222,23 +278,25 @@ impl Service {
         for peer in self.penalties.expire(now) {
             self.swarm.behaviour_mut().bans.unblock_peer(peer);
         }
+        if now >= self.next_aging {
+            self.next_aging = now + AGE_PERIOD;
+            self.swarm.behaviour_mut().gossip.release(now);
+            self.shared.budget.age();
+            self.keep_to_budget();
+        }
         if now >= self.next_trim {
-            self.next_trim = now + IDLE_PERIOD;
+            self.next_trim = now + TRIM_PERIOD;
             self.trim(now);
         }
-        self.relays.run(&mut self.swarm);
+        self.relays.run(&mut self.swarm, now);
         let awaited = self.shared.queues.awaited(now).into_iter().map(libp2p::PeerId::from);
-        let next_dial = self.dialer.run(&mut self.swarm, awaited.chain(self.wanted.iter().copied()).collect(), now);
+        let (needed, chosen) =
+            (awaited.chain(self.wanted.iter().copied()).collect(), self.slots.chosen(|peer| self.standing(peer)));
+        let next_dial = self.dialer.run(&mut self.swarm, needed, chosen, now);
         self.next_tick = next_dial.map_or(now + TICK, |next| next.min(now + TICK));
     }
 
     fn trim(&mut self, now: Instant) {
-        let is_spare = |peer: &libp2p::PeerId| !self.wanted.contains(peer) && !self.relays.depends_on(peer);
-        let surplus =
-            self.swarm.connected_peers().filter(|peer| is_spare(peer)).count().saturating_sub(MAX_SPARE_PEERS);
-        for peer in self.shared.queues.idle().into_iter().map(libp2p::PeerId::from).filter(is_spare).take(surplus) {
-            self.swarm.disconnect_peer_id(peer).ok();
-        }
         // A subscription lost with a connection is never repeated, so start over with a peer that has not come up.
         let is_up = |peer: libp2p::PeerId| peer.try_into().is_ok_and(|peer: PeerId| self.up.contains(&peer));
         let unsubscribed: FastSet<_> = self.swarm.connected_peers().copied().filter(|&peer| !is_up(peer)).collect();
@@ -258,13 +316,17 @@ impl Service {
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
                 self.dialer.on_connected(connection_id, peer_id);
                 self.relays.on_connected(&mut self.swarm, connection_id, peer_id, &endpoint);
+                self.slots.on_connected(peer_id, &endpoint, Instant::now());
                 self.shared.contacts.lock().on_connected(connection_id, endpoint);
+                self.keep_to_slots();
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, .. } => {
                 self.relays.on_closed(connection_id);
                 self.shared.contacts.lock().on_closed(connection_id);
                 if num_established == 0 {
                     self.relays.on_disconnected(&peer_id);
+                    self.circuits.on_disconnected(peer_id);
+                    self.slots.free(&peer_id);
                     self.peer_down(peer_id);
                 }
             }
@@ -298,7 +360,10 @@ impl Service {
 
     fn on_behaviour_event(&mut self, event: BehaviourEvent) {
         match event {
-            BehaviourEvent::Gossipsub(event) => self.on_gossip(event),
+            BehaviourEvent::Gossip(GossipEvent::Received(event)) => self.backlog.push_back(event),
+            BehaviourEvent::Gossip(GossipEvent::Subscribed(peer)) if self.swarm.is_connected(&peer) => {
+                self.peer_up(peer)
+            }
             BehaviourEvent::Lanes(StreamEnded { peer, connection, end }) => {
                 if end == End::Oversized {
                     self.penalize(peer, "it announced an oversized message");
@@ -319,28 +384,7 @@ impl Service {
             BehaviourEvent::Ping(ping::Event { connection, result: Err(_), .. }) => {
                 self.swarm.close_connection(connection);
             }
-            BehaviourEvent::RelayServer(relay::Event::ReservationReqAccepted { src_peer_id, .. }) => {
-                self.relays.on_client(src_peer_id);
-            }
-            _ => {}
-        }
-    }
-
-    fn on_gossip(&mut self, event: gossipsub::Event) {
-        match event {
-            gossipsub::Event::Message { propagation_source: source, message_id, message } => {
-                let (Ok(from), Some(topic)) = (source.try_into(), Topic::named(&message.topic)) else { return };
-                let gossipsub = &mut self.swarm.behaviour_mut().gossipsub;
-                match self.verdicts.admit(gossipsub, message_id, source, message.data.len()) {
-                    Some(id) => self.backlog.push_back(Event::Gossip { id, from, topic, bytes: message.data.into() }),
-                    None => _ = self.shared.counters.dropped_gossip.fetch_add(1, Relaxed),
-                }
-            }
-            // Until now, what we published would not have reached it.
-            gossipsub::Event::Subscribed { peer_id, .. } if self.swarm.is_connected(&peer_id) => self.peer_up(peer_id),
-            gossipsub::Event::SlowPeer { failed_messages, .. } => {
-                self.shared.counters.drop_sends(failed_messages.non_priority);
-            }
+            BehaviourEvent::RelayServer(event) => self.circuits.on_event(&event),
             _ => {}
         }
     }

@@ -20,10 +20,12 @@ pub struct Stats {
     pub bytes_out: u64,
     /// Messages given up on: too large, past a queue's limit, or with no one to take them.
     pub dropped_sends: u64,
-    /// Gossip discarded because too much awaited a verdict, or the verdict came too late.
+    /// Gossip discarded because strangers sent too much, too much awaited a verdict, or the verdict came too late.
     pub dropped_gossip: u64,
     /// Penalties given to peers.
     pub penalties: u64,
+    /// Peers disconnected to keep within the limits on connections and memory.
+    pub evictions: u64,
     /// Why the handshake last refused a peer.
     pub last_refusal: Option<String>,
 }
@@ -36,6 +38,7 @@ pub(crate) struct Counters {
     pub(crate) bytes_out: AtomicU64,
     pub(crate) dropped_gossip: AtomicU64,
     pub(crate) penalties: AtomicU64,
+    pub(crate) evictions: AtomicU64,
     dropped_sends: AtomicU64,
     last_refusal: Mutex<Option<String>>,
     drop_warning: LogLimiter,
@@ -71,6 +74,7 @@ impl Counters {
             dropped_sends: self.dropped_sends.load(Relaxed),
             dropped_gossip: self.dropped_gossip.load(Relaxed),
             penalties: self.penalties.load(Relaxed),
+            evictions: self.evictions.load(Relaxed),
             last_refusal: self.last_refusal.lock().clone(),
         }
     }

@@ -10,9 +10,8 @@ use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
 use libp2p::{Transport, dns, noise, relay, tcp};
 
-use crate::closing::CloseTimeout;
-use crate::handshake::{Handshake, Hello};
-use crate::stats::Counters;
+use crate::handshake::{Handshake, Local};
+use crate::pending::LimitPending;
 
 /// How long a connection may take, from the first packet to the end of the handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,9 +20,8 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) fn build(
     keypair: &Keypair,
-    hello: Hello,
     circuits: relay::client::Transport,
-    counters: Arc<Counters>,
+    local: Arc<Local>,
 ) -> Boxed<(libp2p::PeerId, StreamMuxerBox)> {
     let tcp = || tcp::tokio::Transport::new(tcp::Config::new().nodelay(true));
     // A machine with no name server can still run a network of numeric addresses.
@@ -31,13 +29,12 @@ pub(crate) fn build(
         let no_servers = dns::ResolverConfig::from_parts(None, Vec::new(), Vec::new());
         dns::tokio::Transport::custom(tcp(), no_servers, dns::ResolverOpts::default())
     });
-    circuits
+    let transport = circuits
         .or_transport(named)
         .map(|socket, _| BufReader::with_capacity(READ_BUFFER_BYTES, socket))
         .upgrade(Version::V1)
         .authenticate(noise::Config::new(keypair).expect("an Ed25519 key can always sign"))
-        .multiplex_ext(move |_, endpoint| Handshake { hello, counters, remote: endpoint.get_remote_address().clone() })
-        .timeout(CONNECT_TIMEOUT)
-        .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(CloseTimeout::new(StreamMuxerBox::new(muxer)))))
-        .boxed()
+        .multiplex_ext(move |&peer, endpoint| Handshake { local: local.clone(), peer, endpoint: endpoint.clone() })
+        .timeout(CONNECT_TIMEOUT);
+    LimitPending::new(transport.boxed()).boxed()
 }

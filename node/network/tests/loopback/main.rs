@@ -3,5 +3,8 @@
 mod discovery;
 mod gossip;
 mod lanes;
+mod limits;
 mod node;
 mod refusals;
+mod relays;
+mod strangers;

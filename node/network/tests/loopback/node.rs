@@ -7,7 +7,7 @@ use sherd_network::{Config, Event, GossipId, Inbox, Lane, Multiaddr, Network, To
 use sherd_primitives::{Hash, PeerId};
 
 /// Far above any real wait: it only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Node {
     pub(crate) id: PeerId,
@@ -87,6 +87,16 @@ impl Node {
 
     pub(crate) async fn sees(&mut self, expected: Event) {
         self.next(Lane::Urgent, |event| (event == expected).then_some(())).await;
+    }
+
+    /// Waits for one event, and fails if another comes before it.
+    pub(crate) async fn sees_without(&mut self, expected: Event, forbidden: Event) {
+        let first = self.next(Lane::Urgent, |event| (event == expected || event == forbidden).then_some(event)).await;
+        assert_eq!(first, expected);
+    }
+
+    pub(crate) async fn next_peer(&mut self) -> PeerId {
+        self.next(Lane::Urgent, |event| if let Event::PeerUp(peer) = event { Some(peer) } else { None }).await
     }
 
     pub(crate) async fn direct(&mut self, lane: Lane) -> (PeerId, Bytes) {

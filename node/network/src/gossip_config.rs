@@ -1,0 +1,80 @@
+//! Gossipsub's settings and topics.
+
+use std::time::Duration;
+
+use libp2p::gossipsub::{self, IdentityTransform, Message, MessageId, TopicHash, WhitelistSubscriptionFilter};
+
+use crate::message::{MAX_GOSSIP_BYTES, Topic};
+
+/// The peers that a node relays to, give or take two.
+pub const MESH_PEERS: usize = 4;
+
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
+/// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
+pub(crate) const HISTORY: usize = 5;
+/// Room for gossipsub's envelope, and for the start of the next, which it counts against the limit too.
+const ENVELOPE_BYTES: usize = 64 << 10;
+/// The most ids that a node lists in one control message.
+pub(crate) const MAX_CONTROL_IDS: usize = 200;
+/// The largest control message that a node takes. A larger one ends the stream, so it must hold that many ids.
+const MAX_CONTROL_BYTES: usize = MAX_CONTROL_IDS * (2 + blake3::OUT_LEN) + 256;
+
+pub(crate) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSubscriptionFilter>;
+
+impl Topic {
+    const ALL: [Self; 3] = [Self::Blocks, Self::Microblocks, Self::Claims];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Blocks => "blocks",
+            Self::Microblocks => "microblocks",
+            Self::Claims => "claims",
+        }
+    }
+
+    pub(crate) fn named(name: &TopicHash) -> Option<Self> {
+        Self::ALL.into_iter().find(|topic| topic.name() == name.as_str())
+    }
+}
+
+/// The id covers the topic, or a copy sent first on the wrong one would make the real message a duplicate.
+fn content_id(message: &Message) -> MessageId {
+    let topic = blake3::hash(message.topic.as_str().as_bytes());
+    MessageId::new(blake3::keyed_hash(topic.as_bytes(), &message.data).as_bytes())
+}
+
+pub(crate) fn gossipsub() -> Gossipsub {
+    let config = gossipsub::ConfigBuilder::default()
+        // Payloads carry their own certificates.
+        .validation_mode(gossipsub::ValidationMode::Anonymous)
+        .validate_messages()
+        .message_id_fn(content_id)
+        .max_transmit_size(MAX_GOSSIP_BYTES + ENVELOPE_BYTES)
+        // A node sends one at a time.
+        .max_publish_messages(1)
+        .max_control_messages_sent(MAX_CONTROL_IDS)
+        .max_control_message_size(MAX_CONTROL_BYTES)
+        .gossip_retransimission(1)
+        .flood_publish(false)
+        .idontwant_message_size_threshold(0)
+        .mesh_outbound_min(1)
+        .mesh_n_low(3)
+        .mesh_n(MESH_PEERS)
+        .mesh_n_high(6)
+        .gossip_lazy(3)
+        .heartbeat_initial_delay(HEARTBEAT)
+        .heartbeat_interval(HEARTBEAT)
+        .history_length(HISTORY)
+        .prune_backoff(Duration::from_secs(10))
+        .connection_handler_queue_len(128)
+        .build()
+        .expect("the settings are constant and consistent");
+    let topics = WhitelistSubscriptionFilter(Topic::ALL.map(|topic| TopicHash::from_raw(topic.name())).into());
+    let mut gossipsub =
+        Gossipsub::new_with_subscription_filter(gossipsub::MessageAuthenticity::Anonymous, config, topics)
+            .expect("anonymous messages suit anonymous validation");
+    for topic in Topic::ALL {
+        gossipsub.subscribe(&gossipsub::IdentTopic::new(topic.name())).expect("the filter lists every topic");
+    }
+    gossipsub
+}

@@ -1,0 +1,128 @@
+//! Yamux for libp2p. Unlike libp2p's own adapter, it charges the peer for its streams, and it always closes.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::{AsyncRead, AsyncWrite, FutureExt};
+use libp2p::core::muxing::{StreamMuxer, StreamMuxerEvent};
+use parking_lot::Mutex;
+use tokio::time::{Sleep, sleep};
+
+use crate::budget::Account;
+use crate::socket::Socket;
+use crate::stream::Stream;
+use crate::unread::{FRAME_BYTES, Unread};
+
+/// Room for every circuit that a relay may open to one client, beside a connection's own streams.
+const MAX_STREAMS: usize = 512;
+/// New streams that wait for their protocol to be negotiated. More are reset.
+const MAX_WAITING_STREAMS: usize = 64;
+/// How far the receive windows of one connection may grow in all, to fill a long and fast link.
+const WINDOW_GROWTH_BYTES: usize = 16 << 20;
+/// Yamux first sends all that it holds. Towards a peer that is cut off, with the socket full, that lasts until TCP
+/// gives up many minutes later. Meanwhile the peer would count as connected, and never be dialled again.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) struct Muxer<T> {
+    connection: yamux::Connection<Socket<T>>,
+    account: Arc<Account>,
+    unread: Arc<Mutex<Unread>>,
+    waiting: VecDeque<Stream>,
+    close_deadline: Option<Pin<Box<Sleep>>>,
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Muxer<T> {
+    pub(crate) fn new(socket: Socket<T>, mode: yamux::Mode) -> Self {
+        let mut config = yamux::Config::default();
+        config
+            .set_max_num_streams(MAX_STREAMS)
+            .set_max_connection_receive_window(Some(MAX_STREAMS * yamux::DEFAULT_CREDIT as usize + WINDOW_GROWTH_BYTES))
+            .set_split_send_size(FRAME_BYTES);
+        let (account, unread) = (socket.account.clone(), socket.unread.clone());
+        let connection = yamux::Connection::new(socket, config, mode);
+        Self { connection, account, unread, waiting: VecDeque::new(), close_deadline: None }
+    }
+
+    fn stream(&self, stream: yamux::Stream, is_ours: bool) -> Stream {
+        Stream::new(stream, is_ours, self.unread.clone(), self.account.clone())
+    }
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
+    type Substream = Stream;
+    type Error = io::Error;
+
+    /// It needs no waker, since the same task calls [`Self::poll`] just before.
+    fn poll_inbound(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        self.waiting.pop_front().map_or(Poll::Pending, |stream| Poll::Ready(Ok(stream)))
+    }
+
+    fn poll_outbound(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        let stream = ready!(self.connection.poll_new_outbound(cx)).map_err(io::Error::other)?;
+        Poll::Ready(Ok(self.stream(stream, true)))
+    }
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<StreamMuxerEvent>> {
+        while !self.account.is_closed() {
+            let opened = ready!(self.connection.poll_next_inbound(cx)).unwrap_or(Err(yamux::ConnectionError::Closed));
+            let stream = self.stream(opened.map_err(io::Error::other)?, false);
+            if self.waiting.len() < MAX_WAITING_STREAMS {
+                self.waiting.push_back(stream);
+            }
+        }
+        Poll::Ready(Err(io::Error::other("the peer was evicted")))
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.account.is_closed() {
+            return Poll::Ready(Ok(()));
+        }
+        match self.connection.poll_close(cx) {
+            Poll::Pending => {
+                self.close_deadline.get_or_insert_with(|| Box::pin(sleep(CLOSE_TIMEOUT))).poll_unpin(cx).map(Ok)
+            }
+            Poll::Ready(closed) => Poll::Ready(closed.map_err(io::Error::other)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libp2p::core::muxing::StreamMuxerExt;
+
+    use super::*;
+    use crate::budget::Budget;
+
+    struct CutOff;
+
+    impl AsyncRead for CutOff {
+        fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, _: &mut [u8]) -> Poll<io::Result<usize>> {
+            Poll::Pending
+        }
+    }
+
+    impl AsyncWrite for CutOff {
+        fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, _: &[u8]) -> Poll<io::Result<usize>> {
+            Poll::Pending
+        }
+
+        fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Pending
+        }
+
+        fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Pending
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_that_can_send_nothing_still_closes() {
+        let account = Budget::default().account(libp2p::PeerId::random());
+        let muxer = Muxer::new(Socket::new(CutOff, Arc::default(), account, Default::default()), yamux::Mode::Client);
+        tokio::time::timeout(Duration::from_secs(30), muxer.close()).await.unwrap().unwrap();
+    }
+}
