@@ -60,7 +60,10 @@ all_transfers_arrived() { [[ $(balance "$RECIPIENT") == "$sent" ]]; }
 founders_and_a_lookup_start_a_network() {
   local host treasury
   make_bridge
-  for host in boot "${SURVIVORS[@]}"; do add_host "$host"; done
+  for host in boot "${SURVIVORS[@]}"; do
+    add_host "$host"
+    add_docker_bridge "$host"
+  done
   # So that the partition fills its sockets, as it would on a busy network.
   send_buffers b "4096 4096 4096"
   for host in "${FOUNDERS[@]}"; do "$SHERD" identity --data "$host" >"$host.json"; done
@@ -180,6 +183,20 @@ transfers_become_final_across_a_hand_over_with_100_ms_round_trips() {
     "${times[${#times[@]} / 2]} ms, and at most ${times[-1]} ms"
 }
 
+# Each peer gives 172.17.0.1 as one of its addresses. There the newcomer answers itself, long before the peer can.
+a_distant_newcomer_meets_every_peer_though_all_share_a_private_address() {
+  local peers began
+  peers=$(status lookup .peers)
+  add_host distant
+  add_docker_bridge distant
+  delay_link distant 25
+  eventually reaches distant lookup
+  began=$(now)
+  start distant --join genesis.json --bootnode "/ip4/${IP[lookup]}/tcp/4301"
+  eventually shows distant ".peers == $peers + 1"
+  say "    it had every peer after $(($(now) - began)) ms"
+}
+
 SCENARIOS=(
   founders_and_a_lookup_start_a_network
   miners_that_know_one_url_are_seated_and_paid_even_if_they_only_dial_out
@@ -187,6 +204,7 @@ SCENARIOS=(
   a_node_restarted_without_its_bootnode_finds_its_way_back
   a_partition_without_a_quorum_halts_the_chain_until_it_heals
   transfers_become_final_across_a_hand_over_with_100_ms_round_trips
+  a_distant_newcomer_meets_every_peer_though_all_share_a_private_address
 )
 for scenario in "${SCENARIOS[@]}"; do
   say "[${SECONDS}s] ${scenario//_/ }"

@@ -22,6 +22,12 @@ add_host() {
   ip -n "$1" link set lo up
 }
 
+# Every machine with Docker has this address, on a bridge that leads nowhere else.
+add_docker_bridge() {
+  ip -n "$1" link add docker0 up type bridge
+  ip -n "$1" address add 172.17.0.1/16 dev docker0
+}
+
 unplug() { ip link delete "to-$1"; }
 
 # send_buffers HOST "LEAST FIRST MOST"
