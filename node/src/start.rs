@@ -140,8 +140,14 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         limits,
     };
     let mut node = Node::boot(config, genesis.clone(), crypto, &database, stopwatch.read())?;
-    let network =
-        sherd_network::Config { secret: keys.transport, genesis: genesis.hash(), listen, external, bootnodes };
+    let network = sherd_network::Config {
+        secret: keys.transport,
+        genesis: genesis.hash(),
+        recovery: None,
+        listen,
+        external,
+        bootnodes,
+    };
     let (network, inbox) = sherd_network::start(network).await?;
 
     let first_actions = node.step(stopwatch.read(), []).persist(|writes, sync| database.write(writes, sync))?;

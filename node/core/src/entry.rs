@@ -135,7 +135,11 @@ impl Entry {
 
     /// Sends what is due, saves what changed, and answers users. A node that is `syncing` knows no current shard.
     pub(crate) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, syncing: bool) -> Wake {
-        let wake = if syncing { None } else { earliest([self.review(fx, ledger), self.send(fx, ledger), self.complain(fx, ledger)]) };
+        let wake = if syncing {
+            None
+        } else {
+            earliest([self.review(fx, ledger), self.send(fx, ledger), self.complain(fx, ledger)])
+        };
         for (id, drop) in self.pool.changed_drops() {
             fx.write_synced(match drop {
                 Some((transfer, reason)) => Write::put(Table::Drops, id.0.into(), &(transfer.bytes(), reason)),

@@ -162,7 +162,8 @@ impl Microblocks {
     /// Forgets what the last final block of the same epoch merged, or made void.
     pub(crate) fn forget_merged(&mut self, ledger: &Ledger, merged: &[VerifiedMicroblock]) {
         self.known.retain(|id, microblock| {
-            is_current(ledger, microblock) && ledger.next_microblock(id.shard).is_some_and(|(next, _)| id.height >= next)
+            is_current(ledger, microblock)
+                && ledger.next_microblock(id.shard).is_some_and(|(next, _)| id.height >= next)
         });
         self.named.clear();
         merged.iter().for_each(|microblock| self.fetches[usize::from(microblock.header.shard)].clear());

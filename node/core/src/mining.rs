@@ -181,8 +181,10 @@ impl Mining {
         window.resent_on = ledger.height();
         let epoch_state = ledger.epoch_state();
         let mut recorded = epoch_state.solutions.clone();
-        for (claim, _) in
-            window.claims.iter().filter(|(_, solutions)| epoch_state.record(ledger.settings(), &mut recorded, solutions))
+        for (claim, _) in window
+            .claims
+            .iter()
+            .filter(|(_, solutions)| epoch_state.record(ledger.settings(), &mut recorded, solutions))
         {
             fx.send_to_leaders(ledger, Message::Claim(Box::new(claim.clone())));
         }

@@ -125,7 +125,9 @@ impl Problem {
             Self::Halted { height, duration, lacking, .. } => {
                 let halt = format!("the chain has halted: no block for {} s, since block {height}", duration / 1_000);
                 if lacking == 0 {
-                    return format!("{halt}. A quorum of the directory is connected; check its members' logs and clocks");
+                    return format!(
+                        "{halt}. A quorum of the directory is connected; check its members' logs and clocks"
+                    );
                 }
                 format!(
                     "{halt}. These directory members are out of this node's reach: {missing}. It goes on once members \
@@ -162,7 +164,11 @@ impl Notice {
             Self::Began(problem) => problem.describe(name),
             Self::Resumed { after } => format!("the chain goes on, after a halt of {} s", after / 1_000),
             Self::ViewChange { group, height, missed } => {
-                format!("view change in {} at its height {height}: no block came in time from {}", of(group), list(missed))
+                format!(
+                    "view change in {} at its height {height}: no block came in time from {}",
+                    of(group),
+                    list(missed)
+                )
             }
             Self::Accused { group: Group::Directory, members } => {
                 format!("directory members are accused, since the chain has not seen them lately: {}", list(members))
@@ -181,9 +187,13 @@ impl Notice {
                 };
                 format!("shard {shard} begins term {term}: {why}. {who}")
             }
-            Self::Evicted(members) => format!("these members did not answer, and have left the directory: {}", list(members)),
+            Self::Evicted(members) => {
+                format!("these members did not answer, and have left the directory: {}", list(members))
+            }
             Self::Changed(change) => format!("governance has carried out `{change}`"),
-            Self::Restarted { height, recovery } => format!("the recovery {recovery} restarts the chain at block {height}"),
+            Self::Restarted { height, recovery } => {
+                format!("the recovery {recovery} restarts the chain at block {height}")
+            }
         }
     }
 }

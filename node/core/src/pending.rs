@@ -104,7 +104,8 @@ impl Pending {
         let (epoch_state, open) = (ledger.epoch_state(), ledger.challenge().map(|challenge| challenge.epoch));
         self.governance = epoch_state.governance.clone();
         // A restart changes what an approval must sign.
-        self.approvals.retain(|it| !ledger.header().restarts && ledger.record_approval(&mut self.governance, it).is_ok());
+        self.approvals
+            .retain(|it| !ledger.header().restarts && ledger.record_approval(&mut self.governance, it).is_ok());
         self.provisional = epoch_state.solutions.clone();
         self.claims.retain(|(claim, solutions)| {
             Some(claim.epoch) == open && epoch_state.record(ledger.settings(), &mut self.provisional, solutions)

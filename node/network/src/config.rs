@@ -17,6 +17,8 @@ pub struct Config {
     pub secret: [u8; 32],
     /// Peers with another genesis hash are refused.
     pub genesis: Hash,
+    /// The hash of the recovery that the node follows. Peers that follow another, or none, are refused.
+    pub recovery: Option<Hash>,
     /// Where to listen, such as `/ip4/0.0.0.0/tcp/0`. With none, the node only dials out.
     pub listen: Vec<Multiaddr>,
     /// Addresses that lead here but belong to no local interface, such as a forwarded port.

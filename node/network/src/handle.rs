@@ -52,7 +52,7 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
     let queues = Arc::new(SendQueues::new(budget.clone(), counters.clone()));
 
     let lanes = Lanes::new(queues.clone(), to_urgent.clone(), to_bulk);
-    let hello = Hello { version, genesis: config.genesis };
+    let hello = Hello { version, genesis: config.genesis, recovery: config.recovery };
     let local = Local { hello, counters: counters.clone(), budget: budget.clone(), strangers_rate: Default::default() };
     let circuits = Circuits::default();
     let swarm = behaviour::swarm(config.secret, Arc::new(local), lanes, &circuits);
@@ -138,6 +138,7 @@ mod tests {
         let config = |seed, bootnodes| Config {
             secret: [seed; 32],
             genesis: Hash::ZERO,
+            recovery: None,
             listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
             external: Vec::new(),
             bootnodes,

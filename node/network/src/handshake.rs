@@ -1,4 +1,4 @@
-//! Both ends state their version and genesis hash after noise and before yamux.
+//! Both ends state their version, genesis hash and recovery after noise and before yamux.
 //!
 //! A peer of another network therefore never becomes a connection: it sends nothing, and no one learns its address.
 
@@ -19,38 +19,56 @@ use crate::muxer::Muxer;
 use crate::socket::{SharedRate, Socket};
 use crate::stats::Counters;
 
-/// What a node says of itself. The layout never changes, so that any two versions can name each other.
+/// The network that a node belongs to.
 #[derive(Clone, Copy)]
 pub(crate) struct Hello {
     pub(crate) version: u32,
     pub(crate) genesis: Hash,
+    pub(crate) recovery: Option<Hash>,
 }
 
 impl Hello {
-    async fn exchange(self, socket: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<Self> {
-        socket.write_all(&[&self.version.to_be_bytes()[..], &self.genesis.0].concat()).await?;
-        socket.flush().await?;
-        let (mut version, mut genesis) = ([0; 4], [0; 32]);
-        socket.read_exact(&mut version).await?;
-        socket.read_exact(&mut genesis).await?;
-        Ok(Self { version: u32::from_be_bytes(version), genesis: Hash(genesis) })
+    /// The version and the genesis hash come first for good, so that any two versions can name each other.
+    fn encode(self) -> Vec<u8> {
+        [&self.version.to_be_bytes()[..], &self.genesis.0, &self.recovery.unwrap_or(Hash::ZERO).0].concat()
     }
 
-    fn mismatch(self, theirs: Self) -> Option<String> {
-        if theirs.genesis != self.genesis {
-            Some(format!(
-                "its genesis is {} and ours is {}; check the genesis file and the bootnodes",
-                theirs.genesis, self.genesis
-            ))
-        } else if theirs.version != self.version {
-            Some(format!(
-                "it speaks protocol version {} and we speak {}; upgrade the older node",
-                theirs.version, self.version
-            ))
-        } else {
-            None
+    /// Reads the peer's hello, and says what is wrong with it.
+    async fn mismatch(self, socket: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<String>> {
+        let (version, genesis) = (u32::from_be_bytes(read(socket).await?), Hash(read(socket).await?));
+        if genesis != self.genesis {
+            let ours = self.genesis;
+            return Ok(Some(format!(
+                "its genesis is {genesis} and ours is {ours}; check the genesis file and the bootnodes"
+            )));
         }
+        if version != self.version {
+            let ours = self.version;
+            return Ok(Some(format!(
+                "it speaks protocol version {version} and we speak {ours}; upgrade the older node"
+            )));
+        }
+        let recovery = Some(Hash(read(socket).await?)).filter(|recovery| *recovery != Hash::ZERO);
+        let rule = "which a node follows only if its operator passes the file with `sherd node --recovery FILE`";
+        Ok(match (recovery, self.recovery) {
+            (Some(theirs), None) => Some(format!("it follows recovery {theirs} of this network, {rule}")),
+            (None, Some(ours)) => Some(format!("it does not follow our recovery {ours} of this network, {rule}")),
+            (Some(theirs), Some(ours)) if theirs != ours => {
+                Some(format!("we follow recovery {ours} of this network and it follows recovery {theirs}, {rule}"))
+            }
+            _ => None,
+        })
     }
+}
+
+async fn read<const BYTES: usize>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    socket.read_exact(&mut bytes).await.map(|()| bytes)
+}
+
+async fn write(socket: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    socket.write_all(bytes).await?;
+    socket.flush().await
 }
 
 /// What all of a node's handshakes share.
@@ -73,8 +91,8 @@ impl Handshake {
     async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T, mode: yamux::Mode) -> io::Result<Muxer<T>> {
         self.check_id()?;
         let Local { hello, counters, budget, strangers_rate } = &*self.local;
-        let theirs = hello.exchange(&mut socket).await?;
-        if let Some(mismatch) = hello.mismatch(theirs) {
+        write(&mut socket, &hello.encode()).await?;
+        if let Some(mismatch) = hello.mismatch(&mut socket).await? {
             let remote = address::seen_at(&self.endpoint).to_string();
             counters.refuse_peer(format!("refused the peer at {}: {mismatch}", remote.escape_debug()));
             return Err(io::Error::other(mismatch));

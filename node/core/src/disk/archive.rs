@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use sherd_consensus::{Record, Certified, Height};
-use sherd_directory::{FullBlock, EpochProof, EpochState, FinalBlock, StateTree};
-use sherd_primitives::{CommitteeId, Account, Address, Hash, Transfer, TransferRules, codec};
+use sherd_consensus::{Certified, Height, Record};
+use sherd_directory::{EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
+use sherd_primitives::{Account, Address, CommitteeId, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
 use super::{EpochRecord, Head, Location, Store, StoreError, Table, key};
-use crate::{Reply};
+use crate::Reply;
 
 type Read<T> = Result<Option<T>, StoreError>;
 

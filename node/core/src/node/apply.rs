@@ -92,7 +92,8 @@ impl Node {
         );
         let keeps_roster =
             |new: &Ledger| new.epoch() > old.epoch() || new.epoch_state().roster == old.epoch_state().roster;
-        let Some(ledger) = restored.filter(keeps_roster).and_then(|new| new.following(old.recovery().clone()).ok()) else {
+        let Some(ledger) = restored.filter(keeps_roster).and_then(|new| new.following(old.recovery().clone()).ok())
+        else {
             return tracing::error!(height = header.height, "the directory certified an impossible state");
         };
         tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
@@ -122,7 +123,8 @@ impl Node {
     fn continue_epoch(&mut self, last: &Ledger, merged: &[VerifiedMicroblock]) {
         let (now, ledger) = (self.fx.now, &self.chain.ledger);
         self.microblocks.forget_merged(ledger, merged);
-        let lasting = self.seats.shards.iter_mut().filter(|seat| ledger.committees().get(seat.committee().id()).is_some());
+        let lasting =
+            self.seats.shards.iter_mut().filter(|seat| ledger.committees().get(seat.committee().id()).is_some());
         lasting.for_each(|seat| seat.app.on_final_block(now, ledger, merged));
         if last.committees().all().all(|committee| ledger.committees().get(committee.id()).is_some()) {
             self.fx.tell(Internal::ChainGrew);

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use sherd_consensus::Certified;
 use sherd_directory::{Claimant, FinalBlock, Genesis, Ledger, Recovery, RecoveryError, Transition};
-use sherd_primitives::{
-    Address, Amount, BlsSecret, Crypto, Hash, RulesVersion, Signer, UnknownRules,
-};
+use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, RulesVersion, Signer, UnknownRules};
 use sherd_shard::EntryPoolLimits;
 
 use super::{CatchUp, Chain, Node, Seats, Skew};
@@ -186,6 +184,7 @@ pub(crate) fn restore(
         return Err(BootError::OtherNetwork { stored: head.genesis, wanted: genesis.hash() });
     }
     let tip = Arc::new(archive.block(head.height)?.ok_or(BootError::Damaged(head.height))?);
-    let ledger = Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.epoch_state()?, archive.state(head)?);
+    let ledger =
+        Ledger::restore(genesis, crypto, tip.block.header.clone(), archive.epoch_state()?, archive.state(head)?);
     Ok((ledger.ok_or(BootError::Damaged(head.height))?, tip))
 }

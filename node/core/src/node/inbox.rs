@@ -114,7 +114,9 @@ impl Node {
             Message::Proposed(sender, _) | Message::Body(sender, _) | Message::Attest(sender, ..) => {
                 seats.directory.iter_mut().for_each(|seat| seat.app.on_message(&mut cx, peer, *sender, message));
             }
-            Message::Overdue(_) => seats.directory.iter_mut().for_each(|seat| seat.app.on_overdue(cx.ledger, committee)),
+            Message::Overdue(_) => {
+                seats.directory.iter_mut().for_each(|seat| seat.app.on_overdue(cx.ledger, committee))
+            }
             &Message::Accused(accuser, _, accused_at) => self.on_accused(peer, accuser, committee, accused_at),
             _ => match (message, seats.shard(committee)) {
                 (Message::Shard(sender, message), Some(seat)) => return seat.receive(&mut cx, peer, *sender, message),

@@ -47,10 +47,11 @@ impl Node {
     pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
         let (now, ledger, key) = (self.fx.now, &self.chain.ledger, &self.keys.identity.key);
         let (mut old, takes_part) = (std::mem::take(&mut self.seats), !self.awaits_restart());
-        self.seats.directory = match old.directory.take_if(|seat| ledger.committees().get(seat.committee().id()).is_some()) {
-            Some(kept) => Some(kept),
-            None => self.seat(DirectoryApp::new(ledger, &self.keys).filter(|_| takes_part), saved)?,
-        };
+        self.seats.directory =
+            match old.directory.take_if(|seat| ledger.committees().get(seat.committee().id()).is_some()) {
+                Some(kept) => Some(kept),
+                None => self.seat(DirectoryApp::new(ledger, &self.keys).filter(|_| takes_part), saved)?,
+            };
         for (shard, committee) in (0..).zip(&ledger.committees().shards) {
             let seat = match old.shards.iter().position(|seat| seat.committee().id() == committee.id()) {
                 Some(kept) => Some(old.shards.swap_remove(kept)),
@@ -84,7 +85,8 @@ impl Node {
     pub(super) fn dial_committees(&mut self) {
         let (ledger, key) = (&self.chain.ledger, self.keys.identity.key);
         let current = ledger.committees().all().map(|committee| committee.members().to_vec()).collect();
-        let next = ledger.epoch_state().next_roster.as_ref().map(|it| [&[it.directory_members()], &it.shards[..]].concat());
+        let next =
+            ledger.epoch_state().next_roster.as_ref().map(|it| [&[it.directory_members()], &it.shards[..]].concat());
         let (mut wanted, mut seated) = (BTreeSet::new(), BTreeSet::new());
         for committees in std::iter::once::<Vec<_>>(current).chain(next) {
             for members in &committees {

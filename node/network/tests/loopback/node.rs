@@ -19,6 +19,7 @@ pub(crate) fn config(seed: u8, bootnodes: &[Multiaddr]) -> Config {
     Config {
         secret: [seed; 32],
         genesis: Hash([1; 32]),
+        recovery: None,
         listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
         external: Vec::new(),
         bootnodes: bootnodes.to_vec(),

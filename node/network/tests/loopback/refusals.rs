@@ -26,6 +26,23 @@ async fn nodes_of_different_chains_part_and_name_both_hashes() {
 }
 
 #[tokio::test]
+async fn nodes_meet_only_if_they_follow_the_same_recovery_and_otherwise_say_why() {
+    let (first, second) = (Hash([3; 32]), Hash([4; 32]));
+    let recovered = Node::start(Config { recovery: Some(first), ..config(0, &[]) }).await;
+    let start = |seed, recovery| Node::start(Config { recovery, ..config(seed, &[recovered.socket()]) });
+    let says = |node: &Node, text: &str| node.network.stats().last_refusal.is_some_and(|why| why.contains(text));
+
+    let uninformed = start(1, None).await;
+    let advice = "which a node follows only if its operator passes the file with `sherd node --recovery FILE`";
+    until(|| says(&uninformed, &format!("it follows recovery {first} of this network, {advice}"))).await;
+    until(|| says(&recovered, &format!("it does not follow our recovery {first}"))).await;
+    let rival = start(2, Some(second)).await;
+    until(|| says(&rival, &format!("recovery {second} of this network and it follows recovery {first}"))).await;
+    start(3, Some(first)).await.sees(Event::PeerUp(recovered.id)).await;
+    assert_eq!((uninformed.peers(), rival.peers()), (0, 0));
+}
+
+#[tokio::test]
 async fn a_port_that_another_node_listens_on_is_refused_by_number() {
     let [first] = connected().await;
     let error = start(Config { listen: vec![first.socket()], ..config(1, &[]) }).await.err().unwrap();

@@ -202,7 +202,7 @@ struct Echo;
 
 impl Echo {
     async fn answer<T: AsyncRead + AsyncWrite + Unpin>(mut socket: T) -> io::Result<T> {
-        let mut network = [0; 4 + 32];
+        let mut network = [0; 4 + 32 + 32];
         socket.read_exact(&mut network).await?;
         socket.write_all(&network).await?;
         socket.flush().await?;
