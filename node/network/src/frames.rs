@@ -25,8 +25,8 @@ const FIRST_ALLOCATION: usize = 256 << 10;
 pub(crate) enum End {
     /// It was closed or broke.
     Closed,
-    /// The peer has restarted or given up on us, and its earlier connections only look alive.
-    Restarted,
+    /// The peer has given up on us, and its earlier connections only look alive.
+    NewSession,
     /// The peer announced a message above the lane's limit.
     Oversized,
 }
@@ -99,7 +99,7 @@ pub(crate) async fn read(
     stream.read_exact(&mut number).await?;
     let number = u64::from_be_bytes(number);
     if *session.their_number.get_or_init(|| number) != number {
-        return Err(End::Restarted);
+        return Err(End::NewSession);
     }
     loop {
         let mut charge = session.account.charge(0);

@@ -1,6 +1,7 @@
 //! The way in from the rest of the node. No method waits, so any thread may call them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use libp2p::Multiaddr;
@@ -10,6 +11,7 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use crate::budget::Budget;
 use crate::config::{Config, Error, PROTOCOL_VERSION};
 use crate::handshake::{Hello, Local};
+use crate::identity::Process;
 use crate::lanes::Lanes;
 use crate::message::{GossipId, Inbox, Lane, MAX_GOSSIP_BYTES, Topic, Verdict};
 use crate::relay_server::Circuits;
@@ -53,7 +55,16 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
 
     let lanes = Lanes::new(queues.clone(), to_urgent.clone(), to_bulk);
     let hello = Hello { version, genesis: config.genesis, recovery: config.recovery };
-    let local = Local { hello, counters: counters.clone(), budget: budget.clone(), strangers_rate: Default::default() };
+    let me = PeerId::of_secret(config.secret);
+    let local = Local {
+        id: me.into(),
+        hello,
+        process: Process::new(rand::random(), Duration::ZERO),
+        processes: Default::default(),
+        counters: counters.clone(),
+        budget: budget.clone(),
+        strangers_rate: Default::default(),
+    };
     let circuits = Circuits::default();
     let swarm = behaviour::swarm(config.secret, Arc::new(local), lanes, &circuits);
     let shared =
@@ -63,7 +74,7 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
     tokio::spawn(service.run(command_queue, priority_updates, to_urgent));
 
     let publish_room = Arc::new(Semaphore::new(MAX_UNPUBLISHED_BYTES));
-    let network = Network { me: PeerId::of_secret(config.secret), shared, commands, priorities, publish_room };
+    let network = Network { me, shared, commands, priorities, publish_room };
     Ok((network, Inbox { urgent, bulk }))
 }
 
@@ -127,8 +138,6 @@ impl Network {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use sherd_primitives::Hash;
 
     use super::*;

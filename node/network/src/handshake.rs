@@ -1,8 +1,10 @@
 //! Both ends state their version, genesis hash and recovery after noise and before yamux.
 //!
 //! A peer of another network therefore never becomes a connection: it sends nothing, and no one learns its address.
+//! Each end also names its process, and then says whether it admits the other's.
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{io, iter};
 
 use futures::future::BoxFuture;
@@ -12,9 +14,11 @@ use libp2p::core::ConnectedPoint;
 use libp2p::core::upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade, UpgradeInfo};
 use libp2p::multiaddr::Protocol;
 use sherd_primitives::Hash;
+use tokio::time::Instant;
 
 use crate::address;
 use crate::budget::Budget;
+use crate::identity::{Process, Processes};
 use crate::muxer::Muxer;
 use crate::socket::{SharedRate, Socket};
 use crate::stats::Counters;
@@ -73,7 +77,10 @@ async fn write(socket: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Resu
 
 /// What all of a node's handshakes share.
 pub(crate) struct Local {
+    pub(crate) id: PeerId,
     pub(crate) hello: Hello,
+    pub(crate) process: Process,
+    pub(crate) processes: Processes,
     pub(crate) counters: Arc<Counters>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) strangers_rate: SharedRate,
@@ -85,19 +92,56 @@ pub(crate) struct Handshake {
     pub(crate) local: Arc<Local>,
     pub(crate) peer: PeerId,
     pub(crate) endpoint: ConnectedPoint,
+    pub(crate) began: Instant,
 }
 
 impl Handshake {
     async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T, mode: yamux::Mode) -> io::Result<Muxer<T>> {
         self.check_id()?;
-        let Local { hello, counters, budget, strangers_rate } = &*self.local;
-        write(&mut socket, &hello.encode()).await?;
-        if let Some(mismatch) = hello.mismatch(&mut socket).await? {
-            let remote = address::seen_at(&self.endpoint).to_string();
-            counters.refuse_peer(format!("refused the peer at {}: {mismatch}", remote.escape_debug()));
-            return Err(io::Error::other(mismatch));
+        let (local, peer) = (&*self.local, self.peer);
+        let process = self.greet(&mut socket).await?;
+        if peer == local.id && process.id != local.process.id {
+            local.counters.find_identity_in_use(peer, format!("another process at {} has it", self.remote()));
+            return Err(io::Error::other("it has this node's identity"));
         }
-        Ok(Muxer::new(Socket::new(socket, counters.clone(), budget.account(self.peer), strangers_rate.clone()), mode))
+        let orders = local.processes.admit(peer, process, self.began.elapsed()).await;
+        write(&mut socket, &[orders.is_some().into()]).await?;
+        let Some(orders) = orders else {
+            return Err(self.refuse(format!("another process is connected with its identity, {peer}")));
+        };
+        if read(&mut socket).await? == [0] {
+            // The peer may lie, so this changes nothing but what the node reports, and only if we chose the peer.
+            if self.endpoint.is_dialer() {
+                let evidence = format!("the peer at {} says that another process is connected with it", self.remote());
+                local.counters.find_identity_in_use(peer, evidence);
+            }
+            return Err(io::Error::other("it says that this node's identity is in use elsewhere"));
+        }
+        local.counters.find_identity_free(peer);
+        let socket =
+            Socket::new(socket, local.counters.clone(), local.budget.account(peer), local.strangers_rate.clone());
+        Ok(Muxer::new(socket, mode, orders))
+    }
+
+    /// Exchanges hellos, and returns the peer's process if it belongs to our network.
+    async fn greet(&self, socket: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<Process> {
+        let Local { hello, process, .. } = &*self.local;
+        let uptime_ms = process.uptime().as_millis() as u64;
+        write(socket, &[&hello.encode()[..], &process.id.to_be_bytes(), &uptime_ms.to_be_bytes()].concat()).await?;
+        if let Some(mismatch) = hello.mismatch(socket).await? {
+            return Err(self.refuse(mismatch));
+        }
+        let (id, uptime_ms) = (u64::from_be_bytes(read(socket).await?), u64::from_be_bytes(read(socket).await?));
+        Ok(Process::new(id, Duration::from_millis(uptime_ms)))
+    }
+
+    fn refuse(&self, why: String) -> io::Error {
+        self.local.counters.refuse_peer(format!("refused the peer at {}: {why}", self.remote()));
+        io::Error::other(why)
+    }
+
+    fn remote(&self) -> String {
+        address::seen_at(&self.endpoint).to_string().escape_debug().to_string()
     }
 
     /// libp2p dials all of a peer's addresses at once, and checks the id only on the first to answer. A private address

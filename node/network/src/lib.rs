@@ -15,6 +15,7 @@ mod gossip;
 mod gossip_config;
 mod handle;
 mod handshake;
+mod identity;
 mod lanes;
 mod message;
 mod muxer;

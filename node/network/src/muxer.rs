@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures::{AsyncRead, AsyncWrite, FutureExt};
+use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt};
 use libp2p::core::muxing::{StreamMuxer, StreamMuxerEvent};
 use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep};
 
 use crate::budget::Account;
+use crate::identity::Order;
 use crate::socket::Socket;
-use crate::stream::Stream;
+use crate::stream::{MULTISTREAM_HEADER, Stream};
 use crate::unread::{FRAME_BYTES, Unread};
 
 /// Room for every circuit that a relay may open to one client, beside a connection's own streams.
@@ -32,11 +34,12 @@ pub(crate) struct Muxer<T> {
     account: Arc<Account>,
     unread: Arc<Mutex<Unread>>,
     waiting: VecDeque<Stream>,
+    orders: mpsc::UnboundedReceiver<Order>,
     close_deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Muxer<T> {
-    pub(crate) fn new(socket: Socket<T>, mode: yamux::Mode) -> Self {
+    pub(crate) fn new(socket: Socket<T>, mode: yamux::Mode, orders: mpsc::UnboundedReceiver<Order>) -> Self {
         let mut config = yamux::Config::default();
         config
             .set_max_num_streams(MAX_STREAMS)
@@ -44,11 +47,23 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Muxer<T> {
             .set_split_send_size(FRAME_BYTES);
         let (account, unread) = (socket.account.clone(), socket.unread.clone());
         let connection = yamux::Connection::new(socket, config, mode);
-        Self { connection, account, unread, waiting: VecDeque::new(), close_deadline: None }
+        Self { connection, account, unread, waiting: VecDeque::new(), orders, close_deadline: None }
     }
 
     fn stream(&self, stream: yamux::Stream, is_ours: bool) -> Stream {
         Stream::new(stream, is_ours, self.unread.clone(), self.account.clone())
+    }
+}
+
+/// A living peer answers the start of any negotiation. Data that was already on its way proves nothing.
+async fn probe(mut stream: Stream, mut answer: oneshot::Sender<()>) {
+    let echo = async {
+        stream.write_all(MULTISTREAM_HEADER).await?;
+        stream.read_exact(&mut [0]).await
+    };
+    tokio::select! {
+        Ok(()) = echo => drop(answer.send(())),
+        () = answer.closed() => {}
     }
 }
 
@@ -67,6 +82,14 @@ impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
     }
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<StreamMuxerEvent>> {
+        while let Poll::Ready(Some(order)) = self.orders.poll_recv(cx) {
+            let Order::Probe(answer) = order else {
+                return Poll::Ready(Err(io::Error::other("another process took the peer's place")));
+            };
+            if let Poll::Ready(stream) = self.as_mut().poll_outbound(cx)? {
+                tokio::spawn(probe(stream, answer));
+            }
+        }
         while !self.account.is_closed() {
             let opened = ready!(self.connection.poll_next_inbound(cx)).unwrap_or(Err(yamux::ConnectionError::Closed));
             let stream = self.stream(opened.map_err(io::Error::other)?, false);
@@ -78,7 +101,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.account.is_closed() {
+        // Any order means that a new connection waits for this one to go.
+        if self.account.is_closed() || matches!(self.orders.poll_recv(cx), Poll::Ready(Some(_))) {
             return Poll::Ready(Ok(()));
         }
         match self.connection.poll_close(cx) {
@@ -122,7 +146,11 @@ mod tests {
     #[tokio::test]
     async fn a_connection_that_can_send_nothing_still_closes() {
         let account = Budget::default().account(libp2p::PeerId::random());
-        let muxer = Muxer::new(Socket::new(CutOff, Arc::default(), account, Default::default()), yamux::Mode::Client);
+        let muxer = Muxer::new(
+            Socket::new(CutOff, Arc::default(), account, Default::default()),
+            yamux::Mode::Client,
+            mpsc::unbounded_channel().1,
+        );
         tokio::time::timeout(Duration::from_secs(30), muxer.close()).await.unwrap().unwrap();
     }
 }

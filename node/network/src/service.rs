@@ -369,7 +369,7 @@ impl Service {
                     self.penalize(peer, "it announced an oversized message");
                 }
                 // Gossipsub subscribes only on a peer's first connection, so the new one must go with the stale ones.
-                if end == End::Restarted {
+                if end == End::NewSession {
                     self.swarm.disconnect_peer_id(peer).ok();
                 }
                 self.swarm.close_connection(connection);

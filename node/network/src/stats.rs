@@ -4,10 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use libp2p::PeerId;
 use parking_lot::Mutex;
 
 /// A repeating warning is logged at most this often.
 const QUIET_PERIOD: Duration = Duration::from_secs(30);
+/// How long a report that the identity is in use stands. A refused node dials again well within it.
+const REPORT_LIFE: Duration = Duration::from_secs(60);
 
 /// The network's figures at one moment. Totals run from the start.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,6 +31,8 @@ pub struct Stats {
     pub evictions: u64,
     /// Why the handshake last refused a peer.
     pub last_refusal: Option<String>,
+    /// Why this node's identity seems to be in use by another process, while it does. It may rest on one peer's word.
+    pub identity_in_use: Option<String>,
 }
 
 /// The live figures behind [`Stats`].
@@ -41,6 +46,9 @@ pub(crate) struct Counters {
     pub(crate) evictions: AtomicU64,
     dropped_sends: AtomicU64,
     last_refusal: Mutex<Option<String>>,
+    /// Who last said so, when, and what to tell the operator.
+    identity_in_use: Mutex<Option<(PeerId, Instant, String)>>,
+    identity_warning: LogLimiter,
     drop_warning: LogLimiter,
     refusal_warning: LogLimiter,
 }
@@ -66,7 +74,24 @@ impl Counters {
         *self.last_refusal.lock() = Some(why);
     }
 
+    pub(crate) fn find_identity_in_use(&self, witness: PeerId, evidence: String) {
+        let report = format!(
+            "this node's identity is in use elsewhere: {evidence}. If a copy of this data directory is running, as after \
+             restoring a backup, stop one of the two"
+        );
+        if self.identity_warning.is_due() {
+            tracing::warn!("{report}");
+        }
+        *self.identity_in_use.lock() = Some((witness, Instant::now(), report));
+    }
+
+    /// The peer has admitted this node, and so takes back its report.
+    pub(crate) fn find_identity_free(&self, peer: PeerId) {
+        self.identity_in_use.lock().take_if(|(witness, ..)| *witness == peer);
+    }
+
     pub(crate) fn read(&self) -> Stats {
+        let identity_in_use = self.identity_in_use.lock().clone().filter(|(_, at, _)| at.elapsed() < REPORT_LIFE);
         Stats {
             peers: self.peers.load(Relaxed),
             bytes_in: self.bytes_in.load(Relaxed),
@@ -76,6 +101,7 @@ impl Counters {
             penalties: self.penalties.load(Relaxed),
             evictions: self.evictions.load(Relaxed),
             last_refusal: self.last_refusal.lock().clone(),
+            identity_in_use: identity_in_use.map(|(.., report)| report),
         }
     }
 }

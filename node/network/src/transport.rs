@@ -9,6 +9,7 @@ use libp2p::core::transport::Boxed;
 use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
 use libp2p::{Transport, dns, noise, relay, tcp};
+use tokio::time::Instant;
 
 use crate::handshake::{Handshake, Local};
 use crate::pending::LimitPending;
@@ -34,7 +35,12 @@ pub(crate) fn build(
         .map(|socket, _| BufReader::with_capacity(READ_BUFFER_BYTES, socket))
         .upgrade(Version::V1)
         .authenticate(noise::Config::new(keypair).expect("an Ed25519 key can always sign"))
-        .multiplex_ext(move |&peer, endpoint| Handshake { local: local.clone(), peer, endpoint: endpoint.clone() })
+        .multiplex_ext(move |&peer, endpoint| Handshake {
+            local: local.clone(),
+            peer,
+            endpoint: endpoint.clone(),
+            began: Instant::now(),
+        })
         .timeout(CONNECT_TIMEOUT);
     LimitPending::new(transport.boxed()).boxed()
 }

@@ -63,6 +63,7 @@ async fn a_node_restarted_while_its_old_connection_looks_alive_can_publish_and_r
     restarted.reaches(&mut survivor).await;
     restarted.is_heard_by(&mut survivor, "back again").await;
     survivor.is_heard_by(&mut restarted, "welcome back").await;
+    assert_eq!(restarted.network.stats().identity_in_use, None);
     runtime.shutdown_background();
 }
 

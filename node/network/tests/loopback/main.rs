@@ -2,6 +2,7 @@
 
 mod discovery;
 mod gossip;
+mod identity;
 mod lanes;
 mod limits;
 mod node;

@@ -202,10 +202,13 @@ struct Echo;
 
 impl Echo {
     async fn answer<T: AsyncRead + AsyncWrite + Unpin>(mut socket: T) -> io::Result<T> {
-        let mut network = [0; 4 + 32 + 32];
-        socket.read_exact(&mut network).await?;
-        socket.write_all(&network).await?;
-        socket.flush().await?;
+        // Its network and its process, and then whether it admits us.
+        for size in [4 + 32 + 32 + 8 + 8, 1] {
+            let mut words = vec![0; size];
+            socket.read_exact(&mut words).await?;
+            socket.write_all(&words).await?;
+            socket.flush().await?;
+        }
         Ok(socket)
     }
 }
