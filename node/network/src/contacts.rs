@@ -27,6 +27,12 @@ impl Contacts {
         self.direct.remove(&connection);
     }
 
+    /// Where the peer at the other end of a direct connection listens: its host and its port.
+    pub(crate) fn listen_address(&self, connection: ConnectionId, listening: &[Multiaddr]) -> Option<Multiaddr> {
+        // Whatever a peer put after them is of no use.
+        Some(listen_address(self.direct.get(&connection)?, listening)?.iter().take(2).collect())
+    }
+
     /// Notes where `peer` listens. Only one that has gone makes room, so newcomers cannot push out the living.
     pub(crate) fn on_identified(
         &mut self,
@@ -35,12 +41,9 @@ impl Contacts {
         listening: &[Multiaddr],
         is_connected: impl Fn(&PeerId) -> bool,
     ) {
-        let Some(address) = self.direct.get(&connection).and_then(|endpoint| listen_address(endpoint, listening))
-        else {
+        let Some(Ok(address)) = self.listen_address(connection, listening).map(|address| address.with_p2p(peer)) else {
             return;
         };
-        // The host and the port: whatever a peer put after them is of no use.
-        let Ok(address) = address.iter().take(2).collect::<Multiaddr>().with_p2p(peer) else { return };
         if let Some((_, known)) = self.noted.iter_mut().find(|(known, _)| *known == peer) {
             *known = address;
         } else if self.noted.len() < MAX_CONTACTS {

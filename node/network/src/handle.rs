@@ -67,8 +67,14 @@ async fn start_as(version: u32, config: Config) -> Result<(Network, Inbox), Erro
     };
     let circuits = Circuits::default();
     let swarm = behaviour::swarm(config.secret, Arc::new(local), lanes, &circuits);
-    let shared =
-        Arc::new(Shared { queues, counters, budget, addresses: Default::default(), contacts: Default::default() });
+    let shared = Arc::new(Shared {
+        queues,
+        counters,
+        budget,
+        addresses: Default::default(),
+        contacts: Default::default(),
+        last_seen: Default::default(),
+    });
     let mut service = Service::new(swarm, circuits, &config, shared.clone());
     service.listen(&config).await?;
     tokio::spawn(service.run(command_queue, priority_updates, to_urgent));
@@ -128,6 +134,12 @@ impl Network {
     /// Where some recent peers listen, each address ending in `/p2p/ID`. They can serve as a later run's bootnodes.
     pub fn contacts(&self) -> Vec<Multiaddr> {
         self.shared.contacts.lock().addresses()
+    }
+
+    /// Where a peer was last seen, even if it has gone: a host and a port, the one it listens on if that is known.
+    /// An address that ends in `/p2p-circuit` is that of its relay.
+    pub fn address_of(&self, peer: PeerId) -> Option<Multiaddr> {
+        self.shared.last_seen.lock().get(&peer.into())
     }
 
     /// The network's figures now.

@@ -17,6 +17,7 @@ mod handle;
 mod handshake;
 mod identity;
 mod lanes;
+mod last_seen;
 mod message;
 mod muxer;
 mod origin;

@@ -24,6 +24,7 @@ use crate::dialer::Dialer;
 use crate::frames::End;
 use crate::gossip::GossipEvent;
 use crate::lanes::StreamEnded;
+use crate::last_seen::LastSeen;
 use crate::message::{Event, GossipId, Topic, Verdict};
 use crate::penalties::{BAN, Penalties};
 use crate::relay_server::Circuits;
@@ -48,6 +49,7 @@ pub(crate) struct Shared {
     pub(crate) budget: Arc<Budget>,
     pub(crate) addresses: Mutex<Vec<Multiaddr>>,
     pub(crate) contacts: Mutex<Contacts>,
+    pub(crate) last_seen: Mutex<LastSeen>,
 }
 
 #[derive(Default)]
@@ -297,6 +299,7 @@ impl Service {
     }
 
     fn trim(&mut self, now: Instant) {
+        self.shared.last_seen.lock().trim(|peer| self.preferred.contains(peer) || self.swarm.is_connected(peer));
         // A subscription lost with a connection is never repeated, so start over with a peer that has not come up.
         let is_up = |peer: libp2p::PeerId| peer.try_into().is_ok_and(|peer: PeerId| self.up.contains(&peer));
         let unsubscribed: FastSet<_> = self.swarm.connected_peers().copied().filter(|&peer| !is_up(peer)).collect();
@@ -317,6 +320,7 @@ impl Service {
                 self.dialer.on_connected(connection_id, peer_id);
                 self.relays.on_connected(&mut self.swarm, connection_id, peer_id, &endpoint);
                 self.slots.on_connected(peer_id, &endpoint, Instant::now());
+                self.shared.last_seen.lock().on_connected(peer_id, &endpoint);
                 self.shared.contacts.lock().on_connected(connection_id, endpoint);
                 self.keep_to_slots();
             }
@@ -377,6 +381,9 @@ impl Service {
             BehaviourEvent::Routing(discovered) => self.dialer.on_discovered(discovered),
             BehaviourEvent::Identify(identify::Event::Received { peer_id, connection_id, info }) => {
                 self.relays.on_identified(&mut self.swarm, connection_id, peer_id, &info.listen_addrs);
+                if let Some(address) = self.shared.contacts.lock().listen_address(connection_id, &info.listen_addrs) {
+                    self.shared.last_seen.lock().note(peer_id, address);
+                }
                 let is_connected = |peer: &_| self.swarm.is_connected(peer);
                 self.shared.contacts.lock().on_identified(connection_id, peer_id, &info.listen_addrs, is_connected);
                 self.swarm.behaviour_mut().routing.set_addresses(peer_id, connection_id, info.listen_addrs);

@@ -88,6 +88,19 @@ async fn a_message_for_an_unknown_peer_finds_it() {
 }
 
 #[tokio::test]
+async fn a_peer_that_has_gone_is_still_known_by_where_it_listened() {
+    let [mut bootnode, member] = connected().await;
+    let (id, address) = (member.id, Some(member.socket()));
+    assert_eq!(member.network.address_of(bootnode.id), Some(bootnode.socket()));
+    until(|| bootnode.network.address_of(id) == address).await;
+    bootnode.sees(Event::PeerUp(id)).await;
+    drop(member);
+    bootnode.sees(Event::PeerDown(id)).await;
+    assert_eq!(bootnode.network.address_of(id), address);
+    assert_eq!(bootnode.network.address_of(sherd_primitives::PeerId([9; 32])), None);
+}
+
+#[tokio::test]
 async fn a_bootnode_can_be_named() {
     let [bootnode] = connected().await;
     let named = bootnode.socket().replace(0, |_| Some(Protocol::Dns4("localhost".into()))).unwrap();
