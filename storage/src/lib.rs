@@ -3,6 +3,7 @@
 //! All tables share one write-ahead log, so a synced write also makes every earlier write durable, and a crash leaves
 //! a prefix of whole writes.
 
+mod blobs;
 mod options;
 
 use std::path::{Path, PathBuf};
@@ -11,17 +12,20 @@ use bytes::Bytes;
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 use sherd_core::{Store, StoreError, Table, Write};
 
+use crate::blobs::BlobCollection;
+
 /// One node's database. Only one process can have it open.
 pub struct Database {
     db: DB,
     path: PathBuf,
+    blob_collection: BlobCollection,
 }
 
 impl Database {
     /// Opens the database in `path`, and makes it if it is not there.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         match DB::open_cf_descriptors(&options::database(), path, options::families()) {
-            Ok(db) => Ok(Self { db, path: path.to_owned() }),
+            Ok(db) => Ok(Self { db, path: path.to_owned(), blob_collection: BlobCollection::default() }),
             Err(error) if error.as_ref().contains("LOCK: ") => Err(StoreError(format!(
                 "{} is in use by a running node; stop it, or use another data directory",
                 path.display()
@@ -33,7 +37,7 @@ impl Database {
     /// Opens a database that no node has open, without making or changing any file.
     pub fn open_read_only(path: &Path) -> Result<Self, StoreError> {
         match DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false) {
-            Ok(db) => Ok(Self { db, path: path.to_owned() }),
+            Ok(db) => Ok(Self { db, path: path.to_owned(), blob_collection: BlobCollection::default() }),
             Err(error) => Err(StoreError(format!("cannot open {}: {error}", path.display()))),
         }
     }
@@ -57,7 +61,9 @@ impl Database {
         }
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        self.db.write_opt(batch, &options).map_err(|error| self.failure("write to", &error))
+        let bytes = batch.size_in_bytes();
+        self.db.write_opt(batch, &options).map_err(|error| self.failure("write to", &error))?;
+        self.blob_collection.on_write(&self.db, records, bytes).map_err(|error| self.failure("tidy", &error))
     }
 
     fn family(&self, table: Table) -> &ColumnFamily {

@@ -48,5 +48,8 @@ pub(crate) fn families() -> [ColumnFamilyDescriptor; 2] {
     // Batches and deltas are written once and dropped by age. In blob files, compaction never copies them.
     records.set_enable_blob_files(true);
     records.set_min_blob_size(2_048);
+    // While `blobs` has collection switched on, it covers every file and starts compactions of its own.
+    records.set_blob_gc_age_cutoff(1.0);
+    records.set_blob_gc_force_threshold(0.25);
     [ColumnFamilyDescriptor::new(RECORDS, records), ColumnFamilyDescriptor::new(INDEX, family(32 * MIB))]
 }
