@@ -33,6 +33,14 @@ jq --exit-status '.services | length == 7 and all(.volumes and .secrets and .con
   compose.json >/dev/null || fail "a Compose service lacks its volume, secrets or health check"
 jq --raw-output '(.secrets, .configs)[].file' compose.json | xargs ls >/dev/null
 
+# Compose would name both after their folders, and give them the same volumes.
+"$SHERD" genesis --chain-id 4242 --founder {a,b,c,d}.json --epoch 1m --out other.json &>/dev/null
+mkdir other
+"$SHERD" deploy compose --genesis other.json --founder-data a b c d --out other/compose >/dev/null
+docker-compose --project-directory other/compose config --format json >other/compose.json
+shared=$(jq --raw-output '.volumes[].name' compose.json other/compose.json | sort | uniq -d)
+[[ -z $shared ]] || fail "two networks share these Compose volumes: $shared"
+
 # Kustomize reads every file that it names. The converter then decodes each object into Kubernetes' own types: a value
 # of the wrong type fails, and an unknown field is dropped, which the comparison finds.
 survives_decoding() {
@@ -48,6 +56,10 @@ survives_decoding objects.yaml || fail "the Kubernetes manifests do not decode"
 for kind in Service StatefulSet Secret; do
   [[ $(grep -c "^kind: $kind\$" objects.yaml) == 7 ]] || fail "expected a $kind for each of 7 nodes"
 done
+
+if [[ $(grep -c 'podManagementPolicy: Parallel' objects.yaml) != 7 ]] || grep -q /health objects.yaml; then
+  fail "a halted chain would hold up a rollout"
+fi
 
 # Both checks must be able to fail.
 sed 's/readinessProbe/readynessProbe/' objects.yaml >misspelt.yaml

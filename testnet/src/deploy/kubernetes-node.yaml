@@ -5,7 +5,7 @@ metadata:
   name: @NAME@
 spec:
   clusterIP: None
-  # No node is ready before the chain runs, and the chain needs them to find each other.
+  # Peers may dial a node as soon as it has an address.
   publishNotReadyAddresses: true
   selector: { app.kubernetes.io/name: sherd, app.kubernetes.io/instance: @NAME@ }
   ports:
@@ -19,6 +19,8 @@ metadata:
 spec:
   # Never more: a key that runs twice votes twice.
   replicas: 1
+  # The default would wait for a broken pod to become ready before it replaced it.
+  podManagementPolicy: Parallel
   serviceName: @NAME@
   selector:
     matchLabels: { app.kubernetes.io/name: sherd, app.kubernetes.io/instance: @NAME@ }
@@ -47,9 +49,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          # A halted chain fails /health on every node. Restarts would not help, and a rollout that might must not wait.
           readinessProbe:
-            httpGet: { path: /health, port: rpc }
-          # A halted chain fails /health on every node, and restarting them would not help.
+            tcpSocket: { port: rpc }
           livenessProbe:
             tcpSocket: { port: rpc }
           volumeMounts:

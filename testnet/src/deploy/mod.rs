@@ -110,6 +110,7 @@ impl Deployment {
         match self.engine {
             Engine::Compose => {
                 let text = include_str!("compose.yaml")
+                    .replace("@NETWORK@", &self.network_name())
                     .replace("@SERVICES@\n", &each(include_str!("compose-service.yaml")))
                     .replace("@VOLUMES@\n", &each("  @NAME@:\n"))
                     .replace("@SECRETS@\n", &each(include_str!("compose-secrets.yaml")));
@@ -121,6 +122,11 @@ impl Deployment {
                 vec![("kustomization.yaml", index), ("nodes.yaml", each(include_str!("kubernetes-node.yaml")))]
             }
         }
+    }
+
+    fn network_name(&self) -> String {
+        let [a, b, c, d, ..] = self.genesis.hash().0;
+        format!("{}-{:08x}", self.genesis.transfers.chain_id, u32::from_be_bytes([a, b, c, d]))
     }
 
     fn fill(&self, template: &str, name: &str, names: &[String]) -> String {
