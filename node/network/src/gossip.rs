@@ -33,7 +33,7 @@ use crate::verdicts::{Received, Verdicts};
 /// Its copies share its uplink and so arrive together, which would take seconds for a committee of hundreds.
 pub const PUBLISH_BYTES: usize = 12 << 20;
 
-/// On a small network the publisher usually reaches everyone itself, so relaying waits this long to hear who still needs it.
+/// On a small network the publisher usually reaches everyone itself, so relaying waits to hear who still needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
 /// Messages, control messages and subscriptions a second from one stranger: those it is sure of, and the most.
 /// Gossipsub remembers each for a while, so all strangers share a limit on what lies between.
@@ -176,7 +176,9 @@ impl Gossip {
         // Gossipsub would relay this field unchecked. Padded with it, a valid message ends an honest peer's stream.
         rpc.messages.iter_mut().for_each(|message| message.key = None);
 
-        let (items, now) = (rpc.messages.len() + rpc.control_msgs.len() + rpc.subscriptions.len(), Instant::now());
+        // The decoder adds one control message of its own to all that it reads.
+        let items = (rpc.messages.len() + rpc.control_msgs.len() + rpc.subscriptions.len()).saturating_sub(1).max(1);
+        let now = Instant::now();
         let is_preferred = peer.account.is_preferred();
         let is_in_quota = is_preferred
             || peer.sure_items.try_take(items, now)

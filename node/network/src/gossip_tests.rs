@@ -57,7 +57,7 @@ async fn decode(rpc: &[u8]) -> Incoming {
 async fn the_longest_control_messages_that_a_node_sends_are_taken() {
     for kind in [IHAVE, IWANT] {
         let incoming = decode(&control(kind, MAX_CONTROL_IDS)).await;
-        assert!(matches!(incoming, Incoming::Message { rpc, .. } if rpc.control_msgs.len() == 1));
+        assert_eq!(format!("{incoming:?}").matches("MessageId(").count(), MAX_CONTROL_IDS);
     }
 }
 
@@ -67,7 +67,7 @@ async fn a_peer_is_charged_for_the_messages_that_it_asks_for() {
         let (mut gossip, peer) = with_stranger();
         gossip.cached.extend([3_000, 3_000, 2_000].map(|size| (Instant::now(), size)));
         assert!(gossip.screen(peer, &mut decode(&control(kind, ids)).await));
-        assert_eq!(gossip.peers[&peer].account.held(), CONTROL_ANSWER_BYTES + bytes);
+        assert_eq!(gossip.peers[&peer].account.held(), 2 * CONTROL_ANSWER_BYTES + bytes);
     }
 }
 

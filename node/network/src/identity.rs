@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 const PROBE_TIMEOUT: Duration = Duration::from_millis(75);
 /// The same once the two processes are known to have run at the same time.
 const PROBE_TIMEOUT_FOR_COPY: Duration = Duration::from_secs(2);
+const PROBE_STEPS: u32 = 5;
 /// Processes that started closer together than this are of one age, so that delays cannot make each seem the older.
 const SAME_AGE: Duration = Duration::from_secs(1);
 
@@ -57,10 +58,16 @@ struct Connection {
 
 impl Connection {
     async fn probe(&self, rival: Process) -> Result<(), ()> {
-        let (answer, answered) = oneshot::channel();
+        let (answer, mut answered) = oneshot::channel();
         self.orders.send(Order::Probe(answer)).map_err(drop)?;
         let wait = if self.copy == Some(rival.id) { PROBE_TIMEOUT_FOR_COPY } else { PROBE_TIMEOUT };
-        timeout(wait + 2 * self.round_trip, answered).await.map_err(drop)?.map_err(drop)
+        // In steps, so that a stall of this node does not count against the peer.
+        for _ in 0..PROBE_STEPS {
+            if let Ok(answer) = timeout((wait + 2 * self.round_trip) / PROBE_STEPS, &mut answered).await {
+                return answer.map_err(drop);
+            }
+        }
+        Err(())
     }
 }
 

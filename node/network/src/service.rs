@@ -151,7 +151,7 @@ impl Service {
         inbox: mpsc::Sender<Event>,
     ) {
         let shared = self.shared.clone();
-        // Both outlive a turn of the loop: the timer to spare registering it anew, the reservation to keep its place in line.
+        // Both outlive a turn of the loop: the timer to stay registered, the reservation to keep its place in line.
         let mut timer = std::pin::pin!(sleep_until(self.next_tick));
         let mut room = std::pin::pin!(inbox.reserve());
         loop {

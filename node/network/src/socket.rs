@@ -1,4 +1,4 @@
-//! The layer between yamux and noise. It counts bytes, paces strangers, and joins runs of large frames into fewer writes.
+//! Between yamux and noise: it counts bytes, paces strangers, and joins runs of large frames into fewer writes.
 
 use std::io;
 use std::pin::Pin;

@@ -76,8 +76,8 @@ impl Counters {
 
     pub(crate) fn find_identity_in_use(&self, witness: PeerId, evidence: String) {
         let report = format!(
-            "this node's identity is in use elsewhere: {evidence}. If a copy of this data directory is running, as after \
-             restoring a backup, stop one of the two"
+            "this node's identity is in use elsewhere: {evidence}. If a copy of this data directory is running, as \
+             after restoring a backup, stop one of the two"
         );
         if self.identity_warning.is_due() {
             tracing::warn!("{report}");
