@@ -72,7 +72,7 @@ founders_and_a_lookup_start_a_network() {
     --bootnode "/ip4/${IP[boot]}/tcp/4301" --directory-size 4 --permanent all --shard-size 24 --epoch 8s \
     --hash-rate 5000000 --out planned.json >/dev/null
   # The genesis leaves room for luck, given a steady hash rate. These miners get only the time that eight nodes and
-  # this script leave over, which can halve from one window to the next. So they aim at eight times what two shards need.
+  # this script leave over, which varies severalfold between windows. So they aim at eight times what they need.
   jq '.seating += { wanted_seats: 384, max_seats: 768 }' planned.json >genesis.json
 
   start lookup --join genesis.json --lookup --rpc-host 0.0.0.0

@@ -133,3 +133,20 @@ async fn nodes_that_can_only_dial_out_reach_each_other_and_survive_a_lost_relay(
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes half a minute of processor time"]
+async fn a_hundred_nodes_at_one_address_each_reach_the_peer_that_they_want() {
+    let [bootnode] = connected().await;
+    let mut nodes = Vec::new();
+    for seed in 1..128 {
+        nodes.push(Node::start(config(seed, &bootnode.network.addresses())).await);
+    }
+    let ids: Vec<_> = nodes.iter().map(|node| node.id).collect();
+    for (node, &next) in nodes.iter().zip(ids.iter().cycle().skip(1)) {
+        node.network.want(vec![next]);
+    }
+    for (node, &next) in nodes.iter_mut().zip(ids.iter().cycle().skip(1)) {
+        node.sees(Event::PeerUp(next)).await;
+    }
+}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sherd_network::{Config, Event, GossipId, Inbox, Lane, Multiaddr, Network, Topic};
 use sherd_primitives::{Hash, PeerId};
 
@@ -59,6 +60,9 @@ pub(crate) fn pattern(size: usize) -> Bytes {
 
 impl Node {
     pub(crate) async fn start(config: Config) -> Self {
+        // Both ends of hundreds of connections are in this process.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
         let id = PeerId::of_secret(config.secret);
         let (network, inbox) = sherd_network::start(config).await.unwrap();
         Self { id, network, inbox }
