@@ -64,7 +64,7 @@ impl Executor {
             ),
             Action::Penalize(peer, why) => network.penalize(peer, why),
             Action::Want(peers) => network.want(peers),
-            Action::Prefer(peers) => drop(peers),
+            Action::Prefer(peers) => network.prefer(peers),
             Action::Run(job) => self.workers.run(job),
             Action::Mine(work) => self.mine(work),
             // A user who has hung up needs no answer.
@@ -75,6 +75,10 @@ impl Executor {
             }
             Action::Show(visible) => drop(self.visible.send_replace(visible)),
             Action::ShowPool(update) => self.shared.pool.write().apply(update),
+            Action::Log(notice) => {
+                let text = notice.describe(&|peer| self.shared.name(peer));
+                if notice.is_trouble() { tracing::warn!("{text}") } else { tracing::info!("{text}") }
+            }
             Action::Stop(why) => return Err(why),
         }
         Ok(())

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use sherd_core::{Archive, Status, VisibleChain};
 use sherd_directory::Genesis;
 use sherd_network::Network;
-use sherd_primitives::{FastMap, Millis, Transfer};
+use sherd_primitives::{FastMap, Millis, PeerId, Transfer};
 use sherd_shard::{PoolIndex, Rejection};
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -43,6 +43,13 @@ pub(crate) struct Shared {
     pub(crate) hash_rate: AtomicU64,
 }
 
+impl Shared {
+    /// A peer's id, and where it was last seen.
+    pub(crate) fn name(&self, peer: PeerId) -> String {
+        self.network.address_of(peer).map_or_else(|| peer.to_string(), |address| format!("{peer} at {address}"))
+    }
+}
+
 /// A way in to a running node. Cheap to clone. No read waits for the thread that votes, or runs on it.
 #[derive(Clone)]
 pub struct Handle {
@@ -75,6 +82,11 @@ impl Handle {
     /// The network, for its addresses and figures.
     pub fn network(&self) -> &Network {
         &self.shared.network
+    }
+
+    /// A peer in words that an operator can match to a machine.
+    pub fn name(&self, peer: PeerId) -> String {
+        self.shared.name(peer)
     }
 
     /// Offers checked transfers, in order. When this returns, the accepted ones would survive a power cut.

@@ -136,6 +136,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         keep_proofs: KEEP_PROOFS,
         min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,
+        recovery: Default::default(),
         known_rules: RulesVersion::LATEST,
         limits,
     };

@@ -108,6 +108,7 @@ impl Layout {
                 min_difficulty: DIFFICULTY,
             },
             endorsement: Some(self.endorsement),
+            open_seats: None,
             epoch_reward: EPOCH_REWARD,
             founders,
             accounts: well_known_addresses()

@@ -12,13 +12,11 @@ use crate::layout::{CHAIN_ID, epoch_ms};
 
 /// Low enough for one slow core to fill the seats, and high enough that solutions are not free.
 const MIN_DIFFICULTY: Difficulty = Difficulty(1_000);
-/// How many standard deviations the seats won may fall short before a shard is lost.
-const HEADROOM: f64 = 3.0;
 
 /// Whose directory seats never leave (E8).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Permanent {
-    /// The first founders that make a quorum.
+    /// Every founder's, which together stay a quorum when miners hold the rest.
     Quorum,
     /// Every founder's.
     All,
@@ -60,6 +58,7 @@ impl OpenNetwork {
     pub fn genesis(self) -> anyhow::Result<Genesis> {
         self.refuse_well_known_keys()?;
         let timing = Timing::for_epoch(epoch_ms(self.epoch)?, Profile::Open);
+        let (founders, open_seats) = self.seated_founders()?;
         let genesis = Genesis {
             version: Genesis::VERSION,
             profile: Profile::Open,
@@ -68,8 +67,9 @@ impl OpenNetwork {
             timing,
             seating: self.seating(&timing)?,
             endorsement: Some(self.endorsement),
+            open_seats,
             epoch_reward: self.epoch_reward,
-            founders: self.seated_founders()?,
+            founders,
             accounts: self.accounts,
             bootnodes: self.bootnodes,
         };
@@ -98,41 +98,32 @@ impl OpenNetwork {
     }
 
     fn seating(&self, timing: &Timing) -> anyhow::Result<Seating> {
-        let needed = u64::from(self.shards) * u64::from(self.shard_size);
-        // The count of solutions is Poisson, and the target was set from the last such count, so the variance is
-        // twice the mean. This solves `wanted - HEADROOM * sqrt(2 * wanted) = needed`.
-        let half = HEADROOM / 2f64.sqrt();
-        let wanted = (half + (half * half + needed as f64).sqrt()).powi(2).ceil() as u64;
-        ensure!(
-            wanted <= Genesis::MAX_SEATS,
-            "those shards need {wanted} seats with room for luck, and the limit is {}; lower --shards or --shard-size",
-            Genesis::MAX_SEATS
-        );
-        let nonces = self.hash_rate.saturating_mul(timing.mining_ms) / 1_000;
-        Ok(Seating {
+        let seating = Seating {
             min_shard_size: self.shard_size,
             max_shards: self.shards,
-            wanted_seats: wanted as u32,
-            max_seats: (2 * wanted).min(Genesis::MAX_SEATS) as u32,
-            first_difficulty: Difficulty(nonces / wanted.max(1)).max(MIN_DIFFICULTY),
+            wanted_seats: 0,
+            max_seats: 0,
+            first_difficulty: MIN_DIFFICULTY,
             min_difficulty: MIN_DIFFICULTY,
-        })
+        };
+        let (seating, nonces) = (seating.with_headroom()?, self.hash_rate.saturating_mul(timing.mining_ms) / 1_000);
+        let first_difficulty = Difficulty(nonces / u64::from(seating.wanted_seats.max(1))).max(MIN_DIFFICULTY);
+        Ok(Seating { first_difficulty, ..seating })
     }
 
-    fn seated_founders(&self) -> anyhow::Result<Vec<Founder>> {
+    /// The founders with their seats, and how many seats are left for miners to win, if founders do not hold them.
+    fn seated_founders(&self) -> anyhow::Result<(Vec<Founder>, Option<u32>)> {
         let (count, size) = (self.founders.len() as u32, self.directory_size);
-        ensure!(count <= size, "{count} founders need a --directory-size of at least {count}");
-        let (quorum, mut seated) = (u64::from(size) - Committee::tolerance_of(size.into()), 0);
+        ensure!((1..=size).contains(&count), "{count} founders need a --directory-size of at least {count}");
+        let quorum = size - Committee::tolerance_of(size.into()) as u32;
+        // R4: even shares, so that the founders can lose as many of their number as any committee of that size.
+        let each = quorum.div_ceil(count).min(size / count);
         let founders = (0..).zip(&self.founders).map(|(at, founder)| {
-            let seats = size / count + u32::from(at < size % count);
-            let permanent = match self.permanent {
-                Permanent::Quorum => seated < quorum,
-                Permanent::All => true,
-                Permanent::None => false,
-            };
-            seated += u64::from(seats);
-            Founder { seats, permanent, ..*founder }
+            let seats =
+                if self.permanent == Permanent::Quorum { each } else { size / count + u32::from(at < size % count) };
+            Founder { seats, permanent: self.permanent != Permanent::None, ..*founder }
         });
-        Ok(founders.collect())
+        let open_seats = (size - each * count).min((each * count - 1) / 2);
+        Ok((founders.collect(), (self.permanent == Permanent::Quorum).then_some(open_seats)))
     }
 }

@@ -42,7 +42,7 @@ pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
             reported_at = Instant::now();
         }
     };
-    match sherd_core::audit(Archive(&database), Arc::new(genesis), crypto, on_all_cores, progress) {
+    match sherd_core::audit(Archive(&database), Arc::new(genesis), Default::default(), crypto, on_all_cores, progress) {
         Ok(audit) => format.report(&audit, summary(&audit)),
         Err(AuditError::Wrong { height, what }) => {
             if format.json {

@@ -57,7 +57,7 @@ pub(crate) struct Args {
     #[arg(long)]
     latency: bool,
     /// Give up once the node has been away, or has made nothing final, for this long
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::account::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::duration::parse)]
     patience: Duration,
     /// Append the id of every acknowledged transfer to this file
     #[arg(long, value_name = "FILE")]

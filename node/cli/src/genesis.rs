@@ -45,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "WHO", default_value = "quorum", ignore_case = true)]
     permanent: PermanentChoice,
     /// How often the seats are won anew
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::duration::parse)]
     epoch: Duration,
     /// A guess at all miners' hashes per second. It sets the first difficulty, which then follows the work
     #[arg(long, value_name = "N", default_value_t = 20_000_000)]

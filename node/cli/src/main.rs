@@ -4,6 +4,7 @@ mod account;
 mod audit;
 mod bench;
 mod deploy;
+mod duration;
 mod files;
 mod genesis;
 mod identity;

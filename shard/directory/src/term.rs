@@ -53,7 +53,8 @@ pub struct Service {
 }
 
 impl Term {
-    pub(crate) fn new(number: u32, seated: Seated, members: usize, now: Millis) -> Self {
+    /// A term that begins `now`, in which nobody has been seen.
+    pub fn new(number: u32, seated: Seated, members: usize, now: Millis) -> Self {
         let presence = vec![Presence { seen_at: None, heard_at: now, served: 0 }; members];
         Self { number, seated, began_at: now, presence, accusation: None }
     }

@@ -21,7 +21,7 @@ impl Shard {
         let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
         let (signer, index) = (Signer::new(crypto.clone(), BlsSecret([1; 32])), address(0).shard(2));
         let identity = Identity { key: signer.key(), peer_id: PeerId([0; 32]), reward_to: PAYEE };
-        let id = CommitteeId { epoch: 1, group: Group::Shard(index) };
+        let id = CommitteeId { epoch: 1, group: Group::Shard(index), term: 0 };
         let committee =
             Arc::new(Committee::new(Hash::ZERO, RulesVersion::LATEST, id, vec![Member { identity, seats: 1 }], crypto));
         let chain = ShardChain::new(committee.clone(), index, 2, LeaderSchedule::new(&committee, 1), Hash([9; 32]));

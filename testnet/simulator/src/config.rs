@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sherd_directory::{Allocation, Claimant, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, Claimant, EndorsementPolicy, Founder, Genesis, Profile, Recovery, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Millis, RulesVersion, Signer};
 use sherd_shard::EntryPoolLimits;
@@ -77,6 +77,8 @@ pub struct HostSpec {
     pub keep_proofs: Option<u64>,
     /// A block that its chain must contain.
     pub checkpoint: Option<Hash>,
+    /// The restarts that its operator vouches for.
+    pub recovery: Recovery,
     /// The latest rules that its node knows. Any after version 2 are the same as those.
     pub known_rules: RulesVersion,
     /// How many transfers it holds for users.
@@ -89,8 +91,20 @@ impl Default for HostSpec {
     fn default() -> Self {
         let (seats, permanent, hash_rate, lookup, keep_epochs, keep_proofs, checkpoint, limits, costs) =
             Default::default();
-        let known_rules = RulesVersion::LATEST;
-        Self { seats, permanent, hash_rate, lookup, keep_epochs, keep_proofs, checkpoint, known_rules, limits, costs }
+        let (known_rules, recovery) = (RulesVersion::LATEST, Recovery::default());
+        Self {
+            seats,
+            permanent,
+            hash_rate,
+            lookup,
+            keep_epochs,
+            keep_proofs,
+            checkpoint,
+            recovery,
+            known_rules,
+            limits,
+            costs,
+        }
     }
 }
 
@@ -121,6 +135,8 @@ pub struct NetworkConfig {
     pub timing: Timing,
     /// The chain's sizes and difficulty.
     pub seating: Seating,
+    /// The most directory seats that are not permanent, if not as many as at first.
+    pub open_seats: Option<u32>,
     /// The hosts that run from the start.
     pub hosts: Vec<HostSpec>,
     /// How many of the [`wallets`] have coins.
@@ -167,6 +183,7 @@ impl NetworkConfig {
                 first_difficulty: Self::DIFFICULTY,
                 min_difficulty: Difficulty(1),
             },
+            open_seats: None,
             hosts,
             wallets: 8,
             idle_accounts: 0,
@@ -201,6 +218,7 @@ impl NetworkConfig {
             timing: self.timing,
             seating: self.seating,
             endorsement: Some(self.endorsement).filter(|_| self.first_rules.has_endorsement()),
+            open_seats: self.open_seats,
             epoch_reward: Amount::coins(100),
             founders: self.hosts.iter().enumerate().filter(|(_, spec)| spec.seats > 0).map(founder).collect(),
             accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),

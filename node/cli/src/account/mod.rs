@@ -4,7 +4,6 @@
 //! stands in their place may be a private key.
 
 pub(crate) mod balance;
-pub(crate) mod duration;
 mod password;
 pub(crate) mod send;
 pub(crate) mod tx;

@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long)]
     no_wait: bool,
     /// How long to wait for the transfer to be final
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::account::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::duration::parse)]
     timeout: Duration,
     #[command(flatten)]
     rpc: RpcOption,

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     directory_size: Option<u16>,
     /// How often the seats are won anew [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::duration::parse)]
     epoch: Option<Duration>,
     /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone [default: directory]
     #[arg(long, value_name = "POLICY")]

@@ -36,7 +36,7 @@ impl Chain<'_> {
 
     /// All coins, the unpaid pot included.
     pub(crate) fn supply(&self) -> Amount {
-        self.node.genesis().supply(self.latest().epoch())
+        self.latest().supply()
     }
 
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> RpcError {

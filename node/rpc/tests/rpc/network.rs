@@ -94,6 +94,7 @@ impl Plan {
                 min_difficulty: difficulty,
             },
             endorsement: None,
+            open_seats: None,
             epoch_reward: Amount::coins(10),
             founders: keys.iter().map(|keys| keys.founder(Arc::new(RealCrypto::default()), None)).collect(),
             accounts: own

@@ -59,7 +59,7 @@ fn contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
     let mut take = |more: Amount| [&mut debit.amount, &mut credit.amount].into_iter().for_each(|it| it.0 += more.0);
     match attack {
         Attack::Mint => credit.amount.0 += coin.0,
-        Attack::Overdraw => take(ledger.genesis().supply(ledger.epoch() + 1)),
+        Attack::Overdraw => take(Amount(2 * ledger.supply().0)),
         Attack::InflateDebit => take(coin),
         Attack::SkipNonces => (debit.old_nonce, debit.new_nonce) = (nonce + (1 << 32), nonce + (1 << 32) + 1),
         Attack::ForgeDebit => {
@@ -89,6 +89,7 @@ pub fn attack_shard(world: &mut World, shard: u16, attack: Attack) -> Option<Has
     let header = MicroHeader {
         epoch: ledger.epoch(),
         shard,
+        term: committee.id().term,
         height,
         parent,
         base: ledger.height(),

@@ -51,6 +51,7 @@ fn doctor(mut reply: Reply) -> Reply {
         Reply::EpochProofs(proofs) => proofs.iter_mut().for_each(|proof| proof.directory.truncate(1)),
         Reply::Checkpoint(proof) => proof.iter_mut().for_each(|proof| proof.header.block.height += 1),
         Reply::Snapshot(offer) => offer.iter_mut().for_each(|it| Arc::make_mut(it).block.block.header.height += 1),
+        Reply::Prepared(block) => block.iter_mut().for_each(|it| Arc::make_mut(&mut it.block).certificate.view += 1),
         Reply::Chunk(_, _, accounts) => accounts.iter_mut().flatten().for_each(|(_, account)| account.balance.0 += 1),
     }
     reply

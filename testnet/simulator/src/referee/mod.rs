@@ -11,7 +11,7 @@ use sherd_consensus::{Block, Certificate, Certified, Height};
 use sherd_core::{Archive, Location, Table, Write};
 use sherd_directory::{FinalBlock, Genesis, Ledger, Payout};
 use sherd_primitives::{
-    Address, Committee, CommitteeId, Crypto, FastMap, FastSet, Group, Hash, Identity, MemberIndex, Transfer, codec,
+    Address, Committee, CommitteeId, Crypto, FastMap, FastSet, Hash, Identity, MemberIndex, Transfer, codec,
 };
 use sherd_shard::{Batch, MicroHeader, Rejection, VerifiedMicroblock};
 
@@ -185,7 +185,7 @@ impl Referee {
     fn on_block(&mut self, host: HostId, archive: Archive, Certified { block, certificate }: &Certified<FinalBlock>) {
         let header = &block.header;
         if header.height > 0 {
-            let directory = CommitteeId { epoch: header.epoch, group: Group::Directory };
+            let directory = CommitteeId::directory(header.epoch);
             self.on_certified(host, directory, header.height, header.hash(), certificate);
         }
         match self.blocks.get(header.height as usize) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sherd_consensus::{Certificate, LeaderSchedule, Origin};
 use sherd_directory::{
-    Allocation, Committees, DirectorySeat, EndorsementPolicy, FinalHeader, Ledger, Roster, ShardTip, StateTree,
+    Allocation, DirectorySeat, EndorsementPolicy, FinalHeader, Ledger, Roster, Seated, ShardTip, StateTree, Term,
 };
 use sherd_primitives::{
     Account, AccountKey, Address, Amount, Bitmap, BlsKey, BlsSignature, Crypto, Form, Hash, Identity, Member,
@@ -42,7 +42,17 @@ pub(super) fn member(key: BlsKey) -> Member {
 pub(super) fn header(shard: u16, transfers: usize) -> MicroHeader {
     let selection = |index| Selection { batch: Hash(draw("scale/batch", index)), applied: Bitmap::of(BATCH, 0..BATCH) };
     let (origin, selections) = (Origin::default(), (0..transfers / BATCH).map(selection).collect());
-    MicroHeader { epoch: 0, shard, height: 1, parent: Hash::ZERO, base: 0, origin, selections, delta: Hash::ZERO }
+    MicroHeader {
+        epoch: 0,
+        shard,
+        term: 0,
+        height: 1,
+        parent: Hash::ZERO,
+        base: 0,
+        origin,
+        selections,
+        delta: Hash::ZERO,
+    }
 }
 
 /// Signed transfers of shard 0, half in each form.
@@ -78,16 +88,16 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
             .collect(),
         shards: (0..SHARDS).map(|shard| seats(shard).collect()).collect(),
     };
-    let committees = Committees::new(founded.genesis_hash(), founded.rules(), &roster, &crypto);
-    let mut epoch_state = founded.epoch_state().clone();
+    let (mut epoch_state, directory) = (founded.epoch_state().clone(), roster.directory_members());
     epoch_state.roster = Arc::new(roster);
-    epoch_state.directory = LeaderSchedule::new(&committees.directory, 1);
-    let tip = |shard: &Arc<_>| ShardTip { schedule: LeaderSchedule::new(shard, 1), merged_at: 0, transfers: 0 };
-    epoch_state.shards = committees.shards.iter().map(tip).collect();
+    epoch_state.directory = LeaderSchedule::of_size(SEATS, 1);
+    epoch_state.shards =
+        vec![ShardTip { schedule: LeaderSchedule::of_size(SEATS, 1), merged_at: 0, transfers: 0 }; SHARDS];
+    epoch_state.terms = vec![Term::new(0, Seated::Drawn, SEATS, 0); 1 + SHARDS];
     let header = FinalHeader {
         state_root: state.root(),
         epoch_state: epoch_state.hash(),
-        next_directory: FinalHeader::directory_hash(committees.directory.members()),
+        next_directory: FinalHeader::directory_hash(&directory),
         ..founded.header().clone()
     };
     Ledger::restore(founded.genesis().clone(), crypto, header, epoch_state, state).expect("the parts fit together")

@@ -31,6 +31,7 @@ impl World {
             keep_proofs: host.spec.keep_proofs.unwrap_or(u64::MAX),
             min_changes_per_base: 0,
             checkpoint: host.spec.checkpoint,
+            recovery: host.spec.recovery.clone(),
             known_rules: host.spec.known_rules,
             limits: host.spec.limits,
         };
@@ -164,6 +165,10 @@ impl World {
             Action::Answer(ticket, answers) => self.on_answer(host, ticket, &answers),
             Action::Show(visible) => self.process(host).visible = Some(visible),
             Action::ShowPool(update) => self.process(host).pool.apply(update),
+            Action::Log(notice) => {
+                tracing::info!("{}", notice.describe(&|peer| format!("{:?}", self.by_peer.get(&peer))));
+                self.hosts[host].notices.push(notice);
+            }
             Action::Stop(why) => self.stop(host, why),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use sherd_core::{Action, Archive, Event, Node, Step, VisibleChain, Write};
+use sherd_core::{Action, Archive, Event, Node, Notice, Step, VisibleChain, Write};
 use sherd_primitives::{BlsSecret, Crypto, FastMap, FastSet, Hash, Identity, PeerId, Transfer};
 use sherd_shard::PoolIndex;
 
@@ -28,6 +28,8 @@ pub struct Host {
     pub cpu: Micros,
     /// Why its node last stopped of its own accord.
     pub stopped: Option<String>,
+    /// What its node has told its operator.
+    pub notices: Vec<Notice>,
     /// How often honest nodes have penalized it.
     pub penalties: u64,
     /// How many packets it has held back or made up, or sent as a twin.
@@ -63,6 +65,7 @@ impl Host {
             sent: Traffic::default(),
             cpu: 0,
             stopped: None,
+            notices: Vec::new(),
             penalties: 0,
             lies: 0,
             starts: 0,

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sherd_core::{Archive, AuditError, FullBlock, Head, Table, Write};
-use sherd_directory::Genesis;
+use sherd_core::{Archive, AuditError, Head, Table, Write};
+use sherd_directory::{FullBlock, Genesis};
 use sherd_primitives::{
     Account, Address, BlsKey, BlsSecret, BlsSignature, Crypto, Hash, RealCrypto, Refusal, Transfer, TransferRules,
     codec,
@@ -155,7 +155,7 @@ impl<'a> StoppedChain<'a> {
         let transfers = archive.transfers(&self.full.block.block, 0..1, &genesis.transfers).unwrap().unwrap();
         let crypto = Arc::new(RefusingCrypto(RealCrypto::default(), transfers[0].bytes().clone()));
         let what = format!("a transfer is forged: {}", Refusal::BadSignature);
-        let outcome = sherd_core::audit(archive, genesis, crypto, |work| work(), |_, _| {});
+        let outcome = sherd_core::audit(archive, genesis, Default::default(), crypto, |work| work(), |_, _| {});
         assert_eq!(outcome, Err(AuditError::Wrong { height: self.height, what }));
     }
 
