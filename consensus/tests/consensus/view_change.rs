@@ -123,7 +123,7 @@ fn one_report_with_its_proof_brings_a_laggard_to_the_open_view() {
 #[test]
 fn three_bad_leaders_in_a_row_cost_three_views() {
     for group in [Group::Directory, Group::Shard(0)] {
-        let mut net = Net::new(committee_of(GENESIS, CommitteeId { epoch: 0, group }, &[1; 10]));
+        let mut net = Net::new(committee_of(GENESIS, CommitteeId { epoch: 0, group, term: 0 }, &[1; 10]));
         let [first, second, third, honest] = net.leaders();
         net.node(first).proposes_invalid_blocks = true;
         net.stop(second);

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use sherd_consensus::{Ballot, Block, Certificate, Origin, Phase};
 use sherd_core::{Gossip, Message, Sender, Write};
-use sherd_primitives::{Address, Amount, Bitmap, Hash};
+use sherd_primitives::{Address, Amount, Bitmap, Committee, CommitteeId, Group, Hash};
 use sherd_shard::{Batch, Credit, Debit, Delta, MicroHeader, Microblock, Selection};
 
-use crate::{Packet, World, wallets};
+use crate::{HostId, Packet, World, wallets};
 
 /// What a captured shard certifies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,5 +112,25 @@ pub fn attack_shard(world: &mut World, shard: u16, attack: Attack) -> Option<Has
     }
     let microblock = Microblock { header, certificate: certificate.expect("every member signed"), delta };
     world.dispatch(publisher, &[], Packet::Gossip(Gossip::Microblock(Arc::new(microblock))));
+    Some(ballot.block)
+}
+
+/// R3: a shard whose term has ended certifies the microblock that would come next, and `publisher` gossips it.
+///
+/// It is empty, so that no endorser stands in its way.
+pub fn certify_in_old_term(world: &mut World, committee: &Committee, publisher: HostId) -> Option<Hash> {
+    let (ledger, CommitteeId { epoch, group: Group::Shard(shard), term }) = (world.ledger(), committee.id()) else {
+        return None;
+    };
+    let ((height, parent), base, delta) = (ledger.next_microblock(shard)?, ledger.height(), Delta::default());
+    let (origin, selections) = Default::default();
+    let header = MicroHeader { epoch, shard, term, height, parent, base, origin, selections, delta: delta.hash() };
+    let ballot = Ballot { height, view: 0, phase: Phase::Commit, block: header.hash() };
+    let signers = world.members(committee).into_iter().map(|host| world.signer(host));
+    let signatures: Vec<_> = (0..).zip(signers.map(|signer| ballot.sign(committee, &signer).signature)).collect();
+    let microblock =
+        Microblock { header, certificate: Certificate::assemble(committee, ballot, None, &signatures).ok()?, delta };
+    world.dispatch(publisher, &[], Packet::Gossip(Gossip::Microblock(Arc::new(microblock))));
+    world.mark_captured(committee.id());
     Some(ballot.block)
 }

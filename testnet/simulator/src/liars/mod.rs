@@ -1,5 +1,6 @@
 //! Members that break the protocol. Each sits between an unmodified node and the network, and holds the node's key.
 
+mod accusations;
 mod captured;
 mod data;
 mod endorsers;
@@ -12,7 +13,8 @@ use sherd_core::Message;
 use sherd_directory::Ledger;
 use sherd_primitives::{PeerId, Signer};
 
-pub use self::captured::{Attack, attack_shard};
+pub use self::accusations::{AnswerOmitter, OnlyAnswers};
+pub use self::captured::{Attack, attack_shard, certify_in_old_term};
 pub use self::data::{Censor, TransferForger, Withholder};
 pub use self::endorsers::{LyingEndorser, SilentEndorser};
 pub use self::leaders::{BadLeader, Equivocator, Flaw, Hoarder, LockBreaker, SilentLeader};

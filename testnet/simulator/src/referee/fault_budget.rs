@@ -14,6 +14,8 @@ use super::is_quorum;
 pub(super) struct FaultBudget {
     liars: Vec<Identity>,
     distrusted: BTreeSet<PeerId>,
+    /// Gone for good. They count against the directory's f, since nothing steps in for a directory.
+    departed: Vec<BlsKey>,
     /// Who may lie in each epoch.
     admitted: BTreeSet<(u64, PeerId)>,
 }
@@ -38,15 +40,32 @@ impl FaultBudget {
     }
 
     fn admit(&mut self, liar: Identity, ledger: &Ledger) {
-        let admitted = self.liars.iter().filter(|other| self.allows(other, ledger.epoch()));
-        let keys: Vec<BlsKey> = admitted.chain([&liar]).map(|liar| liar.key).collect();
-        let tolerates = |committee: &Committee| {
-            let lying = committee.weigh(keys.iter().filter_map(|key| committee.index_of(key)));
-            3 * lying < committee.weight()
-        };
-        if ledger.committees().all().all(|committee| tolerates(committee)) {
+        let keys = [self.lying(ledger), vec![liar.key]].concat();
+        let (committees, faulty) = (ledger.committees(), [&keys[..], &self.departed].concat());
+        if tolerates(&committees.directory, &faulty) && committees.shards.iter().all(|shard| tolerates(shard, &keys)) {
             self.admitted.insert((ledger.epoch(), liar.peer_id));
         }
+    }
+
+    fn lying(&self, ledger: &Ledger) -> Vec<BlsKey> {
+        self.liars.iter().filter(|liar| self.allows(liar, ledger.epoch())).map(|liar| liar.key).collect()
+    }
+
+    /// Whether the directory could do without one more member. If so, that member counts as gone.
+    pub(super) fn admit_departure(&mut self, identity: Identity, ledger: &Ledger) -> bool {
+        let faulty = [&self.lying(ledger)[..], &self.departed, &[identity.key]].concat();
+        let is_tolerated = tolerates(&ledger.committees().directory, &faulty);
+        if is_tolerated {
+            self.departed.push(identity.key);
+            self.distrust(identity);
+        }
+        is_tolerated
+    }
+
+    /// The shards whose successors have given liars more than f.
+    pub(super) fn overrun(&self, ledger: &Ledger) -> Vec<CommitteeId> {
+        let (shards, lying) = (ledger.committees().shards.iter(), self.lying(ledger));
+        shards.filter(|shard| !tolerates(shard, &lying)).map(|shard| shard.id()).collect()
     }
 
     /// The shards in which a liar is a quorum alone. Its twin needs no network to certify a rival there.
@@ -66,4 +85,9 @@ impl FaultBudget {
     pub(super) fn allows(&self, identity: &Identity, epoch: u64) -> bool {
         self.admitted.contains(&(epoch, identity.peer_id))
     }
+}
+
+fn tolerates(committee: &Committee, faulty: &[BlsKey]) -> bool {
+    let members = (0..).zip(committee.members()).filter(|(_, member)| faulty.contains(&member.identity.key));
+    3 * committee.weigh(members.map(|(at, _)| at)) < committee.weight()
 }

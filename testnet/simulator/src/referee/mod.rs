@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sherd_consensus::{Block, Certificate, Certified, Height};
 use sherd_core::{Archive, Location, Table, Write};
-use sherd_directory::{FinalBlock, Genesis, Ledger, Payout};
+use sherd_directory::{FinalBlock, Genesis, Ledger, Payout, Recovery, Transition};
 use sherd_primitives::{
     Address, Committee, CommitteeId, Crypto, FastMap, FastSet, Hash, Identity, MemberIndex, Transfer, codec,
 };
@@ -41,6 +41,8 @@ pub enum Check {
     Supply,
     /// A seat names a node that did not win it.
     Impersonation,
+    /// An honest member was found absent, though it was up and no link had a fault.
+    Eviction,
     /// An honest node penalized another.
     Blame,
     /// A message does not decode, or is too large for its lane.
@@ -79,6 +81,8 @@ pub struct Referee {
     refusals: Vec<(Hash, Rejection)>,
     /// Every host's.
     identities: Vec<Identity>,
+    /// The members that every accuser can reach in time.
+    pub(crate) reachable: Vec<Identity>,
     failures: BTreeMap<Check, String>,
 }
 
@@ -99,6 +103,7 @@ impl Referee {
             accepted: BTreeMap::new(),
             refusals: Vec::new(),
             identities: Vec::new(),
+            reachable: Vec::new(),
             failures: BTreeMap::new(),
         };
         referee.seat_committees();
@@ -184,7 +189,7 @@ impl Referee {
 
     fn on_block(&mut self, host: HostId, archive: Archive, Certified { block, certificate }: &Certified<FinalBlock>) {
         let header = &block.header;
-        if header.height > 0 {
+        if header.height > 0 && self.ledger.recovery().hash() != Some(header.hash()) {
             let directory = CommitteeId::directory(header.epoch);
             self.on_certified(host, directory, header.height, header.hash(), certificate);
         }
@@ -204,20 +209,54 @@ impl Referee {
         };
         let result = self.reference.apply(&transition, &self.batches);
         self.note(result);
+        self.check_replacements(&transition);
         self.payouts.extend(transition.payouts.iter().map(|payout| (block.header.epoch, *payout)));
         self.blocks.push(transition.block);
         self.ledger = transition.ledger;
+        self.seat_committees();
         if block.header.hands_over {
-            self.seat_committees();
             self.audit();
             self.check_identities();
         }
     }
 
     fn seat_committees(&mut self) {
-        self.committees.extend(self.ledger.committees().all().map(|committee| (committee.id(), committee.clone())));
-        self.budget.admit_all(&self.ledger);
-        self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
+        let (committees, known) = (self.ledger.committees(), self.committees.len());
+        if !self.committees.contains_key(&committees.directory.id()) {
+            self.budget.admit_all(&self.ledger);
+        }
+        self.committees.extend(committees.all().map(|committee| (committee.id(), committee.clone())));
+        if self.committees.len() > known {
+            self.captured.extend(self.budget.run_by_one_liar(&self.ledger));
+            self.captured.extend(self.budget.overrun(&self.ledger));
+        }
+    }
+
+    /// R2, R3.
+    fn check_replacements(&mut self, Transition { ledger, microblocks, .. }: &Transition) {
+        let is_evicted = |member: &&Identity| self.trusts(member) && ledger.epoch_state().absent.contains(&member.key);
+        if let Some(member) = self.reachable.iter().find(is_evicted) {
+            let host = self.identities.iter().position(|identity| identity == member);
+            self.fail(Check::Eviction, format!("block {} finds host {host:?} absent", ledger.height()));
+        }
+        if microblocks.iter().any(|microblock| self.ledger.committees().get(microblock.header.committee()).is_none()) {
+            self.fail(Check::Fork, format!("block {} merges a microblock of a term that has ended", ledger.height()));
+        }
+    }
+
+    /// R6: the canonical chain is the one that the operators vouch for.
+    pub(crate) fn follow(&mut self, recovery: Recovery) {
+        self.ledger = self.ledger.clone().following(recovery).expect("the recovery undoes no final block");
+    }
+
+    /// Lets a host leave for good, with the transfers that only it holds, if the directory can do without it.
+    pub(crate) fn admit_departure(&mut self, host: HostId) -> bool {
+        let is_admitted = self.budget.admit_departure(self.identities[host], &self.ledger);
+        for by_nonce in self.accepted.values_mut().filter(|_| is_admitted) {
+            by_nonce.values_mut().for_each(|accepted| accepted.retain(|acceptance| acceptance.entry != host));
+            by_nonce.retain(|_, accepted| !accepted.is_empty());
+        }
+        is_admitted
     }
 
     pub(crate) fn introduce(&mut self, identity: Identity) {

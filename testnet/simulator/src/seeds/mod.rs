@@ -1,6 +1,7 @@
 //! One seed, one run: draw a network and its liars, inject faults under load, then check that it recovers.
 
 mod captured;
+mod churn;
 mod faults;
 mod network;
 
@@ -17,6 +18,9 @@ use crate::{Check, Rng, World};
 ///
 /// It is 200 to 300 view timeouts: the longest view takes 8, and an entry node waits out a censoring owner for up to 72.
 pub const LIVENESS_BOUND: Millis = 60_000;
+
+/// One mixed seed in this many has departures for its faults.
+const CHURN_EVERY: u64 = 4;
 
 /// How one seed went.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -57,14 +61,16 @@ pub fn run_seed(seed: u64, workload: Workload) -> SeedResult {
     // A stream of its own, so that the plan does not shift when the nodes' behaviour does.
     let mut rng = Rng::seed_from_u64(seed);
     rng.set_stream(1);
+    let has_churn = seed % CHURN_EVERY == 2;
     let mut world = World::new(match workload {
+        Workload::Mixed if has_churn => churn::generate(seed, &mut rng),
         Workload::Mixed => network::generate(seed, &mut rng),
         Workload::CapturedShards(policy) => captured::generate(seed, &mut rng, policy),
     });
     let recovery = catch_unwind(AssertUnwindSafe(|| {
         if workload == Workload::Mixed {
             network::corrupt(&mut world, &mut rng);
-            faults::inject(&mut world, &mut rng);
+            (if has_churn { churn::run } else { faults::inject })(&mut world, &mut rng);
         } else {
             captured::attack(&mut world, &mut rng);
         }

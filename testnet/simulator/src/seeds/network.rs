@@ -8,8 +8,8 @@ use sherd_directory::{Profile, Timing};
 use sherd_primitives::RulesVersion;
 
 use crate::liars::{
-    BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar, LockBreaker, LyingEndorser, Mute,
-    ProofForger, SilentEndorser, SilentLeader, SyncLiar, TransferForger, Withholder,
+    AnswerOmitter, BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar, LockBreaker,
+    LyingEndorser, Mute, OnlyAnswers, ProofForger, SilentEndorser, SilentLeader, SyncLiar, TransferForger, Withholder,
 };
 use crate::{HostSpec, NetworkConfig, Rng, World};
 
@@ -96,7 +96,7 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
     hosts.shuffle(rng);
     hosts.truncate(rng.random_range(0..=hosts.len().div_ceil(3)));
     for host in hosts {
-        let liar: Box<dyn Liar> = match rng.random_range(0..25) {
+        let liar: Box<dyn Liar> = match rng.random_range(0..28) {
             0 => Box::new(Mute),
             1 => Box::new(SilentLeader),
             2 => Box::new(BadLeader(if rng.random() { Flaw::WrongResult } else { Flaw::FromTheFuture })),
@@ -113,6 +113,8 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
             16 => Box::new(LyingEndorser::Blind),
             17 => Box::new(LyingEndorser::Erratic),
             18 => Box::new(Impersonator),
+            19 | 20 => Box::new(AnswerOmitter),
+            21 => Box::new(OnlyAnswers),
             _ => {
                 world.add_twin(host);
                 continue;

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use sherd_core::Write;
-use sherd_primitives::{Member, Millis, Signer};
+use sherd_primitives::{CommitteeId, Member, Millis, Signer};
 
 use super::World;
 use crate::liars::Liar;
@@ -13,8 +13,24 @@ impl World {
     pub fn kill(&mut self, host: HostId) {
         if self.hosts[host].process.take().is_some() {
             tracing::info!(ms = self.now(), "host {host} goes down");
+            self.referee.reachable.retain(|member| *member != self.hosts[host].identity);
             self.relink_all();
         }
+    }
+
+    /// Ends a host for good, unless the directory would then have more than f faulty weight. Says whether it did.
+    pub fn depart(&mut self, host: HostId) -> bool {
+        let departs = self.referee.admit_departure(host);
+        if departs {
+            self.kill(host);
+        }
+        departs
+    }
+
+    /// Promises that links stay sound from now on, so that no honest host that keeps running may be found absent.
+    pub fn guard_seats(&mut self) {
+        self.referee.reachable =
+            self.hosts.iter().filter(|host| host.node().is_some()).map(|host| host.identity).collect();
     }
 
     /// Kills a host and discards its latest unsynced writes: all of them half the time, and otherwise any number.
@@ -108,14 +124,23 @@ impl World {
     /// Takes a host's voting key, after which it no longer counts as honest.
     pub fn steal_key(&mut self, host: HostId) -> Signer {
         self.referee.distrust(self.hosts[host].identity);
+        self.signer(host)
+    }
+
+    pub(crate) fn signer(&self, host: HostId) -> Signer {
         Signer::new(self.crypto.clone(), self.hosts[host].secret.clone())
+    }
+
+    /// Expects rival certificates of a shard.
+    pub(crate) fn mark_captured(&mut self, shard: CommitteeId) {
+        self.referee.mark_captured(shard);
     }
 
     /// Takes the key of every member of one of this epoch's shards, which can then certify anything.
     pub fn capture_shard(&mut self, shard: u16) -> Vec<Signer> {
         tracing::info!(ms = self.now(), "shard {shard} is captured");
         let committee = self.ledger().committees().shards[usize::from(shard)].clone();
-        self.referee.mark_captured(committee.id());
+        self.mark_captured(committee.id());
         let host_of = |member: &Member| self.hosts.iter().position(|host| host.identity.key == member.identity.key);
         let hosts: Vec<_> = committee.members().iter().filter_map(host_of).collect();
         hosts.into_iter().map(|host| self.steal_key(host)).collect()

@@ -5,6 +5,7 @@ mod faults;
 mod host;
 mod links;
 mod miner;
+mod operators;
 mod users;
 
 use std::cmp::Reverse;

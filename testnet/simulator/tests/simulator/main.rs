@@ -1,11 +1,13 @@
 //! Whole networks, put through one failure each. The referee's checks run in all of them.
 
+mod churn;
 mod consensus;
 mod crypto;
 mod endorsement;
 mod epochs;
 mod execution;
 mod fuzz;
+mod governance;
 mod load;
 mod seeds;
 mod shards;

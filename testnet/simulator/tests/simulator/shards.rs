@@ -2,7 +2,6 @@
 
 use sherd_core::Gossip;
 use sherd_primitives::Amount;
-use sherd_simulator::HostSpec;
 use sherd_simulator::liars::{Attack, Censor, TransferForger, Withholder, attack_shard};
 
 use super::*;
@@ -27,17 +26,6 @@ fn other_shards_carry_on_while_one_is_dark() {
         finish(&mut world);
     }
     assert_eq!((world.ledger().epoch(), world.ledger().header().total_transfers), (1, 48));
-}
-
-#[test]
-fn a_silent_shard_opens_mining_early_and_is_replaced() {
-    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
-    members(&world, Group::Shard(0)).into_iter().for_each(|host| world.kill(host));
-    let entry = (0..4).map(|_| world.add_host(HostSpec::miner())).last().unwrap();
-    world.run_for(3_000);
-    world.pay(entry, 0, 3);
-    finish(&mut world);
-    assert_eq!((world.ledger().epoch(), nonce(&world, 0)), (2, 3));
 }
 
 #[test]

@@ -1,0 +1,82 @@
+//! R5, R6: founders change the network, and restart it.
+
+use sherd_consensus::Phase;
+use sherd_directory::{Change, Setting};
+use sherd_primitives::Amount;
+use sherd_simulator::HostSpec;
+
+use super::*;
+
+fn founded() -> World {
+    let mut config = long_epoch(two_shards());
+    config.hosts[..4].iter_mut().for_each(|founder| founder.permanent = true);
+    seated(config)
+}
+
+fn approve(world: &mut World, hosts: &[HostId], change: &Change) {
+    hosts.iter().for_each(|&host| world.submit_approval(host, world.approval(host, change.clone())));
+}
+
+#[test]
+fn a_minority_or_a_replay_changes_nothing() {
+    let mut world = founded();
+    let reward = |coins| Change::Set(Setting::EpochReward(Amount::coins(coins)));
+    let first: Vec<_> = (0..3).map(|host| world.approval(host, reward(7))).collect();
+    approve(&mut world, &[0, 1, 5], &reward(7));
+    load(&mut world, 4_000);
+    assert_eq!(world.ledger().epoch(), 1);
+    for (approvers, coins) in [(&[2][..], 7), (&[1, 2, 3], 9)] {
+        approve(&mut world, approvers, &reward(coins));
+        wait(&mut world, |world| world.ledger().settings().epoch_reward == Amount::coins(coins));
+    }
+    first.into_iter().for_each(|approval| world.submit_approval(5, approval));
+    load(&mut world, 4_000);
+    finish(&mut world);
+    assert_eq!((world.ledger().epoch(), world.ledger().settings().epoch_reward), (3, Amount::coins(9)));
+}
+
+#[test]
+fn a_dead_founder_is_replaced_by_a_node_that_has_caught_up() {
+    let mut world = founded();
+    assert!(world.depart(3));
+    let newcomer = world.add_host(HostSpec::default());
+    world.kill(newcomer);
+    let add = Change::AddMember(Box::new(world.new_member(newcomer)));
+    approve(&mut world, &[0, 1, 2], &add);
+    load(&mut world, 4_000);
+    assert_eq!(world.ledger().epoch(), 1);
+    world.start(newcomer);
+    wait(&mut world, |world| members(world, Group::Directory).contains(&newcomer));
+    let remove = Change::RemoveMember(world.hosts()[3].identity.peer_id);
+    approve(&mut world, &[0, 1, 2], &remove);
+    wait(&mut world, |world| members(world, Group::Directory) == [0, 1, 2, newcomer]);
+    assert!(world.depart(0));
+    load(&mut world, 1_000);
+    finish(&mut world);
+}
+
+#[test]
+fn a_recovery_keeps_the_block_that_its_survivor_prepared() {
+    let mut world = founded();
+    load(&mut world, 1_000);
+    finish(&mut world);
+    let is_commit = |packet: &Packet| matches!(packet.pbft(), Some(PbftMessage::Vote(it)) if it.phase == Phase::Commit);
+    intercept_if(&mut world, PacketAction::Drop, move |from, _, packet| from < 4 && is_commit(packet));
+    world.pay(5, 0, 1);
+    world.run_for(1_000);
+    (0..3).for_each(|host| world.kill(host));
+    world.heal();
+    world.run_for(1_000);
+    let (height, recovery) = (world.ledger().height(), world.write_recovery(3, &[3, 4, 5, 6]));
+    let restart = recovery.last().unwrap().clone();
+    world.follow_recovery(&recovery);
+    wait(&mut world, |world| world.ledger().epoch() == 3);
+    let adopted = &restart.adopted.expect("host 3 prepared a block").block.block;
+    assert_eq!(world.referee().blocks()[height as usize + 1], *adopted);
+    assert_eq!(members(&world, Group::Directory), [3, 4, 5, 6]);
+    for spec in [HostSpec::lookup(), HostSpec::default()] {
+        world.add_host(HostSpec { recovery: recovery.clone(), ..spec });
+    }
+    load(&mut world, 1_000);
+    finish(&mut world);
+}
