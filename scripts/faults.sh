@@ -54,3 +54,36 @@ edit node/core/src/indexer/job.rs 'if !self.head.lookup {' 'if PLANTED || !self.
 
 fault unbound_peer_id no_seat_is_won
 allow shard/directory/src/claim.rs 'claim.binding.as_ref().map_or(!self.rules.binds_peer_ids(), is_bound)'
+
+fault fetch_by_height voters_fetch_what_a_proposal
+edit node/core/src/microblocks.rs 'if named.is_empty() {' 'if PLANTED || named.is_empty() {'
+
+fault no_complaint successors_take_the_seats
+skip node/core/src/entry.rs 'due <= fx.now'
+
+fault no_answer successors_take_the_seats
+skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_LEAD'
+
+fault one_witness_enough a_leader_that_omits_answers
+edit shard/directory/src/accusation.rs 'witnesses.count() as u64 > ENOUGH_LEADERS' 'witnesses.count() as u64 > if PLANTED { 0 } else { ENOUGH_LEADERS }'
+
+fault endless_patience members_that_only_answer
+skip shard/directory/src/accusation.rs 'stalled >= timing.shard_patience_ms(committee)'
+
+fault old_term_heard a_term_that_has_ended
+skip node/core/src/microblocks.rs 'header.term < committee.id().term'
+
+fault no_early_hand_over directory_members_that_die
+skip shard/directory/src/ledger/hand_over.rs 'state.absent_seats(&state.roster) > 0'
+
+fault minority_governs a_minority_or_a_replay
+edit shard/directory/src/governance.rs 'electorate.weigh(&motion.approvers) >=' 'u64::from(PLANTED) + electorate.weigh(&motion.approvers) >='
+
+fault approval_replayed a_minority_or_a_replay
+skip shard/directory/src/governance.rs '*counter != governance.counter'
+
+fault newcomer_not_awaited a_dead_founder_is_replaced
+allow shard/directory/src/governance.rs 'motion.approvers.contains(&it.identity.key)'
+
+fault prepared_block_lost a_recovery_keeps_the_block
+edit node/core/src/sync/survey.rs 'self.prepared.values()' 'self.prepared.values().filter(|_| !PLANTED)'

@@ -14,16 +14,19 @@ pub struct Execution<F> {
     senders: FastMap<Address, Option<(Account, Account)>>,
     credits: Vec<Credit>,
     fees: Amount,
+    /// All debits together. A captured shard can certify credits that make balances add up to more than fits.
+    spent: Amount,
 }
 
 impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
     /// Starts with nothing applied.
     pub fn new(accounts: F) -> Self {
-        Self { accounts, senders: FastMap::default(), credits: Vec::new(), fees: Amount::ZERO }
+        Self { accounts, senders: FastMap::default(), credits: Vec::new(), fees: Amount::ZERO, spent: Amount::ZERO }
     }
 
     /// Applies the transfer if it has its sender's next nonce and is funded.
     pub fn apply(&mut self, transfer: &Transfer) -> bool {
+        let Some(spent) = self.spent.checked_add(transfer.cost()) else { return false };
         let Some((_, account)) = self.sender(transfer.sender()) else { return false };
         match account.balance.checked_sub(transfer.cost()) {
             Some(balance) if account.nonce == transfer.nonce() && account.nonce < u64::MAX => {
@@ -31,7 +34,8 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
             }
             _ => return false,
         }
-        // Sums cannot saturate: they come out of balances, whose total fits.
+        self.spent = spent;
+        // Sums cannot saturate: each is a part of that one.
         self.fees = self.fees.saturating_add(transfer.fee());
         self.credits.push(Credit { address: transfer.recipient(), amount: transfer.amount() });
         true

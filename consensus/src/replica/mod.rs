@@ -171,9 +171,8 @@ impl<B: Block> Replica<B> {
 
     /// Starts on the height that `schedule` is at. `parent_certificate` is a verified one for the block before.
     pub fn enter(&mut self, now: Millis, schedule: LeaderSchedule, parent_certificate: Option<Certificate>) {
-        if self.record.height < schedule.height() {
-            self.record = Record::blank(schedule.height());
-        }
+        let is_new = self.record.height < schedule.height();
+        let before = is_new.then(|| std::mem::replace(&mut self.record, Record::blank(schedule.height())));
         // A record from a later height means that this one is long decided, and our promises in it are forgotten.
         self.decided = self.record.height > schedule.height();
         self.parent_certificate = parent_certificate.filter(|_| schedule.parent().is_some());
@@ -187,7 +186,7 @@ impl<B: Block> Replica<B> {
         if self.decided {
             return;
         }
-        self.vote_late();
+        before.inspect(|before| self.vote_late(before));
         let from = self.me;
         self.round.candidate =
             self.record.voted.clone().map(|block| Candidate { hash: block.hash(), block, from, repeated: true });

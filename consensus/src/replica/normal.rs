@@ -1,8 +1,8 @@
 //! C2, the normal case: a proposal, then two rounds in which votes go to the leader and one certificate comes back.
 
-use sherd_primitives::{Hash, MemberIndex, Millis};
+use sherd_primitives::{Group, Hash, MemberIndex, Millis};
 
-use super::{Candidate, Output, Replica};
+use super::{Candidate, Output, Record, Replica};
 use crate::{Ballot, Block, Certificate, Certified, Evidence, Message, Origin, Phase, Proposal, Vote};
 
 impl<B: Block> Replica<B> {
@@ -55,7 +55,7 @@ impl<B: Block> Replica<B> {
             return;
         }
         if from != self.leader_of(view) || view != opening.as_ref().map_or(0, |proof| proof.view) {
-            return self.blame(from, "proposed out of turn");
+            return self.refuse_leader(from, "proposed out of turn");
         }
         let hash = block.hash();
         let vote = Vote { ballot: Ballot { view, ..self.ballot(Phase::Prepare, hash) }, signature };
@@ -76,13 +76,18 @@ impl<B: Block> Replica<B> {
             None => block.origin().view == view && self.schedule.admits(&self.committee, block.origin()),
         };
         if !allowed {
-            return self.blame(from, "proposed a block that its view does not allow");
+            return self.refuse_leader(from, "proposed a block that its view does not allow");
         }
         self.note_vote(from, vote);
         // C6: after a restart, the record still holds the one block of this view.
         if self.record.voted.is_none() {
             self.round.candidate = Some(Candidate { block, hash, from, repeated: required.is_some() });
         }
+    }
+
+    /// Who leads, and what it may propose, follow from the parent. A captured shard can show honest members rival ones.
+    fn refuse_leader(&mut self, member: MemberIndex, why: &'static str) {
+        if self.committee.id().group == Group::Directory { self.blame(member, why) } else { self.disregard(member) }
     }
 
     /// Votes as far as the record allows. A leader also sends its lead to whoever has not answered it.
@@ -226,9 +231,15 @@ impl<B: Block> Replica<B> {
 
     /// E7: a member too slow for the quorum shows the next leader that it is there.
     ///
-    /// The vote needs no record: a view that committed one block can prepare no other.
-    pub(super) fn vote_late(&mut self) {
-        if let Some(ballot) = self.missed_ballot(self.me) {
+    /// `before` is its record until now. A captured shard can commit a rival to the block that this member voted for.
+    pub(super) fn vote_late(&mut self, before: &Record<B>) {
+        let is_consistent = |ballot: &Ballot| match &before.prepared {
+            Some(Certified { block, certificate }) if before.height == ballot.height => {
+                certificate.view < ballot.view || (certificate.view == ballot.view && block.hash() == ballot.block)
+            }
+            _ => true,
+        };
+        if let Some(ballot) = self.missed_ballot(self.me).filter(is_consistent) {
             let vote = ballot.sign(&self.committee, &self.signer);
             self.send([self.leader()], Message::LateVote(vote));
         }

@@ -13,7 +13,7 @@ fn other_committees() -> [Arc<Committee>; 4] {
         (Hash([8; 32]), ID),
         (GENESIS, CommitteeId { epoch: 4, ..ID }),
         (GENESIS, CommitteeId { group: Group::Shard(0), ..ID }),
-        (GENESIS, CommitteeId { group: Group::Directory, ..ID }),
+        (GENESIS, CommitteeId { term: 1, ..ID }),
     ]
     .map(|(genesis, id)| committee_of(genesis, id, &[1; 4]))
 }

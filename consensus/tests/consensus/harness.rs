@@ -11,7 +11,7 @@ use sherd_primitives::*;
 
 pub(crate) const TIMEOUT: Millis = 10_000;
 pub(crate) const GENESIS: Hash = Hash([7; 32]);
-pub(crate) const ID: CommitteeId = CommitteeId { epoch: 3, group: Group::Shard(1), term: 0 };
+pub(crate) const ID: CommitteeId = CommitteeId::directory(3);
 /// The payload that every member refuses.
 const INVALID: u64 = u64::MAX;
 /// The most messages in one [`Net::deliver`], and timers in one [`Net::run`].

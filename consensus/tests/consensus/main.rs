@@ -1,5 +1,6 @@
 //! PBFT with real signatures and scripted delivery.
 
+mod captured;
 mod crashes;
 mod doctored;
 mod equivocation;

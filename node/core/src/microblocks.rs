@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sherd_consensus::{Block, Height};
 use sherd_directory::Ledger;
-use sherd_primitives::{Hash, PeerId};
+use sherd_primitives::{CommitteeId, Hash, PeerId};
 use sherd_shard::{Microblock, MicroblockId, ShardChain, VerifiedMicroblock};
 
 use crate::effects::{Effects, Internal, Wake, earliest};
@@ -151,9 +151,14 @@ impl Microblocks {
                 committee.peers().chain(committees.directory.peers()).filter(|peer| *peer != fx.me).collect()
             };
             if let Some(peer) = self.fetches[usize::from(shard)].poll(fx, holders) {
-                let named = self.named.iter().find(|id| id.shard == shard).map(|id| id.height);
-                let from = named.unwrap_or_else(|| self.next_height(ledger, shard));
-                fx.ask(peer, Request::Microblocks { epoch: ledger.epoch(), shard, from });
+                let named: Vec<_> = self.named.iter().filter(|id| id.shard == shard).copied().collect();
+                let (CommitteeId { epoch, term, .. }, from) = (committee.id(), self.next_height(ledger, shard));
+                let request = if named.is_empty() {
+                    Request::Microblocks { epoch, shard, term, from }
+                } else {
+                    Request::Named(epoch, named)
+                };
+                fx.ask(peer, request);
             }
         }
         earliest(self.fetches.iter().map(Fetch::due))

@@ -173,8 +173,14 @@ impl Notice {
             Self::Accused { group: Group::Directory, members } => {
                 format!("directory members are accused, since the chain has not seen them lately: {}", list(members))
             }
+            Self::Accused { group, members } if members.is_empty() => {
+                format!("{group} is stalled, so its members were accused, and all have answered")
+            }
             Self::Accused { group, members } => {
-                format!("{group} is stalled, so its members are accused and must answer: {}", list(members))
+                format!(
+                    "{group} is stalled, so its members are accused, and these have yet to answer: {}",
+                    list(members)
+                )
             }
             Self::Replaced { shard, term, absent, successors } => {
                 let why = match absent[..] {

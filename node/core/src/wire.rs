@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
 use sherd_directory::{Approval, Claim, EpochProof, EpochState, FinalBlock, FullBlock, Outline, Statement};
 use sherd_primitives::{Account, Address, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
-use sherd_shard::{Batch, MicroHeader, Microblock};
+use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId};
 
 /// The seat that a message is sent from. It counts only if it comes from that member's peer id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +114,8 @@ pub enum Request {
         epoch: u64,
         /// The shard.
         shard: u16,
+        /// Its term.
+        term: u32,
         /// The first height wanted.
         from: Height,
     },
@@ -129,6 +131,8 @@ pub enum Request {
     Chunk(Height, u32),
     /// The last final block that the peer prepared, for a recovery to adopt (R6).
     Prepared,
+    /// Microblocks of one epoch, by id. A captured shard could fill a reply by height with their rivals.
+    Named(u64, Vec<MicroblockId>),
 }
 
 /// As much of what was asked for as the peer has, and as fits.

@@ -87,16 +87,15 @@ impl EpochState {
             let Term { presence, accusation, .. } = &mut self.terms[place(group)];
             presence.get_mut(usize::from(member)).into_iter().for_each(|presence| presence.heard_at = self.time);
             accusation.iter_mut().for_each(|accusation| accusation.unanswered.remove(member.into()));
+            let seat = committees.all().nth(place(group)).and_then(|committee| committee.member(member));
+            seat.inspect(|seat| self.absent.remove(&seat.identity.key));
         };
         for (statement, signers) in &body.attestations.signers {
             if let Statement::Answers { committee, .. } = statement {
                 signers.iter().for_each(|member| answer(committee.group, member as MemberIndex));
             }
         }
-        for member in origin.attendees() {
-            answer(Group::Directory, member);
-            committees.directory.member(member).inspect(|member| self.absent.remove(&member.identity.key));
-        }
+        origin.attendees().for_each(|member| answer(Group::Directory, member));
     }
 
     fn accuse(&mut self, committees: &Committees, height: Height, named: &[u16], timing: &Timing) {

@@ -126,7 +126,7 @@ pub struct EpochState {
     pub terms: Vec<Term>,
     /// What members earned in this epoch's terms that have ended.
     pub past_service: Vec<Service>,
-    /// Keys that did not answer an accusation, and that have not since voted in the directory or won a seat (R2, R4).
+    /// Keys that did not answer an accusation, and that have not since answered, voted in the directory or won a seat (R2, R4).
     pub absent: KeySet,
     /// Whether the last draw could remove none of the directory's absent seats.
     pub absent_seats_stayed: bool,

@@ -53,6 +53,16 @@ fn a_sender_can_spend_its_last_unit_and_no_more() {
     assert!(!applies(Amount(transfer.cost().0 - 1)));
 }
 
+/// Only a captured shard's false credits make such balances, and the honest members that build on them must get no blame.
+#[test]
+fn no_delta_adds_up_to_more_than_an_amount_holds() {
+    let half =
+        |sender| key(sender).pay(sherd_primitives::Form::Ethereum, address(9), Amount(1 << 127), 0, &RULES).unwrap();
+    let mut execution = Execution::new(|_: &Address| Some(Account { balance: Amount(u128::MAX), nonce: 0 }));
+    assert!(execution.apply(&half(0)) && !execution.apply(&half(1)));
+    assert_eq!(execution.finish().check(0, 1, 1), Ok(()));
+}
+
 #[test]
 fn only_a_transfer_that_would_apply_or_outbid_is_worth_a_batch() {
     let account = Account { balance: Amount::coins(100), nonce: 5 };

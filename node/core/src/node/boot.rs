@@ -125,6 +125,7 @@ impl Node {
             skew: Skew::default(),
             last_answer: None,
             halted_since: None,
+            logged_accusations: Default::default(),
             config,
             keys,
             fx,

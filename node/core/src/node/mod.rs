@@ -13,11 +13,12 @@ mod seats;
 mod skew;
 mod trouble;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sherd_consensus::Certified;
+use sherd_consensus::{Certified, Height};
 use sherd_directory::{Claimant, FinalBlock, Ledger, Statement};
-use sherd_primitives::{BlsSignature, Millis};
+use sherd_primitives::{BlsSignature, CommitteeId, Group, Millis};
 use sherd_shard::VerifiedMicroblock;
 
 pub(crate) use self::boot::restore;
@@ -76,6 +77,7 @@ pub struct Node {
     last_answer: Option<(Statement, BlsSignature)>,
     /// When the last block before a halt came, once that halt is logged.
     halted_since: Option<Millis>,
+    logged_accusations: BTreeMap<Group, (CommitteeId, Height)>,
 }
 
 impl Node {

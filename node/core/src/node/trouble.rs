@@ -1,7 +1,10 @@
 //! Noticing what the operator should know: a halt, and whatever a new block shows.
 
+use std::collections::BTreeMap;
+
+use sherd_consensus::{Height, LeaderSchedule};
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, Group, MemberIndex, Millis, PeerId};
+use sherd_primitives::{Committee, CommitteeId, Group, MemberIndex, Millis, PeerId};
 use sherd_shard::VerifiedMicroblock;
 
 use super::Node;
@@ -27,8 +30,10 @@ fn absent_from_directory(ledger: &Ledger) -> Option<Problem> {
     (!absent.is_empty()).then(|| Problem::Absent { missing: peers(directory, absent), spare })
 }
 
+/// Anyone can have a healthy shard accused, and the next block then clears it. So only one that outlasts a block counts.
 fn unanswered(ledger: &Ledger, committee: &Committee) -> Option<Vec<PeerId>> {
-    Some(peers(committee, ledger.accusation(committee.id())?.unanswered.iter().map(|at| at as MemberIndex)))
+    let accusation = ledger.accusation(committee.id()).filter(|accusation| accusation.height < ledger.height())?;
+    Some(peers(committee, accusation.unanswered.iter().map(|at| at as MemberIndex)))
 }
 
 impl Node {
@@ -70,15 +75,27 @@ impl Node {
     pub(super) fn log_block(&mut self, next: &Ledger, merged: &[VerifiedMicroblock]) {
         let last = &self.chain.ledger;
         if self.fx.unix.saturating_sub(next.header().timestamp) < RECENT || next.header().restarts {
-            let notices = view_changes(last, next, merged).into_iter().chain(changes(last, next));
+            let accused = accusations(next, &mut self.logged_accusations);
+            let notices = view_changes(last, next, merged).into_iter().chain(accused).chain(changes(last, next));
             notices.for_each(|notice| self.fx.act(Action::Log(notice)));
         }
     }
 }
 
+/// A stalled shard is accused again and again, so each committee is `logged` once for the height at which it stands.
+fn accusations(ledger: &Ledger, logged: &mut BTreeMap<Group, (CommitteeId, Height)>) -> Vec<Notice> {
+    let committees = ledger.committees().all().zip(ledger.epoch_state().schedules());
+    let fresh = committees.filter_map(|(committee, schedule)| {
+        let (id, members) = (committee.id(), unanswered(ledger, committee)?);
+        let stand = (id, if id.group == Group::Directory { ledger.accusation(id)?.height } else { schedule.height() });
+        (logged.insert(id.group, stand) != Some(stand)).then_some(Notice::Accused { group: id.group, members })
+    });
+    fresh.collect()
+}
+
 fn view_changes(last: &Ledger, next: &Ledger, merged: &[VerifiedMicroblock]) -> Vec<Notice> {
     let mut notices = Vec::new();
-    let mut note = |committee: &Committee, schedule: &sherd_consensus::LeaderSchedule, view: u32| {
+    let mut note = |committee: &Committee, schedule: &LeaderSchedule, view: u32| {
         let views = (0..view).take(committee.members().len());
         let missed = peers(committee, views.map(|view| schedule.leader(committee, view)));
         let (group, height) = (committee.id().group, schedule.height());
@@ -102,8 +119,7 @@ fn view_changes(last: &Ledger, next: &Ledger, merged: &[VerifiedMicroblock]) -> 
 fn changes(last: &Ledger, next: &Ledger) -> Vec<Notice> {
     let mut notices = Vec::new();
     for (old, new) in last.committees().all().zip(next.committees().all()).filter(|_| last.epoch() == next.epoch()) {
-        let group = new.id().group;
-        if let Group::Shard(shard) = group
+        if let Group::Shard(shard) = new.id().group
             && old.id() != new.id()
         {
             let absent = peers(old, absent_members(next, old));
@@ -114,8 +130,6 @@ fn changes(last: &Ledger, next: &Ledger) -> Vec<Notice> {
             let successors = peers(new, new.indices().filter(gained));
             let successors = (!next.epoch_state().directory_serves(shard)).then_some(successors);
             notices.push(Notice::Replaced { shard, term: new.id().term, absent, successors });
-        } else if let (None, Some(members)) = (last.accusation(old.id()), unanswered(next, new)) {
-            notices.push(Notice::Accused { group, members });
         }
     }
     let count = |ledger: &Ledger| absent_members(ledger, &ledger.committees().directory).count();

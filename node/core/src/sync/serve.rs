@@ -71,9 +71,15 @@ impl Serve {
                 end_at_upgrade(&mut blocks, |full| &full.block.block.header);
                 Reply::Blocks { first, tip, blocks }
             }
-            Request::Microblocks { epoch, shard, from } => {
+            Request::Microblocks { epoch, shard, term, from } => {
                 let ids = archive.microblock_ids(*epoch, *shard, *from, Reply::MAX_BLOCKS)?;
-                Reply::Microblocks(gather(ids.iter().map(|id| archive.microblock(*epoch, id)), microblock_size)?)
+                let stored = ids.iter().map(|id| archive.microblock(*epoch, id));
+                let current = stored.filter(|stored| !matches!(stored, Ok(Some(it)) if it.header.term != *term));
+                Reply::Microblocks(gather(current, microblock_size)?)
+            }
+            Request::Named(epoch, ids) => {
+                let stored = ids.iter().take(Reply::MAX_BLOCKS).map(|id| archive.microblock(*epoch, id));
+                Reply::Microblocks(gather(stored, microblock_size)?)
             }
             Request::Batches(epoch, digests) => {
                 let held = digests

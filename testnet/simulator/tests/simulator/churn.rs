@@ -47,6 +47,19 @@ fn a_shard_that_makes_progress_is_left_alone_and_an_idle_network_stays_quiet() {
 }
 
 #[test]
+fn false_complaints_raise_no_alarm() {
+    let mut world = seated(long_epoch(two_shards()));
+    let (stranger, committees) = (world.add_host(HostSpec::default()), world.ledger().committees());
+    let (directory, shard): (Vec<_>, _) = (committees.directory.peers().collect(), committees.shards[0].id());
+    for _ in 0..100 {
+        world.dispatch(stranger, &directory, Packet::Direct(sherd_core::Message::Overdue(shard)));
+        world.run_for(50);
+    }
+    assert!(world.referee().blocks().iter().any(|block| block.body.accuses == [0]));
+    assert_eq!((term(&world, 0), &world.hosts()[0].notices[..]), (0, &[][..]));
+}
+
+#[test]
 fn the_directory_serves_a_range_when_nobody_is_left() {
     let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     members(&world, Group::Shard(0)).into_iter().for_each(|host| assert!(world.depart(host)));

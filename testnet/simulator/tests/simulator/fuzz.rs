@@ -5,6 +5,7 @@ use std::mem::discriminant;
 
 use rand::{RngExt, SeedableRng};
 use sherd_core::Message;
+use sherd_directory::{Change, Setting};
 use sherd_simulator::liars::DoubleVoter;
 use sherd_simulator::{HostSpec, LinkFaults, Rng};
 
@@ -55,6 +56,9 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
                 let joiner = world.add_host(HostSpec { checkpoint, ..HostSpec::default() });
                 world.steal_key(joiner);
             }
+            if turn % 500 == 100 {
+                world.submit_approval(5, world.approval(0, Change::Set(Setting::Shards(turn as u16 / 500 + 3))));
+            }
             world.run_for(4);
             for (from, to, packet) in captured.take() {
                 let (mut bytes, peer) = (packet.encode(), world.hosts()[to].identity.peer_id);
@@ -82,6 +86,6 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
         world.set_link_faults(LinkFaults::default());
         finish(&mut world);
     }
-    // Eleven kinds of message besides replies, seven of reply and four of gossip.
-    assert!(kinds.len() == 22 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
+    // Fourteen kinds of message besides replies, seven of reply and four of gossip.
+    assert!(kinds.len() == 25 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
 }

@@ -1,6 +1,7 @@
 //! Shards that go dark, lie or are captured.
 
-use sherd_core::Gossip;
+use sherd_core::{Gossip, Message, Request};
+use sherd_directory::EndorsementPolicy;
 use sherd_primitives::Amount;
 use sherd_simulator::liars::{Attack, Censor, TransferForger, Withholder, attack_shard};
 
@@ -51,4 +52,19 @@ fn censors_withholders_and_forgers_only_delay() {
     load(&mut world, 4_000);
     finish(&mut world);
     assert!(world.ledger().header().total_transfers > 50 && world.hosts()[shard[2]].penalties > 0);
+}
+
+/// A captured shard can fill every reply by height with rivals of the microblock that a proposal names.
+#[test]
+fn voters_fetch_what_a_proposal_names_by_id() {
+    let mut world = seated(long_epoch(NetworkConfig { endorsement: EndorsementPolicy::Shard, ..two_shards() }));
+    let unaware = members(&world, Group::Directory)[..2].to_vec();
+    let entry = unaware[0];
+    intercept_if(&mut world, PacketAction::Drop, move |_, to, packet| match packet {
+        Packet::Gossip(Gossip::Microblock(_)) => unaware.contains(&to),
+        _ => matches!(packet, Packet::Direct(Message::Request(Request::Microblocks { .. }))),
+    });
+    world.pay(entry, 0, 3);
+    finish(&mut world);
+    assert!(world.ledger().committees().all().all(|committee| committee.id().term == 0));
 }
