@@ -99,7 +99,7 @@ fn no_key_is_admitted_without_its_own_signature() {
     let by_another =
         challenge.claim(&Claimant { signer: signer(MINER + 1).clone(), ..claimant(MINER) }, claim.nonces.clone());
     let trimmed = Claim { nonces: claim.nonces[..1].to_vec(), ..claim };
-    assert_eq!([by_another, trimmed].map(check), [Err(ClaimError::Forged.into()); 2]);
+    assert_eq!([by_another, trimmed].map(check), [const { Err(BlockError::Claim(ClaimError::Forged)) }; 2]);
 }
 
 #[test]

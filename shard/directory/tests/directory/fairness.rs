@@ -34,7 +34,7 @@ fn mine_epoch(chain: &mut Chain, miners: &[(Identity, u64)]) -> Solutions {
         for nonces in challenge.puzzle(&identity).scan(0..nonces, challenge.difficulty).chunks(Claim::MAX_NONCES) {
             let claim = unsigned_claim(challenge.epoch, identity, nonces.to_vec());
             let solutions = challenge.check_work(&claim).unwrap();
-            if chain.ledger.epoch_state().record(chain.ledger.genesis(), &mut recorded, &solutions) {
+            if chain.ledger.epoch_state().record(chain.ledger.settings(), &mut recorded, &solutions) {
                 claims.push(claim);
             }
         }

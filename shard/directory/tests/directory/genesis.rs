@@ -54,6 +54,7 @@ fn the_hash_covers_everything_but_the_bootnodes() {
         hash_after(|it| it.transfers.chain_id += 1),
         hash_after(|it| it.timing.drawing_ms += 1),
         hash_after(|it| it.seating.max_shards += 1),
+        hash_after(|it| it.open_seats = Some(5)),
         hash_after(|it| it.epoch_reward.0 += 1),
         hash_after(|it| it.founders[3].permanent = true),
         hash_after(|it| it.accounts[7].balance.0 += 1),
@@ -92,6 +93,9 @@ fn each_unworkable_setting_is_refused_by_name() {
     refused("gas price", |it| it.transfers.min_ethereum_price = Amount::coins(2));
     refused("founders' seats", |it| it.founders.clear());
     refused("founders' seats", |it| it.founders[0].seats = u32::MAX);
+    refused("open_seats", |it| it.open_seats = Some(3));
+    refused("open_seats", |it| it.open_seats = Some(2_001));
+    refused("format 1", |it| (it.version, it.open_seats) = (1, Some(4)));
     refused("no seat", |it| it.founders[0].seats = 0);
     refused("listed twice", |it| it.founders.push(it.founders[0]));
     refused("possession", |it| it.founders[0].possession = it.founders[1].possession);

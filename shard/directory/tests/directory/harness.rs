@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use sherd_consensus::{Ballot, Certificate, Origin, Phase};
+use sherd_consensus::{Ballot, Certificate, Certified, Origin, Phase};
 use sherd_directory::*;
 use sherd_pow::Difficulty;
 use sherd_primitives::*;
@@ -13,6 +13,8 @@ pub(crate) const REWARD: Amount = Amount(1_000_003);
 pub(crate) const UNSIGNED: BlsSignature = BlsSignature([0; 48]);
 /// The first key that is not a founder's.
 pub(crate) const MINER: u8 = 4;
+/// The members of a shard of three.
+pub(crate) const ALL: &[MemberIndex] = &[0, 1, 2];
 /// How many blocks a test waits for a phase or an epoch.
 pub(crate) const MAX_WAIT_BLOCKS: u64 = 1_000;
 
@@ -66,11 +68,39 @@ pub(crate) fn genesis(profile: Profile) -> Genesis {
             min_difficulty: Difficulty(16),
         },
         endorsement: None,
+        open_seats: None,
         epoch_reward: REWARD,
         founders: (0..MINER).map(|seed| founder(seed, 1)).collect(),
         accounts: (1..=8).map(|byte| Allocation { address: Address([byte; 20]), balance: FUNDS }).collect(),
         bootnodes: Vec::new(),
     }
+}
+
+/// The same with epochs of two minutes, and this many founders of one seat.
+pub(crate) fn slow_genesis(founders: u8) -> Genesis {
+    let mut genesis = genesis(Profile::Local);
+    genesis.timing.epoch_ms = 120_000;
+    Genesis { founders: (0..founders).map(|seed| founder(seed, 1)).collect(), ..genesis }
+}
+
+pub(crate) fn new_member(seed: u8) -> NewMember {
+    NewMember::of(&founder(seed, 1)).unwrap()
+}
+
+pub(crate) fn keys(committee: &Committee) -> Vec<BlsKey> {
+    committee.members().iter().map(|member| member.identity.key).collect()
+}
+
+/// Checks that a node could start from this ledger's stored parts.
+pub(crate) fn assert_restores(ledger: &Ledger) {
+    let (header, epoch_state) = codec::decode(&codec::encode(&(ledger.header(), ledger.epoch_state()))).unwrap();
+    let restored =
+        Ledger::restore(ledger.genesis().clone(), CRYPTO.clone(), header, epoch_state, ledger.state().clone());
+    let summary = |it: &Ledger| {
+        let committees = it.committees().all().map(|it| (it.id(), it.domain(), it.members().to_vec()));
+        (it.hash(), *it.settings(), it.supply(), committees.collect::<Vec<_>>())
+    };
+    assert_eq!(summary(&restored.expect("the parts are sound")), summary(ledger));
 }
 
 /// Real votes of these members, whether or not they are a quorum.
@@ -80,6 +110,10 @@ pub(crate) fn certify(committee: &Committee, height: u64, block: Hash, voters: u
     let votes: Vec<_> = voters.iter().map(|member| ballot.sign(committee, signer_of(member)).signature).collect();
     let signers = committee.bitmap(0..voters.len() as MemberIndex);
     Certificate { view: 0, votes: MultiSignature { signers, signature: CRYPTO.aggregate(&votes).unwrap() } }
+}
+
+pub(crate) fn signed(by: &Committee, header: &FinalHeader, voters: usize) -> Certified<FinalHeader> {
+    Certified { block: header.clone(), certificate: certify(by, header.height, header.hash(), voters) }
 }
 
 /// An origin that shows these members, the first as proposer. `extend` leaves its signature to consensus.
@@ -111,6 +145,10 @@ pub(crate) struct Chain {
     pub(crate) ledger: Ledger,
     /// Directory members that take no part.
     pub(crate) absent: Vec<MemberIndex>,
+    /// The same by seed, which a hand-over does not renumber.
+    pub(crate) down: Vec<u8>,
+    /// Which of the others proposes.
+    pub(crate) turn: usize,
     /// What the last block paid.
     pub(crate) payouts: Vec<Payout>,
 }
@@ -121,6 +159,8 @@ impl Chain {
         Self {
             ledger: Ledger::found(Arc::new(genesis), CRYPTO.clone()).ledger,
             absent: Vec::new(),
+            down: Vec::new(),
+            turn: 0,
             payouts: Vec::new(),
         }
     }
@@ -129,6 +169,13 @@ impl Chain {
     pub(crate) fn mining(genesis: Genesis) -> Self {
         let mut chain = Self::new(genesis);
         chain.wait(1);
+        chain
+    }
+
+    /// At the start of epoch 1, with no miners.
+    pub(crate) fn settled(genesis: Genesis) -> Self {
+        let mut chain = Self::new(genesis);
+        chain.finish_epoch();
         chain
     }
 
@@ -156,7 +203,12 @@ impl Chain {
         microblocks: &[VerifiedMicroblock],
     ) -> Result<Transition, BlockError> {
         let directory = &self.ledger.committees().directory;
-        let present: Vec<_> = directory.indices().filter(|member| !self.absent.contains(member)).collect();
+        let is_down =
+            |at| self.down.iter().any(|&seed| signer(seed).key() == directory.member(at).unwrap().identity.key);
+        let mut present: Vec<_> =
+            directory.indices().filter(|&at| !self.absent.contains(&at) && !is_down(at)).collect();
+        let first = self.turn % present.len();
+        present.rotate_left(first);
         let timestamp = self.ledger.header().timestamp + elapsed;
         self.ledger.extend(attended_by(directory, &present), timestamp, body, microblocks.to_vec())
     }
@@ -170,20 +222,82 @@ impl Chain {
         let Transition { block, microblocks, ledger, changed, payouts } = self.preview(elapsed, body, microblocks)?;
         assert_eq!(self.ledger.replay(&block, microblocks).unwrap().ledger.hash(), ledger.hash());
         let held = ledger.state().iter().map(|(_, account)| account.balance.0).sum::<u128>();
-        assert_eq!(Amount(held + ledger.epoch_state().pot.0), ledger.genesis().supply(ledger.epoch()));
+        let minted = if block.header.hands_over { self.ledger.settings().epoch_reward.0 } else { 0 };
+        assert_eq!([held + ledger.epoch_state().pot.0, ledger.supply().0], [self.ledger.supply().0 + minted; 2]);
         assert_eq!(self.ledger.state().with(&changed).root(), block.header.state_root);
         (self.ledger, self.payouts) = (ledger, payouts);
         Ok(())
     }
 
     /// From a proposer that knows no later rules than the chain's.
-    fn body(&self) -> FinalBody {
+    pub(crate) fn body(&self) -> FinalBody {
         FinalBody::empty(UNSIGNED, self.ledger.rules())
     }
 
     /// Adds an empty block.
     pub(crate) fn wait(&mut self, elapsed: Millis) {
         self.add(elapsed, self.body(), &[]).unwrap();
+    }
+
+    /// Adds an empty block by this proposer, who has waited for answers.
+    pub(crate) fn witness(&mut self, turn: usize, elapsed: Millis) {
+        self.turn = turn;
+        self.add(elapsed, FinalBody { waited_for: self.ledger.height(), ..self.body() }, &[]).unwrap();
+        assert_restores(&self.ledger);
+    }
+
+    /// Adds such blocks, half a second apart and by each proposer in turn.
+    pub(crate) fn run_until(&mut self, is_done: impl Fn(&Ledger) -> bool) {
+        let limit = self.ledger.height() + MAX_WAIT_BLOCKS;
+        while !is_done(&self.ledger) {
+            assert!(self.ledger.height() < limit, "not done in {MAX_WAIT_BLOCKS} blocks");
+            self.witness(self.turn + 1, 500);
+        }
+    }
+
+    /// Runs to the hand-over, and says whether it came in the first half of the epoch.
+    pub(crate) fn hands_over_early(&mut self) -> bool {
+        let (epoch, half) = (self.ledger.epoch(), self.ledger.timing().epoch_ms / 2);
+        let began_at = self.ledger.epoch_state().terms[0].began_at;
+        self.run_until(|ledger| ledger.epoch() > epoch);
+        self.time() - began_at < half
+    }
+
+    pub(crate) fn time(&self) -> Millis {
+        self.ledger.epoch_state().time
+    }
+
+    pub(crate) fn accuse(&mut self, elapsed: Millis, shards: &[u16]) {
+        self.add(elapsed, FinalBody { accuses: shards.to_vec(), ..self.body() }, &[]).unwrap();
+    }
+
+    /// Records the real answers of these accused members.
+    pub(crate) fn answer(&mut self, group: Group, members: &[MemberIndex]) {
+        let committee = self.ledger.committees().all().find(|it| it.id().group == group).unwrap();
+        let accused_at = self.ledger.accusation(committee.id()).unwrap().height;
+        let statement = Statement::Answers { committee: committee.id(), accused_at };
+        let share = |&at| (at, statement.sign(committee, signer_of(committee.member(at).unwrap())));
+        let signatures = [(statement, members.iter().map(share).collect())].into();
+        let block = self.propose(&[], &mut Shares { signatures, forgers: Vec::new() }).block;
+        assert_eq!(self.ledger.check_signatures(&block, |_| false), Ok(()));
+        self.add(1, block.body, &[]).unwrap();
+    }
+
+    /// Has two witnesses speak, which is enough in a directory of four.
+    pub(crate) fn give_verdict(&mut self) {
+        (0..2).for_each(|turn| self.witness(turn, 1));
+    }
+
+    /// After `elapsed`, merges an empty microblock of each of these shards, which shows these members.
+    pub(crate) fn idle(&mut self, elapsed: Millis, shards: &[(u16, &[MemberIndex])]) {
+        let make = |&(shard, members): &(u16, &[MemberIndex])| {
+            let mut microblock = Microblock::clone(&self.microblock(shard, None, Delta::default()).unwrap());
+            microblock.header.origin = attended_by(&self.ledger.committees().shards[usize::from(shard)], members);
+            VerifiedMicroblock::trusted(microblock.into())
+        };
+        let merged: Vec<_> = shards.iter().map(make).collect();
+        let microblocks = merged.iter().map(VerifiedMicroblock::id).collect();
+        self.add(elapsed, FinalBody { microblocks, ..self.body() }, &merged).unwrap();
     }
 
     pub(crate) fn wait_for(&mut self, phase: EpochPhase) {
@@ -267,6 +381,7 @@ impl Chain {
             origin: attended_by(committee, &committee.indices().collect::<Vec<_>>()),
             selections: marks.chunks(Batch::MAX_TRANSFERS).map(select).collect(),
             delta: delta.hash(),
+            term: committee.id().term,
         };
         let certificate = certify(committee, height, sherd_consensus::Block::hash(&header), usize::MAX);
         VerifiedMicroblock::verify(Arc::new(Microblock { header, certificate, delta }), committee, shards.len())

@@ -1,12 +1,16 @@
 //! The final chain, driven through `Ledger::extend`.
 
+mod absence;
+mod accusations;
 mod claims;
 mod endorsement;
 mod fairness;
 mod genesis;
+mod governance;
 mod harness;
 mod merging;
 mod phases;
+mod recovery;
 mod rewards;
 mod roster;
 mod sizes;

@@ -43,8 +43,8 @@ fn mining_and_drawing_outlast_f_leaders_up_to_a_cap() {
 }
 
 #[test]
-fn a_silent_shard_opens_mining_early_and_an_idle_one_does_not() {
-    let mut genesis = genesis(Profile::Open);
+fn under_the_first_rules_a_silent_shard_opens_mining_early_and_an_idle_one_does_not() {
+    let mut genesis = Genesis { version: 1, ..genesis(Profile::Open) };
     genesis.timing.epoch_ms = 600_000;
     let silence = genesis.timing.shard_silence_ms();
     let mut chain = Chain::new(genesis);
@@ -88,7 +88,7 @@ fn a_reveal_must_be_the_proposers_own_for_this_height() {
 fn a_header_with_any_field_doctored_does_not_replay() {
     let chain = Chain::mining(genesis(Profile::Open));
     let block = chain.preview(5, empty_body(), &[]).unwrap().block;
-    let edits: [fn(&mut FinalBlock); 13] = [
+    let edits: [fn(&mut FinalBlock); 15] = [
         |it| it.header.height = u64::MAX,
         |it| it.header.epoch += 1,
         |it| it.header.parent = Hash::ZERO,
@@ -101,6 +101,8 @@ fn a_header_with_any_field_doctored_does_not_replay() {
         |it| it.header.epoch_state = Hash::ZERO,
         |it| it.header.hands_over = true,
         |it| it.header.next_directory = Hash::ZERO,
+        |it| it.header.recovery = Some(Hash::ZERO),
+        |it| it.header.restarts = true,
         |it| it.body.reveal.0[0] ^= 1,
     ];
     for (at, edit) in edits.into_iter().enumerate() {

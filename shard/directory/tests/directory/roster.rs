@@ -53,6 +53,8 @@ fn for_many_draws(check: impl Fn(&Draw)) {
         };
         let seat = |key| DirectorySeat { identity: fake_identity(key, 0), since: 0, permanent: rng.random_bool(0.3) };
         let mut before = Roster { epoch: 0, directory: (0..size).map(seat).collect(), shards: Vec::new() };
+        let open_seats = before.directory.iter().filter(|seat| !seat.permanent).count() as u32;
+        let settings = Settings { seating, open_seats, ..genesis(Profile::Open).settings() };
         for _ in 0..20 {
             let scores = 0..rng.random_range(0..60);
             let win =
@@ -60,7 +62,8 @@ fn for_many_draws(check: impl Fn(&Draw)) {
             let winners: Vec<_> = scores.map(win).collect();
             let silent: Vec<_> =
                 (0..60).filter(|_| rng.random_bool(0.1)).map(|key| fake_identity(key, 0).key).collect();
-            let after = before.draw(&seating, &winners, Hash(rng.random()), |key| silent.contains(key));
+            let attendance = |key: &BlsKey| if silent.contains(key) { Attendance::Silent } else { Attendance::Present };
+            let after = before.draw(&settings, &winners, Hash(rng.random()), attendance);
             check(&Draw { seating, before, winners, silent, after: after.clone() });
             before = after;
         }
@@ -140,7 +143,8 @@ fn the_beacon_alone_decides_which_shard_a_winner_gets() {
     let winners: Vec<_> =
         (0..8).map(|key| Solution { score: key.into(), nonce: 0, identity: fake_identity(key, 0) }).collect();
     let in_shard_0 = |beacon: &u32| {
-        let roster = Roster::founding(&genesis).draw(&genesis.seating, &winners, Hash::of("test", beacon), |_| false);
+        let roster = Roster::founding(&genesis)
+            .draw(&genesis.settings(), &winners, Hash::of("test", beacon), |_| Attendance::Present);
         roster.shards[0].iter().any(|member| member.identity == winners[1].identity)
     };
     assert!((450..550).contains(&(0..1_000).filter(in_shard_0).count()));

@@ -27,16 +27,32 @@ fn origin(members: u64) -> Origin {
 fn largest_final_block() -> FinalBlock {
     let vote = Vote { ballot: certificate(1).ballot(0, Phase::Commit, Hash::ZERO), signature: UNSIGNED };
     let evidence =
-        Evidence { committee: CommitteeId { epoch: 0, group: Group::Shard(0) }, member: 0, votes: [vote; 2] };
-    let claim = unsigned_claim(0, identity(0), vec![0; Claim::MAX_NONCES]);
+        Evidence { committee: CommitteeId { epoch: 0, group: Group::Shard(0), term: 1 }, member: 0, votes: [vote; 2] };
+    let claim =
+        Claim { binding: Some(claimant(0).binding), ..unsigned_claim(0, identity(0), vec![0; Claim::MAX_NONCES]) };
+    let id = MicroblockId { shard: 0, height: 0, hash: Hash::ZERO };
+    let everyone = Bitmap::new(Genesis::MAX_DIRECTORY as usize);
+    let mut signers = vec![(Statement::Endorses(id), everyone); FinalBody::MAX_MICROBLOCKS];
+    // A shard is at most as large as a directory, with the sixth that has left one.
+    let shard = Bitmap::new(Genesis::MAX_DIRECTORY as usize * 7 / 6);
+    let answers = (Statement::Answers { committee: evidence.committee, accused_at: 0 }, shard);
+    signers.extend(vec![answers; 1 + Genesis::MAX_SHARDS as usize]);
+    let approval = Approval::new(Hash::ZERO, 0, Change::AddMember(new_member(0).into()), signer(0));
     let body = FinalBody {
-        microblocks: vec![MicroblockId { shard: 0, height: 0, hash: Hash::ZERO }; FinalBody::MAX_MICROBLOCKS],
+        microblocks: vec![id; FinalBody::MAX_MICROBLOCKS],
         claims: vec![claim; FinalBody::MAX_CLAIMS],
         evidence: vec![evidence; FinalBody::MAX_EVIDENCE],
+        attestations: Attestations { signers, signature: Some(UNSIGNED) },
+        accuses: vec![0; Genesis::MAX_SHARDS as usize],
+        waited_for: 1,
+        approvals: vec![approval; FinalBody::MAX_APPROVALS],
         ..empty_body()
     };
     let header = Chain::new(genesis(Profile::Open)).ledger.header().clone();
-    FinalBlock { header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), ..header }, body }
+    FinalBlock {
+        header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), recovery: Some(Hash::ZERO), ..header },
+        body,
+    }
 }
 
 /// A header that marks one transfer in each of `batches`, whose bitmaps take all the room they may.
@@ -52,6 +68,7 @@ fn sparse_header(batches: usize) -> MicroHeader {
         origin: origin(Genesis::MAX_SEATS),
         selections: (0..batches).map(selection).collect(),
         delta: Hash::ZERO,
+        term: 1,
     };
     assert!(header.is_bounded(Genesis::MAX_SEATS as usize));
     header

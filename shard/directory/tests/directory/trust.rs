@@ -10,10 +10,6 @@ fn verify(trust: &TrustAnchor, header: &Certified<FinalHeader>) -> Result<(), Tr
     trust.check_final(&header.block, &header.certificate)
 }
 
-fn signed(by: &Committee, header: &FinalHeader, voters: usize) -> Certified<FinalHeader> {
-    Certified { block: header.clone(), certificate: certify(by, header.height, header.hash(), voters) }
-}
-
 /// One epoch as a light client could see it.
 struct Epoch {
     start: Ledger,
