@@ -304,7 +304,9 @@ impl EpochState {
         let lately = timing.directory_silence_ms().min(timing.mining_ms + timing.drawing_ms + timing.idle_block_ms);
         let is_missing = |(at, member): &(MemberIndex, &Member)| match self.terms.first() {
             Some(term) => {
-                let seen_at = term.presence[usize::from(*at)].seen_at.unwrap_or(term.began_at);
+                // Silence from before the hand-over counts, or a member that is down would seem up after each one.
+                let presence = &term.presence[usize::from(*at)];
+                let seen_at = presence.seen_at.unwrap_or(term.began_at.min(presence.heard_at));
                 self.time - seen_at >= lately || self.absent.contains(&member.identity.key)
             }
             None => !self.directory.has_seen(*at),

@@ -218,3 +218,14 @@ fn the_first_rules_have_no_governance() {
     let mut chain = Chain::new(Genesis { version: 1, ..genesis(Profile::Local) });
     assert_eq!(approve(&mut chain, &RAISE, [0]), Err(GovernanceError::TooEarly.into()));
 }
+
+#[test]
+fn a_hand_over_does_not_make_a_member_that_is_down_seem_up() {
+    let mut chain = governed();
+    chain.down = vec![3];
+    chain.wait(1_500);
+    approve(&mut chain, &remove(1), 0..3).unwrap();
+    // Blocks this quick would reach a second draw before founder 3 is accused.
+    (0..100).for_each(|turn| chain.witness(turn, 100));
+    assert_eq!((chain.ledger.epoch(), sits(&chain, 1)), (2, true));
+}
