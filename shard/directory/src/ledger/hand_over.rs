@@ -11,8 +11,8 @@ use super::{Ledger, Transition};
 use crate::epoch::ENOUGH_LEADERS;
 use crate::recovery::check_founders;
 use crate::{
-    Attendance, EpochPhase, EpochState, FinalBody, FullBlock, NewMember, Payout, Profile, Recovery, RecoveryError,
-    Restart, Roster, rewards,
+    Attendance, EpochPhase, EpochState, FinalBody, FullBlock, Genesis, NewMember, Payout, Profile, Recovery,
+    RecoveryError, Restart, Roster, rewards,
 };
 
 /// Why mining opens before its time.
@@ -132,7 +132,7 @@ impl Ledger {
             "the last block is the one adopted"
         );
         let Transition { block, ledger, .. } = self.restart(&founders);
-        if !ledger.epoch_state.roster.is_well_formed() {
+        if ledger.epoch_state.roster.permanent_seats() + u64::from(self.settings.open_seats) > Genesis::MAX_DIRECTORY {
             return Err(RecoveryError::Founders("that many founders would have too many seats"));
         }
         Ok(self.recovery.with(Restart { header: block.header, founders, adopted }))

@@ -211,3 +211,12 @@ fn epoch_proofs_lead_from_genesis_across_two_recoveries_in_one_file() {
         assert_eq!(chain.ledger.following(files[0].clone()).err(), Some(RecoveryError::Missing(second)));
     }
 }
+
+#[test]
+fn the_founders_seats_must_leave_room_for_the_miners() {
+    let founders = (0..2).map(|seed| Founder { permanent: true, ..founder(seed, 700) }).collect();
+    let ledger = Chain::new(Genesis { founders, open_seats: Some(600), ..genesis(Profile::Open) }).ledger;
+    let refusal = |count| ledger.recover((0..count).map(new_member).collect(), None).err();
+    assert_eq!(refusal(4), None);
+    assert_eq!(refusal(3), Some(RecoveryError::Founders("that many founders would have too many seats")));
+}
