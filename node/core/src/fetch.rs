@@ -56,6 +56,13 @@ impl Fetch {
         self.due = self.due.map(|due| due.min(now + GRACE));
     }
 
+    /// Notes that `peer` has answered in time and has nothing more. That is no reason to give the next one longer.
+    pub(crate) fn note_empty_answer(&mut self, peer: PeerId) {
+        if self.last_asked == Some(peer) {
+            self.attempts = self.attempts.min(1);
+        }
+    }
+
     /// Stops asking.
     pub(crate) fn clear(&mut self) {
         (self.due, self.hinted, self.attempts) = (None, None, 0);

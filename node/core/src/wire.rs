@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
 use sherd_directory::{Approval, Claim, EpochProof, EpochState, FinalBlock, FullBlock, Outline, Statement};
-use sherd_primitives::{Account, Address, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
+use sherd_primitives::{Account, Address, BlsKey, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId};
 
-/// The seat that a message is sent from. It counts only if it comes from that member's peer id.
+/// A seat, mostly the one that a message is sent from. That counts only if it comes from that member's peer id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sender {
     /// The committee.
@@ -60,8 +60,8 @@ pub enum Message {
     Attest(Sender, Statement, BlsSignature),
     /// From an entry node to the directory's next leaders: this shard has had its transfers too long (R2).
     Overdue(CommitteeId),
-    /// From a directory member: "The block at this height accuses you in this committee. Answer."
-    Accused(Sender, CommitteeId, Height),
+    /// From a directory member: "The block at this height accuses this seat, which your key holds. Answer."
+    Accused(Sender, BlsKey, Height),
     /// For the directory's next leaders to record (R5).
     Approval(Box<Approval>),
 }
@@ -77,10 +77,13 @@ impl Message {
             | Self::Proposed(sender, _)
             | Self::Body(sender, _)
             | Self::Attest(sender, ..) => Some(sender.committee),
-            Self::Forward { committee, .. } | Self::Overdue(committee) | Self::Accused(_, committee, _) => {
-                Some(*committee)
-            }
-            Self::Claim(_) | Self::Approval(_) | Self::Ahead(..) | Self::Request(_) | Self::Reply(_) => None,
+            Self::Forward { committee, .. } | Self::Overdue(committee) => Some(*committee),
+            Self::Claim(_)
+            | Self::Accused(..)
+            | Self::Approval(_)
+            | Self::Ahead(..)
+            | Self::Request(_)
+            | Self::Reply(_) => None,
         }
     }
 

@@ -30,7 +30,12 @@ impl Statement {
     }
 
     fn digest(&self, committee: &Committee) -> Hash {
-        Hash::of("sherd/statement", &(committee.domain(), committee.id(), self))
+        self.digest_for(committee.domain(), committee.id())
+    }
+
+    /// What a member signs that knows only its committee's id.
+    pub fn digest_for(&self, domain: Hash, committee: CommitteeId) -> Hash {
+        Hash::of("sherd/statement", &(domain, committee, self))
     }
 
     /// Who may sign it, if the next block could record it.

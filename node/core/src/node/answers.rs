@@ -2,27 +2,30 @@
 
 use sherd_consensus::Height;
 use sherd_directory::Statement;
-use sherd_primitives::{CommitteeId, PeerId};
+use sherd_primitives::{BlsKey, PeerId};
 
 use super::Node;
 use crate::{Message, Sender};
 
 /// How far ahead of this node an accusation may be. Answers signed further ahead could be kept to pass it off as alive.
-const MAX_LEAD: Height = 8;
+const MAX_LEAD: Height = 32;
 
 impl Node {
-    pub(super) fn on_accused(&mut self, peer: PeerId, accuser: Sender, id: CommitteeId, accused_at: Height) {
-        let (ledger, key) = (&self.chain.ledger, &self.keys.identity.key);
-        let is_heard = accuser.is(peer, &ledger.committees().directory) && accused_at <= ledger.height() + MAX_LEAD;
-        let Some(committee) = ledger.committees().get(id).filter(|_| is_heard) else { return };
-        let Some(member) = committee.index_of(key) else { return };
-        let statement = Statement::Answers { committee: id, accused_at };
+    /// It answers even for a seat that it has yet to hear of, since a lying leader can keep blocks from it for a while.
+    pub(super) fn on_accused(&mut self, peer: PeerId, seat: Sender, key: BlsKey, accused_at: Height) {
+        let ledger = &self.chain.ledger;
+        let is_heard =
+            key == self.keys.identity.key && self.fx.is_seated(&peer) && accused_at <= ledger.height() + MAX_LEAD;
+        if !is_heard {
+            return;
+        }
+        let statement = Statement::Answers { committee: seat.committee, accused_at };
         let signature = match self.last_answer {
             Some((last, signature)) if last == statement => signature,
-            _ => statement.sign(committee, &self.keys.signer),
+            _ => self.keys.signer.sign(&statement.digest_for(ledger.committees().directory.domain(), seat.committee)),
         };
         self.last_answer = Some((statement, signature));
-        self.fx.send([peer], Message::Attest(Sender { committee: id, member }, statement, signature));
+        self.fx.send([peer], Message::Attest(seat, statement, signature));
         if accused_at > ledger.height() {
             self.catch_up.fetch.hint(&self.fx, peer);
         }

@@ -69,6 +69,7 @@ impl Node {
             Message::Claim(ref claim) => {
                 return self.check_or_blame(peer, &Gossip::Claim(claim.clone())).is_none().then_some(message);
             }
+            Message::Accused(seat, key, accused_at) => self.on_accused(peer, seat, key, accused_at),
             Message::Approval(approval) => {
                 if self.pending.receive_approval(&self.chain.ledger, &approval) == Verdict::Reject {
                     self.fx.penalize(peer, "passed on a forged approval");
@@ -117,7 +118,6 @@ impl Node {
             Message::Overdue(_) => {
                 seats.directory.iter_mut().for_each(|seat| seat.app.on_overdue(cx.ledger, committee))
             }
-            &Message::Accused(accuser, _, accused_at) => self.on_accused(peer, accuser, committee, accused_at),
             _ => match (message, seats.shard(committee)) {
                 (Message::Shard(sender, message), Some(seat)) => return seat.receive(&mut cx, peer, *sender, message),
                 (Message::Batch(sender, batch), Some(seat)) if sender.is(peer, seat.committee()) => {

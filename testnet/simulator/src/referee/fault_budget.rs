@@ -40,7 +40,10 @@ impl FaultBudget {
     }
 
     fn admit(&mut self, liar: Identity, ledger: &Ledger) {
-        let keys = [self.lying(ledger), vec![liar.key]].concat();
+        // A seat that was won under the first rules with another's peer id stays useless for as long as it lasts.
+        let seats = ledger.committees().all().flat_map(|committee| committee.members()).map(|member| member.identity);
+        let misnamed = seats.filter(|seat| self.liars.iter().any(|liar| liar.key == seat.key && liar != seat));
+        let keys: Vec<_> = misnamed.map(|seat| seat.key).chain(self.lying(ledger)).chain([liar.key]).collect();
         let (committees, faulty) = (ledger.committees(), [&keys[..], &self.departed].concat());
         if tolerates(&committees.directory, &faulty) && committees.shards.iter().all(|shard| tolerates(shard, &keys)) {
             self.admitted.insert((ledger.epoch(), liar.peer_id));

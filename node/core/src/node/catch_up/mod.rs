@@ -174,6 +174,9 @@ impl Node {
 
     pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
         self.indexer.note_history(&self.fx, peer, first);
+        if blocks.is_empty() {
+            self.catch_up.fetch.note_empty_answer(peer);
+        }
         if self.catch_up.is_blind()
             || self.catch_up.importing_reply
             || self.catch_up.snapshot_progress().is_some()

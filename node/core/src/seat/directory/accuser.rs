@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use sherd_consensus::Height;
 use sherd_directory::{Ledger, Shares, Statement};
-use sherd_primitives::{CommitteeId, Group, MemberIndex, Millis};
+use sherd_primitives::{CommitteeId, Group, Millis};
 
 use crate::effects::{Effects, Wake, earliest};
 use crate::{Message, Sender};
@@ -68,7 +68,7 @@ impl Accuser {
     }
 
     /// Asks those whose answers are neither recorded nor at hand.
-    pub(super) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, sender: Sender, shares: &Shares) -> Wake {
+    pub(super) fn advance(&mut self, fx: &mut Effects, ledger: &Ledger, shares: &Shares) -> Wake {
         for (&id, inquiry) in self.inquiries.iter_mut() {
             let (Some(committee), Some(accusation), true) =
                 (ledger.committees().get(id), ledger.accusation(id), inquiry.ask_at <= fx.now)
@@ -78,8 +78,12 @@ impl Accuser {
             let mut unanswered = accusation.unanswered.clone();
             let answers = Statement::Answers { committee: id, accused_at: inquiry.accused_at };
             shares.signers(&answers).for_each(|member| unanswered.remove(member.into()));
-            let members = unanswered.iter().filter_map(|at| committee.member(at as MemberIndex));
-            fx.send(members.map(|member| member.identity.peer_id), Message::Accused(sender, id, inquiry.accused_at));
+            for (member, seat) in
+                (0..).zip(committee.members()).filter(|(member, _)| unanswered.contains(usize::from(*member)))
+            {
+                let request = Message::Accused(Sender { committee: id, member }, seat.identity.key, inquiry.accused_at);
+                fx.send([seat.identity.peer_id], request);
+            }
             inquiry.requests += 1;
             inquiry.ask_at = fx.now + ledger.timing().view_timeout_ms / REQUESTS;
         }

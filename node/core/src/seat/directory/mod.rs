@@ -235,7 +235,7 @@ impl Application for DirectoryApp {
 
     fn upkeep(&mut self, cx: &mut Context, _: Round) -> Wake {
         let sender = Sender { committee: self.committee.id(), member: self.me };
-        let mut wake = self.accuser.advance(cx.fx, cx.ledger, sender, &self.pool.shares);
+        let mut wake = self.accuser.advance(cx.fx, cx.ledger, &self.pool.shares);
         for (shard, endorser) in (0..).zip(&mut self.endorsers) {
             let (endorsed, next) = endorser.advance(cx, shard, self.me, &self.pool.shares);
             for statement in endorsed.into_iter().map(Statement::Endorses) {
