@@ -7,6 +7,7 @@
 //! The protocol thread never waits for the disk: it runs ahead while the disk thread saves each step and only then
 //! carries out its actions. Steps that queue up meanwhile share one write and one sync.
 
+mod departure;
 mod executor;
 mod handle;
 mod keys;

@@ -13,6 +13,7 @@ use sherd_shard::{EntryPoolLimits, PoolIndex};
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::departure::log_departure;
 use crate::executor::{Executor, MAX_QUEUED_STEPS};
 use crate::handle::Shared;
 use crate::protocol::{Protocol, Stopwatch};
@@ -98,6 +99,7 @@ impl Running {
         let ended = tokio::select! {
             ended = &mut self.ended => ended,
             () = signal => {
+                log_departure(self.handle.visible().latest(), &self.handle.status());
                 self.stop.send_replace(true);
                 self.ended.await
             }

@@ -22,7 +22,7 @@ pub use open::{OpenNetwork, Permanent};
 pub use process::{Launcher, Stop};
 pub use ready::await_ready;
 pub use sherd_client::DEFAULT_RPC_PORT;
-pub use status::{ChainStatus, RosterMember, RosterStatus, ShardStatus};
+pub use status::{ChainStatus, ProblemStatus, RosterMember, RosterStatus, ShardStatus};
 pub use testnet::Testnet;
 
 /// Where a node listens for peers unless it is told otherwise.

@@ -87,6 +87,13 @@ impl Manifest {
     pub fn name_of(&self, peer: PeerId) -> String {
         self.nodes.iter().find(|node| node.peer_id == peer).map_or_else(|| peer.to_string(), |node| node.name.clone())
     }
+
+    /// `text`, with each node's name before its peer id. An id that is part of an address stays as it is.
+    pub fn name_peers(&self, text: &str) -> String {
+        self.nodes.iter().fold(text.to_owned(), |text, NodeEntry { name, peer_id, .. }| {
+            text.replace(&format!(" {peer_id}"), &format!(" {name} ({peer_id})"))
+        })
+    }
 }
 
 impl NodeEntry {

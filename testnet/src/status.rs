@@ -27,6 +27,19 @@ pub struct ChainStatus {
     pub last_block_age_ms: u64,
     /// The committees that make microblocks.
     pub shards: Vec<ShardStatus>,
+    /// What is wrong now.
+    pub problems: Vec<ProblemStatus>,
+}
+
+/// Something that a node finds wrong.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProblemStatus {
+    /// Its name, such as `halted`.
+    pub kind: String,
+    /// What it is, and what would end it.
+    pub message: String,
+    /// The members that it is about.
+    pub missing: Vec<PeerId>,
 }
 
 /// How far one shard is merged in this epoch.
@@ -49,8 +62,10 @@ pub struct RosterStatus {
     pub epoch: u64,
     /// The directory's members.
     pub directory: Vec<RosterMember>,
-    /// Each shard's members.
+    /// Each shard's members, after any replacement.
     pub shards: Vec<Vec<RosterMember>>,
+    /// Each shard's term: how often its members were replaced this epoch.
+    pub terms: Vec<u32>,
     /// Whether there are too few miners for a shard of their own.
     pub directory_serves_as_shard: bool,
 }

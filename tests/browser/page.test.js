@@ -145,6 +145,8 @@ test("a halted directory turns health red within 30 s, while RPC answers", async
   assert.ok(health.peers > 0 && health.view >= 0 && health.last_block_age_ms > 20_000);
   assert.match(await metrics(), /^sherd_healthy 0$/m);
   await shows("#banner", "No final block for");
+  assert.equal(health.problems[0].missing.length, 2);
+  for (const peer of health.problems[0].missing) await shows("#banner", peer);
   await shows(".committee.directory", "No quorum");
 });
 

@@ -6,11 +6,16 @@ use anyhow::Context;
 use humantime::format_duration;
 use serde::Deserialize;
 use serde_json::Value;
-use sherd_client::printable;
+use sherd_client::{printable, printable_up_to};
 use sherd_primitives::{Address, Amount, Hash, PeerId};
+use sherd_testnet::ProblemStatus;
 
 use crate::output::Format;
 use crate::rpc_option::RpcOption;
+
+/// Room for a dozen members with their addresses, and for the advice that follows them.
+const MAX_PROBLEM_CHARS: usize = 2_400;
+const MAX_PROBLEMS: usize = 64;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,6 +27,8 @@ pub(crate) struct Args {
 
 #[derive(Deserialize)]
 struct Status {
+    health: String,
+    problems: Vec<ProblemStatus>,
     peer_id: PeerId,
     chain_id: u16,
     genesis_hash: Hash,
@@ -74,7 +81,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let status = Status::deserialize(&json).ok();
     let status = status.with_context(|| format!("the node at {} gave a status that cannot be read", rpc.url()))?;
     let lines = status.rows().into_iter().map(|(label, text)| format!("{label:<8} {}", printable(&text)));
-    args.format.report(&json, lines.collect::<Vec<_>>().join("\n"))
+    let problems = status.problems.iter().take(MAX_PROBLEMS);
+    let problems = problems.map(|problem| format!("Problem  {}", printable_up_to(&problem.message, MAX_PROBLEM_CHARS)));
+    args.format.report(&json, problems.chain(lines).collect::<Vec<_>>().join("\n"))
 }
 
 impl Status {
@@ -111,6 +120,9 @@ impl Status {
             (Some(Snapshot { held, total }), _) => format!("downloading a snapshot: {held} of {total} chunks"),
             _ if self.syncing => "catching up".to_owned(),
             _ if self.peers == 0 => "no peer to follow; check the bootnodes".to_owned(),
+            _ if self.problems.iter().any(|problem| problem.kind == "halted") => "halted".to_owned(),
+            // A node that restarts into a halt knows only that its last block is old.
+            _ if self.health == "stalled" => "stalled: the last block is old".to_owned(),
             (_, Some(indexed)) if self.lookup => format!("following, as a lookup indexed to block {indexed}"),
             _ => format!("following, with blocks kept from {}", self.first_height),
         }

@@ -15,7 +15,7 @@ pub use call::{Batch, Call};
 pub use light::{LightClient, ProvenAccount, VerifyError};
 pub use rpc::{Fault, Rpc, RpcError, RpcFailure};
 pub use status::{Stage, TransferStatus, WaitError};
-pub use text::printable;
+pub use text::{printable, printable_up_to};
 pub use url::{DEFAULT_RPC_PORT, RpcUrl, UrlError};
 pub use wallet::{
     Derivation, Keystore, KeystoreError, MnemonicError, Wallet, WalletError, WalletName, Wallets, home,

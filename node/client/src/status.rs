@@ -37,6 +37,8 @@ pub struct TransferStatus {
     pub stage: Stage,
     /// Why it is there, in words that are safe to print.
     pub reason: String,
+    /// Whether that reason is a stalled shard or a halted chain.
+    pub is_delayed: bool,
     /// The final block that holds it.
     pub height: Option<u64>,
     /// Who pays.
@@ -64,6 +66,7 @@ struct Reply {
     status: u8,
     /// Not in Zilliqa's API, whose codes have no room for some causes.
     reason: Option<String>,
+    problem: Option<String>,
     #[serde(deserialize_with = "from_text")]
     epoch_updated: u64,
     sender_addr: Address,
@@ -106,6 +109,7 @@ impl From<Reply> for TransferStatus {
         Self {
             stage,
             reason: reason.map_or_else(|| format!("the node reports status {}", reply.status), printable),
+            is_delayed: reply.problem.is_some(),
             height: (stage == Stage::Final).then_some(reply.epoch_updated),
             sender: reply.sender_addr,
             recipient: reply.to_addr,
@@ -125,6 +129,16 @@ impl Rpc {
 
     /// Asks until the transfer is final or dropped. It outlasts a failing node, which keeps its transfers over a restart.
     pub fn wait_until_final(&self, id: Hash, timeout: Duration) -> Result<TransferStatus, WaitError> {
+        self.follow_until_final(id, timeout, |_| ())
+    }
+
+    /// The same, showing each answer to `on_pending` while the transfer is pending.
+    pub fn follow_until_final(
+        &self,
+        id: Hash,
+        timeout: Duration,
+        mut on_pending: impl FnMut(&TransferStatus),
+    ) -> Result<TransferStatus, WaitError> {
         let start = Instant::now();
         let left = || timeout.saturating_sub(start.elapsed());
         loop {
@@ -133,7 +147,10 @@ impl Rpc {
                 Ok(Some(status)) => match status.stage {
                     Stage::Final => return Ok(status),
                     Stage::Dropped => return Err(WaitError::Dropped(status.reason)),
-                    Stage::Pending => status.reason,
+                    Stage::Pending => {
+                        on_pending(&status);
+                        status.reason
+                    }
                 },
                 Ok(None) => "the node does not know it".to_owned(),
                 Err(error) => error.to_string(),

@@ -79,10 +79,11 @@ impl Counters {
             "this node's identity is in use elsewhere: {evidence}. If a copy of this data directory is running, as \
              after restoring a backup, stop one of the two"
         );
-        if self.identity_warning.is_due() {
+        let earlier = self.identity_in_use.lock().replace((witness, Instant::now(), report.clone()));
+        // Once for as long as it lasts. The limiter is for a peer that keeps taking its word back.
+        if earlier.is_none_or(|(_, at, _)| at.elapsed() >= REPORT_LIFE) && self.identity_warning.is_due() {
             tracing::warn!("{report}");
         }
-        *self.identity_in_use.lock() = Some((witness, Instant::now(), report));
     }
 
     /// The peer has admitted this node, and so takes back its report.

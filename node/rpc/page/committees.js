@@ -14,7 +14,7 @@ const MAX_NAMED = 3;
 const WORDS = {
   leader: "leader",
   self: "this node",
-  unseen: "not seen this epoch",
+  unseen: "not seen this term",
   unconnected: "not connected",
   benched: "benched for missing its turn",
   down: "down",
@@ -26,8 +26,8 @@ const WORDS = {
  * @param {string} self This node's peer id.
  */
 export function showCommittees({ committees }, roster, self) {
-  const shared = roster.directory_serves_as_shard ? " (the directory)" : "";
   const cards = [roster.directory, ...roster.shards].map((members, at) => {
+    const shared = committees[at].served_by_directory ? " (the directory)" : "";
     const [name, colour] = at === 0 ? ["Directory", "directory"] : [`Shard ${at - 1}${shared}`, hue(at - 1)];
     return committee(name, colour, members, committees[at], self);
   });
@@ -59,6 +59,7 @@ function committee(name, colour, members, attendance, self) {
   });
   const weight = members.reduce((sum, { seats }) => sum + seats, 0);
   const figures = [plural(weight, "seat"), `height ${count(attendance.height)}`];
+  if (attendance.term) figures.push(`term ${attendance.term}`);
   if (attendance.view) figures.push(`view ${attendance.view}`);
   return element(
     "article",

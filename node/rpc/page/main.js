@@ -34,6 +34,15 @@ function showState(state, explanation = "") {
   byId("banner").hidden = !explanation;
 }
 
+/**
+ * Whether the roster is the one whose members the overview counts by their places.
+ * @param {Roster} roster
+ * @param {Overview} overview
+ */
+function matches(roster, { epoch, committees }) {
+  return roster.epoch === epoch && roster.terms.every((term, shard) => term === committees[shard + 1].term);
+}
+
 async function refresh() {
   const after = lastHeight();
   /** @type {[Status, Overview]} */
@@ -42,11 +51,16 @@ async function refresh() {
   if (contact && contact.genesis !== status.genesis_hash) return location.reload();
   const { blocks, health } = overview;
   if (blocks.length && blocks[0].height - 1 !== after) recordTotals(await call("sherd_getTotals"));
-  if (roster?.epoch !== overview.epoch) roster = /** @type {Roster} */ (await call("sherd_getRoster", overview.epoch));
+  if (!roster || !matches(roster, overview))
+    roster = /** @type {Roster} */ (await call("sherd_getRoster", overview.epoch));
   contact = { at: Date.now(), genesis: status.genesis_hash, chainId: overview.eth_chain_id };
 
-  if (health.state !== "live") showState(health.state, `${capitalize(health.reason)}.`);
-  else showState(health.last_block_age_ms > SLOW_MS ? "waiting" : "live");
+  const troubles = health.problems.map(({ message }) => message);
+  if (health.state !== "live") troubles.unshift(health.reason);
+  const explanation = troubles.map((text) => `${capitalize(text)}.`).join("\n");
+  if (health.state !== "live") showState(health.state, explanation);
+  else if (health.last_block_age_ms > SLOW_MS) showState("waiting", explanation);
+  else showState(troubles.length ? "degraded" : "live", explanation);
   byId("live").hidden = false;
   setText("height", count(health.height));
   setText("transfers", count(status.total_transfers));
@@ -54,7 +68,7 @@ async function refresh() {
   setText("network", `sherd ${overview.version} · chain ${status.chain_id} · genesis ${shorten(status.genesis_hash)}`);
   showEpoch(status, overview);
   showBlocks(blocks, roster.shards.length);
-  showCommittees(overview, roster, status.peer_id);
+  if (matches(roster, overview)) showCommittees(overview, roster, status.peer_id);
   showNode(status);
   recordTotals(blocks.map((block) => [block.timestamp_ms, block.total_transfers]));
   showThroughput(health.last_block_age_ms);

@@ -4,14 +4,15 @@
  * @typedef {{ shard: number, height: number, transfers: number, view: number }} Microblock
  * @typedef {{ height: number, epoch: number, timestamp_ms: number, view: number, hands_over: boolean,
  *   transfers: number, total_transfers: number, microblocks: Microblock[] }} Block
- * @typedef {{ height: number, view: number | null, leader: number, benched: number[], unseen: number[],
- *   unconnected: number[], down: number[], spare_seats: number | null }} Attendance
+ * @typedef {{ term: number, served_by_directory: boolean, height: number, view: number | null, leader: number,
+ *   benched: number[], unseen: number[], unconnected: number[], down: number[],
+ *   spare_seats: number | null }} Attendance
  * @typedef {{ state: "live" | "syncing" | "stalled" | "stuck", reason: string, height: number,
- *   last_block_age_ms: number }} Health
+ *   last_block_age_ms: number, problems: { kind: string, message: string, missing: string[] }[] }} Health
  * @typedef {{ version: string, eth_chain_id: number, health: Health, epoch: number,
  *   phases: { phase: string, ms: number }[], committees: Attendance[], blocks: Block[] }} Overview
  * @typedef {{ peer_id: string, seats: number }} Member
- * @typedef {{ epoch: number, directory: Member[], shards: Member[][], directory_serves_as_shard: boolean }} Roster
+ * @typedef {{ epoch: number, directory: Member[], shards: Member[][], terms: number[] }} Roster
  * @typedef {{ peer_id: string, chain_id: number, genesis_hash: string, height: number, epoch: number, phase: string,
  *   phase_ms_left: number, total_transfers: number, accounts: number, lookup: boolean, pending: number,
  *   peers: number, bytes_in: number, bytes_out: number, view_changes: number, clock_skew_ms: number | null,

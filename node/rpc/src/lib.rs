@@ -10,7 +10,7 @@
 //!     ▼
 //! methods     table ─▶ zilliqa, ethereum, sherd ─▶ definition     what each call answers
 //!     ▼
-//! monitor     metrics ─▶ health, committees                       how the node is doing
+//! monitor     metrics ─▶ committees, health ─▶ problems           how the node is doing
 //!     ▼
 //! chain       transfer_state ─▶ reader                            the visible chain, the disk and the pool
 //!     ▼

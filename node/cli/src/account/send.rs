@@ -7,11 +7,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use sherd_client::{Call, Fault, Rpc, RpcError, Stage, WaitError, Wallets};
+use sherd_client::{Call, Fault, Rpc, RpcError, Stage, TransferStatus, WaitError, Wallets};
 use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Transfer, TransferRules};
 
 use super::password::{PasswordOption, Secret};
-use crate::output::Format;
+use crate::output::{self, Format};
 use crate::rpc_option::RpcOption;
 
 pub(crate) const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
@@ -81,7 +81,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     rpc.send::<IgnoredAny>(&Call::submit(&transfer)).map_err(|error| explain(error, &rpc, &key, &transfer))?;
 
     let follow = format!("sherd tx {id} --rpc {}", rpc.url());
-    let height = match (!args.no_wait).then(|| rpc.wait_until_final(id, args.timeout)).transpose() {
+    let mut told = None;
+    let tell_of_delay = |status: &TransferStatus| {
+        if status.is_delayed && told.replace(status.reason.clone()).as_ref() != Some(&status.reason) {
+            output::note(format_args!("Transfer {id} is waiting: {}", status.reason));
+        }
+    };
+    let height = match (!args.no_wait).then(|| rpc.follow_until_final(id, args.timeout, tell_of_delay)).transpose() {
         Ok(status) => status.and_then(|status| status.height),
         Err(dropped @ WaitError::Dropped(_)) => bail!("transfer {id} {dropped}"),
         Err(late) => bail!("transfer {id} {late}; it may still apply, so check `{follow}` before you send again"),

@@ -1,4 +1,4 @@
-//! `sherd testnet logs`: the nodes' logs, merged by time.
+//! `sherd testnet logs`: the nodes' logs, merged by time, with each peer id named.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -39,7 +39,9 @@ pub(crate) fn run(args: Args, manifest: &Manifest) -> anyhow::Result<()> {
             tail.read_into(&mut lines).with_context(|| format!("cannot read {}", tail.node.log.display()))?;
         }
         lines.sort_by(|(one, _), (other, _)| one.cmp(other));
-        lines[lines.len().saturating_sub(most)..].iter().try_for_each(|(_, line)| output::line(line))?;
+        lines[lines.len().saturating_sub(most)..]
+            .iter()
+            .try_for_each(|(_, line)| output::line(manifest.name_peers(line)))?;
         if !args.follow {
             return Ok(());
         }

@@ -54,7 +54,7 @@ pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> a
     Ok(text)
 }
 
-/// A line for the directory, one per shard, and one for any stopped nodes.
+/// A line for the directory, one per shard and per problem, and one for any stopped nodes.
 pub(super) fn live(manifest: &Manifest) -> Vec<String> {
     let mut lines = match manifest.connect().and_then(|rpc| Ok(ChainStatus::read(&rpc)?)) {
         Ok(status) => chain_lines(manifest, &status),
@@ -81,7 +81,9 @@ fn chain_lines(manifest: &Manifest, status: &ChainStatus) -> Vec<String> {
             shard.shard, shard.height, shard.transfers
         )
     });
-    [directory].into_iter().chain(shards).collect()
+    let problems =
+        status.problems.iter().map(|problem| format!("problem    {}", manifest.name_peers(&problem.message)));
+    [directory].into_iter().chain(shards).chain(problems).collect()
 }
 
 /// The chain as the lookup node sees it, then a row per node.

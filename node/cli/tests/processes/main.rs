@@ -4,6 +4,7 @@
 
 mod accounts;
 mod audit;
+mod churn;
 mod disk;
 mod faults;
 mod first_run;

@@ -9,7 +9,7 @@ use sherd_consensus::{Certified, Height};
 use sherd_core::{Archive, EpochRecord, VisibleChain};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_node::Handle;
-use sherd_primitives::{Amount, Identity, Transfer, TransferRules};
+use sherd_primitives::{Amount, Identity, Member, Transfer, TransferRules};
 use sherd_shard::{MicroHeader, Microblock};
 
 use crate::jsonrpc::RpcError;
@@ -37,6 +37,14 @@ impl Chain<'_> {
     /// All coins, the unpaid pot included.
     pub(crate) fn supply(&self) -> Amount {
         self.latest().supply()
+    }
+
+    /// Each shard's members and term: those who sit now if `roster` is this epoch's, and otherwise as they were drawn.
+    pub(crate) fn shards(&self, roster: &Roster) -> Vec<(Vec<Member>, u32)> {
+        if roster.epoch != self.latest().epoch() {
+            return roster.serving_shards().into_iter().map(|members| (members, 0)).collect();
+        }
+        self.latest().committees().shards.iter().map(|shard| (shard.members().to_vec(), shard.id().term)).collect()
     }
 
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> RpcError {

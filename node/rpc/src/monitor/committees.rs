@@ -7,16 +7,20 @@
 use serde::Serialize;
 use sherd_consensus::{Height, LeaderSchedule, View};
 use sherd_core::Status;
-use sherd_directory::Ledger;
+use sherd_directory::{EpochState, Ledger};
 use sherd_primitives::{Committee, FastSet, Group, Member, MemberIndex, PeerId};
 
-/// One committee. Members are named by their indices in its roster.
+/// One committee. Members are named by their indices among those who sit in it now.
 #[derive(Serialize)]
 pub(crate) struct CommitteeHealth {
     #[serde(skip)]
     pub(super) group: Group,
     #[serde(skip)]
     pub(super) members: usize,
+    /// How often its members were replaced this epoch (R3).
+    pub(super) term: u32,
+    /// Whether it is a shard that the directory serves.
+    served_by_directory: bool,
     /// Its last block in the final chain.
     pub(super) height: Height,
     /// The view it is in, which only a member knows.
@@ -25,7 +29,7 @@ pub(crate) struct CommitteeHealth {
     leader: MemberIndex,
     /// Passed over as leaders, for missing a turn (C5).
     pub(super) benched: Vec<MemberIndex>,
-    /// Not shown by any origin this epoch (E7).
+    /// Not shown by any origin this term (R1).
     pub(super) unseen: Vec<MemberIndex>,
     /// Without a connection to this node.
     pub(super) unconnected: Vec<MemberIndex>,
@@ -42,13 +46,16 @@ impl CommitteeHealth {
         let committees = ledger.committees().all().zip(ledger.epoch_state().schedules());
         let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
         committees
-            .map(|(committee, schedule)| Self::of(committee, schedule, status, &reached, reaches_network))
+            .map(|(committee, schedule)| {
+                Self::of(committee, schedule, ledger.epoch_state(), status, &reached, reaches_network)
+            })
             .collect()
     }
 
     fn of(
         committee: &Committee,
         schedule: &LeaderSchedule,
+        epoch_state: &EpochState,
         status: &Status,
         reached: &FastSet<PeerId>,
         reaches_network: bool,
@@ -64,11 +71,13 @@ impl CommitteeHealth {
         Self {
             group,
             members: committee.members().len(),
+            term: committee.id().term,
+            served_by_directory: matches!(group, Group::Shard(shard) if epoch_state.directory_serves(shard)),
             height: schedule.height() - 1,
             view: seat.map(|seat| seat.view),
             leader: leading.unwrap_or_else(|| schedule.leader(committee, 0)),
             benched: those(&|at| schedule.is_benched(at)),
-            unseen: those(&|at| !schedule.has_seen(at)),
+            unseen: those(&|at| !epoch_state.has_seen(group, at)),
             spare_seats: expects_all
                 .then(|| committee.tolerance() as i64 - committee.weigh(down.iter().copied()) as i64),
             unconnected,

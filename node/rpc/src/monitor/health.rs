@@ -4,9 +4,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 use sherd_consensus::{Height, View};
-use sherd_core::Status;
+use sherd_core::{Status, halt_after};
 use sherd_primitives::{Group, Millis};
 
+use super::problems::ProblemReport;
 use crate::chain::Chain;
 
 /// Longer than three dead leaders in a row take to pass, with the default timeouts.
@@ -14,7 +15,7 @@ const STALL_MS: Millis = 20_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+pub(crate) enum State {
     Live,
     Syncing,
     Stalled,
@@ -24,8 +25,10 @@ enum State {
 #[derive(Serialize)]
 pub(crate) struct Health {
     pub(crate) healthy: bool,
-    state: State,
+    pub(crate) state: State,
     reason: String,
+    /// Reported whether or not they make the node unhealthy.
+    pub(crate) problems: Vec<ProblemReport>,
     height: Height,
     /// The directory's view if this node sits in it, and otherwise the view that made the last block.
     view: View,
@@ -39,13 +42,19 @@ impl Health {
         let (header, node) = (chain.latest().header(), chain.node);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
         let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
-        let limit = STALL_MS.max(2 * node.genesis().timing.step_cap_ms());
-        let (state, reason) = classify(status.map(|status| status.syncing), age, limit, peers);
+        let timing = chain.latest().timing();
+        let limit = STALL_MS.max(2 * timing.step_cap_ms());
+        let (state, mut reason) = classify(status.map(|status| status.syncing), age, limit, peers);
+        if state == State::Live && age >= halt_after(timing) {
+            reason =
+                format!("no final block for {} s; the node counts as stalled after {} s", age / 1_000, limit / 1_000);
+        }
         let seat = status.iter().flat_map(|status| &status.seats).find(|seat| seat.group == Group::Directory);
         Self {
             healthy: state == State::Live,
             state,
             reason,
+            problems: ProblemReport::all(chain, status),
             height: header.height,
             view: seat.map_or(header.origin.view, |seat| seat.view),
             peers,

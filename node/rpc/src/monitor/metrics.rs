@@ -64,6 +64,7 @@ pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
     out.gauges("build_info", "The release.", "version", [(env!("CARGO_PKG_VERSION"), 1)]);
     out.gauge("healthy", "1 while /health answers 200.", u8::from(health.healthy));
     out.gauge("last_block_age_seconds", "Time since the last final block.", seconds(health.last_block_age_ms));
+    out.gauge("problems", "Problems that /health lists.", health.problems.len());
     final_chain(&mut out, chain);
     traffic_and_work(&mut out, chain);
     if let Some(status) = status {
@@ -85,7 +86,7 @@ fn final_chain(out: &mut TextEncoder, chain: &Chain) {
     let current = PHASES.map(|(name, phase)| (name, u8::from(phase == epoch_state.phase)));
     out.gauges("phase", "1 for the current phase.", "phase", current);
     let planned = PHASES.map(|(name, phase)| (name, seconds(phase.duration(timing))));
-    out.gauges("phase_planned_seconds", "The chain time that genesis gives each phase.", "phase", planned);
+    out.gauges("phase_planned_seconds", "The chain time that the settings give each phase.", "phase", planned);
     out.gauge("phase_elapsed_seconds", "Chain time in this phase.", seconds(epoch_state.time - epoch_state.phase_time));
     out.gauge("phase_left_seconds", "Chain time until the next phase.", seconds(epoch_state.phase_time_left(timing)));
     let silences = (0..).zip(&epoch_state.shards);
@@ -102,6 +103,7 @@ fn traffic_and_work(out: &mut TextEncoder, chain: &Chain) {
     out.counter("dropped_sends_total", "Messages to peers that were given up.", network.dropped_sends);
     out.counter("dropped_gossip_total", "Gossip discarded before it was judged.", network.dropped_gossip);
     out.counter("penalties_total", "Penalties given to peers.", network.penalties);
+    out.counter("evictions_total", "Peers disconnected to keep within limits.", network.evictions);
     out.gauge("hash_rate", "Nonces per second in the last mining window.", node.hash_rate());
     out.counter("hashes_total", "Nonces tried.", node.nonces_tried());
 }
@@ -111,12 +113,13 @@ fn committees(out: &mut TextEncoder, all: &[CommitteeHealth]) {
         out.gauges(name, help, "committee", all.iter().filter_map(|it| Some((committee(it.group), value(it)?))));
     };
     each("committee_height", "The committee's last block in the final chain.", |it| Some(it.height as i64));
+    each("term", "How often the committee's members were replaced this epoch.", |it| Some(it.term.into()));
     each("view", "The current view of each committee that this node sits in.", |it| it.view.map(i64::from));
     each("members", "Members of the committee.", |it| Some(it.members as i64));
     each("members_down", "Members that this node takes to be down.", |it| Some(it.down.len() as i64));
     each("members_unconnected", "Members with no connection to this node.", |it| Some(it.unconnected.len() as i64));
     each("members_benched", "Members passed over for missing a turn to lead.", |it| Some(it.benched.len() as i64));
-    each("members_unseen", "Members that the chain has not shown this epoch.", |it| Some(it.unseen.len() as i64));
+    each("members_unseen", "Members that the chain has not shown this term.", |it| Some(it.unseen.len() as i64));
     each("spare_seats", "How many more seats may go down before the quorum is lost.", |it| it.spare_seats);
 }
 

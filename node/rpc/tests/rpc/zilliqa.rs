@@ -108,7 +108,10 @@ fn the_supply_is_every_balance_and_the_pot() {
 
     let roster = node.ask("sherd_getRoster", [0]);
     let alone = json!([{ "peer_id": status["peer_id"], "seats": 1 }]);
-    assert_eq!(roster, json!({ "epoch": 0, "directory": alone, "shards": [alone], "directory_serves_as_shard": true }));
+    assert_eq!(
+        roster,
+        json!({ "epoch": 0, "directory": alone, "shards": [alone], "terms": [0], "directory_serves_as_shard": true })
+    );
     assert!(node.refusal("sherd_getRoster", [u64::MAX]).message.contains("no roster yet"));
 }
 

@@ -38,7 +38,7 @@ fn search(chain: &Chain, params: &Params) -> Answer {
     } else if let Ok(hash) = text.parse::<Hash>() {
         match chain.archive().height_of(&hash)? {
             Some(height) => reply(block(chain, height, from)?),
-            None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(&transfer, &state))),
+            None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(chain, &transfer, &state))),
         }
     } else if let Ok(address) = Address::parse_lenient(text) {
         reply(account(chain, address))
@@ -81,7 +81,7 @@ fn show(transfer: &Transfer) -> Value {
     })
 }
 
-fn found_transfer(transfer: &Transfer, state: &TransferState) -> Value {
+fn found_transfer(chain: &Chain, transfer: &Transfer, state: &TransferState) -> Value {
     let (stage, header) = match state {
         TransferState::Final(header, _) => ("final", Some(header)),
         TransferState::Pooled(PoolStatus::Dropped(_)) => ("dropped", None),
@@ -91,7 +91,7 @@ fn found_transfer(transfer: &Transfer, state: &TransferState) -> Value {
         "kind": "transfer",
         "transfer": show(transfer),
         "stage": stage,
-        "reason": zilliqa::codes(state).2,
+        "reason": zilliqa::explain(chain, transfer, state).0,
         "height": header.map(|header| header.height),
         "timestamp_ms": header.map(|header| header.timestamp),
     })

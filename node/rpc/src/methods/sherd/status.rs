@@ -11,18 +11,19 @@ use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Blocking, Instant};
+use crate::monitor::Health;
 
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "sherd_status",
-        summary: "The chain as this node sees it, and the node's peers, seats and miner.",
+        summary: "The chain as this node sees it, what is wrong with it, and the node's peers, seats and miner.",
         params: &[],
         result: "object",
         run: Blocking(status),
     },
     Method {
         name: "sherd_getRoster",
-        summary: "The committees of an epoch: by default the current one, and at most the announced next.",
+        summary: "Who sits in each committee now, or was drawn for a past epoch or the announced next.",
         params: &[Param::EPOCH.optional()],
         result: "object",
         run: Blocking(roster),
@@ -58,7 +59,10 @@ fn status(chain: &Chain, _: &Params) -> Answer {
     let (status, node) = (chain.node.status(), chain.node);
     let (ledger, network) = (chain.latest(), node.network().stats());
     let (header, epoch_state) = (ledger.header(), ledger.epoch_state());
+    let health = Health::of(chain, Some(&status));
     reply(json!({
+        "health": health.state,
+        "problems": health.problems,
         "peer_id": status.identity.peer_id,
         "chain_id": chain.rules().chain_id,
         "genesis_hash": ledger.genesis_hash(),
@@ -70,7 +74,7 @@ fn status(chain: &Chain, _: &Params) -> Answer {
         "rules": ledger.rules(),
         "endorsement": ledger.endorsement_policy(),
         "phase": epoch_state.phase,
-        "phase_ms_left": epoch_state.phase_time_left(&node.genesis().timing),
+        "phase_ms_left": epoch_state.phase_time_left(ledger.timing()),
         "shards": shards(ledger),
         "total_transfers": header.total_transfers,
         "accounts": ledger.state().len(),
@@ -119,12 +123,14 @@ fn shards(ledger: &Ledger) -> Value {
 
 fn roster(chain: &Chain, params: &Params) -> Answer {
     let roster = chain.roster(params.optional(0)?.map_or(chain.latest().epoch(), |Number(epoch)| epoch))?;
+    let (shards, terms): (Vec<_>, Vec<_>) = chain.shards(&roster).into_iter().unzip();
     let member = |member: Member| json!({ "peer_id": member.identity.peer_id, "seats": member.seats });
     let committee = |members: Vec<Member>| members.into_iter().map(member).collect::<Value>();
     reply(json!({
         "epoch": roster.epoch,
         "directory": committee(roster.directory_members()),
-        "shards": roster.serving_shards().into_iter().map(committee).collect::<Value>(),
+        "shards": shards.into_iter().map(committee).collect::<Value>(),
+        "terms": terms,
         "directory_serves_as_shard": roster.shards.is_empty(),
     }))
 }

@@ -151,7 +151,7 @@ fn shard_members(chain: &Chain, params: &Params) -> Answer {
 
 fn miners(chain: &Chain, params: &Params) -> Answer {
     let roster = asked(chain, params)?.roster;
-    let shard = |members: Vec<Member>| json!({ "nodes": keys(&members), "size": members.len() });
-    let shards: Value = roster.serving_shards().into_iter().map(shard).collect();
+    let shard = |(members, _): (Vec<Member>, _)| json!({ "nodes": keys(&members), "size": members.len() });
+    let shards: Value = chain.shards(&roster).into_iter().map(shard).collect();
     reply(json!({ "dscommittee": keys(&roster.directory_members()), "shards": shards }))
 }

@@ -13,7 +13,7 @@ mod transfers;
 
 pub(crate) use self::queries::Queries;
 pub(crate) use self::send::{answer_submission, read_submission};
-pub(super) use self::transfers::codes;
+pub(super) use self::transfers::explain;
 use crate::methods::definition::Method;
 
 pub(crate) const METHODS: &[&[Method]] =

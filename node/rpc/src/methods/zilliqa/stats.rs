@@ -128,8 +128,9 @@ fn difficulty(chain: &Chain, _: &Params) -> Answer {
 }
 
 fn members(chain: &Chain) -> usize {
-    let in_shards: usize = chain.latest().epoch_state().roster.shards.iter().map(Vec::len).sum();
-    chain.latest().committees().directory.members().len() + in_shards
+    let (committees, epoch_state) = (chain.latest().committees(), chain.latest().epoch_state());
+    let of_miners = (0..).zip(&committees.shards).filter(|(shard, _)| !epoch_state.directory_serves(*shard));
+    committees.directory.members().len() + of_miners.map(|(_, shard)| shard.members().len()).sum::<usize>()
 }
 
 fn structure(chain: &Chain) -> Value {

@@ -10,6 +10,7 @@ use crate::chain::{Chain, TransferState};
 use crate::jsonrpc::{Answer, Param, Params, RpcError, code, merge, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
+use crate::monitor::delay;
 
 const MAX_PENDING: usize = 1_000;
 const MAX_RECENT: usize = 100;
@@ -94,7 +95,7 @@ fn transaction(chain: &Chain, params: &Params) -> Answer {
 }
 
 /// Zilliqa's modification state and status code, and the reason in words.
-pub(crate) fn codes(state: &TransferState) -> (u8, u8, String) {
+fn codes(state: &TransferState) -> (u8, u8, String) {
     match state {
         TransferState::Final(..) => (2, 3, "it is in a final block".into()),
         TransferState::NotYetVisible => (1, 2, "it is in a block that this node is about to show".into()),
@@ -113,9 +114,17 @@ pub(crate) fn codes(state: &TransferState) -> (u8, u8, String) {
     }
 }
 
+/// Why a transfer is where it is, and the kind of problem that holds it up, if one does.
+pub(crate) fn explain(chain: &Chain, transfer: &Transfer, state: &TransferState) -> (String, Option<&'static str>) {
+    match matches!(state, TransferState::Pooled(PoolStatus::Pending)).then(|| delay(chain, transfer)).flatten() {
+        Some((problem, reason)) => (reason, Some(problem)),
+        None => (codes(state).2, None),
+    }
+}
+
 fn status(chain: &Chain, params: &Params) -> Answer {
     let (transfer, state) = chain.find(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
-    let (modification_state, status, reason) = codes(&state);
+    let ((modification_state, status, _), (reason, problem)) = (codes(&state), explain(chain, &transfer, &state));
     let (success, header) = match &state {
         TransferState::Final(header, _) => (true, &**header),
         _ => (false, chain.latest().header()),
@@ -124,6 +133,7 @@ fn status(chain: &Chain, params: &Params) -> Answer {
         "modificationState": modification_state,
         "status": status,
         "reason": reason,
+        "problem": problem,
         "success": success,
         "epochInserted": header.height.to_string(),
         "epochUpdated": header.height.to_string(),
