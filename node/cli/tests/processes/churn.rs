@@ -206,8 +206,9 @@ fn a_halt_is_logged_once_and_explained() {
 fn a_copy_of_a_running_node_says_once_that_its_identity_is_in_use() {
     let sandbox = Sandbox::new();
     let network = Network::up(&sandbox, "net", TINY);
-    sandbox.run("mkdir copy && cp net/nodes/node-1/identity.json net/nodes/node-1/reward.key copy");
-    let (copy, rpc) = sandbox.node("copy", &format!("--join {}", network.manifest().rpc.unwrap()));
+    sandbox.run("mkdir copy && cp net/nodes/lookup/identity.json net/nodes/lookup/reward.key copy");
+    let voter = network.node("node-1").address.unwrap();
+    let (copy, rpc) = sandbox.node("copy", &format!("--join net/genesis.json --bootnode {voter}"));
     let kinds = || Vec::from_iter(status(&rpc)["problems"].as_array().unwrap().iter().map(|it| it["kind"].clone()));
     // By the time it takes its loneliness for a halt, it has been refused many times.
     wait_until("both problems", || kinds() == ["identity_in_use", "halted"]);
