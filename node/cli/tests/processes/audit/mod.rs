@@ -128,7 +128,11 @@ impl<'a> StoppedChain<'a> {
     fn a_changed_certificate_is_named(&self) {
         let (mut block, microblock) = ((*self.full.block).clone(), &self.full.microblocks[0]);
         block.certificate = microblock.certificate.clone();
-        self.expect(vec![put(Table::Blocks, &self.height.to_be_bytes(), &block)], self.height, "its certificate");
+        self.expect(
+            vec![put(Table::Blocks, &self.height.to_be_bytes(), &block)],
+            self.height,
+            "the header's certificate is invalid",
+        );
 
         let (key, _) = self.entry(Table::MicroHeaders, &block.block.body.microblocks[0].hash.0);
         let swapped = put(Table::MicroHeaders, &key, &(&microblock.header, &self.full.block.certificate));
