@@ -130,8 +130,9 @@ impl Problem {
                     );
                 }
                 format!(
-                    "{halt}. These directory members are out of this node's reach: {missing}. It goes on once members \
-                     with {} are back; if they are lost for good, use `sherd recover`",
+                    "{halt}. These directory members are out of this node's reach: {missing}. Check that this node \
+                     is not the one cut off. The chain goes on once members with {} are back; if they are lost for \
+                     good, use `sherd recover`",
                     seats(lacking)
                 )
             }
