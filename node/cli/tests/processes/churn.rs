@@ -172,7 +172,7 @@ fn a_halt_is_logged_once_and_explained() {
     let (manifest, lookup) = (network.manifest(), network.node("lookup"));
     let (url, members) = (manifest.rpc.as_ref().unwrap(), peers(&network.committees().directory));
     let gone: Vec<_> = members[..2].iter().map(|&peer| node_of(&network, peer)).collect();
-    for (node, outcome) in gone.iter().zip(["The chain goes on", "the chain halts"]) {
+    for (node, outcome) in gone.iter().zip(["A quick restart costs nothing", "the chain halts"]) {
         network.run(&format!("stop {}", node.name));
         assert_eq!((times_logged(node, "leaves 1 seat in the directory"), times_logged(node, outcome)), (1, 1));
     }
@@ -212,6 +212,6 @@ fn a_copy_of_a_running_node_says_once_that_its_identity_is_in_use() {
     let kinds = || Vec::from_iter(status(&rpc)["problems"].as_array().unwrap().iter().map(|it| it["kind"].clone()));
     // By the time it takes its loneliness for a halt, it has been refused many times.
     wait_until("both problems", || kinds() == ["identity_in_use", "halted"]);
-    assert_eq!(copy.output().matches("identity is in use elsewhere").count(), 1);
+    assert_eq!(copy.output().matches("stop one of the two").count(), 1);
     pay(&network, &network.keys()[0]);
 }
