@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use sherd_core::{Archive, Status, VisibleChain};
-use sherd_directory::Genesis;
+use sherd_directory::{Approval, Genesis};
 use sherd_network::Network;
 use sherd_primitives::{FastMap, Millis, PeerId, Transfer};
 use sherd_shard::{PoolIndex, Rejection};
@@ -55,6 +55,7 @@ impl Shared {
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(crate) submissions: mpsc::Sender<Submission>,
+    pub(crate) approvals: mpsc::Sender<Box<Approval>>,
     pub(crate) visible: watch::Receiver<Arc<VisibleChain>>,
 }
 
@@ -94,6 +95,12 @@ impl Handle {
         let (answer, answered) = oneshot::channel();
         self.submissions.send((transfers, answer)).await.map_err(|_| Unavailable)?;
         answered.await.map_err(|_| Unavailable)
+    }
+
+    /// Gives the node an approval to get recorded. Says whether there was room for it. A restart forgets it.
+    #[must_use]
+    pub fn approve(&self, approval: Approval) -> bool {
+        self.approvals.try_send(Box::new(approval)).is_ok()
     }
 
     /// A flag for the caller of [`Handle::submit`] to hold up while transfers queue for it. See [`sherd_core::Event::Backlog`].

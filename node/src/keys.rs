@@ -47,11 +47,19 @@ impl Keys {
 
     /// Reads the keys in `data`, and first makes those that are not there.
     pub fn load_or_create(data: &Path) -> Result<Self, KeyError> {
-        let path = data.join(Self::FILE);
-        let text = read_or_create(&path, || {
+        create_if_missing(&data.join(Self::FILE), || {
             let file = KeyFile { version: FORMAT, voting_secret: random()?, transport_secret: random()? };
             Ok(serde_json::to_string_pretty(&file)?)
         })?;
+        // Damaged keys are reported before anything else is made beside them.
+        Self::read_file(data)?;
+        create_if_missing(&data.join(Self::REWARD_FILE), || Ok(random()?.to_string()))?;
+        Self::load(data)
+    }
+
+    fn read_file(data: &Path) -> Result<KeyFile, KeyError> {
+        let path = data.join(Self::FILE);
+        let text = read(&path)?;
         let problem = |problem| KeyError { path: path.clone(), problem };
         let file: KeyFile = serde_json::from_str(&text).map_err(|error| {
             problem(format!("not a sherd key file (line {}); restore it from a backup", error.line()))
@@ -62,9 +70,13 @@ impl Keys {
                 file.version
             )));
         }
+        Ok(file)
+    }
 
-        let path = data.join(Self::REWARD_FILE);
-        let reward = read_or_create(&path, || Ok(random()?.to_string()))?.parse::<AccountKey>();
+    /// Reads the keys in `data`, and makes none.
+    pub fn load(data: &Path) -> Result<Self, KeyError> {
+        let (file, path) = (Self::read_file(data)?, data.join(Self::REWARD_FILE));
+        let reward = read(&path)?.parse::<AccountKey>();
         let reward = reward.map_err(|error| KeyError { path, problem: error.to_string() })?;
         Ok(Self {
             voting: BlsSecret(file.voting_secret.0),
@@ -91,7 +103,12 @@ fn random() -> io::Result<Hash> {
     Ok(Hash(bytes))
 }
 
-fn read_or_create(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Result<Zeroizing<String>, KeyError> {
+fn read(path: &Path) -> Result<Zeroizing<String>, KeyError> {
+    let text = File::open(path).and_then(sherd_files::read_secret);
+    text.map_err(|error| KeyError { path: path.to_owned(), problem: error.to_string() })
+}
+
+fn create_if_missing(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Result<(), KeyError> {
     let attempt = || {
         if !path.try_exists()? {
             match sherd_files::create_secret(path, &(make()? + "\n")) {
@@ -100,7 +117,7 @@ fn read_or_create(path: &Path, make: impl FnOnce() -> io::Result<String>) -> Res
                 created => created?,
             }
         }
-        sherd_files::read_secret(File::open(path)?)
+        Ok(())
     };
     attempt().map_err(|error: io::Error| KeyError { path: path.to_owned(), problem: error.to_string() })
 }

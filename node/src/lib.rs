@@ -14,9 +14,11 @@ mod keys;
 mod lock;
 mod protocol;
 mod start;
+mod survey;
 mod workers;
 
 pub use handle::{Handle, Unavailable};
 pub use keys::{KeyError, Keys};
 pub use lock::{DataLock, Endpoints};
 pub use start::{Running, Settings, StartError, database_path, start};
+pub use survey::{SurveyError, ask_peers};

@@ -6,6 +6,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant, SystemTime};
 
 use sherd_core::{Clock, Event, Gossip, Node, Step};
+use sherd_directory::Approval;
 use sherd_network::{Inbox, Topic};
 use sherd_primitives::{Millis, codec};
 use tokio::sync::{mpsc, watch};
@@ -44,6 +45,7 @@ pub(crate) struct Protocol {
     pub(crate) shared: Arc<Shared>,
     pub(crate) inbox: Inbox,
     pub(crate) submissions: mpsc::Receiver<Submission>,
+    pub(crate) approvals: mpsc::Receiver<Box<Approval>>,
     /// Outcomes of jobs and of mining. The core limits how many can be under way.
     pub(crate) results: mpsc::UnboundedReceiver<Event>,
     pub(crate) steps: SyncSender<Step>,
@@ -64,6 +66,7 @@ impl Protocol {
                 Some(event) = self.inbox.bulk.recv() => self.decode(event),
                 () = sleep_until(wake_at) => None,
                 Some(submission) = self.submissions.recv() => Some(self.ticket(submission)),
+                Some(approval) = self.approvals.recv() => Some(Event::Approve(approval)),
             };
             let events = self.gather(first);
             let step = self.node.step(self.stopwatch.read(), events);
@@ -85,6 +88,7 @@ impl Protocol {
         let submissions: Vec<_> =
             std::iter::from_fn(|| self.submissions.try_recv().ok()).take(SUBMISSIONS_PER_STEP).collect();
         events.extend(submissions.into_iter().map(|submission| self.ticket(submission)));
+        events.extend(self.approvals.try_recv().ok().map(Event::Approve));
         events.extend(self.shared.backlog.load(Ordering::Relaxed).then_some(Event::Backlog));
         events
     }

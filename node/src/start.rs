@@ -6,7 +6,7 @@ use std::time::Instant;
 use std::{io, thread};
 
 use sherd_core::{Action, BootError, Config, Node, StoreError};
-use sherd_directory::Genesis;
+use sherd_directory::{Genesis, Recovery};
 use sherd_network::Multiaddr;
 use sherd_primitives::{Address, Crypto, Hash, Millis, RealCrypto, RulesVersion};
 use sherd_shard::{EntryPoolLimits, PoolIndex};
@@ -21,6 +21,7 @@ use crate::workers::Workers;
 use crate::{Handle, Keys};
 
 const MAX_QUEUED_SUBMISSIONS: usize = 256;
+const MAX_QUEUED_APPROVALS: usize = 64;
 /// By default a pruning node keeps this many epochs, or this long if that is more.
 const KEEP_EPOCHS: u64 = 4;
 const KEEP_MS: Millis = 300_000;
@@ -47,6 +48,8 @@ pub struct Settings {
     pub keep_epochs: Option<u64>,
     /// A block that its chain must contain.
     pub checkpoint: Option<Hash>,
+    /// The restarts that its operator vouches for.
+    pub recovery: Recovery,
     /// Where it listens for peers.
     pub listen: Vec<Multiaddr>,
     /// Where peers can reach it, if not there.
@@ -119,6 +122,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         lookup,
         keep_epochs,
         checkpoint,
+        recovery,
         listen,
         external,
         bootnodes,
@@ -138,7 +142,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         keep_proofs: KEEP_PROOFS,
         min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,
-        recovery: Default::default(),
+        recovery: recovery.clone(),
         known_rules: RulesVersion::LATEST,
         limits,
     };
@@ -146,7 +150,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
     let network = sherd_network::Config {
         secret: keys.transport,
         genesis: genesis.hash(),
-        recovery: None,
+        recovery: recovery.hash(),
         listen,
         external,
         bootnodes,
@@ -174,6 +178,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         hash_rate,
     });
     let (submission_sender, submissions) = mpsc::channel(MAX_QUEUED_SUBMISSIONS);
+    let (approval_sender, approvals) = mpsc::channel(MAX_QUEUED_APPROVALS);
     let (result_sender, results) = mpsc::unbounded_channel();
     let (steps, step_receiver) = std::sync::mpsc::sync_channel(MAX_QUEUED_STEPS);
     let (stop, stop_watcher) = watch::channel(false);
@@ -190,6 +195,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         shared: shared.clone(),
         inbox,
         submissions,
+        approvals,
         results,
         steps,
         stop: stop_watcher,
@@ -210,5 +216,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
             drop(end.send(outcome));
         }
     })?;
-    Ok(Running { handle: Handle { shared, submissions: submission_sender, visible: visible_watcher }, stop, ended })
+    let handle =
+        Handle { shared, submissions: submission_sender, approvals: approval_sender, visible: visible_watcher };
+    Ok(Running { handle, stop, ended })
 }

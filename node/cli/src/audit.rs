@@ -27,12 +27,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
-    let (database, genesis) = (sherd_node::database_path(&data), data.join("genesis.json"));
+    let (database, genesis) = (sherd_node::database_path(&data), data.join(files::GENESIS));
     let shown = data.display();
     ensure!(database.is_dir(), "{shown} holds no chain: give a lookup node's data, such as a testnet's nodes/lookup");
     let running = DataLock::holder(&data).with_context(|| format!("cannot read {shown}"))?.is_some();
     ensure!(!running, "{shown} is in use by a running node: stop it first, as with `sherd testnet stop lookup`");
     let (genesis, crypto) = (files::read_genesis(&genesis)?, Arc::new(RealCrypto::default()));
+    let recovery = files::remembered_recovery(&data, &genesis)?;
     let database = Database::open_read_only(&database)?;
 
     let mut reported_at = Instant::now();
@@ -42,7 +43,7 @@ pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
             reported_at = Instant::now();
         }
     };
-    match sherd_core::audit(Archive(&database), Arc::new(genesis), Default::default(), crypto, on_all_cores, progress) {
+    match sherd_core::audit(Archive(&database), Arc::new(genesis), recovery, crypto, on_all_cores, progress) {
         Ok(audit) => format.report(&audit, summary(&audit)),
         Err(AuditError::Wrong { height, what }) => {
             if format.json {

@@ -41,8 +41,8 @@ pub(crate) struct Args {
     /// The directory's seats, shared among the founders at first
     #[arg(long, value_name = "SEATS", default_value_t = 100, value_parser = value_parser!(u32).range(1..=2_000))]
     directory_size: u32,
-    /// Which founders keep their seats for good. With none, miners who leave can halt the chain
-    #[arg(long, value_name = "WHO", default_value = "quorum", ignore_case = true)]
+    /// The seats that founders keep for good: a quorum, shared evenly; all; or none, so that miners who leave can halt the chain
+    #[arg(long, value_name = "SEATS", default_value = "quorum", ignore_case = true)]
     permanent: PermanentChoice,
     /// How often the seats are won anew
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::duration::parse)]
@@ -167,6 +167,8 @@ fn describe(genesis: &Genesis, odds: &[Odds]) -> anyhow::Result<String> {
     for founder in permanent {
         write!(text, "\n  {}  {} seats", founder.identity.peer_id, founder.seats)?;
     }
+    text +=
+        "\n\nWith more than half of these seats, they can replace a founder or change a setting: see `sherd govern`.";
     Ok(text)
 }
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
-use sherd_directory::Founder;
+use sherd_directory::{Founder, NewMember};
 use sherd_node::Keys;
 use sherd_primitives::{Address, BlsKey, BlsSignature, Identity, PeerId, PeerSignature, RealCrypto};
 
@@ -43,6 +43,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let Identity { key, peer_id, reward_to } = identity;
     let public = PublicPart { version: VERSION, peer_id, key, reward_to, possession, binding };
     args.format.report(&public, serde_json::to_string_pretty(&public)?)
+}
+
+/// Reads what [`run`] printed, as a node that is to join a running chain's directory.
+pub(crate) fn read_member(path: &Path) -> anyhow::Result<NewMember> {
+    let member = NewMember::of(&read(path)?).filter(|member| member.holds_its_keys(&RealCrypto::default()));
+    member.with_context(|| {
+        format!("{} has a wrong proof of possession; use the output of `sherd identity` unchanged", path.display())
+    })
 }
 
 /// Reads what [`run`] printed, as a founder with one seat.

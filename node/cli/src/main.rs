@@ -7,9 +7,11 @@ mod deploy;
 mod duration;
 mod files;
 mod genesis;
+mod govern;
 mod identity;
 mod node;
 mod output;
+mod recover;
 mod rpc_option;
 mod signals;
 mod status;
@@ -56,6 +58,10 @@ enum Command {
     Identity(identity::Args),
     /// Write the genesis file of a network that spans machines
     Genesis(genesis::Args),
+    /// Approve a change to the directory's members or to a setting
+    Govern(govern::Args),
+    /// Write the file that restarts a chain whose directory is lost for good
+    Recover(recover::Args),
     /// Write the files that run a network with Docker Compose or Kubernetes
     Deploy(deploy::Args),
     /// Print the script that completes sherd's commands in a shell
@@ -74,6 +80,8 @@ impl Command {
             Self::Status(args) => status::run(args),
             Self::Identity(args) => identity::run(args),
             Self::Genesis(args) => genesis::run(args),
+            Self::Govern(args) => govern::run(args),
+            Self::Recover(args) => recover::run(args),
             Self::Deploy(args) => deploy::run(args),
             Self::Completions { shell } => completions(shell),
             Self::Wallet(args) => account::wallet::run(args),

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use sherd_consensus::Certified;
-use sherd_directory::{EpochProof, FinalHeader, Genesis, Ledger, ProofError, StateProof, TrustAnchor, TrustError};
+use sherd_directory::{
+    EpochProof, FinalHeader, Genesis, Ledger, ProofError, Recovery, RecoveryError, StateProof, TrustAnchor, TrustError,
+};
 use sherd_primitives::{Account, Address, Hash, RealCrypto, RulesVersion, UnknownRules};
 
 use crate::{Rpc, RpcError};
@@ -51,6 +53,9 @@ pub enum VerifyError {
     /// The chain has moved on to rules that this release lacks.
     #[error(transparent)]
     Rules(#[from] UnknownRules),
+    /// The node's chain and the recovery given, or the lack of one, part ways.
+    #[error(transparent)]
+    Recovery(TrustError),
     /// The directory did not certify its header.
     #[error("the node's latest header is false: {0}; ask another node")]
     Header(TrustError),
@@ -62,6 +67,16 @@ pub enum VerifyError {
     Account,
 }
 
+impl VerifyError {
+    /// Blames the node with `blame`, unless it may be honest and follow another recovery than this client.
+    fn of(error: TrustError, blame: impl FnOnce(TrustError) -> Self) -> Self {
+        match error {
+            TrustError::UnknownRecovery(_) | TrustError::Superseded => Self::Recovery(error),
+            _ => blame(error),
+        }
+    }
+}
+
 /// The result of `sherd_getProof`.
 #[derive(Deserialize)]
 struct Claimed {
@@ -71,17 +86,29 @@ struct Claimed {
     header: Certified<FinalHeader>,
 }
 
+fn found(genesis: Genesis) -> Ledger {
+    Ledger::found(Arc::new(genesis), Arc::new(RealCrypto::default())).ledger
+}
+
 impl LightClient {
     /// Starts from block 0 of a validated genesis.
     pub fn new(rpc: Rpc, genesis: Genesis) -> Self {
-        let ledger = Ledger::found(Arc::new(genesis), Arc::new(RealCrypto::default())).ledger;
-        Self { rpc, genesis_hash: ledger.genesis_hash(), trust: TrustAnchor::of(&ledger) }
+        Self::at(rpc, &found(genesis))
+    }
+
+    /// The same, for a user who also trusts the restarts in `recovery` (R6).
+    pub fn following(rpc: Rpc, genesis: Genesis, recovery: Recovery) -> Result<Self, RecoveryError> {
+        Ok(Self::at(rpc, &found(genesis).following(recovery)?))
+    }
+
+    fn at(rpc: Rpc, ledger: &Ledger) -> Self {
+        Self { rpc, genesis_hash: ledger.genesis_hash(), trust: TrustAnchor::of(ledger) }
     }
 
     /// Moves on to the block with this hash, and accepts no history without it.
     pub fn trust_checkpoint(&mut self, checkpoint: Hash) -> Result<(), VerifyError> {
         let proof = self.rpc.call("sherd_getCheckpoint", [checkpoint])?;
-        self.trust.jump(checkpoint, &proof).map_err(VerifyError::Checkpoint)?;
+        self.trust.jump(checkpoint, &proof).map_err(|error| VerifyError::of(error, VerifyError::Checkpoint))?;
         Ok(self.trust.rules().require(RulesVersion::LATEST)?)
     }
 
@@ -97,7 +124,8 @@ impl LightClient {
             return Err(VerifyError::Behind(header.height, self.trust.height()));
         }
         self.reach(header.epoch)?;
-        self.trust.check_final(header, &claimed.header.certificate).map_err(VerifyError::Header)?;
+        let checked = self.trust.check_final(header, &claimed.header.certificate);
+        checked.map_err(|error| VerifyError::of(error, VerifyError::Header))?;
         let account = claimed.proof.verify(header.state_root, &address)?;
         if account != claimed.account {
             return Err(VerifyError::Account);
@@ -114,7 +142,8 @@ impl LightClient {
                 return Err(VerifyError::MissingEpoch(first));
             }
             for (ended, proof) in (first..epoch).zip(&page) {
-                self.trust.advance(proof).map_err(|error| VerifyError::Epoch(ended, error))?;
+                let blame = |error| VerifyError::Epoch(ended, error);
+                self.trust.advance(proof).map_err(|error| VerifyError::of(error, blame))?;
                 self.trust.rules().require(RulesVersion::LATEST)?;
             }
         }

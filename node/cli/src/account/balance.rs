@@ -8,7 +8,7 @@ use serde_json::json;
 use sherd_client::{LightClient, ProvenAccount};
 use sherd_primitives::{Address, Hash};
 
-use crate::files::read_genesis;
+use crate::files::{read_genesis, read_recovery};
 use crate::output::{Format, note};
 use crate::rpc_option::RpcOption;
 
@@ -22,12 +22,15 @@ pub(crate) struct Args {
     /// Check a proof of the balance, and do not take the node's word
     #[arg(long, requires = "genesis")]
     verify: bool,
-    /// The network's genesis file, which is all that --verify trusts
+    /// The network's genesis file, which --verify trusts
     #[arg(long, value_name = "FILE", requires = "verify")]
     genesis: Option<PathBuf>,
     /// Also trust this recent block's hash, and verify from there
     #[arg(long, value_name = "HASH", requires = "verify")]
     checkpoint: Option<Hash>,
+    /// Also trust this output of `sherd recover`, if the chain was restarted
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    recovery: Option<PathBuf>,
     #[command(flatten)]
     rpc: RpcOption,
     #[command(flatten)]
@@ -45,7 +48,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn verify(args: &Args, address: Address, genesis: &Path) -> anyhow::Result<()> {
-    let mut client = LightClient::new(args.rpc.connect(), read_genesis(genesis)?);
+    let genesis = read_genesis(genesis)?;
+    let recovery = args.recovery.as_ref().map(|path| read_recovery(path, &genesis)).transpose()?;
+    let mut client = LightClient::following(args.rpc.connect(), genesis, recovery.unwrap_or_default())?;
     if let Some(checkpoint) = args.checkpoint {
         client.trust_checkpoint(checkpoint)?;
     }

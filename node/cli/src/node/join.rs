@@ -8,13 +8,12 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sherd_client::{Rpc, RpcError, RpcUrl, UrlError, printable};
-use sherd_directory::Genesis;
+use sherd_directory::{Genesis, Recovery};
 use sherd_network::{Multiaddr, is_loopback};
 use sherd_primitives::RealCrypto;
 
 use crate::files;
 
-const STORED: &str = "genesis.json";
 /// A node that knows its network does not wait long for the URL.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_BOOTNODES: usize = 64;
@@ -50,11 +49,14 @@ pub(super) struct Joined {
     /// Its genesis, with every bootnode that is known.
     pub(super) genesis: Genesis,
     stored: Option<Genesis>,
+    /// The restarts that its operator vouches for.
+    pub(super) recovery: Recovery,
+    is_recovery_given: bool,
 }
 
 impl Joined {
-    pub(super) fn find(source: Option<&Source>, data: &Path) -> anyhow::Result<Self> {
-        let path = data.join(STORED);
+    pub(super) fn find(source: Option<&Source>, recovery: Option<&Path>, data: &Path) -> anyhow::Result<Self> {
+        let path = data.join(files::GENESIS);
         let stored = path.exists().then(|| files::read_genesis(&path)).transpose()?;
         let mut genesis = match (source, &stored) {
             (None, None) => bail!("{} has no network yet; give --join with a URL or a genesis file", data.display()),
@@ -84,7 +86,12 @@ impl Joined {
             genesis.bootnodes.extend(earlier.cloned().collect::<Vec<_>>());
         }
         genesis.bootnodes.truncate(MAX_BOOTNODES);
-        Ok(Self { genesis, stored })
+        let is_recovery_given = recovery.is_some();
+        let recovery = match recovery {
+            Some(path) => files::read_recovery(path, &genesis)?,
+            None => files::remembered_recovery(data, &genesis)?,
+        };
+        Ok(Self { genesis, stored, recovery, is_recovery_given })
     }
 
     pub(super) fn bootnodes(&self) -> anyhow::Result<Vec<Multiaddr>> {
@@ -94,12 +101,15 @@ impl Joined {
         self.genesis.bootnodes.iter().map(parse).collect()
     }
 
-    /// Lets the next start do without `--join`.
+    /// Lets the next start do without `--join` and `--recovery`.
     pub(super) fn remember(&self, data: &Path) -> anyhow::Result<()> {
+        if self.is_recovery_given {
+            files::replace(&data.join(files::RECOVERY), &self.recovery.to_json(self.genesis.hash()))?;
+        }
         if self.stored.as_ref() == Some(&self.genesis) {
             return Ok(());
         }
-        files::replace(&data.join(STORED), &self.genesis.to_json())
+        files::replace(&data.join(files::GENESIS), &self.genesis.to_json())
     }
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     process::raise_file_limit().context("cannot raise the limit on open files")?;
 
     let data = options.data.clone().map_or_else(files::default_data, Ok)?;
-    let joined = Joined::find(options.join.as_ref(), &data)?;
+    let joined = Joined::find(options.join.as_ref(), options.recovery.as_deref(), &data)?;
     let claim = DirBuilder::new().recursive(true).mode(0o700).create(&data).and_then(|()| DataLock::take(&data));
     let mut lock = claim.with_context(|| format!("cannot use {}", data.display()))?;
     // Users get threads of their own, so that no flood of calls delays a vote on its way to the socket.
@@ -56,6 +56,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     users.shutdown_timeout(SHUTDOWN_LIMIT);
     network.shutdown_timeout(SHUTDOWN_LIMIT);
     outcome.inspect(|()| tracing::info!("stopped"))
+}
+
+/// Where the node with this data directory would look for peers: its bootnodes, and those that it last met.
+pub(crate) fn known_peers(data: &Path) -> anyhow::Result<Vec<Multiaddr>> {
+    Ok([Joined::find(None, None, data)?.bootnodes()?, Peers::load(data).addresses].concat())
 }
 
 async fn serve(
@@ -108,6 +113,7 @@ fn settings(mut options: Options, data: &Path, joined: &Joined, keys: Keys) -> a
         lookup: options.lookup == Some(true),
         keep_epochs: options.keep_epochs,
         checkpoint: options.checkpoint,
+        recovery: joined.recovery.clone(),
         listen: options.listen,
         external: options.external_address,
         bootnodes: options.bootnode,
@@ -120,6 +126,9 @@ fn log_startup(settings: &Settings, key_folder: &Path) {
     let Settings { data, genesis, keys, .. } = settings;
     tracing::info!("sherd {} as {}, with data in {}", env!("CARGO_PKG_VERSION"), keys.peer_id(), data.display());
     tracing::info!("on chain {} with genesis {}", genesis.transfers.chain_id, genesis.hash());
+    if let Some(hash) = settings.recovery.hash() {
+        tracing::info!("following the recovery {hash}, and meeting only peers that do too");
+    }
     let key_file = key_folder.join(Keys::REWARD_FILE);
     let own_account = || format!("{}, whose key is in {}", keys.reward_address.to_bech32(), key_file.display());
     let payee = settings.reward_to.map_or_else(own_account, |address| address.to_bech32());

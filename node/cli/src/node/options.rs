@@ -59,6 +59,9 @@ pub(crate) struct Options {
     /// The hash of a final block that the chain must contain
     #[arg(long, value_name = "HASH")]
     pub(super) checkpoint: Option<Hash>,
+    /// Follow this output of `sherd recover`. The data directory remembers it
+    #[arg(long, value_name = "FILE")]
+    pub(super) recovery: Option<PathBuf>,
     /// The form of the log on standard error. RUST_LOG sets its detail [default: text]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(super) log_format: Option<LogFormat>,
@@ -77,6 +80,7 @@ impl Options {
         let folder = path.parent().unwrap_or(Path::new(""));
         options.data = options.data.map(|data| folder.join(data));
         options.keys = options.keys.map(|keys| folder.join(keys));
+        options.recovery = options.recovery.map(|file| folder.join(file));
         options.join = options.join.map(|source| source.relative_to(folder));
         Ok(options)
     }
@@ -132,6 +136,7 @@ impl Options {
             external_address: either(self.external_address, other.external_address),
             bootnode: either(self.bootnode, other.bootnode),
             checkpoint: self.checkpoint.or(other.checkpoint),
+            recovery: self.recovery.or(other.recovery),
             log_format: self.log_format.or(other.log_format),
         }
     }

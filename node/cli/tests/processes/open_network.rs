@@ -101,7 +101,7 @@ fn genesis_keeps_a_quorum_permanent_and_refuses_what_would_hurt() {
     sandbox.refuse("sherd genesis --founder a.json", &["--chain-id"]);
 
     let made = sandbox.json(&format!("{genesis} --shards 1 --shard-size 4"));
-    assert_eq!(made["permanent"].as_array().unwrap().len(), 3);
+    assert_eq!(made["permanent"].as_array().unwrap().len(), 4);
     let quarter = made["odds"].as_array().unwrap().iter().find(|row| row["attacker_percent"] == 25).unwrap();
     assert!((quarter["owns_a_shard"].as_f64().unwrap() - 13.0 / 256.0).abs() < 1e-12, "{quarter}");
     let written = sandbox.run("cat genesis.json");

@@ -25,8 +25,13 @@ pub(crate) struct Traffic {
 impl Traffic {
     /// Every funded account pays one coin to a new address, again and again.
     pub(crate) fn start(network: &Network) -> Self {
-        let (rpc, keys, recipient) = (network.rpc(), network.keys(), AccountKey::random().zilliqa_address());
-        let (rules, (running, stopped)) = (TransferRules::new(network.manifest().chain_id), mpsc::channel());
+        Self::through(network.rpc(), network.keys(), network.manifest().chain_id)
+    }
+
+    /// The same from these accounts, on any network.
+    pub(crate) fn through(rpc: Rpc, keys: Vec<AccountKey>, chain_id: u16) -> Self {
+        let recipient = AccountKey::random().zilliqa_address();
+        let (rules, (running, stopped)) = (TransferRules::new(chain_id), mpsc::channel());
         let entry = rpc.clone();
         let sent = thread::spawn(move || {
             let firsts: Vec<_> = keys.iter().map(|key| entry.next_nonce(key.zilliqa_address()).unwrap()).collect();

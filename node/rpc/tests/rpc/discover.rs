@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use sherd_client::Call;
-use sherd_primitives::{Form, Transfer};
+use sherd_directory::{Approval, Change, Setting};
+use sherd_node::Keys;
+use sherd_primitives::{Amount, Form, Signer, Transfer};
 
 use crate::network::{Node, PAYEE, pay, solo};
 use crate::sockets::Socket;
@@ -13,6 +15,14 @@ const MANUAL: &str = include_str!("../../../../docs/rpc.md");
 
 fn first_param(transfer: &Transfer) -> Value {
     serde_json::from_slice::<Value>(&Call::submit(transfer).encode()).unwrap()["params"][0].take()
+}
+
+/// The only founder's approval of another reward.
+fn approval(node: &Node) -> Approval {
+    let ledger = node.handle.visible().latest().clone();
+    let signer = Signer::new(ledger.crypto().clone(), Keys::load(node.folder.path()).unwrap().voting);
+    let change = Change::Set(Setting::EpochReward(Amount::coins(11)));
+    Approval::new(ledger.genesis_hash(), ledger.epoch_state().governance.counter, change, &signer)
 }
 
 /// A good value for a parameter, on a node where `transfer` is final at `height`.
@@ -30,6 +40,7 @@ pub(crate) fn example(node: &Node, transfer: &Transfer, height: u64, param: &Val
         "call" | "filter" => json!({ "to": PAYEE }),
         "slot" | "subscription" => json!("0x0"),
         "percentiles" => json!([50]),
+        "approval" => json!(approval(node)),
         "whole" => json!(true),
         "kind" => json!("logs"),
         other => panic!("give this test an example of {other}"),
@@ -69,6 +80,14 @@ fn every_documented_method_takes_its_parameters_and_gives_its_result() {
             }
         }
     }
+}
+
+#[test]
+fn an_approval_with_a_false_signature_is_refused() {
+    let node = solo();
+    let forged = Approval { change: Change::Set(Setting::EpochReward(Amount::coins(12))), ..approval(&node) };
+    let refusal = node.rpc.call::<bool>("sherd_approve", [forged]).unwrap_err().to_string();
+    assert!(refusal.contains("a signature in the approval is false"), "{refusal}");
 }
 
 #[test]

@@ -119,6 +119,7 @@ impl Plan {
                 lookup,
                 keep_epochs: self.keep_epochs,
                 checkpoint: None,
+                recovery: Default::default(),
                 listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
                 external: Vec::new(),
                 bootnodes: nodes.iter().flat_map(|node| node.handle.network().addresses()).collect(),
@@ -150,7 +151,7 @@ pub(crate) struct Node {
     pub(crate) rpc: Rpc,
     pub(crate) handle: Handle,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
-    _folder: TempDir,
+    pub(crate) folder: TempDir,
 }
 
 impl Node {
@@ -168,7 +169,7 @@ impl Node {
         let task = RUNTIME.spawn(async { running.run_until(signal).await.unwrap() });
         let rpc = Rpc::new(format!("http://{address}").parse().unwrap());
         until("the node listens", || handle.network().addresses().pop());
-        Self { address, rpc, handle, running: Some((stop, task)), _folder: folder }
+        Self { address, rpc, handle, running: Some((stop, task)), folder }
     }
 
     #[track_caller]

@@ -1,5 +1,6 @@
 //! sherd's own API. Counts and heights are JSON numbers, and amounts are decimal strings of wei.
 
+mod governance;
 mod overview;
 mod proofs;
 mod search;
@@ -7,4 +8,5 @@ mod status;
 
 use crate::methods::definition::Method;
 
-pub(crate) const METHODS: &[&[Method]] = &[overview::METHODS, search::METHODS, status::METHODS, proofs::METHODS];
+pub(crate) const METHODS: &[&[Method]] =
+    &[overview::METHODS, search::METHODS, status::METHODS, proofs::METHODS, governance::METHODS];
