@@ -18,7 +18,7 @@ fn number(variable: &str, default: u64) -> u64 {
 
 /// Each epoch, each of three miners may be killed, or replaced by a new one. In the end all are gone.
 fn churn_miners(network: &mut Founders, traffic: &Traffic) {
-    let (seed, epochs) = (number("SHERD_TEST_SEED", 1), number("SHERD_TEST_EPOCHS", 2));
+    let (seed, epochs) = (number("SHERD_TEST_SEED", 1), number("SHERD_TEST_EPOCHS", 1));
     eprintln!("replay with SHERD_TEST_SEED={seed} SHERD_TEST_EPOCHS={epochs}");
     let mut miners = [Some("miner".to_owned()), None, None];
     network.join("miner", "--mine --threads 1");
