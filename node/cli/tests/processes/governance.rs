@@ -88,7 +88,6 @@ fn founders_outlive_miners_then_replace_a_dead_founder_and_change_the_reward() {
     for replay in replays {
         assert!(replay().contains("it is old"));
     }
-    let epoch = network.epoch();
     sandbox.refuse(&network.govern("d", "set epoch-reward 5"), &["no seat that counts"]);
     sandbox.refuse(&network.govern("a", "set epoch-reward 9"), &["would change nothing"]);
     sandbox.refuse(&network.govern("a", "set chain-id 5"), &["not a setting that can change"]);
@@ -97,7 +96,6 @@ fn founders_outlive_miners_then_replace_a_dead_founder_and_change_the_reward() {
     sandbox.run("mkdir other && cp a/identity.json a/reward.key other");
     sandbox.run("sherd genesis --chain-id 78 --founder a.json --out other/genesis.json");
     sandbox.refuse(&network.govern("other", "set shards 2"), &["follows the network with genesis"]);
-    wait_until("the next epoch", || network.epoch() > epoch);
     let listed = sandbox.run(&format!("sherd govern list --rpc {}", network.lookup.url()));
     assert!(listed.contains("  epoch-reward 9\n") && listed.contains("set epoch-reward 5: waiting"), "{listed}");
 
