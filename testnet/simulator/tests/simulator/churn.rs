@@ -2,7 +2,7 @@
 
 use sherd_core::{Notice, Problem};
 use sherd_simulator::HostSpec;
-use sherd_simulator::liars::{AnswerOmitter, certify_in_old_term};
+use sherd_simulator::liars::{AnswerOmitter, Attack, attack_shard, certify_in_old_term};
 
 use super::*;
 
@@ -109,11 +109,28 @@ fn a_term_that_has_ended_certifies_in_vain() {
     wait(&mut world, |world| !certified.borrow().is_empty() && term(world, 0) == 1);
     wait(&mut world, |world| nonce(world, wallet) == 1);
     world.heal();
+    finish(&mut world);
     let forged = certify_in_old_term(&mut world, &old, cut_off[0]).unwrap();
     load(&mut world, 1_000);
     finish(&mut world);
     assert!(world.referee().location(&wallets::transfer(wallet, 0).id()).is_some());
     assert!(world.referee().blocks().iter().flat_map(|block| &block.body.microblocks).all(|id| id.hash != forged));
+}
+
+/// The theft is the shard's first microblock, so it has the parent that the next term starts from.
+#[test]
+fn what_a_term_left_unmerged_is_void() {
+    let mut world = World::new(long_epoch(NetworkConfig::local(4, 1, 4)));
+    intercept_if(&mut world, PacketAction::Drop, |_, _, packet| {
+        packet.pbft().is_some()
+            && packet.committee().is_some_and(|id| (id.epoch, id.group, id.term) == (1, Group::Shard(0), 0))
+    });
+    wait(&mut world, |world| world.ledger().epoch() == 1);
+    world.run_for(200);
+    attack_shard(&mut world, 0, Attack::WithholdBodies).unwrap();
+    world.pay(members(&world, Group::Directory)[0], 0, 3);
+    finish(&mut world);
+    assert!(world.ledger().epoch_state().directory_serves(0) && nonce(&world, 0) == 3);
 }
 
 #[test]
