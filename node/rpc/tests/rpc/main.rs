@@ -8,6 +8,7 @@ mod network;
 mod pool;
 mod proofs;
 mod robustness;
+mod search;
 mod sockets;
 mod vectors;
 mod zilliqa;

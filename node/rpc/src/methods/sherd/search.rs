@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sherd_consensus::Height;
-use sherd_primitives::{Address, Form, Hash, Transfer};
+use sherd_primitives::{Address, AddressError, Form, Hash, Transfer};
 use sherd_shard::PoolStatus;
 
 use super::overview::summary;
@@ -40,10 +40,14 @@ fn search(chain: &Chain, params: &Params) -> Answer {
             Some(height) => reply(block(chain, height, from)?),
             None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(chain, &transfer, &state))),
         }
-    } else if let Ok(address) = Address::parse_lenient(text) {
-        reply(account(chain, address))
     } else {
-        Err(params.invalid(0, "expected a height, 64 hex digits, or an address as zil1… or 40 hex digits"))
+        match text.parse() {
+            Ok(address) => reply(account(chain, address)),
+            Err(error @ AddressError::Malformed) => {
+                Err(params.invalid(0, format_args!("expected a height, 64 hex digits or an address; {error}")))
+            }
+            Err(mistyped) => Err(params.invalid(0, mistyped)),
+        }
     }
 }
 
