@@ -106,6 +106,7 @@ fn main() -> ExitCode {
         }
     };
     match command.run() {
+        Err(error) if error.is::<output::Logged>() => ExitCode::FAILURE,
         Err(error) if !error.is::<output::Closed>() => {
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE

@@ -18,6 +18,18 @@ impl Display for Closed {
 
 impl std::error::Error for Closed {}
 
+/// The command failed, and its log has said why.
+#[derive(Debug)]
+pub(crate) struct Logged;
+
+impl Display for Logged {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("see the log")
+    }
+}
+
+impl std::error::Error for Logged {}
+
 /// Prints a result.
 pub(crate) fn line(text: impl Display) -> anyhow::Result<()> {
     match writeln!(io::stdout(), "{text}") {

@@ -1,6 +1,7 @@
 //! `sherd node`: one node, from its flags to a clean stop or an exit that names the cause.
 
 mod join;
+mod log;
 mod options;
 mod peers;
 mod process;
@@ -21,9 +22,10 @@ use sherd_testnet::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT};
 use tokio::runtime::{Builder, Runtime};
 
 use self::join::Joined;
+use self::log::Log;
 use self::options::{LogFormat, Options};
 use self::peers::Peers;
-use crate::{files, signals};
+use crate::{files, output, signals};
 
 /// How long calls that are under way may hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
@@ -37,13 +39,20 @@ pub(crate) struct Args {
     options: Options,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let options = match &args.config {
-        Some(path) => args.options.or(Options::read(path)?),
-        None => args.options,
-    };
-    process::start_logging(options.log_format.unwrap_or(LogFormat::Text))?;
-    process::end_on_any_panic();
+pub(crate) fn run(Args { config, options: flags }: Args) -> anyhow::Result<()> {
+    let file = config.as_deref().map(Options::read).transpose();
+    let format = flags.log_format.or_else(|| file.as_ref().ok()?.as_ref()?.log_format);
+    let log = Log::start(format.unwrap_or(LogFormat::Text), io::stderr()).context("cannot start the log")?;
+    process::end_on_any_panic(log.clone());
+    let outcome = log.subscribe().and(file).and_then(|file| run_node(file.into_iter().fold(flags, Options::or)));
+    if let Err(error) = &outcome {
+        log.fatal(&format!("{error:#}"));
+    }
+    log.flush();
+    outcome.map_err(|_| output::Logged.into())
+}
+
+fn run_node(options: Options) -> anyhow::Result<()> {
     process::raise_file_limit().context("cannot raise the limit on open files")?;
 
     let data = options.data.clone().map_or_else(files::default_data, Ok)?;

@@ -11,6 +11,7 @@ mod first_run;
 mod founders;
 mod governance;
 mod leftovers;
+mod log;
 mod network;
 mod open_network;
 mod recovery;

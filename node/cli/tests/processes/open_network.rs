@@ -81,8 +81,8 @@ fn nodes_with_default_flags_share_a_machine() {
     let process = sandbox.spawn("second", &format!("{join} --config etc/node.toml"));
     let second = sandbox.connect("etc/second");
     assert_ne!(first.url(), second.url());
+    process.wait_to_say(&format!("sherd status --rpc {}", second.url()));
     let log = process.output();
-    assert!(log.contains(&format!("sherd status --rpc {}", second.url())), "{log}");
     assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
     assert_agreement(&[network.rpc(), first, second]);
 }
