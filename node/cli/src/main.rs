@@ -11,6 +11,7 @@ mod govern;
 mod identity;
 mod node;
 mod output;
+mod paths;
 mod recover;
 mod rpc_option;
 mod signals;
@@ -20,7 +21,7 @@ mod testnet;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 #[global_allocator]
@@ -95,7 +96,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
+    let matches = paths::expanding_home(Cli::command()).try_get_matches();
+    let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,
         Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             help.exit()

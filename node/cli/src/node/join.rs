@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use sherd_client::{Rpc, RpcError, RpcUrl, UrlError, printable};
+use sherd_client::{Rpc, RpcError, RpcUrl, printable};
 use sherd_directory::{Genesis, Recovery};
 use sherd_network::{Multiaddr, is_loopback};
 use sherd_primitives::RealCrypto;
 
-use crate::files;
+use crate::{files, paths};
 
 /// A node that knows its network does not wait long for the URL.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(3);
@@ -26,12 +26,16 @@ pub(super) enum Source {
 }
 
 impl FromStr for Source {
-    type Err = UrlError;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, UrlError> {
+    fn from_str(text: &str) -> anyhow::Result<Self> {
         let text = text.trim();
         let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-        if text.contains("://") || has_port { text.parse().map(Self::Url) } else { Ok(Self::File(text.into())) }
+        Ok(if text.contains("://") || has_port {
+            Self::Url(text.parse()?)
+        } else {
+            Self::File(paths::expand_home(text.into())?)
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use sherd_primitives::{Address, Hash};
 use toml::{Table, Value};
 
 use super::join::Source;
-use crate::files;
+use crate::{files, paths};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -86,7 +86,7 @@ impl Options {
     }
 
     fn command() -> Command {
-        Self::augment_args(Command::new("node").no_binary_name(true))
+        paths::expanding_home(Self::augment_args(Command::new("node").no_binary_name(true)))
     }
 
     fn from_flags(flags: Vec<String>) -> Result<Self, clap::Error> {

@@ -14,6 +14,7 @@ mod leftovers;
 mod log;
 mod network;
 mod open_network;
+mod paths;
 mod recovery;
 mod released;
 mod sandbox;
