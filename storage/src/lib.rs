@@ -9,7 +9,7 @@ mod options;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
+use rocksdb::{ColumnFamily, DB, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
 use sherd_core::{Store, StoreError, Table, Write};
 
 use crate::blobs::BlobCollection;
@@ -30,7 +30,7 @@ impl Database {
                 "{} is in use by a running node; stop it, or use another data directory",
                 path.display()
             ))),
-            Err(error) => Err(StoreError(format!("cannot open {}: {error}", path.display()))),
+            Err(error) => Err(failure("open", path, &error)),
         }
     }
 
@@ -38,7 +38,7 @@ impl Database {
     pub fn open_read_only(path: &Path) -> Result<Self, StoreError> {
         match DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false) {
             Ok(db) => Ok(Self { db, path: path.to_owned(), blob_collection: BlobCollection::default() }),
-            Err(error) => Err(StoreError(format!("cannot open {}: {error}", path.display()))),
+            Err(error) => Err(failure("open", path, &error)),
         }
     }
 
@@ -71,8 +71,15 @@ impl Database {
     }
 
     fn failure(&self, doing: &str, error: &rocksdb::Error) -> StoreError {
-        StoreError(format!("cannot {doing} {}: {error}", self.path.display()))
+        failure(doing, &self.path, error)
     }
+}
+
+fn failure(doing: &str, path: &Path, error: &rocksdb::Error) -> StoreError {
+    // RocksDB reports the loss of some of its files as a plain I/O error.
+    let lacks_a_file = error.as_ref().contains("No such file") && path.join("CURRENT").exists();
+    let cause = format!("cannot {doing} {}: {error}", path.display());
+    if error.kind() == ErrorKind::Corruption || lacks_a_file { StoreError::damaged(cause) } else { StoreError(cause) }
 }
 
 impl Store for Database {
@@ -128,6 +135,31 @@ mod tests {
         assert_eq!(keys(&database, Table::Locations, &[]), [1, 3, 4]);
         assert_eq!(database.get(Table::Batches, &[4]).unwrap().unwrap(), vec![4; 9_000]);
         assert_eq!(database.get(Table::Batches, &[1]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_damaged_database_is_called_so_with_the_way_out() {
+        let garble: fn(&Path) = |file| std::fs::write(file, [7; 100]).unwrap();
+        let delete: fn(&Path) = |file| std::fs::remove_file(file).unwrap();
+        for (name, damage) in
+            [("CURRENT", garble), ("MANIFEST", garble), ("MANIFEST", delete), (".sst", garble), (".sst", delete)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let database = Database::open(folder.path()).unwrap();
+            database.write(vec![Write::Put(Table::Meta, vec![1], vec![1].into())], true).unwrap();
+            database.db.flush_cf(database.family(Table::Meta)).unwrap();
+            drop(database);
+            let files = folder.path().read_dir().unwrap().map(Result::unwrap);
+            files
+                .filter(|file| file.file_name().to_string_lossy().contains(name))
+                .for_each(|file| damage(&file.path()));
+
+            for open in [Database::open_read_only, Database::open] {
+                let error = open(folder.path()).and_then(|database| database.get(Table::Meta, &[1])).unwrap_err().0;
+                assert!(error.starts_with("the database is damaged. Move "), "{name}: {error}");
+                assert!(error.contains(folder.path().to_str().unwrap()), "{name}: {error}");
+            }
+        }
     }
 
     #[test]

@@ -57,3 +57,16 @@ fn a_cut_write_ahead_log_reopens_at_an_earlier_height_and_catches_up() {
     network.assert_agreement();
     network.audit();
 }
+
+#[test]
+fn a_node_with_a_damaged_database_gives_advice_that_works() {
+    let sandbox = Sandbox::new();
+    let network = Network::up(&sandbox, "net", TINY);
+    let known = block(&network.rpc(), 1);
+    network.run("stop lookup");
+    sandbox.run("for file in net/nodes/lookup/db/MANIFEST-*; do echo not a manifest > $file; done");
+    sandbox.refuse("sherd testnet start lookup --dir net", &["damaged", "db folder away", "net/nodes/lookup/db"]);
+    sandbox.run("mv net/nodes/lookup/db damaged");
+    network.run("start lookup");
+    assert_eq!(block(&network.rpc(), 1), known);
+}

@@ -19,11 +19,11 @@ type Read<T> = Result<Option<T>, StoreError>;
 pub struct Archive<'a>(pub &'a dyn Store);
 
 fn decode<T: DeserializeOwned>(table: Table, bytes: &[u8]) -> Result<T, StoreError> {
-    codec::decode(bytes).map_err(|error| StoreError(format!("the stored {table:?} are damaged: {error}")))
+    codec::decode(bytes).map_err(|error| StoreError::damaged(format_args!("the stored {table:?} are damaged: {error}")))
 }
 
 fn damaged(what: &str) -> StoreError {
-    StoreError(format!("the stored {what} is missing or damaged"))
+    StoreError::damaged(format_args!("the stored {what} is missing or damaged"))
 }
 
 impl Archive<'_> {

@@ -21,6 +21,17 @@ pub use self::schema::{EpochRecord, Head, Location, Table};
 #[error("{0}")]
 pub struct StoreError(pub String);
 
+impl StoreError {
+    /// Damage that trying again will not mend, with the way out.
+    pub fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self(format!(
+            "the database is damaged. Move the data directory's db folder away, or put a backup in its place, and \
+             start the node: it keeps its keys and fetches the chain from its peers. If it holds a seat, first let the \
+             chain go on without it. Cause: {cause}"
+        ))
+    }
+}
+
 /// The reading half of a store. Writes reach it through [`Step::persist`](crate::Step::persist).
 pub trait Store: Send + Sync {
     /// The value under a key.
