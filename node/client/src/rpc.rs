@@ -19,6 +19,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS: usize = 256;
 const DEFAULT_ADVICE: &str = "check that it is running and that the URL is right";
+const HUNG_UP_ADVICE: &str = "it hung up, so it may be overloaded or restarting; try again shortly";
 const TLS_ADVICE: &str = "a node serves plain HTTP, so use http://, or check the TLS proxy in front of it";
 
 /// A connection to one node. Clones share a pool of kept-alive sockets.
@@ -160,6 +161,14 @@ impl Rpc {
             // A failed TLS handshake arrives as invalid data.
             ureq::Error::Io(error) if error.kind() == ErrorKind::InvalidData && self.url.is_https() => {
                 self.unreachable(error, TLS_ADVICE)
+            }
+            ureq::Error::Io(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof
+                ) =>
+            {
+                self.unreachable(error, HUNG_UP_ADVICE)
             }
             ureq::Error::Io(error) => self.unreachable(error, self.advice),
             _ => self.unreachable(error, self.advice),

@@ -32,3 +32,5 @@ pub const MAX_LAG: u64 = 1_024;
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an HTTP connection may wait for its next request.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a client may go on sending after the node has closed its side.
+pub const LINGER_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,5 +1,6 @@
 //! HTTP and WebSocket, on one port.
 
+mod close;
 mod monitoring;
 mod page;
 mod response;

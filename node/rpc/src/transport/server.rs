@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,18 +15,19 @@ use sherd_node::Handle;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tower::ServiceBuilder;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
+use super::close::Close;
 use super::{routes, websocket};
-use crate::limits::{IDLE_TIMEOUT, MAX_CONNECTIONS};
+use crate::jsonrpc::{RpcError, error_reply};
+use crate::limits::{IDLE_TIMEOUT, LINGER_TIMEOUT, MAX_CONNECTIONS};
 use crate::service::api::Api;
 
 /// Accepting fails when the process is out of files, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7_200);
-const TOO_MANY_CONNECTIONS: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\nretry-after: 1\r\n\r\n\
-    too many connections to this node; try again shortly\n";
 
 /// Why the server cannot listen.
 #[derive(Debug, thiserror::Error)]
@@ -64,18 +66,24 @@ impl Listener {
     /// Answers for `node` until the future is dropped.
     pub async fn serve(self, node: Handle) {
         let (api, mut connections) = (Arc::new(Api::new(node)), JoinSet::new());
+        let (refusal, mut refused) = (too_many_connections(), JoinSet::new());
         loop {
             let accepted = tokio::select! {
                 biased;
                 Some(_) = connections.join_next() => continue,
+                Some(_) = refused.join_next() => continue,
                 accepted = self.socket.accept() => accepted,
             };
             match accepted {
                 Ok((stream, _)) if connections.len() < MAX_CONNECTIONS => {
                     connections.spawn(serve_connection(api.clone(), stream));
                 }
-                // A new socket's buffer is empty, so this never waits for the client.
-                Ok((mut stream, _)) => drop(stream.write_all(TOO_MANY_CONNECTIONS).await),
+                Ok((mut stream, _)) => {
+                    // A new socket's buffer is empty, so this never waits for the client.
+                    if stream.write_all(&refusal).await.is_ok() && refused.len() < MAX_CONNECTIONS {
+                        refused.spawn(close(stream, Vec::new()));
+                    }
+                }
                 Err(error) => {
                     tracing::debug!("cannot accept an RPC connection: {error}");
                     tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -85,8 +93,33 @@ impl Listener {
     }
 }
 
-async fn serve_connection(api: Arc<Api>, stream: TcpStream) {
+fn too_many_connections() -> Vec<u8> {
+    let body = error_reply(&RpcError::limit(format!(
+        "too many connections: this node serves {MAX_CONNECTIONS} at once; try again shortly"
+    )));
+    let head = format!(
+        "HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\nretry-after: 1\r\naccess-control-allow-origin: *\r\n\
+         content-type: application/json\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    [head.as_bytes(), body.as_ref()].concat()
+}
+
+/// Sends the last bytes, and discards what the client is still sending. Closing with that unread would reset the
+/// connection, and the client would never see why it was refused.
+async fn close(mut stream: TcpStream, last_bytes: Vec<u8>) -> io::Result<()> {
+    let closing = async {
+        stream.write_all(&last_bytes).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+    };
+    timeout(LINGER_TIMEOUT, closing).await?
+}
+
+async fn serve_connection(api: Arc<Api>, stream: TcpStream) -> io::Result<()> {
     drop(stream.set_nodelay(true));
+    // Neither hyper nor soketto gives the socket back.
+    let socket = stream.as_fd().try_clone_to_owned()?;
     // Any page may call: there are no cookies, and nothing here is private.
     let cors = CorsLayer::new()
         .allow_origin(Any)
@@ -102,7 +135,9 @@ async fn serve_connection(api: Arc<Api>, stream: TcpStream) {
         .with_upgrades()
         .await;
     // However a connection ends, it is the client's affair.
-    if let (Ok(()), Some(upgrade)) = (served, upgrade.into_inner()) {
-        drop(websocket::serve(api, upgrade).await);
-    }
+    let reason = match (served, upgrade.into_inner()) {
+        (Ok(()), Some(upgrade)) => websocket::serve(api, upgrade).await,
+        _ => None,
+    };
+    close(TcpStream::from_std(socket.into())?, reason.map(Close::frame).unwrap_or_default()).await
 }

@@ -12,13 +12,15 @@ use http::{Request, StatusCode};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use sherd_consensus::Height;
-use soketto::connection::Sender;
+use soketto::base::Error::PayloadTooLarge;
+use soketto::connection::{Error as SocketError, Sender};
 use soketto::handshake::http::Server;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
+use super::close::Close;
 use super::response::{Response, TEXT, response};
-use crate::limits::{MAX_LAG, MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
+use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::zilliqa::Queries;
 use crate::service::api::Api;
@@ -45,8 +47,12 @@ struct Session {
     notified: Height,
 }
 
-/// Runs until either side ends the connection.
-pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
+/// Runs until either side ends the connection. Gives the reason to send, unless the client has left or takes nothing.
+pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Option<Close> {
+    run(api, upgrade).await.err()?.downcast_ref().copied()
+}
+
+async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     let mut builder = Server::new().into_builder(TokioIo::new(upgrade.await?).compat());
     builder.set_max_message_size(MAX_REQUEST_BYTES);
     builder.set_max_frame_size(MAX_REQUEST_BYTES);
@@ -54,7 +60,7 @@ pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxEr
     // As a stream, a half-received message survives the other branches of `select`.
     let mut messages = pin!(stream::unfold(receiver, async |mut receiver| {
         let mut message = Vec::new();
-        receiver.receive_data(&mut message).await.ok().map(|_| (message, receiver))
+        Some((receiver.receive_data(&mut message).await.map(|_| message), receiver))
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
     let mut session =
@@ -62,16 +68,20 @@ pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxEr
     loop {
         let notified = session.notified;
         let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
-        let keep_open = tokio::select! {
-            message = messages.next() => match message {
-                Some(message) => session.answer(message).await.map(|()| true)?,
-                None => false,
+        tokio::select! {
+            Some(message) = messages.next() => match message {
+                Ok(message) => session.answer(message).await?,
+                Err(SocketError::Closed | SocketError::Io(_)) => return Ok(()),
+                Err(SocketError::MessageTooLarge { .. } | SocketError::Codec(PayloadTooLarge { .. })) => {
+                    return Err(Close::TooLarge.into());
+                }
+                Err(_) => return Err(Close::Malformed.into()),
             },
-            running = new_block, if session.is_subscribed() => running && session.notify().await?,
-            _ = pings.tick() => session.ping().await.map(|()| true)?,
-        };
-        if !keep_open {
-            return Ok(timeout(TRANSFER_TIMEOUT, session.sender.close()).await??);
+            running = new_block, if session.is_subscribed() => match running {
+                true => session.notify().await?,
+                false => return Err(Close::Stopping.into()),
+            },
+            _ = pings.tick() => session.ping().await?,
         }
     }
 }
@@ -94,10 +104,8 @@ impl Session {
     }
 
     /// Sends the notifications for the next block, unless the client is too far behind for that.
-    async fn notify(&mut self) -> Result<bool, BoxError> {
-        if self.api.chain().height() - self.notified > MAX_LAG {
-            return Ok(false);
-        }
+    async fn notify(&mut self) -> Result<(), BoxError> {
+        Close::if_lagging(self.notified, self.api.chain().height())?;
         self.notified += 1;
         let cached = self.api.block_cache.entry(self.notified);
         let (subscriptions, mut queries) = (self.subscriptions.clone(), std::mem::take(&mut self.queries));
@@ -107,12 +115,11 @@ impl Session {
         });
         let (queries, notification, heads) = read.await;
         self.queries = queries;
-        let Some(heads) = heads else { return Ok(false) };
-        for frame in notification.into_iter().chain(heads) {
-            let Ok(frame) = track_unread(&self.api, frame) else { return Ok(false) };
+        for frame in notification.into_iter().chain(heads.ok_or(Close::MissingBlock)?) {
+            let frame = track_unread(&self.api, frame).map_err(|_| Close::Overloaded)?;
             self.send(&frame).await?;
         }
-        Ok(true)
+        Ok(())
     }
 
     async fn send(&mut self, text: &[u8]) -> Result<(), BoxError> {

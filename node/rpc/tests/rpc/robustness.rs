@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use sherd_client::{Batch, Call};
+use sherd_client::{Batch, Call, Rpc};
 use sherd_primitives::Form;
-use sherd_rpc::limits::{MAX_BATCH, MAX_QUEUED_TRANSFERS, MAX_REQUEST_BYTES};
+use sherd_rpc::limits::{MAX_BATCH, MAX_CONNECTIONS, MAX_QUEUED_TRANSFERS, MAX_REQUEST_BYTES};
 
 use crate::network::{PAYEE, RUNTIME, TIMEOUT, halted, pay, solo, until};
 
@@ -90,6 +90,27 @@ fn a_huge_batch_or_body_is_refused_with_its_limit() {
     assert!(batch(MAX_BATCH + 1).unwrap_err().fault().unwrap().message.contains("the limit is 2000"));
     let reply = exchange(node.address, "POST / HTTP/1.1", &vec![b' '; MAX_REQUEST_BYTES + 1]);
     assert!(reply.starts_with("HTTP/1.1 413") && reply.contains("over the limit of 2097152 bytes"), "{reply}");
+}
+
+#[test]
+fn a_client_that_is_still_sending_gets_its_refusal() {
+    let (node, huge) = (halted(Default::default()), vec![b' '; 16 * MAX_REQUEST_BYTES]);
+    let error = node.rpc.post(&huge).unwrap_err().to_string();
+    assert!(error.contains("over the limit of 2097152 bytes"), "{error}");
+    assert!(exchange(node.address, "PUT / HTTP/1.1", &huge).starts_with("HTTP/1.1 404"));
+}
+
+#[test]
+fn a_connection_too_many_is_told_so() {
+    let node = halted(Default::default());
+    let held: Vec<_> = (0..MAX_CONNECTIONS).map(|_| TcpStream::connect(node.address).unwrap()).collect();
+    let newcomer = Rpc::new(node.rpc.url().clone());
+    for bytes in [1, MAX_REQUEST_BYTES] {
+        let error = newcomer.post(&vec![b' '; bytes]).unwrap_err().to_string();
+        assert!(error.contains("too many connections: this node serves 512 at once"), "{error}");
+    }
+    drop(held);
+    until("there is room again", || newcomer.call::<Value>("GetNetworkId", ()).ok());
 }
 
 #[test]

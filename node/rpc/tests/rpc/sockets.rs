@@ -119,5 +119,15 @@ fn subscriptions_and_messages_have_limits() {
     let mut subscribe = || socket.call("eth_subscribe", json!(["newHeads"]));
     assert!((0..MAX_SUBSCRIPTIONS).all(|_| subscribe()["result"].is_string()));
     assert_eq!(subscribe()["error"]["code"], -32005);
-    assert_eq!(socket.request(&json!(" ".repeat(MAX_REQUEST_BYTES))), None);
+
+    let mut socket = Socket::open(&node);
+    let exchange = async {
+        socket.0.send_text(" ".repeat(8 * MAX_REQUEST_BYTES)).await.unwrap();
+        let soketto::Incoming::Closed(reason) = socket.1.receive(&mut Vec::new()).await.unwrap() else {
+            panic!("open")
+        };
+        reason
+    };
+    let reason = RUNTIME.block_on(async { tokio::time::timeout(TIMEOUT, exchange).await }).unwrap();
+    assert!(reason.code == 1009 && reason.descr.unwrap().contains("2097152 bytes"));
 }
