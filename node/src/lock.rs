@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -47,6 +48,11 @@ impl DataLock {
     /// Tells other processes that the node has started.
     pub fn announce(&mut self, endpoints: &Endpoints) -> io::Result<()> {
         self.0.write_all(&serde_json::to_vec(endpoints)?)
+    }
+
+    /// Whether the claim is void, since its file or the whole directory was deleted.
+    pub fn is_deleted(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     /// The process that runs on `data`, if any.

@@ -1,14 +1,16 @@
 //! A testnet's directory. Commands that change it take turns, and files that are not the testnet's are never touched.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use rustix::process::Pid;
 use sherd_node::DataLock;
 
-use crate::Manifest;
+use crate::{Manifest, pid_file};
 
 /// It also marks the directory as a testnet's.
 const LOCK: &str = "testnet.lock";
@@ -16,6 +18,7 @@ const MANIFEST: &str = "network.json";
 const GENESIS: &str = "genesis.json";
 const NODES: &str = "nodes";
 const LOGS: &str = "logs";
+const PID_SUFFIX: &str = ".pid";
 
 /// The directory of a local network.
 #[derive(Debug, Clone)]
@@ -64,11 +67,28 @@ impl Folder {
         self.manifest().exists() || self.genesis().exists()
     }
 
-    /// Every node's data directory, found without the manifest.
-    pub(crate) fn data_directories(&self) -> io::Result<Vec<PathBuf>> {
-        let Some(entries) = if_present(fs::read_dir(self.0.join(NODES)))? else { return Ok(Vec::new()) };
-        let paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-        Ok(paths.into_iter().filter(|path| path.is_dir()).collect())
+    /// The name of every node that may be running, found without the manifest.
+    pub(crate) fn node_names(&self) -> io::Result<Vec<String>> {
+        let list = |name| -> io::Result<Vec<_>> {
+            if_present(fs::read_dir(self.0.join(name)))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+        };
+        let (data, logs) = (list(NODES)?, list(LOGS)?);
+        let with_data = data.iter().filter(|path| path.is_dir()).filter_map(|path| path.file_name()?.to_str());
+        let launched = logs.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(PID_SUFFIX));
+        let names: BTreeSet<_> = with_data.chain(launched).collect();
+        Ok(names.into_iter().map(str::to_owned).collect())
+    }
+
+    /// The process that runs as this node, even if its data directory is gone.
+    pub(crate) fn pid_of(&self, name: &str) -> io::Result<Option<Pid>> {
+        match DataLock::holder(&self.data_of(name))? {
+            None => pid_file::holder(&self.pid_file_of(name)),
+            holder => Ok(holder),
+        }
+    }
+
+    pub(crate) fn pid_file_of(&self, name: &str) -> PathBuf {
+        self.logs().join(format!("{name}{PID_SUFFIX}"))
     }
 
     /// Makes this a testnet's directory, unless that would put a name that is in use at the mercy of `reset`.
@@ -107,7 +127,7 @@ impl Folder {
         manifest.genesis = self.genesis();
         for node in &mut manifest.nodes {
             (node.data, node.log) = (self.data_of(&node.name), self.log_of(&node.name));
-            let holder = DataLock::holder(&node.data).with_context(|| node.data.display().to_string())?;
+            let holder = self.pid_of(&node.name).with_context(|| node.data.display().to_string())?;
             node.pid = holder.map(|pid| pid.as_raw_pid());
         }
         Ok(manifest)
@@ -140,7 +160,7 @@ impl Folder {
     }
 }
 
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),

@@ -7,6 +7,7 @@ mod layout;
 mod manifest;
 mod odds;
 mod open;
+mod pid_file;
 mod process;
 mod ready;
 mod status;

@@ -1,8 +1,8 @@
-//! Starting and stopping node processes. A signal goes only to the process that holds a node's data directory.
+//! Starting and stopping node processes. A signal goes only to a process that holds one of a node's locks.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use sherd_node::{DataLock, Endpoints};
 
-use crate::NodeEntry;
+use crate::{Folder, NodeEntry, pid_file};
 
 const POLL: Duration = Duration::from_millis(5);
 /// Loading a large state on a busy machine takes a while.
@@ -57,16 +57,20 @@ impl Launcher {
     }
 
     /// Runs `sherd node` with `flags`, and returns once it listens. On failure no process is left.
-    pub(crate) fn start(&self, node: &NodeEntry, flags: Vec<OsString>) -> anyhow::Result<Endpoints> {
+    pub(crate) fn start(&self, folder: &Folder, node: &NodeEntry, flags: Vec<OsString>) -> anyhow::Result<Endpoints> {
         fs::create_dir_all(node.log.parent().unwrap_or(Path::new(".")))?;
         let log = File::options().create(true).append(true).open(&node.log);
         let log = log.with_context(|| format!("cannot write {}", node.log.display()))?;
         let logged_before = log.metadata()?.len();
+        let pid_path = folder.pid_file_of(&node.name);
+        let mut pid_file =
+            pid_file::create(&pid_path).with_context(|| format!("cannot write {}", pid_path.display()))?;
         let mut command = Command::new(&self.binary);
-        command.arg("node").args(flags).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        command.arg("node").args(flags).stdin(pid_file.try_clone()?).stdout(Stdio::null()).stderr(log);
         // In a group of its own, a node does not get the terminal's Ctrl-C.
         let mut child = command.process_group(0).spawn().with_context(|| format!("cannot start {}", node.name))?;
-        let started = self.await_start(&mut child, node, logged_before);
+        let noted = pid_file.write_all(child.id().to_string().as_bytes()).context("cannot write a pid file");
+        let started = noted.and_then(|()| self.await_start(&mut child, node, logged_before));
         if started.is_ok() {
             thread::spawn(move || child.wait());
         } else {
@@ -99,23 +103,23 @@ fn last_error(log: &Path, from: u64) -> Option<String> {
     Some(text.lines().last()?.trim_start_matches("error: ").to_owned())
 }
 
-/// Ends the nodes that run on these data directories, and says how many there were.
-pub(crate) fn stop(directories: &[PathBuf], how: Stop) -> anyhow::Result<usize> {
-    let all_ended = || directories.iter().all(|data| matches!(DataLock::holder(data), Ok(None)));
-    let pids = signal(directories, if how == Stop::Kill { Signal::KILL } else { Signal::TERM })?;
+/// Ends these nodes, and says how many of them ran.
+pub(crate) fn stop(folder: &Folder, names: &[String], how: Stop) -> anyhow::Result<usize> {
+    let all_ended = || names.iter().all(|name| matches!(folder.pid_of(name), Ok(None)));
+    let pids = signal(folder, names, if how == Stop::Kill { Signal::KILL } else { Signal::TERM })?;
     if !wait(STOP_LIMIT, all_ended) {
-        signal(directories, Signal::KILL)?;
+        signal(folder, names, Signal::KILL)?;
         ensure!(wait(STOP_LIMIT, all_ended), "a node outlived SIGKILL; check the disk that holds its data");
     }
     wait(REAP_LIMIT, || pids.iter().all(|&pid| test_kill_process(pid).is_err()));
     Ok(pids.len())
 }
 
-fn signal(directories: &[PathBuf], signal: Signal) -> anyhow::Result<Vec<Pid>> {
+fn signal(folder: &Folder, names: &[String], signal: Signal) -> anyhow::Result<Vec<Pid>> {
     let mut pids = Vec::new();
-    for data in directories {
-        let failed = || format!("cannot stop the node in {}", data.display());
-        let Some(pid) = DataLock::holder(data).with_context(failed)? else { continue };
+    for name in names {
+        let failed = || format!("cannot stop the node in {}", folder.data_of(name).display());
+        let Some(pid) = folder.pid_of(name).with_context(failed)? else { continue };
         match kill_process(pid, signal) {
             Ok(()) | Err(Errno::SRCH) => pids.push(pid),
             Err(refusal) => return Err(refusal).with_context(failed),

@@ -88,7 +88,7 @@ impl Testnet {
     /// Stops a node, if it runs.
     pub fn stop(&mut self, name: &str, how: Stop) -> anyhow::Result<&NodeEntry> {
         let at = self.manifest.find(name)?;
-        process::stop(&[self.manifest.nodes[at].data.clone()], how)?;
+        process::stop(&self.folder, &[self.manifest.nodes[at].name.clone()], how)?;
         self.manifest.nodes[at].pid = None;
         self.folder.save(&self.manifest)?;
         Ok(&self.manifest.nodes[at])
@@ -135,14 +135,17 @@ impl Testnet {
     /// Stops every node and deletes the network.
     pub fn reset(folder: &Folder) -> anyhow::Result<()> {
         let _lock = folder.lock()?;
-        process::stop(&folder.data_directories()?, Stop::Kill)?;
+        process::stop(folder, &folder.node_names()?, Stop::Kill)?;
         folder.erase().with_context(|| format!("cannot delete the testnet in {}", folder.path().display()))
     }
 
     fn launch(&mut self, at: usize, launcher: &Launcher) -> anyhow::Result<()> {
-        let endpoints = launcher.start(&self.manifest.nodes[at], self.flags(&self.manifest.nodes[at])?)?;
+        let endpoints =
+            launcher.start(&self.folder, &self.manifest.nodes[at], self.flags(&self.manifest.nodes[at])?)?;
         let Manifest { nodes, rpc, bootnodes, .. } = &mut self.manifest;
         let node = &mut nodes[at];
+        // A node whose folder was deleted comes back with new keys.
+        node.peer_id = Keys::load_or_create(&node.data)?.peer_id();
         node.pid = Some(endpoints.pid.cast_signed());
         node.rpc = Some(format!("http://{}", endpoints.rpc));
         node.address = endpoints.addresses.into_iter().next();
@@ -201,9 +204,9 @@ fn new_node(folder: &Folder, name: &str) -> anyhow::Result<(NodeEntry, Keys)> {
     Ok((NodeEntry { name: name.to_owned(), peer_id, lookup, pid: None, rpc: None, address: None, data, log }, keys))
 }
 
-/// Works from the data directories, so that a damaged manifest leaves no process behind.
+/// Works from the folders, so that a damaged manifest leaves no process behind.
 fn stop_all(folder: &Folder) -> anyhow::Result<usize> {
-    let stopped = process::stop(&folder.data_directories()?, Stop::Cleanly)?;
+    let stopped = process::stop(folder, &folder.node_names()?, Stop::Cleanly)?;
     if let Ok(manifest) = folder.load() {
         folder.save(&manifest)?;
     }

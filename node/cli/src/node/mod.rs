@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use sherd_directory::Profile;
 use sherd_network::Multiaddr;
 use sherd_node::{DataLock, Endpoints, Keys, Settings};
@@ -29,6 +29,7 @@ use crate::{files, output, signals};
 
 /// How long calls that are under way may hold up the exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+const DELETION_POLL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -102,7 +103,22 @@ async fn serve(
     tracing::info!("serving JSON-RPC on {rpc}; follow this node with `sherd status --rpc http://{reachable}`");
     let endpoints = Endpoints { pid: std::process::id(), rpc: reachable, addresses };
     lock.announce(&endpoints).with_context(|| format!("cannot write to {}", data.display()))?;
-    node.run_until(stop).await.map_err(|cause| anyhow!("the node stopped: {cause}"))
+    let stop_or_deletion = async {
+        tokio::select! {
+            () = stop => {}
+            () = deletion(lock) => {}
+        }
+    };
+    let outcome = node.run_until(stop_or_deletion).await;
+    ensure!(!lock.is_deleted(), "the node stopped: its data directory, {}, was deleted", data.display());
+    outcome.map_err(|cause| anyhow!("the node stopped: {cause}"))
+}
+
+/// Writes to deleted files succeed, so a node would go on voting with nothing saved and nobody able to find it.
+async fn deletion(lock: &DataLock) {
+    while !lock.is_deleted() {
+        tokio::time::sleep(DELETION_POLL).await;
+    }
 }
 
 fn settings(mut options: Options, data: &Path, joined: &Joined, keys: Keys) -> anyhow::Result<Settings> {

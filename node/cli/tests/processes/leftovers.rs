@@ -97,6 +97,38 @@ fn nodes_killed_from_outside_are_revived() {
 }
 
 #[test]
+fn a_node_whose_folder_is_deleted_is_listed_for_as_long_as_it_runs() {
+    let sandbox = Sandbox::new();
+    let network = Network::up(&sandbox, "net", TINY);
+    let before = network.node("lookup");
+    // Frozen, it cannot notice and stop by itself.
+    send_signal(before.pid.unwrap(), Signal::STOP);
+    fs::remove_dir_all(&before.data).unwrap();
+    network.run("status");
+    assert_eq!(network.node("lookup").pid, before.pid);
+    network.run("stop lookup --kill");
+    assert!(!sandbox.processes().contains(&before.pid.unwrap()));
+
+    network.run("start lookup");
+    let after = network.node("lookup");
+    assert_ne!(after.peer_id, before.peer_id);
+    assert_eq!(status(&network.rpc())["peer_id"], after.peer_id.to_string());
+    fs::rename(&after.data, sandbox.path("moved")).unwrap();
+    network.run("down");
+    assert_eq!(sandbox.processes(), [0; 0]);
+}
+
+#[test]
+fn deleting_a_whole_testnet_ends_its_nodes() {
+    let sandbox = Sandbox::new();
+    Network::up(&sandbox, "net", TINY);
+    sandbox.run("mv net/logs logs && mv net gone");
+    wait_until("the folder to be deleted", || fs::remove_dir_all(sandbox.path("gone")).is_ok());
+    wait_until("the nodes to end", || sandbox.processes().is_empty());
+    assert!(sandbox.run("tail -n 1 logs/lookup.log").contains("was deleted"));
+}
+
+#[test]
 fn commands_at_once_all_take_effect() {
     let sandbox = Sandbox::new();
     let network = Network::up(&sandbox, "net", TINY);
