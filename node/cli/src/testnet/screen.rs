@@ -33,9 +33,11 @@ pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> a
         writeln!(text, "  shard {shard:<4} {}", names(members).join(" "))?;
     }
     let coins = FundedAccount::BALANCE;
-    writeln!(text, "\nAccounts with {coins} coins each. Their keys are public: use them nowhere else.\n")?;
+    writeln!(text, "\nEach key has {coins} coins at its Zilliqa address, and as many at its Ethereum address.")?;
+    writeln!(text, "The keys are public: use them nowhere else.\n")?;
     for account in &manifest.accounts {
-        writeln!(text, "  {}  {}", account.bech32, account.private_key)?;
+        writeln!(text, "  {}  {}", account.bech32, account.eth_address.to_eip55())?;
+        writeln!(text, "    key {}", account.private_key)?;
     }
     writeln!(text, "\n  RPC        {url}  (also the web page)")?;
     writeln!(

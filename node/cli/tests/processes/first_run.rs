@@ -37,6 +37,10 @@ fn with_256_files_and_a_late_miner_ready_means_that_every_shard_runs() {
     }
 
     let screen = up.output();
+    for account in &manifest.accounts {
+        let (bech32, hex, key) = (&account.bech32, account.eth_address.to_eip55(), account.private_key);
+        assert!(screen.contains(&format!("{bech32}  {hex}\n    key {key}")), "{screen}");
+    }
     let pasted: Vec<_> = screen.lines().skip_while(|line| !line.contains("SHERD_PRIVATE_KEY")).take(2).collect();
     assert!(sandbox.run(&pasted.join("\n")).contains("Final in block"));
     up.wait_to_say("shard 1    microblock");
