@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
-import { call, kill, network, sherd, until } from "./testnet.js";
+import { TESTNET, call, kill, network, sherd, until } from "./testnet.js";
 
 const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
 const browser = await chromium.launch({ executablePath });
@@ -62,8 +62,81 @@ test("a search for nothing that exists says so", async () => {
   await shows("#result", "Expected a height");
   await search("999,999,999");
   await shows("#result", "knows no block or transfer 999,999,999");
+  assert.match(await page.locator("#result").innerText(), /It has searched blocks 0 to \d/);
   await page.keyboard.press("Escape");
   await page.locator("#result").waitFor({ state: "hidden" });
+});
+
+test("an address is shown with both checksums, and a mistyped one is refused as on the command line", async () => {
+  // The example of Zilliqa's SDK.
+  const zilliqa = "0x4BAF5faDA8e5Db92C3d3242618c5B47133AE003C";
+  await search(zilliqa.toLowerCase());
+  await shows("#result dd", new RegExp(zilliqa));
+  const mistyped = zilliqa.replace("003C", "004C");
+  await search(mistyped);
+  await shows("#result-title", "Not found");
+  const reason = (await page.locator("#result-body").innerText()).slice(1, -1);
+  assert.ok((await sherd("balance", mistyped)).stderr.includes(reason), reason);
+});
+
+test("a slow search does not leave the last result under its link", async () => {
+  await search("1");
+  await shows("#result-title", "Block 1");
+  let release = () => {};
+  const released = new Promise((resolve) => (release = () => resolve(0)));
+  await page.route(`${network.rpc}/`, async (route) => {
+    if (route.request().postData()?.includes("sherd_search")) await released;
+    await route.continue();
+  });
+  await search("2");
+  await shows("#result-title", "Searching");
+  assert.equal(await page.locator("#result-body").innerText(), "");
+  release();
+  await shows("#result-title", "Block 2");
+  await page.unrouteAll({ behavior: "wait" });
+  await page.keyboard.press("Escape");
+  await page.locator("#result").waitFor({ state: "hidden" });
+});
+
+/** Waits until the page has heard of two more blocks. */
+async function twoMoreBlocks() {
+  const height = async () => Number((await page.locator("#height").innerText()).replaceAll(",", ""));
+  const before = await height();
+  await until("two more blocks", 20, async () => (await height()) >= before + 2);
+}
+
+test("the strip stands still under the pointer and the keyboard's focus, and then moves on", async () => {
+  await page.setViewportSize({ width: 390, height: 740 });
+  await twoMoreBlocks();
+  const oldest = page.locator("#blocks a").first();
+  await oldest.hover();
+  const aimedAt = await oldest.getAttribute("href");
+  await twoMoreBlocks();
+  await page.mouse.down();
+  await page.mouse.up();
+  await page.waitForURL(`${network.rpc}/${aimedAt}`);
+  await shows("#result-title", "Block");
+  await page.mouse.move(0, 0);
+
+  await page.keyboard.press("Tab");
+  for (const selector of ["#blocks a", ".members a"]) {
+    const target = await page.locator(selector).first().elementHandle();
+    await target?.focus();
+    await twoMoreBlocks();
+    assert.ok(await target?.evaluate((it) => it === document.activeElement), selector);
+  }
+  assert.notEqual(await oldest.getAttribute("href"), aimedAt);
+});
+
+test("a member's label is in testnet status, and search finds it", async () => {
+  const peer = (await call("sherd_getRoster")).shards[1][0].peer_id;
+  const label = await page.locator(`.committee li[title^="${peer}"] small`).last().innerText();
+  const { name } = network.nodes.find((node) => node.peer_id === peer) ?? {};
+  assert.match((await sherd("testnet", "status", "--dir", TESTNET)).stdout, new RegExp(`^${name} .* ${label} `, "m"));
+  await search(label);
+  await shows("#result dd", peer);
+  await shows("#result dd", "in shard 1");
+  assert.ok(page.url().endsWith(`#/member/${peer}`));
 });
 
 test("a peer's words stay text", async () => {
@@ -81,7 +154,8 @@ test("a peer's words stay text", async () => {
 test("a wallet is asked to add the network, and without one the settings are shown", async () => {
   await page.getByRole("button", { name: "Add to wallet" }).click();
   await shows("#wallet", "has no wallet");
-  await shows("#wallet dd", String(network.eth_chain_id));
+  await shows("#ethereum-settings dd", String(network.eth_chain_id));
+  await shows("#zilliqa-settings dd", await call("GetNetworkId"));
   await page.keyboard.press("Escape");
 
   await page.evaluate("window.ethereum = { request: async (call) => { window.asked = call; } }; 0");
@@ -95,11 +169,31 @@ test("a wallet is asked to add the network, and without one the settings are sho
   await page.keyboard.press("Escape");
 });
 
-test("the page fits a phone", async () => {
-  await page.setViewportSize({ width: 360, height: 740 });
-  await search("1");
-  await shows("#result-title", "Block 1");
-  await until("the page to fit", 5, () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+test("over plain HTTP from another host, the wallet dialog says why it cannot add the network", async () => {
+  const remote = await browser.newPage();
+  // The name is never looked up: every request is answered from the testnet.
+  await remote.route("**", async (route) => {
+    const url = network.rpc + new URL(route.request().url()).pathname;
+    await route.fulfill({ response: await route.fetch({ url }) });
+  });
+  await remote.goto("http://node.test/");
+  await remote.locator("#live").waitFor();
+  await remote.getByRole("button", { name: "Add to wallet" }).click();
+  assert.match(await remote.locator("#wallet-note").innerText(), /only over HTTPS or from localhost/);
+  await remote.unrouteAll({ behavior: "ignoreErrors" });
+  await remote.close();
+});
+
+test("the page fits a phone, with a block's amounts in sight", async () => {
+  const { id } = JSON.parse((await sherd("send", network.accounts[2].bech32, "1234567.123456789012", "--json")).stdout);
+  await search(String((await call("sherd_search", id)).height));
+  const amount = page.locator("#result td", { hasText: "1,234,567.123456789012 coins" });
+  for (const width of [390, 320]) {
+    await page.setViewportSize({ width, height: 740 });
+    const box = await amount.boundingBox();
+    assert.ok(box && box.x + box.width <= width, `${width} px`);
+    await until("the page to fit", 5, () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  }
 });
 
 test("a member's own page marks its seat, and shows its rewards", async () => {
@@ -109,6 +203,11 @@ test("a member's own page marks its seat, and shows its rewards", async () => {
   await own.goto(`${miner?.rpc}`);
   await own.locator(`.committee li[title^="${miner?.peer_id}"] .seat.self`).waitFor();
   assert.match(await own.locator("#node").innerText(), /Seats\s+1 in .*Rewards\s+[\d,.]+ coin/s);
+  await own.getByRole("button", { name: "Add to wallet" }).click();
+  const dialog = await own.locator("#wallet").innerText();
+  assert.ok(dialog.includes("is not a lookup") && !dialog.includes(`${miner?.rpc}`), dialog);
+  await own.goto(`${miner?.rpc}/#/block/999999999`);
+  await own.locator("#result", { hasText: "Only a lookup node" }).waitFor();
   await own.close();
 });
 
@@ -148,6 +247,7 @@ test("a halted directory turns health red within 30 s, while RPC answers", async
   assert.equal(health.problems[0].missing.length, 2);
   for (const peer of health.problems[0].missing) await shows("#banner", peer);
   await shows(".committee.directory", "No quorum");
+  assert.doesNotMatch(await page.locator("#committees").innerText(), /benched|\bview\b/i);
 });
 
 test("a committee that loses most of its members still shows them all as down", async () => {

@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 
-const { SHERD = "sherd", TESTNET = ".sherd/testnet" } = process.env;
+export const { SHERD = "sherd", TESTNET = ".sherd/testnet" } = process.env;
 
 /**
  * @type {{ rpc: string, genesis: string, eth_chain_id: number,

@@ -16,12 +16,16 @@ let blocks = [];
 /** @type {Map<number, HTMLElement>} */
 const columns = new Map();
 let lanes = 0;
+let isPointedAt = false;
+
+byId("blocks").addEventListener("pointerenter", () => (isPointedAt = true));
+byId("blocks").addEventListener("pointerleave", () => (isPointedAt = false));
 
 /** The newest height that has been shown. */
 export const lastHeight = () => blocks.at(-1)?.height;
 
 /**
- * Columns are added and removed but never redrawn, so that a focused one keeps the focus.
+ * The strip stands still under the pointer or the keyboard's focus, so that the block aimed at is the one that opens.
  * @param {Block[]} fresh
  * @param {number} shards
  */
@@ -29,6 +33,9 @@ export function showBlocks(fresh, shards) {
   const follows = fresh.length === 0 || fresh[0].height - 1 === lastHeight();
   blocks = [...(follows ? blocks : []), ...fresh].slice(-MAX_BLOCKS);
   const list = byId("blocks");
+  const isPaused = columns.size > 0 && (isPointedAt || list.querySelector(":focus-visible") !== null);
+  list.classList.toggle("paused", isPaused);
+  if (isPaused) return;
   const shown = blocks.slice(-Math.max(1, Math.floor(list.clientWidth / COLUMN_WIDTH)));
   const needed = Math.max(shards, ...shown.flatMap((block) => block.microblocks.map(({ shard }) => shard + 1)));
   for (const [height, drawn] of columns) {

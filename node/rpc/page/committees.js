@@ -1,7 +1,7 @@
 // The directory and each shard as a group of seats.
 
-import { byId, describe, element, hue, update } from "./dom.js";
-import { count, plural } from "./format.js";
+import { byId, describe, element, hue, link, update } from "./dom.js";
+import { count, peerSuffix, plural } from "./format.js";
 
 /** @import { Attendance, Member, Overview, Roster } from "./rpc.js" */
 
@@ -14,9 +14,9 @@ const MAX_NAMED = 3;
 const WORDS = {
   leader: "leader",
   self: "this node",
-  unseen: "not seen this term",
+  unseen: "not seen yet",
   unconnected: "not connected",
-  benched: "benched for missing its turn",
+  benched: "missed its turn to lead",
   down: "down",
 };
 
@@ -54,13 +54,16 @@ function committee(name, colour, members, attendance, self) {
     const boxes = Array.from({ length: Math.min(seats, MAX_DRAWN_SEATS) }, () =>
       element("i", ["seat", ...marks].join(" ")),
     );
-    const member = element("li", "", element("span", "seats", ...boxes), element("small", "mono", peer_id.slice(-4)));
-    return describe(member, [peer_id, plural(seats, "seat"), ...marks.map((mark) => WORDS[mark])].join(", "));
+    const member = link("member", peer_id, element("span", "seats", ...boxes));
+    member.append(element("small", "", peerSuffix(peer_id)));
+    member.ariaLabel = `Member ${peerSuffix(peer_id)}`;
+    const words = [peer_id, plural(seats, "seat"), ...marks.map((mark) => WORDS[mark])];
+    return describe(element("li", "", member), words.join(", "));
   });
   const weight = members.reduce((sum, { seats }) => sum + seats, 0);
   const figures = [plural(weight, "seat"), `height ${count(attendance.height)}`];
-  if (attendance.term) figures.push(`term ${attendance.term}`);
-  if (attendance.view) figures.push(`view ${attendance.view}`);
+  if (attendance.term) figures.push(`members replaced ${plural(attendance.term, "time")}`);
+  if (attendance.view) figures.push(`leader replaced ${plural(attendance.view, "time")}`);
   return element(
     "article",
     `committee ${colour}`,
@@ -79,9 +82,9 @@ function verdict(members, { down, benched, spare_seats: spare }) {
   const who = (places) =>
     places.length > MAX_NAMED
       ? plural(places.length, "member")
-      : places.map((at) => members[at].peer_id.slice(-4)).join(", ");
+      : places.map((at) => peerSuffix(members[at].peer_id)).join(", ");
   if (down.length) return element("p", "verdict bad", `Down: ${who(down)}. ${margin(spare)}.`);
-  if (benched.length) return element("p", "verdict warn", `Benched: ${who(benched)}. ${margin(spare)}.`);
+  if (benched.length) return element("p", "verdict warn", `Missed a turn to lead: ${who(benched)}. ${margin(spare)}.`);
   return element("p", "verdict", `${margin(spare)}.`);
 }
 

@@ -31,21 +31,38 @@ export function setText(id, text) {
 }
 
 /**
- * Replaces only the children that differ, so that focus and selections elsewhere survive.
+ * Changes only what differs, at any depth, so that focus, selections and a click under way survive.
  * @param {Element} parent
- * @param {Element[]} children
+ * @param {Node[]} children
  */
 export function update(parent, children) {
   children.forEach((child, at) => {
-    const old = parent.children[at];
+    const old = parent.childNodes[at];
     if (!old) parent.append(child);
-    else if (!old.isEqualNode(child)) old.replaceWith(child);
+    else if (old.isEqualNode(child)) return;
+    else if (old instanceof HTMLElement && child instanceof HTMLElement && old.tagName === child.tagName)
+      patch(old, child);
+    else old.replaceWith(child);
   });
-  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+  while (parent.childNodes.length > children.length) parent.lastChild?.remove();
 }
 
 /**
- * @param {"block" | "transfer" | "address"} kind
+ * @param {HTMLElement} old
+ * @param {HTMLElement} fresh
+ */
+function patch(old, fresh) {
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    // The page's security policy forbids setting a style as an attribute.
+    if (name === "style") old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  update(old, [...fresh.childNodes]);
+}
+
+/**
+ * @param {"block" | "transfer" | "address" | "member"} kind
  * @param {string | number} name
  * @param {Child} text
  * @param {number} from The first of a block's transfers to show.

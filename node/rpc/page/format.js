@@ -55,5 +55,17 @@ export const moment = (ms) => new Date(ms).toLocaleString(undefined, { dateStyle
 /** @param {string} name */
 export const shorten = (name) => `${name.slice(0, 8)}…${name.slice(-6)}`;
 
+/**
+ * The end of a peer id, as `sherd testnet status` lists it and search finds it.
+ * @param {string} peer
+ */
+export const peerSuffix = (peer) => peer.slice(-6);
+
+/** @param {{ committee: "directory" | number, seats: number }[]} seats */
+export const seatList = (seats) =>
+  seats
+    .map(({ committee, seats }) => `${seats} in ${committee === "directory" ? "the directory" : `shard ${committee}`}`)
+    .join(", ") || "None this epoch";
+
 /** @param {string} text */
 export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);

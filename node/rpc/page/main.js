@@ -19,7 +19,7 @@ const SLOW_MS = 6000;
 
 /** @type {Roster | undefined} */
 let roster;
-/** @type {{ at: number, genesis: string, chainId: number } | undefined} */
+/** @type {{ at: number, genesis: string, chain: import("./wallet.js").Chain } | undefined} */
 let contact;
 
 /**
@@ -53,7 +53,8 @@ async function refresh() {
   if (blocks.length && blocks[0].height - 1 !== after) recordTotals(await call("sherd_getTotals"));
   if (!roster || !matches(roster, overview))
     roster = /** @type {Roster} */ (await call("sherd_getRoster", overview.epoch));
-  contact = { at: Date.now(), genesis: status.genesis_hash, chainId: overview.eth_chain_id };
+  const chain = { zilliqaId: status.chain_id, ethereumId: overview.eth_chain_id, lookup: status.lookup };
+  contact = { at: Date.now(), genesis: status.genesis_hash, chain };
 
   const troubles = health.problems.map(({ message }) => message);
   if (health.state !== "live") troubles.unshift(health.reason);
@@ -87,6 +88,6 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
-byId("add-to-wallet").addEventListener("click", () => contact && addToWallet(contact.chainId));
+byId("add-to-wallet").addEventListener("click", () => contact && addToWallet(contact.chain));
 startSearch();
 poll();

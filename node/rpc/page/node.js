@@ -1,16 +1,13 @@
 // This node: its peers, and its miner's seats and rewards.
 
 import { byId, facts, link, mono, setText, update } from "./dom.js";
-import { approximate, bytes, capitalize, coins, count, duration, plural, shorten } from "./format.js";
+import { approximate, bytes, capitalize, coins, count, duration, plural, seatList, shorten } from "./format.js";
 
 /** @param {import("./rpc.js").Status} status */
 export function showNode(status) {
   const { miner, seats, snapshot, clock_skew_ms: skew } = status;
   const roles = [status.lookup && "lookup", miner.state !== "off" && "miner"].filter(Boolean);
   setText("role", roles.join(" and ") || (seats.length ? "member" : "follower"));
-  const held = seats.map(
-    ({ committee, seats }) => `${seats} in ${committee === "directory" ? "the directory" : `shard ${committee}`}`,
-  );
   const paid = miner.state !== "off" || seats.length > 0 || miner.earned !== "0";
   const rows = facts({
     "Peer id": mono(status.peer_id),
@@ -18,7 +15,7 @@ export function showNode(status) {
     Peers: count(status.peers),
     Traffic: `${bytes(status.bytes_in)} in, ${bytes(status.bytes_out)} out`,
     Pending: plural(status.pending, "transfer"),
-    Seats: held.join(", ") || "None this epoch",
+    Seats: seatList(seats),
     Miner: miner.state === "off" ? "Off" : capitalize(miner.text),
     "Hash rate": miner.hash_rate > 0 && `${approximate(miner.hash_rate)} nonces a second`,
     Rewards: paid && coins(miner.earned),

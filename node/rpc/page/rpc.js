@@ -16,6 +16,7 @@
  * @typedef {{ peer_id: string, chain_id: number, genesis_hash: string, height: number, epoch: number, phase: string,
  *   phase_ms_left: number, total_transfers: number, accounts: number, lookup: boolean, pending: number,
  *   peers: number, bytes_in: number, bytes_out: number, view_changes: number, clock_skew_ms: number | null,
+ *   first_height: number, indexed_height: number | null,
  *   rules: number, last_refusal: string | null, snapshot: { held: number, total: number } | null,
  *   seats: { committee: "directory" | number, seats: number }[],
  *   miner: { state: string, text: string, hash_rate: number, reward_to: string, earned: string } }} Status

@@ -1,7 +1,7 @@
-// Search, and the link that each block, transfer and address has: #/KIND/NAME, then /FROM for a page of transfers.
+// Search, and the link that each block, transfer, address and member has: #/KIND/NAME, then /FROM for a page of transfers.
 
 import { byId, element, facts, link, mono, setText, update } from "./dom.js";
-import { capitalize, coins, count, moment, plural, shorten } from "./format.js";
+import { capitalize, coins, count, moment, plural, seatList, shorten } from "./format.js";
 import { Refusal, call } from "./rpc.js";
 
 /**
@@ -10,8 +10,10 @@ import { Refusal, call } from "./rpc.js";
  *   signers: number, page_size: number, transfers: Transfer[], transfers_missing: string | null }} FoundBlock
  * @typedef {{ kind: "transfer", transfer: Transfer, stage: string, reason: string, height: number | null,
  *   timestamp_ms: number | null }} FoundTransfer
- * @typedef {{ kind: "address", address: string, bech32: string, account: { balance: string, nonce: number } | null,
- *   shard: number, height: number }} FoundAddress
+ * @typedef {{ kind: "address", address: string, zilliqa_hex: string, bech32: string,
+ *   account: { balance: string, nonce: number } | null, shard: number, height: number }} FoundAddress
+ * @typedef {{ kind: "member", peer_id: string, epoch: number,
+ *   seats: import("./rpc.js").Status["seats"] }} FoundMember
  * @typedef {{ title: string, body: HTMLElement[], path?: string, mayChange: boolean }} Result
  */
 
@@ -51,14 +53,19 @@ async function show(turn, first) {
     panel.hidden = true;
     return;
   }
+  if (first) {
+    // The last result must not stand under the new link while the answer is on its way.
+    setText("result-title", "Searching…");
+    update(byId("result-body"), []);
+    panel.hidden = false;
+    panel.focus();
+  }
   if (first || !document.hidden) {
     const { title, body, path, mayChange } = await find(name, Number(from) || 0);
     if (turn !== latest) return;
     if (path && location.hash.startsWith("#/search/")) history.replaceState(null, "", `#/${path}`);
     setText("result-title", title);
     update(byId("result-body"), body);
-    panel.hidden = false;
-    if (first) panel.focus();
     if (!mayChange) return;
   }
   setTimeout(() => show(turn, false), REFRESH_MS);
@@ -74,18 +81,33 @@ async function find(name, from) {
   const note = (title, text, mayChange) => ({ title, body: [element("p", "", text)], mayChange });
   try {
     const text = decodeURIComponent(name);
-    /** @type {FoundBlock | FoundTransfer | FoundAddress | null} */
+    /** @type {FoundBlock | FoundTransfer | FoundAddress | FoundMember | null} */
     const found = await call("sherd_search", text, from);
     if (found?.kind === "block") return block(found, from);
     if (found?.kind === "transfer") return transfer(found);
     if (found?.kind === "address") return address(found);
-    return note("Not found", `This node knows no block or transfer ${text}. Only a lookup node knows them all.`, true);
+    if (found?.kind === "member") return member(found);
+    return note(
+      "Not found",
+      `This node knows no block or transfer ${text}. ${reach(await call("sherd_status"))}`,
+      true,
+    );
   } catch (error) {
     if (error instanceof URIError) return note("Not found", "The link is damaged.", false);
     if (error instanceof Refusal)
       return note("Not found", `${capitalize(error.message.replace(/^parameter .*?: /, ""))}.`, false);
     return note("No answer", "The node cannot be reached. Trying again.", true);
   }
+}
+
+/**
+ * How much a miss on this node means.
+ * @param {import("./rpc.js").Status} status
+ */
+function reach({ lookup, first_height: first, indexed_height: indexed }) {
+  if (!lookup) return "Only a lookup node knows them all.";
+  const blocks = `blocks ${count(first)} to ${count(indexed ?? first)}`;
+  return `It has searched ${blocks}. A transfer that was sent through another node shows here once it is final.`;
 }
 
 /**
@@ -103,8 +125,9 @@ function block(found, from) {
     Hash: mono(found.hash),
     Time: moment(timestamp_ms),
     Epoch: `${count(epoch)}${hands_over ? ", of which it is the last block" : ""}`,
-    Proposer: found.proposer && mono(found.proposer),
-    Certificate: height > 0 && `${plural(found.signers, "signer")}; proposed in view ${view}`,
+    Proposer: found.proposer && link("member", found.proposer),
+    Certificate: height > 0 && plural(found.signers, "signer"),
+    Delay: view > 0 && `The leader was replaced ${plural(view, "time")} before this block was proposed`,
     "State root": mono(found.state_root),
     Microblocks: capitalize(merged.join(", ")) || "None",
     Transfers: count(transfers),
@@ -165,14 +188,24 @@ function transfer({ transfer: { id, form, from, to, amount, fee, nonce }, stage,
  * @param {FoundAddress} found
  * @returns {Result}
  */
-function address({ address, bech32, account, shard, height }) {
+function address({ address, zilliqa_hex, bech32, account, shard, height }) {
   const body = facts({
     Bech32: mono(bech32),
-    Hex: mono(address),
+    "Zilliqa hex": mono(zilliqa_hex),
+    "Ethereum hex": mono(address),
     Balance: account ? coins(account.balance) : "Nothing: this address has no account",
     Sent: plural(account?.nonce ?? 0, "transfer"),
-    Shard: `${shard} debits it in this epoch`,
+    Shard: `Shard ${shard} handles what it sends in this epoch`,
     "As of block": count(height),
   });
   return { title: "Address", body, path: `address/${address}`, mayChange: true };
+}
+
+/**
+ * @param {FoundMember} found
+ * @returns {Result}
+ */
+function member({ peer_id, epoch, seats }) {
+  const body = facts({ "Peer id": mono(peer_id), Epoch: count(epoch), Seats: seatList(seats) });
+  return { title: "Member", body, path: `member/${peer_id}`, mayChange: true };
 }

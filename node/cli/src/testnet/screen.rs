@@ -13,6 +13,8 @@ use crate::output::Format;
 
 /// An idle directory makes a block every second, and a dead leader costs about one more.
 const STALLED_MS: u64 = 10_000;
+/// As much of a peer id as the web page shows.
+const PEER_SUFFIX: usize = 6;
 
 /// The first screen: who sits where, the accounts, where to connect, and a transfer to paste.
 pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> anyhow::Result<String> {
@@ -97,7 +99,10 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
     let committees = best.and_then(|(node, status)| RosterStatus::read(&node.connect().ok()?, status.epoch).ok());
 
     let mut lines = best.map_or_else(|| vec!["No node answers.".into()], |(_, status)| chain_lines(manifest, status));
-    lines.push(format!("\n{:<10} {:<11} {:<8} {:<8} {:<23} seats", "node", "state", "pid", "block", "rpc"));
+    lines.push(format!(
+        "\n{:<10} {:<11} {:<8} {:<8} {:<23} {:<7} seats",
+        "node", "state", "pid", "block", "rpc", "peer"
+    ));
     let mut rows = Vec::new();
     for (node, status) in &answers {
         let state = match (node.pid, status) {
@@ -109,9 +114,13 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
         let height = status.as_ref().map(|status| status.height);
         let seats = committees.as_ref().map(|committees| seats_of(node, committees)).unwrap_or_default();
         let (name, rpc) = (&node.name, node.rpc.as_deref().unwrap_or("-"));
+        let peer = node.peer_id.to_string();
+        let peer = &peer[peer.len() - PEER_SUFFIX..];
         let (pid, block) = (or_dash(node.pid), or_dash(height));
         lines.push(
-            format!("{name:<10} {state:<11} {pid:<8} {block:<8} {rpc:<23} {}", seats.join(", ")).trim_end().into(),
+            format!("{name:<10} {state:<11} {pid:<8} {block:<8} {rpc:<23} {peer:<7} {}", seats.join(", "))
+                .trim_end()
+                .into(),
         );
         rows.push(json!({
             "name": name, "peer_id": node.peer_id, "lookup": node.lookup, "state": state, "pid": node.pid,

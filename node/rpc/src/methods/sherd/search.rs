@@ -1,8 +1,8 @@
-//! One box finds a block, a transfer or an address, however it is spelled.
+//! One box finds a block, a transfer, a member or an address, however it is spelled.
 
 use serde_json::{Value, json};
 use sherd_consensus::Height;
-use sherd_primitives::{Address, AddressError, Form, Hash, Transfer};
+use sherd_primitives::{Address, AddressError, Form, Hash, PeerId, Transfer};
 use sherd_shard::PoolStatus;
 
 use super::overview::summary;
@@ -16,12 +16,14 @@ use crate::methods::zilliqa;
 const PAGE: u32 = 20;
 /// Longer text is a hash or an address, even if it is all digits.
 const MAX_HEIGHT_LENGTH: usize = 20;
+/// A shorter end of a peer id would match by chance.
+const MIN_PEER_SUFFIX: usize = 4;
 
 pub(super) const METHODS: &[Method] = &[Method {
     name: "sherd_search",
-    summary: "The block, transfer or account that a text names, or null.",
+    summary: "The block, transfer, member or account that a text names, or null.",
     params: &[
-        Param::new("text", "string", "A height, a block's hash, a transfer's id or an address."),
+        Param::new("text", "string", "A height, a block's hash, a transfer's id, an address, or a peer id or its end."),
         Param::number("from", "The first of the 20 transfers to show of a block.").optional(),
     ],
     result: "object|null",
@@ -40,12 +42,15 @@ fn search(chain: &Chain, params: &Params) -> Answer {
             Some(height) => reply(block(chain, height, from)?),
             None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(chain, &transfer, &state))),
         }
+    } else if let Some(member) = member(chain, text)? {
+        reply(member)
     } else {
         match text.parse() {
             Ok(address) => reply(account(chain, address)),
-            Err(error @ AddressError::Malformed) => {
-                Err(params.invalid(0, format_args!("expected a height, 64 hex digits or an address; {error}")))
-            }
+            Err(error @ AddressError::Malformed) => Err(params.invalid(
+                0,
+                format_args!("expected a height, 64 hex digits, a member's peer id or an address; {error}"),
+            )),
             Err(mistyped) => Err(params.invalid(0, mistyped)),
         }
     }
@@ -101,11 +106,31 @@ fn found_transfer(chain: &Chain, transfer: &Transfer, state: &TransferState) -> 
     })
 }
 
+/// Any peer by its whole id, or a member of this epoch by the end of it.
+fn member(chain: &Chain, text: &str) -> Result<Option<Value>, RpcError> {
+    if text.len() < MIN_PEER_SUFFIX {
+        return Ok(None);
+    }
+    let roster = chain.roster(chain.latest().epoch())?;
+    let shards = chain.shards(&roster).into_iter().enumerate().map(|(shard, (members, _))| (json!(shard), members));
+    let (mut peer, mut seats) = (text.parse::<PeerId>().ok(), Vec::new());
+    for (committee, members) in [(json!("directory"), roster.directory_members())].into_iter().chain(shards) {
+        for member in members.iter().filter(|member| member.identity.peer_id.to_string().ends_with(text)) {
+            if *peer.get_or_insert(member.identity.peer_id) != member.identity.peer_id {
+                return Err(RpcError::params("several members' peer ids end so; give more of it"));
+            }
+            seats.push(json!({ "committee": committee, "seats": member.seats }));
+        }
+    }
+    Ok(peer.map(|peer| json!({ "kind": "member", "peer_id": peer, "epoch": roster.epoch, "seats": seats })))
+}
+
 fn account(chain: &Chain, address: Address) -> Value {
     let ledger = chain.latest();
     json!({
         "kind": "address",
         "address": address.to_eip55(),
+        "zilliqa_hex": address.to_zilliqa_checksum(),
         "bech32": address.to_bech32(),
         "account": ledger.state().get(&address),
         "shard": address.shard(ledger.committees().shards.len()),
