@@ -87,6 +87,7 @@ fn zilliqa_subscribers_get_blocks_and_their_own_transfers() {
     assert_eq!(values[0]["value"], json!({ "TxBlock": node.ask("GetTxBlock", [height]), "TxHashes": [[id], []] }));
     let log = json!({
         "ID": id, "fromAddr": transfer.sender().to_plain(), "toAddr": payee, "amount": "1000000000000", "success": true,
+        "amountWei": "1000000000000000000", "height": height,
     });
     assert_eq!(values[1], json!({ "query": "TxnLog", "value": [{ "address": payee, "log": [log] }] }));
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sherd_consensus::Height;
 use sherd_primitives::{Address, FastMap, FastSet, Transfer};
 
 use super::blocks::{ids_by_shard, tx_block};
@@ -99,7 +100,10 @@ impl Queries {
         struct Notification<'a> {
             values: Vec<Entry<'a>>,
         }
-        let log = self.active.contains(&Kind::TxnLog).then(|| cached.transfers(chain).map(|all| self.log(all)));
+        let log = self
+            .active
+            .contains(&Kind::TxnLog)
+            .then(|| cached.transfers(chain).map(|all| self.log(cached.height, all)));
         let ended = (!self.ended.is_empty()).then(|| encode(std::mem::take(&mut self.ended)));
         let outcomes = self.active.iter().map(|&kind| match (kind, &log) {
             (Kind::NewBlock, _) => {
@@ -120,7 +124,7 @@ impl Queries {
     }
 
     /// The transfers from or to watched addresses, if there are any.
-    fn log(&self, transfers: &[Transfer]) -> Option<Json> {
+    fn log(&self, height: Height, transfers: &[Transfer]) -> Option<Json> {
         #[derive(Serialize)]
         struct Log {
             address: String,
@@ -136,6 +140,8 @@ impl Queries {
                     "fromAddr": from.to_plain(),
                     "toAddr": to.to_plain(),
                     "amount": transfer.amount().to_qa().to_string(),
+                    "amountWei": transfer.amount(),
+                    "height": height,
                     "success": true,
                 })));
             }
