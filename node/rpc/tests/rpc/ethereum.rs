@@ -17,12 +17,14 @@ fn transfers_of_both_forms_read_back_with_their_blocks() {
         );
         let fields = ["status", "gasUsed", "cumulativeGasUsed", "transactionIndex"].map(|field| &receipt[field]);
         assert_eq!(fields, ["0x1", "0x5208", "0x5208", "0x0"]);
-        assert_eq!(receipt["effectiveGasPrice"], hex(transfer.fee().0 / 21_000));
+        assert_eq!(receipt["effectiveGasPrice"], hex(RULES.min_ethereum_price.0));
+        assert_eq!(shown["gasPrice"], receipt["effectiveGasPrice"]);
         let fields = ["from", "to", "value", "nonce", "blockNumber"].map(|field| shown[field].clone());
         assert_eq!(fields, [json!(transfer.sender()), json!(PAYEE), hex(Amount::coins(1).0), hex(0), height.clone()]);
 
         let block = node.ask("eth_getBlockByNumber", (&height, false));
         assert_eq!([&block["hash"], &block["transactions"]], [&receipt["blockHash"], &json!([transfer.id()])]);
+        assert_eq!(shown["blockTimestamp"], block["timestamp"]);
         assert_eq!(block["baseFeePerGas"], node.ask("eth_gasPrice", ()));
         assert_eq!(node.ask("eth_getBlockByHash", (&block["hash"], true))["transactions"], json!([shown]));
         assert_eq!(node.ask("eth_getTransactionByBlockNumberAndIndex", (&height, "0x0")), shown);
@@ -71,4 +73,16 @@ fn fee_queries_give_the_fixed_base_fee_and_refuse_contracts() {
         node.refusal("eth_estimateGas", [json!({ "to": PAYEE, "input": "0x01" })]).message.contains("contract calls")
     );
     assert!(node.refusal("eth_estimateGas", [json!({ "data": "0x01" })]).message.contains("contract creation"));
+}
+
+#[test]
+fn a_schnorr_signature_is_shown_with_a_low_s() {
+    let node = solo();
+    let transfers: Vec<_> = (0..64).map(|nonce| pay(1, Form::Zilliqa, nonce)).collect();
+    assert!(transfers.iter().any(|transfer| transfer.details().signature[32] >= 0x80));
+    node.settle(&transfers);
+    for transfer in transfers {
+        let shown = node.ask("eth_getTransactionByHash", [transfer.id()]);
+        assert!(!shown["s"].as_str().unwrap().parse::<alloy_primitives::U256>().unwrap().bit(255), "{shown}");
+    }
 }

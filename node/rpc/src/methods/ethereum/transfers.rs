@@ -1,11 +1,11 @@
 //! Transfers of either form, as Ethereum shows them. One in Zilliqa's form looks like a legacy transaction.
 
 use alloy_consensus::transaction::to_eip155_value;
-use alloy_primitives::U256;
+use alloy_primitives::Signature;
 use serde_json::{Value, json};
 use sherd_consensus::Height;
 use sherd_directory::FinalHeader;
-use sherd_primitives::{Address, Form, Hash, Signed, Transfer};
+use sherd_primitives::{Address, Details, Form, Gas, Hash, Signed, Transfer};
 use sherd_shard::PoolStatus;
 
 use super::format::{empty_bloom, gas_of, quantity};
@@ -53,7 +53,9 @@ pub(super) const METHODS: &[Method] = &[
         result: "object|null",
         run: Blocking(|chain, params| {
             let found = chain.find_final(params.required(0)?)?;
-            reply(found.map(|(transfer, header, position)| receipt(&transfer, Inclusion::new(&header, position))))
+            reply(
+                found.map(|(transfer, header, position)| receipt(chain, &transfer, Inclusion::new(&header, position))),
+            )
         }),
     },
     Method {
@@ -70,12 +72,13 @@ pub(super) const METHODS: &[Method] = &[
 pub(super) struct Inclusion {
     block: Hash,
     height: Height,
+    seconds: u64,
     position: u32,
 }
 
 impl Inclusion {
     fn new(header: &FinalHeader, position: u32) -> Self {
-        Self { block: header.hash(), height: header.height, position }
+        Self { block: header.hash(), height: header.height, seconds: header.timestamp / 1_000, position }
     }
 
     /// Every position in a block, in order.
@@ -97,9 +100,17 @@ fn common(transfer: &Transfer, signed: &Signed, inclusion: Option<Inclusion>) ->
     })
 }
 
+/// Zilliqa's lowest price converts to a little less than the base fee, which no transaction may be seen to pay.
+fn gas(chain: &Chain, details: &Details) -> Gas {
+    let gas = details.gas_in(Form::Ethereum);
+    Gas { price: gas.price.max(chain.rules().min_ethereum_price), ..gas }
+}
+
 pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusion>) -> Value {
     let (details, chain_id) = (transfer.details(), chain.rules().eth_chain_id());
-    let (gas, (r, s)) = (details.gas_in(Form::Ethereum), details.signature.split_at(32));
+    // Clients refuse a high s (EIP-2), which half of all Schnorr signatures have.
+    let signature = Signature::from_bytes_and_parity(&details.signature, false).normalized_s();
+    let gas = gas(chain, &details);
     let mut shown = json!({
         "hash": transfer.id(),
         "chainId": quantity(chain_id),
@@ -107,10 +118,11 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusi
         "value": quantity(transfer.amount().0),
         "gas": quantity(gas.limit),
         "gasPrice": quantity(gas.price.0),
+        "blockTimestamp": inclusion.map(|inclusion| quantity(inclusion.seconds)),
         "input": "0x",
         "v": quantity(to_eip155_value(false, Some(chain_id))),
-        "r": quantity(U256::from_be_slice(r)),
-        "s": quantity(U256::from_be_slice(s)),
+        "r": quantity(signature.r()),
+        "s": quantity(signature.s()),
     });
     if let Signed::Ethereum(signed) = &details.signed {
         shown["v"] = quantity(signed.v).into();
@@ -127,9 +139,9 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusi
     merge(shown, common(transfer, &details.signed, inclusion))
 }
 
-fn receipt(transfer: &Transfer, inclusion: Inclusion) -> Value {
+fn receipt(chain: &Chain, transfer: &Transfer, inclusion: Inclusion) -> Value {
     let details = transfer.details();
-    let gas = details.gas_in(Form::Ethereum);
+    let gas = gas(chain, &details);
     let receipt = json!({
         "transactionHash": transfer.id(),
         "status": "0x1",
@@ -170,5 +182,5 @@ fn by_position(chain: &Chain, params: &Params) -> Answer {
 fn block_receipts(chain: &Chain, params: &Params) -> Answer {
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
     let included = chain.all_bodies(&block)?.into_iter().zip(Inclusion::all(&block.header));
-    reply(included.map(|(transfer, inclusion)| encode(receipt(&transfer, inclusion))).collect::<Vec<_>>())
+    reply(included.map(|(transfer, inclusion)| encode(receipt(chain, &transfer, inclusion))).collect::<Vec<_>>())
 }
