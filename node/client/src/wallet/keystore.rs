@@ -1,20 +1,25 @@
-//! Version 3 keystores. Zilliqa's and Ethereum's differ only in their MAC, so we read both and write Zilliqa's.
+//! Version 3 keystores. Zilliqa's and Ethereum's differ only in their MAC, so we read and write both.
 //!
 //! A file states its own cost, so the cost is bounded before any of it is paid.
 
 use std::str::FromStr;
 
 use aes::Aes128;
+use aes::cipher::BlockCipherDecrypt;
 use alloy_primitives::keccak256;
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 use sha2::Sha256;
 use sherd_primitives::{AccountKey, Address};
+use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 const VERSION: u32 = 3;
 const CIPHER: &str = "aes-128-ctr";
+/// Early Ethereum wallets wrote this one.
+const OLD_CIPHER: &str = "aes-128-cbc";
 const PRF: &str = "hmac-sha256";
 /// With r = 8 this takes 128 MiB, which is 16 times what zilliqa-js asks of an attacker.
 const SCRYPT_N: u64 = 1 << 17;
@@ -30,6 +35,7 @@ pub struct Keystore {
     id: String,
     address: Option<String>,
     /// Our addition, so that a list shows both addresses without a password.
+    #[serde(skip_serializing_if = "Option::is_none")]
     ethereum_address: Option<Address>,
     crypto: Sealed,
 }
@@ -38,7 +44,7 @@ pub struct Keystore {
 struct Sealed {
     cipher: String,
     cipherparams: CipherParams,
-    ciphertext: Hex<[u8; 32]>,
+    ciphertext: Hex<Vec<u8>>,
     #[serde(flatten)]
     kdf: Kdf,
     mac: Hex<[u8; 32]>,
@@ -77,7 +83,7 @@ impl Kdf {
     fn derive(&self, password: &str) -> Result<Zeroizing<[u8; 32]>, KeystoreError> {
         let mut derived = Zeroizing::new([0; 32]);
         match self {
-            Self::Scrypt { salt, n, r, p, dklen: 32 } => {
+            Self::Scrypt { salt, n, r, p, dklen: 32.. } => {
                 let work = u128::from(*n) * u128::from(*r) * u128::from(*p);
                 let sane = *n > 1 && n.is_power_of_two() && work <= MAX_SCRYPT_WORK;
                 let params = sane.then(|| scrypt::Params::new(n.ilog2() as u8, *r, *p).ok()).flatten();
@@ -87,28 +93,42 @@ impl Kdf {
             Self::Pbkdf2 { prf: Some(prf), .. } if prf != PRF => {
                 return Err(KeystoreError::Unsupported("hmac-sha256 for prf"));
             }
-            Self::Pbkdf2 { salt, c: rounds @ 1..=MAX_PBKDF2_ROUNDS, dklen: 32, .. } => {
+            Self::Pbkdf2 { salt, c: rounds @ 1..=MAX_PBKDF2_ROUNDS, dklen: 32.., .. } => {
                 pbkdf2::pbkdf2_hmac::<Sha256>(password.as_bytes(), &salt.0, *rounds, &mut *derived);
             }
-            Self::Pbkdf2 { dklen: 32, .. } => return Err(KeystoreError::Unsupported("1 to 10,000,000 for c")),
-            _ => return Err(KeystoreError::Unsupported("32 for dklen")),
+            Self::Pbkdf2 { dklen: 32.., .. } => return Err(KeystoreError::Unsupported("1 to 10,000,000 for c")),
+            _ => return Err(KeystoreError::Unsupported("at least 32 for dklen")),
         }
         Ok(derived)
     }
 }
 
-fn apply_cipher(derived: &[u8; 32], iv: [u8; 16], bytes: &mut [u8; 32]) {
+fn apply_cipher(derived: &[u8; 32], iv: [u8; 16], bytes: &mut [u8]) {
     let key: &[u8; 16] = derived.first_chunk().expect("half of the derived key");
     ctr::Ctr128BE::<Aes128>::new(key.into(), &iv.into()).apply_keystream(bytes);
 }
 
-fn zilliqa_mac(derived: &[u8; 32], ciphertext: &[u8; 32], iv: &[u8; 16]) -> [u8; 32] {
+/// Decrypts whole blocks, and strips their PKCS #7 padding.
+fn decrypt_cbc(derived: &[u8; 32], iv: [u8; 16], bytes: &mut Vec<u8>) -> Option<()> {
+    let key: &[u8; 16] = derived.first_chunk()?;
+    let (cipher, mut previous) = (Aes128::new(key.into()), iv);
+    let (blocks, []) = bytes.as_chunks_mut::<16>() else { return None };
+    for block in blocks {
+        let mask = std::mem::replace(&mut previous, *block);
+        cipher.decrypt_block(block.into());
+        block.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+    }
+    let padding = *bytes.last().filter(|padding| (1..=16).contains(*padding))?;
+    bytes.drain(bytes.len() - usize::from(padding)..).all(|byte| byte == padding).then_some(())
+}
+
+fn zilliqa_mac(derived: &[u8; 32], ciphertext: &[u8], iv: &[u8; 16]) -> [u8; 32] {
     let mac = Hmac::<Sha256>::new_from_slice(derived).expect("HMAC takes a key of any length");
     let mac = mac.chain_update(&derived[16..]).chain_update(ciphertext).chain_update(iv).chain_update(CIPHER);
     mac.finalize().into_bytes().into()
 }
 
-fn ethereum_mac(derived: &[u8; 32], ciphertext: &[u8; 32]) -> [u8; 32] {
+fn ethereum_mac(derived: &[u8; 32], ciphertext: &[u8]) -> [u8; 32] {
     keccak256([&derived[16..], ciphertext].concat()).0
 }
 
@@ -121,6 +141,27 @@ fn random<const N: usize>() -> [u8; N] {
 impl Keystore {
     /// Encrypts a key so that zilliqa-js can open it.
     pub fn encrypt(key: &AccountKey, password: &str) -> Self {
+        let address = key.zilliqa_address().to_zilliqa_checksum();
+        Self { ethereum_address: Some(key.ethereum_address()), ..Self::seal(key, password, address, zilliqa_mac) }
+    }
+
+    /// Encrypts a key so that geth, `cast` and ethers can open it.
+    pub fn encrypt_for_ethereum(key: &AccountKey, password: &str) -> Self {
+        let address = key.ethereum_address().to_plain();
+        Self::seal(key, password, address, |derived, ciphertext, _| ethereum_mac(derived, ciphertext))
+    }
+
+    /// Whether ethers, which normalises a password to NFKC, reads this one as other wallets do.
+    pub fn is_portable_password(password: &str) -> bool {
+        unicode_normalization::is_nfkc(password)
+    }
+
+    fn seal(
+        key: &AccountKey,
+        password: &str,
+        address: String,
+        mac: impl Fn(&[u8; 32], &[u8], &[u8; 16]) -> [u8; 32],
+    ) -> Self {
         let kdf = Kdf::Scrypt { salt: Hex(random::<32>().into()), n: SCRYPT_N, r: 8, p: 1, dklen: 32 };
         let derived = kdf.derive(password).expect("our own settings are supported");
         let (iv, mut ciphertext) = (random(), key.to_bytes());
@@ -128,29 +169,46 @@ impl Keystore {
         let crypto = Sealed {
             cipher: CIPHER.into(),
             cipherparams: CipherParams { iv: Hex(iv) },
-            ciphertext: Hex(ciphertext),
+            ciphertext: Hex(ciphertext.into()),
             kdf,
-            mac: Hex(zilliqa_mac(&derived, &ciphertext, &iv)),
+            mac: Hex(mac(&derived, &ciphertext, &iv)),
         };
         Self {
             version: VERSION,
             id: uuid::Uuid::new_v4().to_string(),
-            address: Some(key.zilliqa_address().to_zilliqa_checksum()),
-            ethereum_address: Some(key.ethereum_address()),
+            address: Some(address),
+            ethereum_address: None,
             crypto,
         }
     }
 
     /// Opens a keystore of either kind.
     pub fn decrypt(&self, password: &str) -> Result<AccountKey, KeystoreError> {
-        let Sealed { cipherparams: CipherParams { iv: Hex(iv) }, ciphertext: Hex(ciphertext), .. } = self.crypto;
-        let derived = self.crypto.kdf.derive(password)?;
-        if ![zilliqa_mac(&derived, &ciphertext, &iv), ethereum_mac(&derived, &ciphertext)].contains(&self.crypto.mac.0)
-        {
+        match self.decrypt_exactly(password) {
+            Err(KeystoreError::WrongPassword) if !Self::is_portable_password(password) => {
+                self.decrypt_exactly(&Zeroizing::new(password.nfkc().collect::<String>()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn decrypt_exactly(&self, password: &str) -> Result<AccountKey, KeystoreError> {
+        let Sealed { cipher, cipherparams: CipherParams { iv: Hex(iv) }, ciphertext: Hex(ciphertext), kdf, mac } =
+            &self.crypto;
+        let derived = kdf.derive(password)?;
+        if ![zilliqa_mac(&derived, ciphertext, iv), ethereum_mac(&derived, ciphertext)].contains(&mac.0) {
             return Err(KeystoreError::WrongPassword);
         }
-        let mut secret = Zeroizing::new(ciphertext);
-        apply_cipher(&derived, iv, &mut secret);
+        let mut plain = Zeroizing::new(ciphertext.clone());
+        if cipher == OLD_CIPHER {
+            decrypt_cbc(&derived, *iv, &mut plain).ok_or(KeystoreError::Damaged)?;
+        } else {
+            apply_cipher(&derived, *iv, &mut plain);
+        }
+        // Early geth left out a key's leading zeros.
+        let zeros = 32_usize.checked_sub(plain.len()).ok_or(KeystoreError::Unsupported("a key of up to 32 bytes"))?;
+        let mut secret = Zeroizing::new([0; 32]);
+        secret[zeros..].copy_from_slice(&plain);
         let key = AccountKey::from_bytes(*secret).map_err(|_| KeystoreError::Damaged)?;
         // Neither MAC covers the addresses, and Ethereum's does not cover the iv.
         let own = [key.zilliqa_address(), key.ethereum_address()];
@@ -177,13 +235,22 @@ impl FromStr for Keystore {
             return Err(KeystoreError::Malformed("expected a JSON object".into()));
         }
         // Case carries no meaning here, and some wallets write `Crypto`.
-        let keystore: Self = serde_json::from_str(&text.trim().to_ascii_lowercase())
-            .map_err(|error| KeystoreError::Malformed(crate::printable(&error.to_string())))?;
-        match (keystore.version, keystore.crypto.cipher.as_str()) {
-            (VERSION, CIPHER) => Ok(keystore),
-            (VERSION, _) => Err(KeystoreError::Unsupported("aes-128-ctr for cipher")),
-            _ => Err(KeystoreError::Unsupported("3 for version")),
-        }
+        let malformed = |error: serde_json::Error| KeystoreError::Malformed(crate::printable(&error.to_string()));
+        let json: Value = serde_json::from_str(&text.trim().to_ascii_lowercase()).map_err(malformed)?;
+        // What sets the layout comes first, or a sound file of another kind would be called malformed.
+        let is_other = |field: &Value, known: &[Value]| !field.is_null() && !known.contains(field);
+        let needed = if json.get("encseed").is_some() {
+            "3 for version, and this is a presale wallet, which `geth wallet import` converts"
+        } else if is_other(&json["version"], &[VERSION.into()]) {
+            "3 for version"
+        } else if is_other(&json["crypto"]["cipher"], &[CIPHER.into(), OLD_CIPHER.into()]) {
+            "aes-128-ctr or aes-128-cbc for cipher"
+        } else if is_other(&json["crypto"]["kdf"], &["scrypt".into(), "pbkdf2".into()]) {
+            "scrypt or pbkdf2 for kdf"
+        } else {
+            return serde_json::from_value(json).map_err(malformed);
+        };
+        Err(KeystoreError::Unsupported(needed))
     }
 }
 

@@ -55,6 +55,18 @@ fn an_ethereum_keystore_opens_however_it_was_saved() {
 }
 
 #[test]
+fn keystores_with_an_old_cipher_a_short_key_or_a_normalised_password_open() {
+    // Written with Node's crypto module and ethers 6, for made-up keys.
+    let entries: Vec<Value> = serde_json::from_str(include_str!("other_keystores.json")).unwrap();
+    assert_eq!(entries.len(), 4);
+    for entry in entries {
+        let text = entry["keystore"].to_string();
+        assert_eq!(open(&text, entry["password"].as_str().unwrap()).unwrap().to_bytes(), key_bytes(&entry));
+        assert_eq!(open(&text, "wrong²").unwrap_err(), KeystoreError::WrongPassword);
+    }
+}
+
+#[test]
 fn damage_that_the_mac_misses_never_gives_another_key() {
     assert_eq!(open(&ETHERS_KEYSTORE.replace("18db", "18dc"), PASSWORD).unwrap_err(), KeystoreError::Damaged);
 }
@@ -68,7 +80,10 @@ fn a_keystore_that_asks_for_too_much_or_makes_no_sense_is_refused_at_once() {
         ETHERS_KEYSTORE.replace("\"r\": 8", "\"r\": 0"),
         ETHERS_KEYSTORE.replace("\"p\": 1", "\"p\": 4294967295"),
         ETHERS_KEYSTORE.replace("\"dklen\": 32", "\"dklen\": 16"),
-        ETHERS_KEYSTORE.replace("ctr", "cbc"),
+        ETHERS_KEYSTORE.replace("ctr", "gcm"),
+        ETHERS_KEYSTORE.replace("scrypt", "argon2"),
+        r#"{"version": "1", "Crypto": {}}"#.into(),
+        r#"{"encseed": "00", "ethaddr": "00"}"#.into(),
         pbkdf2.replace("262144", "4000000000"),
     ];
     for file in files {
