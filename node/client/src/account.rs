@@ -22,6 +22,15 @@ impl Rpc {
         }
     }
 
+    /// Whether the node is catching up, or has yet to reach a peer, so that its balances may be old.
+    pub fn is_syncing(&self) -> Result<bool, RpcError> {
+        match self.call::<serde_json::Value>("eth_syncing", ()) {
+            // A proxy in front of a public node may offer only some methods.
+            Err(error) if error.fault().is_some() => Ok(false),
+            progress => Ok(progress?.is_object()),
+        }
+    }
+
     /// The final balance, to the wei.
     pub fn balance(&self, address: Address) -> Result<Amount, RpcError> {
         self.quantity("eth_getBalance", (address, "latest")).map(Amount)

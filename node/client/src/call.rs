@@ -24,6 +24,16 @@ fn is_null(params: &&RawValue) -> bool {
     params.get() == "null"
 }
 
+/// What a sender asks of the entry node, beside the transfer.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubmitOptions {
+    /// A price far above the minimum is meant.
+    pub allow_high_fee: bool,
+    /// The transfer must be a new payment, and neither a repeat nor a replacement.
+    pub require_free_nonce: bool,
+}
+
 impl Call {
     /// `params` is an array or a tuple, or `()` for none.
     pub fn new(method: &'static str, params: impl Serialize) -> Self {
@@ -45,6 +55,16 @@ impl Call {
         match transfer.details().signed {
             Signed::Zilliqa(signed) => Self::zilliqa(&signed),
             Signed::Ethereum(signed) => Self::ethereum(&signed.raw),
+        }
+    }
+
+    /// The same, with options.
+    pub fn submit_with(transfer: &Transfer, options: SubmitOptions) -> Self {
+        match transfer.details().signed {
+            Signed::Zilliqa(signed) => Self::new("CreateTransaction", (signed, options)),
+            Signed::Ethereum(signed) => {
+                Self::new("eth_sendRawTransaction", (const_hex::encode_prefixed(signed.raw), options))
+            }
         }
     }
 

@@ -11,10 +11,10 @@ mod url;
 mod wallet;
 
 pub use account::parse_quantity;
-pub use call::{Batch, Call};
+pub use call::{Batch, Call, SubmitOptions};
 pub use light::{LightClient, ProvenAccount, VerifyError};
 pub use rpc::{Fault, Rpc, RpcError, RpcFailure};
-pub use status::{Stage, TransferStatus, WaitError};
+pub use status::{Stage, Terms, TransferStatus, WaitError};
 pub use text::{printable, printable_up_to};
 pub use url::{DEFAULT_RPC_PORT, RpcUrl, UrlError};
 pub use wallet::{

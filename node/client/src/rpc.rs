@@ -84,6 +84,11 @@ impl RpcError {
             _ => None,
         }
     }
+
+    /// Whether a transfer was refused because another has its nonce.
+    pub fn is_nonce_taken(&self) -> bool {
+        self.fault().is_some_and(|fault| fault.message.starts_with("nonce too low"))
+    }
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use sherd_primitives::{Address, Hash};
+use sherd_primitives::{Address, Amount, Hash};
 
 use crate::{Rpc, RpcError, printable};
 
@@ -45,6 +45,22 @@ pub struct TransferStatus {
     pub sender: Address,
     /// Who is paid.
     pub recipient: Address,
+    /// What was signed, if the node adds it to Zilliqa's fields.
+    pub terms: Option<Terms>,
+}
+
+/// A transfer's exact amounts and its nonce.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub struct Terms {
+    /// What is paid.
+    #[serde(rename = "amountWei")]
+    pub amount: Amount,
+    /// What it costs once it is final.
+    #[serde(rename = "feeWei")]
+    pub fee: Amount,
+    /// The nonce as its own form counts it.
+    #[serde(rename = "signedNonce")]
+    pub nonce: u64,
 }
 
 /// A transfer that did not become final while we waited.
@@ -71,6 +87,8 @@ struct Reply {
     epoch_updated: u64,
     sender_addr: Address,
     to_addr: Address,
+    #[serde(flatten)]
+    terms: Option<Terms>,
 }
 
 fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
@@ -113,6 +131,7 @@ impl From<Reply> for TransferStatus {
             height: (stage == Stage::Final).then_some(reply.epoch_updated),
             sender: reply.sender_addr,
             recipient: reply.to_addr,
+            terms: reply.terms,
         }
     }
 }

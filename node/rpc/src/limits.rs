@@ -12,6 +12,8 @@ pub const MAX_BATCH: usize = 2_000;
 pub const MAX_QUEUED_TRANSFERS: usize = 32_768;
 /// A request with no more transfers than this is queued whatever else waits.
 pub const SMALL_REQUEST_TRANSFERS: usize = 16;
+/// How many times the minimum gas price a transfer may pay, unless its sender says that more is meant.
+pub const MAX_PRICE_MULTIPLE: u64 = 100;
 /// Bytes of results in one reply.
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 /// Bytes of large replies that all clients together have yet to read.

@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_core::{Archive, EpochRecord, VisibleChain};
+use sherd_core::{Archive, EpochRecord, Status, VisibleChain};
 use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_node::Handle;
-use sherd_primitives::{Amount, Identity, Member, Transfer, TransferRules};
+use sherd_primitives::{Address, Amount, Identity, Member, Transfer, TransferRules};
 use sherd_shard::{MicroHeader, Microblock};
 
 use crate::jsonrpc::RpcError;
@@ -18,6 +18,8 @@ use crate::limits::MAX_BODIES;
 pub(crate) struct Chain<'a> {
     pub(crate) node: &'a Handle,
     pub(crate) visible: Arc<VisibleChain>,
+    /// The height when the node began to serve.
+    pub(crate) start_height: Height,
 }
 
 /// What memory holds, for any thread.
@@ -32,6 +34,20 @@ impl Chain<'_> {
 
     pub(crate) fn rules(&self) -> &TransferRules {
         &self.node.genesis().transfers
+    }
+
+    /// Whether the node is behind, or cannot tell: it has no peer and no block since its start, and others make blocks.
+    pub(crate) fn is_syncing(&self, status: &Status) -> bool {
+        let is_us = |member: &Member| member.identity.peer_id == status.identity.peer_id;
+        let decides_alone = self.latest().committees().directory.members().iter().all(is_us);
+        status.syncing || (status.peers.is_empty() && self.height() == self.start_height && !decides_alone)
+    }
+
+    /// The first nonce that no final or pending transfer has.
+    pub(crate) fn next_nonce(&self, address: Address) -> u64 {
+        // The pool follows the node's own ledger, which may be ahead of the visible chain.
+        let pooled = self.node.pool(|pool| pool.next_nonce(&address)).unwrap_or(0);
+        pooled.max(self.node.visible().applied.account(&address).nonce)
     }
 
     /// All coins, the unpaid pot included.

@@ -5,6 +5,7 @@ pub(crate) mod definition;
 pub(crate) mod ethereum;
 mod sherd;
 pub(crate) mod submit_error;
+pub(crate) mod submit_options;
 pub(crate) mod table;
 mod version;
 pub(crate) mod zilliqa;

@@ -33,7 +33,7 @@ pub(crate) struct Health {
     /// The directory's view if this node sits in it, and otherwise the view that made the last block.
     view: View,
     peers: usize,
-    pub(super) last_block_age_ms: Millis,
+    pub(crate) last_block_age_ms: Millis,
 }
 
 impl Health {

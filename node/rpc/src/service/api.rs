@@ -3,8 +3,9 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
+use sherd_consensus::Height;
 use sherd_node::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::queue::SubmitQueue;
 use super::thread_pool::ThreadPool;
@@ -23,6 +24,9 @@ pub(crate) struct Api {
     pub(crate) checkers: ThreadPool,
     readers: ThreadPool,
     pub(crate) submit_queue: SubmitQueue,
+    /// Held from finding a nonce free until the pool has the transfer that takes it.
+    pub(crate) free_nonce_turn: Mutex<()>,
+    start_height: Height,
     /// A permit for each byte of large replies that may await their readers.
     pub(crate) unread: Arc<Semaphore>,
     pub(crate) block_cache: BlockCache,
@@ -36,6 +40,8 @@ impl Api {
             checkers: ThreadPool::new("rpc-checker", cores),
             readers: ThreadPool::new("rpc-reader", READERS),
             submit_queue: SubmitQueue::new(cores, node.backlog()),
+            free_nonce_turn: Mutex::default(),
+            start_height: node.visible().latest().height(),
             unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES)),
             block_cache: BlockCache::default(),
             node,
@@ -44,7 +50,7 @@ impl Api {
 
     /// The chain as it is now.
     pub(crate) fn chain(&self) -> Chain<'_> {
-        Chain { node: &self.node, visible: self.node.visible() }
+        Chain { node: &self.node, visible: self.node.visible(), start_height: self.start_height }
     }
 
     /// Runs `query` on a thread where it may wait for the disk.

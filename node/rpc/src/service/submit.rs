@@ -1,25 +1,33 @@
 //! Transfers on their way in. A batch is checked in one go and reaches the node in one call, which syncs once (S3).
 //!
 //! Submitting a transfer again is harmless: if it is pending or final, the answer is its id, as it was the first time.
+//! Two payments of one amount that race for a nonce look just like that, so a sender can require a free nonce.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sherd_node::Unavailable;
-use sherd_primitives::{Form, Hash, Refusal, Transfer, TransferRules, ZilliqaTransfer};
+use sherd_primitives::{FastSet, Form, Hash, Transfer, TransferRules, ZilliqaTransfer};
 use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
 use super::api::Api;
 use super::queue::QueuePermit;
 use crate::jsonrpc::{Answer, Params, RpcError};
+use crate::limits::MAX_PRICE_MULTIPLE;
 use crate::methods::submit_error::SubmitError;
+use crate::methods::submit_options::SubmitOptions;
 use crate::methods::{ethereum, zilliqa};
 
 /// With this much room in the pool, batches stop asking about it first.
 const POOL_HEADROOM: usize = 8_192;
 
+pub(crate) struct Submission {
+    transfer: Unchecked,
+    options: SubmitOptions,
+}
+
 /// A transfer as its sender wrote it.
-pub(crate) enum Submission {
+enum Unchecked {
     Zilliqa(Box<ZilliqaTransfer>),
     Ethereum(Vec<u8>),
 }
@@ -28,31 +36,37 @@ type Outcome = Result<Hash, SubmitError>;
 
 impl Submission {
     pub(crate) fn read(form: Form, params: &Params) -> Result<Self, RpcError> {
-        match form {
-            Form::Zilliqa => zilliqa::read_submission(params).map(Self::Zilliqa),
-            Form::Ethereum => ethereum::read_submission(params).map(Self::Ethereum),
-        }
+        let transfer = match form {
+            Form::Zilliqa => Unchecked::Zilliqa(zilliqa::read_submission(params)?),
+            Form::Ethereum => Unchecked::Ethereum(ethereum::read_submission(params)?),
+        };
+        Ok(Self { transfer, options: params.optional(1)?.unwrap_or_default() })
     }
 
     fn form(&self) -> Form {
-        match self {
-            Self::Zilliqa(_) => Form::Zilliqa,
-            Self::Ethereum(_) => Form::Ethereum,
+        match self.transfer {
+            Unchecked::Zilliqa(_) => Form::Zilliqa,
+            Unchecked::Ethereum(_) => Form::Ethereum,
         }
     }
 
     fn id(&self) -> Hash {
-        match self {
-            Self::Zilliqa(transfer) => transfer.id(),
-            Self::Ethereum(raw) => Hash(alloy_primitives::keccak256(raw).0),
+        match &self.transfer {
+            Unchecked::Zilliqa(transfer) => transfer.id(),
+            Unchecked::Ethereum(raw) => Hash(alloy_primitives::keccak256(raw).0),
         }
     }
 
-    fn check(&self, rules: &TransferRules) -> Result<Transfer, Refusal> {
-        match self {
-            Self::Zilliqa(transfer) => Transfer::from_zilliqa(transfer, rules),
-            Self::Ethereum(raw) => Transfer::from_ethereum(raw, rules),
-        }
+    fn check(&self, rules: &TransferRules) -> Result<Transfer, SubmitError> {
+        let transfer = match &self.transfer {
+            Unchecked::Zilliqa(transfer) => Transfer::from_zilliqa(transfer, rules),
+            Unchecked::Ethereum(raw) => Transfer::from_ethereum(raw, rules),
+        };
+        let transfer = transfer.map_err(SubmitError::Refused)?;
+        let cap = rules.min_price(self.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
+        // The fee is at hand, while the price has to be decoded.
+        let is_high = transfer.fee().0 / u128::from(self.form().gas()) > cap && transfer.details().gas.price.0 > cap;
+        if is_high && !self.options.allow_high_fee { Err(SubmitError::HighFee(transfer.fee())) } else { Ok(transfer) }
     }
 }
 
@@ -95,9 +109,10 @@ fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Su
     }
     let room = api.node.pool(PoolIndex::room).saturating_sub(permit.ahead());
     api.submit_queue.is_pool_full.store(room < POOL_HEADROOM, Relaxed);
-    let ids: Vec<_> = submissions.drain(room.min(submissions.len())..).map(|submission| submission.id()).collect();
-    let outcome = |pool: &PoolIndex, id| match pool.find(&id) {
-        Some((_, PoolStatus::Pending | PoolStatus::Gapped)) => Ok(id),
+    let overflow = submissions.drain(room.min(submissions.len())..);
+    let ids: Vec<_> = overflow.map(|submission| (submission.id(), submission.options)).collect();
+    let outcome = |pool: &PoolIndex, (id, options): (Hash, SubmitOptions)| match pool.find(&id) {
+        Some((_, PoolStatus::Pending | PoolStatus::Gapped)) if !options.require_free_nonce => Ok(id),
         _ => Err(SubmitError::Rejected(Rejection::PoolFull)),
     };
     api.node.pool(|pool| ids.into_iter().map(|id| outcome(pool, id)).collect())
@@ -109,20 +124,24 @@ async fn admit(
     submissions: Vec<Submission>,
 ) -> Result<Vec<Outcome>, Unavailable> {
     let rules = api.node.genesis().transfers;
+    let must_be_new: Vec<_> = submissions.iter().map(|submission| submission.options.require_free_nonce).collect();
     let check = move || submissions.iter().map(|submission| submission.check(&rules)).collect::<Vec<_>>();
-    let checked = api.checkers.run(check).await;
+    let mut checked = api.checkers.run(check).await;
+    let turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
+    let candidates = checked.iter_mut().zip(&must_be_new).filter_map(|(transfer, &new)| new.then_some(transfer));
+    reject_taken_nonces(api, candidates);
     let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
     let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers).await? };
-    drop(permit);
+    drop((turn, permit));
     if verdicts.contains(&Err(Rejection::PoolFull)) {
         api.submit_queue.is_pool_full.store(true, Relaxed);
     }
 
     let (mut verdicts, mut outcomes, mut spent) = (verdicts.into_iter(), Vec::with_capacity(checked.len()), Vec::new());
     for transfer in checked {
-        outcomes.push(transfer.map_err(SubmitError::Refused).and_then(|transfer| {
+        outcomes.push(transfer.and_then(|transfer| {
             let verdict = verdicts.next().expect("the node judges each transfer");
-            if let Err(Rejection::NonceSpent { .. }) = verdict {
+            if matches!(verdict, Err(Rejection::NonceSpent { .. })) && !must_be_new[outcomes.len()] {
                 spent.push((outcomes.len(), transfer.id()));
             }
             verdict.map(|()| transfer.id()).map_err(SubmitError::Rejected)
@@ -136,4 +155,17 @@ async fn admit(
         repeats.await.into_iter().for_each(|(at, id)| outcomes[at] = Ok(id));
     }
     Ok(outcomes)
+}
+
+/// Rejects each transfer whose nonce a final or pending one has, or an earlier one of these.
+fn reject_taken_nonces<'a>(api: &Api, checked: impl Iterator<Item = &'a mut Result<Transfer, SubmitError>>) {
+    let mut claimed = FastSet::default();
+    for outcome in checked {
+        let Ok(transfer) = outcome else { continue };
+        let (sender, nonce) = (transfer.sender(), transfer.nonce());
+        let next = api.chain().next_nonce(sender);
+        if nonce < next || !claimed.insert((sender, nonce)) {
+            *outcome = Err(SubmitError::Rejected(Rejection::NonceSpent { next: next.max(nonce.saturating_add(1)) }));
+        }
+    }
 }

@@ -43,6 +43,7 @@ pub(crate) fn example(node: &Node, transfer: &Transfer, height: u64, param: &Val
         "approval" => json!(approval(node)),
         "whole" => json!(true),
         "kind" => json!("logs"),
+        "options" => json!({ "allowHighFee": true }),
         other => panic!("give this test an example of {other}"),
     }
 }

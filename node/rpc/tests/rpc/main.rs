@@ -10,5 +10,6 @@ mod proofs;
 mod robustness;
 mod search;
 mod sockets;
+mod submit_options;
 mod vectors;
 mod zilliqa;

@@ -74,8 +74,5 @@ fn nonce(chain: &Chain, params: &Params) -> Answer {
     if !counts_pool(params) {
         return reply(quantity(account(chain, params)?.nonce));
     }
-    let address = params.address(0)?;
-    // The pool follows the node's own ledger, which may be ahead of the visible chain.
-    let pooled = chain.node.pool(|pool| pool.next_nonce(&address)).unwrap_or(0);
-    reply(quantity(pooled.max(chain.node.visible().applied.account(&address).nonce)))
+    reply(quantity(chain.next_nonce(params.address(0)?)))
 }

@@ -12,7 +12,7 @@ use crate::methods::version::CLIENT_VERSION;
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "eth_syncing",
-        summary: "False, or the node's height while it catches up.",
+        summary: "False, or the node's height while it catches up or has yet to reach a peer.",
         params: &[],
         result: "boolean|object",
         run: Blocking(syncing),
@@ -49,7 +49,7 @@ pub(super) const METHODS: &[Method] = &[
 
 fn syncing(chain: &Chain, _: &Params) -> Answer {
     let status = chain.node.status();
-    if !status.syncing {
+    if !chain.is_syncing(&status) {
         return reply(false);
     }
     // The highest block is the highest that the node has checked: what peers claim beyond it is unverified.

@@ -11,13 +11,14 @@ use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Param, Params, RpcError, Text, code, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Instant, Submit};
-use crate::methods::submit_error::{BUSY, SubmitError};
+use crate::methods::submit_error::{BUSY, SubmitError, high_fee};
+use crate::methods::submit_options::OPTIONS;
 
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "eth_sendRawTransaction",
         summary: "Offers a legacy, EIP-2930 or EIP-1559 transfer. Success means that it is on this node's disk.",
-        params: &[Param::new("transaction", "string", "The signed bytes, in hex.")],
+        params: &[Param::new("transaction", "string", "The signed bytes, in hex."), OPTIONS],
         result: "string",
         run: Submit(Form::Ethereum),
     },
@@ -73,6 +74,7 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
              pending transfers included"
         ),
         Err(SubmitError::Rejected(rejection)) => rejection.to_string(),
+        Err(SubmitError::HighFee(fee)) => high_fee(fee),
         Err(SubmitError::Busy) => BUSY.into(),
     };
     Err(RpcError { code: code::REFUSED, message })

@@ -10,13 +10,14 @@ use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Param, Params, RpcError, code, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Instant, Submit};
-use crate::methods::submit_error::{BUSY, SubmitError};
+use crate::methods::submit_error::{BUSY, SubmitError, high_fee};
+use crate::methods::submit_options::OPTIONS;
 
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "CreateTransaction",
         summary: "Offers a transfer in Zilliqa's form. Success means that it is on this node's disk.",
-        params: &[Param::new("transfer", "object", "The signed transfer, as zilliqa-js and pyzil write it.")],
+        params: &[Param::new("transfer", "object", "The signed transfer, as zilliqa-js and pyzil write it."), OPTIONS],
         result: "object",
         run: Submit(Form::Zilliqa),
     },
@@ -66,6 +67,7 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
         Ok(id) => reply(Accepted { info: "Non-contract txn, sent to shard", id: plain(id) }),
         Err(SubmitError::Refused(refusal)) => Err(refused(&refusal)),
         Err(SubmitError::Rejected(rejection)) => Err(rejected(rejection)),
+        Err(SubmitError::HighFee(fee)) => Err(RpcError::new(code::PARAMETER, high_fee(fee))),
         Err(SubmitError::Busy) => Err(RpcError::new(code::MISCELLANEOUS, BUSY)),
     }
 }

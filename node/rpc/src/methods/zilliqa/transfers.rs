@@ -132,6 +132,9 @@ fn status(chain: &Chain, params: &Params) -> Answer {
     let progress = json!({
         "modificationState": modification_state,
         "status": status,
+        "amountWei": transfer.amount(),
+        "feeWei": transfer.fee(),
+        "signedNonce": transfer.nonce().saturating_add(transfer.form().first_nonce()),
         "reason": reason,
         "problem": problem,
         "success": success,
