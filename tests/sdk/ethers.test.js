@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 
 import { JsonRpcProvider, parseEther, Transaction, Wallet, WebSocketProvider } from "ethers";
@@ -37,4 +39,14 @@ test("ethers receives a block by subscription", async () => {
   const height = await new Promise((resolve) => void socket.on("block", resolve));
   assert.equal((await socket.getBlock(height))?.number, height);
   await socket.destroy();
+});
+
+test("ethers opens an exported wallet", async () => {
+  const [passwordFile, out] = [`${process.env.TESTNET}/password`, `${process.env.TESTNET}/exported.json`];
+  writeFileSync(passwordFile, "mañana");
+  const [sherd, flags] = [process.env.SHERD ?? "sherd", ["--password-file", passwordFile]];
+  execFileSync(sherd, ["wallet", "import", "exported", ...flags], { input: wallet.privateKey });
+  execFileSync(sherd, ["wallet", "export", "exported", "--out", out, ...flags]);
+  const opened = await Wallet.fromEncryptedJson(readFileSync(out, "utf8"), "mañana");
+  assert.equal(opened.privateKey, wallet.privateKey);
 });

@@ -20,7 +20,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where its founder's seats are paid [default: the account of DIR/reward.key]
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::account::address::parse)]
     reward_to: Option<Address>,
     #[command(flatten)]
     format: Format,

@@ -118,8 +118,8 @@ impl Status {
     fn sync(&self) -> String {
         match (&self.snapshot, self.indexed_height) {
             (Some(Snapshot { held, total }), _) => format!("downloading a snapshot: {held} of {total} chunks"),
-            _ if self.syncing => "catching up".to_owned(),
             _ if self.peers == 0 => "no peer to follow; check the bootnodes".to_owned(),
+            _ if self.syncing => "catching up".to_owned(),
             _ if self.problems.iter().any(|problem| problem.kind == "halted") => "halted".to_owned(),
             // A node that restarts into a halt knows only that its last block is old.
             _ if self.health == "stalled" => "stalled: the last block is old".to_owned(),

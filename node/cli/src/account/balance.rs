@@ -17,7 +17,7 @@ const STALE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The account, as zil1… or hex
+    /// The account, as zil1…, hex, a wallet's NAME, or NAME:ethereum for its Ethereum address
     address: String,
     /// Check a proof of the balance, and do not take the node's word
     #[arg(long, requires = "genesis")]
@@ -38,11 +38,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let address: Address = args.address.parse()?;
+    let address = super::address::parse(&args.address)?;
     if let Some(genesis) = &args.genesis {
         return verify(&args, address, genesis);
     }
-    let balance = args.rpc.connect().balance(address)?;
+    let balance = args.rpc.connect_synced()?.balance(address)?;
     let json = json!({ "address": address, "balance": balance.to_string(), "wei": balance });
     args.format.report(&json, format_args!("{balance} coins"))
 }

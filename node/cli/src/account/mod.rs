@@ -3,6 +3,7 @@
 //! Addresses, amounts and names reach them as plain strings. Clap quotes a value that it cannot parse, and what
 //! stands in their place may be a private key.
 
+pub(crate) mod address;
 pub(crate) mod balance;
 mod password;
 pub(crate) mod send;

@@ -7,9 +7,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use sherd_client::{Call, Fault, Rpc, RpcError, Stage, TransferStatus, WaitError, Wallets};
+use sherd_client::{Call, Fault, Rpc, RpcError, Stage, SubmitOptions, TransferStatus, WaitError, Wallets};
 use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Transfer, TransferRules};
+use sherd_rpc::limits::MAX_PRICE_MULTIPLE;
 
+use super::address;
 use super::password::{PasswordOption, Secret};
 use crate::output::{self, Format};
 use crate::rpc_option::RpcOption;
@@ -17,12 +19,14 @@ use crate::rpc_option::RpcOption;
 pub(crate) const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
 /// A node names the price, so without a bound a dishonest one could have the whole balance spent on the fee.
 const MAX_UNASKED_FEE: Amount = Amount::coins(10);
+/// Each lost race for a nonce means that another payment of the same key got through.
+const MAX_NONCE_RACES: usize = 1_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The recipient, as zil1… or hex
+    /// The recipient, as zil1…, hex, a wallet's NAME, or NAME:ethereum for its Ethereum address
     to: String,
-    /// How many coins, such as 1.5
+    /// How many coins, such as 1.5, or `all` for the balance less the fee
     #[arg(allow_negative_numbers = true)]
     amount: String,
     /// The wallet to spend from [default: the key in SHERD_PRIVATE_KEY]
@@ -39,6 +43,9 @@ pub(crate) struct Args {
     /// The fee in coins. A higher one replaces a pending transfer with the same nonce [default: the minimum]
     #[arg(long, value_name = "COINS")]
     fee: Option<Amount>,
+    /// Pay a --fee of more than 100 times the minimum, which is otherwise taken for a slip
+    #[arg(long, requires = "fee")]
+    allow_high_fee: bool,
     /// Return once the node has accepted the transfer
     #[arg(long)]
     no_wait: bool,
@@ -72,13 +79,14 @@ pub(crate) fn key_from_environment() -> anyhow::Result<Option<AccountKey>> {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let swapped = args.to.parse::<Address>().is_err() && args.amount.parse::<Address>().is_ok();
+    let swapped = address::parse(&args.to).is_err() && args.amount.parse::<Address>().is_ok();
     ensure!(!swapped, "the recipient comes before the amount: `sherd send TO AMOUNT`");
-    let (to, amount): (Address, Amount) = (args.to.parse()?, args.amount.parse()?);
-    let (key, rpc) = (args.key()?, args.rpc.connect());
-    let transfer = args.sign(&rpc, &key, to, amount)?;
-    let (id, fee) = (transfer.id(), transfer.fee());
-    rpc.send::<IgnoredAny>(&Call::submit(&transfer)).map_err(|error| explain(error, &rpc, &key, &transfer))?;
+    let to = address::parse(&args.to)?;
+    let amount = (!args.amount.trim().eq_ignore_ascii_case("all")).then(|| args.amount.parse()).transpose()?;
+    let (key, rpc) = (args.key()?, args.rpc.connect_synced()?);
+    let options = SubmitOptions { allow_high_fee: args.allow_high_fee, require_free_nonce: args.nonce.is_none() };
+    let transfer = submit(&rpc, &key, options, || args.sign(&rpc, &key, to, amount))?;
+    let (id, amount, fee) = (transfer.id(), transfer.amount(), transfer.fee());
 
     let follow = format!("sherd tx {id} --rpc {}", rpc.url());
     let mut told = None;
@@ -119,19 +127,32 @@ impl Args {
         key_from_environment()?.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))
     }
 
-    fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Amount) -> anyhow::Result<Transfer> {
+    fn price(&self, rpc: &Rpc, form: Form) -> anyhow::Result<Amount> {
+        let least = rpc.min_price(form)?;
+        let Some(fee) = self.fee else { return Ok(least) };
+        let price = Amount(fee.0 / u128::from(form.gas()));
+        ensure!(
+            self.allow_high_fee || least.checked_mul(MAX_PRICE_MULTIPLE).is_none_or(|cap| price <= cap),
+            "a fee of {fee} coins is over {MAX_PRICE_MULTIPLE} times the minimum: lower --fee, or add --allow-high-fee"
+        );
+        Ok(price)
+    }
+
+    /// With no `amount`, it signs for all that the account can send.
+    fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Option<Amount>) -> anyhow::Result<Transfer> {
         let form = Form::from(self.form);
-        let price = match self.fee {
-            Some(fee) => Amount(fee.0 / u128::from(form.gas())),
-            None => rpc.min_price(form)?,
-        };
+        let price = self.price(rpc, form)?;
         let nonce = match self.nonce {
             Some(nonce) => nonce.checked_sub(form.first_nonce()).ok_or(Refusal::ZeroNonce)?,
             None => rpc.next_nonce(key.address(form))?,
         };
         // A key pays the least that the rules ask, so these ask for our price.
         let rules = TransferRules { chain_id: rpc.chain_id()?, min_zilliqa_price: price, min_ethereum_price: price };
-        let transfer = key.pay(form, to, amount, nonce, &rules)?;
+        let pay = |amount| key.pay(form, to, amount, nonce, &rules);
+        let transfer = match amount {
+            Some(amount) => pay(amount)?,
+            None => pay(spendable(rpc, &pay(Amount::ZERO)?)?)?,
+        };
         let fee = transfer.fee();
         ensure!(
             self.fee.is_some() || fee <= MAX_UNASKED_FEE,
@@ -139,6 +160,37 @@ impl Args {
         );
         Ok(transfer)
     }
+}
+
+/// The most that `empty`, a transfer of nothing, could carry. Zilliqa's form moves whole Qa only.
+fn spendable(rpc: &Rpc, empty: &Transfer) -> anyhow::Result<Amount> {
+    let (sender, fee) = (empty.sender(), empty.upfront());
+    let held = rpc.balance(sender)?;
+    let rest = held.checked_sub(fee).and_then(|rest| match empty.form() {
+        Form::Zilliqa => Amount::from_qa(rest.to_qa()),
+        Form::Ethereum => Some(rest),
+    });
+    rest.filter(|rest| *rest > Amount::ZERO).with_context(|| {
+        format!("{sender} holds {held} coins, and the fee of {fee} leaves nothing to send: check --form and --from")
+    })
+}
+
+/// Submits what `sign` makes, and signs again whenever another payment takes the nonce that had to be free.
+fn submit(
+    rpc: &Rpc,
+    key: &AccountKey,
+    options: SubmitOptions,
+    sign: impl Fn() -> anyhow::Result<Transfer>,
+) -> anyhow::Result<Transfer> {
+    for _ in 0..MAX_NONCE_RACES {
+        let transfer = sign()?;
+        match rpc.send::<IgnoredAny>(&Call::submit_with(&transfer, options)) {
+            Ok(_) => return Ok(transfer),
+            Err(error) if options.require_free_nonce && error.is_nonce_taken() => {}
+            Err(error) => return Err(explain(error, rpc, key, &transfer)),
+        }
+    }
+    bail!("other payments of this key took each nonce first, and nothing was sent: try again")
 }
 
 /// Puts a failed submission in the sender's terms. The node's own words are made for wallets, which match on them.

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde_json::json;
-use sherd_client::{Rpc, Stage};
+use sherd_client::{Rpc, Stage, Terms, TransferStatus};
 use sherd_primitives::Hash;
 
 use crate::output::Format;
@@ -34,8 +34,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         "height": status.height,
         "from": status.sender,
         "to": status.recipient,
+        "amount": status.terms.map(|terms| terms.amount.to_string()),
+        "fee": status.terms.map(|terms| terms.fee.to_string()),
+        "nonce": status.terms.map(|terms| terms.nonce),
     });
-    args.format.report(&json, format_args!("{headline}\n  from  {}\n  to    {}", status.sender, status.recipient))
+    let TransferStatus { sender, recipient, terms, .. } = status;
+    let rows =
+        |Terms { amount, fee, nonce }| format!("\n  amount  {amount} coins\n  fee     {fee} coins\n  nonce   {nonce}");
+    let terms = terms.map(rows).unwrap_or_default();
+    args.format.report(&json, format_args!("{headline}\n  from    {sender}\n  to      {recipient}{terms}"))
 }
 
 /// A lookup node knows every final transfer, and any node knows those that were sent to it.

@@ -12,6 +12,7 @@ use sherd_files::read_secret;
 use sherd_primitives::AccountKey;
 
 use super::password::{self, PasswordOption, Secret};
+use crate::files;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -32,6 +33,8 @@ enum Action {
         #[command(flatten)]
         source: Source,
     },
+    /// Write a keystore for Ethereum's wallets, with the wallet's password
+    Export(Export),
     /// Show both addresses of every wallet
     List(Format),
 }
@@ -40,6 +43,19 @@ enum Action {
 struct Destination {
     /// What to call the wallet
     name: String,
+    #[command(flatten)]
+    password: PasswordOption,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+struct Export {
+    /// The wallet
+    name: String,
+    /// The file to make
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
     #[command(flatten)]
     password: PasswordOption,
     #[command(flatten)]
@@ -59,6 +75,9 @@ struct Source {
     /// A file whose first line is the recovery phrase's BIP-39 passphrase
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
+    /// The spaces at the start or end of the passphrase are part of it
+    #[arg(long, requires = "passphrase_file")]
+    keep_spaces: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -79,6 +98,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             ensure!(!names_a_file, "a name for the wallet comes before the file: `sherd wallet import NAME FILE`");
             destination.add(&wallets, |password| source.import(password))
         }
+        Action::Export(export) => export.run(&wallets),
         Action::List(format) => list(&wallets, &format),
     }
 }
@@ -96,6 +116,27 @@ impl Destination {
         let advice = "Back it up: the key cannot be recovered from its password alone.";
         let text = format!("{}\nSaved in {}\n{advice}", as_text(&wallet), wallet.path.display());
         self.format.report(&as_json(&wallet), text)
+    }
+}
+
+impl Export {
+    fn run(&self, wallets: &Wallets) -> anyhow::Result<()> {
+        let (wallet, out) = (wallets.open(&self.name.parse()?)?, self.out.display());
+        files::check_free(&self.out)?;
+        let password = self.password.ask(&format!("Password of {}: ", wallet.name))?;
+        let keystore = Keystore::encrypt_for_ethereum(&wallet.unlock(&password)?, &password);
+        sherd_files::create_secret(&self.out, &(serde_json::to_string_pretty(&keystore)? + "\n"))
+            .with_context(|| format!("cannot write {out}"))?;
+        if !Keystore::is_portable_password(&password) {
+            output::note("warning: ethers rewrites some characters of this password, and will not open the file");
+        }
+        let (name, address) = (&wallet.name, wallet.ethereum_address.to_eip55());
+        let text = format!(
+            "Saved in {out}\nAn Ethereum wallet shows only {address}. To move coins there from the Zilliqa address:\n  \
+             sherd send {name}:ethereum all --from {name}"
+        );
+        let json = json!({ "eth_address": wallet.ethereum_address, "file": self.out.to_string_lossy() });
+        self.format.report(&json, text)
     }
 }
 
@@ -133,14 +174,28 @@ impl Source {
         }
     }
 
+    /// Every passphrase gives some account, so a likely slip is refused.
+    fn passphrase(&self) -> anyhow::Result<Secret> {
+        let Some(path) = &self.passphrase_file else { return Ok(Secret::default()) };
+        let passphrase = password::first_line(path).context("cannot read the passphrase file")?;
+        ensure!(
+            !passphrase.is_empty(),
+            "the passphrase file's first line is empty: write the passphrase there, or leave out --passphrase-file"
+        );
+        ensure!(
+            self.keep_spaces || passphrase.trim() == *passphrase,
+            "the passphrase starts or ends with a space, which gives another account: remove it, or add --keep-spaces"
+        );
+        Ok(passphrase)
+    }
+
     fn derive(&self, phrase: &str) -> anyhow::Result<AccountKey> {
         let derivation = match self.derivation {
             None | Some(Kind::Zilliqa) => Derivation::Zilliqa,
             Some(Kind::Ledger) => Derivation::Ledger,
             Some(Kind::Ethereum) => Derivation::Ethereum,
         };
-        let passphrase = self.passphrase_file.as_deref().map(password::first_line).transpose();
-        let passphrase = passphrase.context("cannot read the passphrase file")?.unwrap_or_default();
+        let passphrase = self.passphrase()?;
         let index = self.index.unwrap_or(0);
         let key = key_from_mnemonic(phrase, &passphrase, derivation, index)?;
         output::note(format_args!(

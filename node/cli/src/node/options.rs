@@ -32,7 +32,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(super) threads: Option<u16>,
     /// Where the seats that it wins are paid [default: the account of DIR/reward.key]
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::account::address::parse)]
     pub(super) reward_to: Option<Address>,
     /// Keep and index every transfer, for wallets and explorers
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]

@@ -57,6 +57,7 @@ enum Command {
     /// Send coins from the last funded account
     Fund {
         /// The recipient, as zil1… or hex
+        #[arg(value_parser = crate::account::address::parse)]
         address: Address,
         /// How many coins, such as 1.5
         #[arg(allow_negative_numbers = true)]
