@@ -74,7 +74,7 @@ test("every other query that zilliqa-js wraps gives a result, unless it is about
   assert.ok((await chain.getRecentTransactions()).result?.TxnHashes.includes(id));
   assert.equal((await zilliqa.network.GetNetworkId()).result, String(testnet.chain_id));
   assert.match((await zilliqa.network.getClientVersion()).result, /^sherd/);
-  assert.equal((await zilliqa.network.GetProtocolVersion(0)).result, "1");
+  assert.equal((await zilliqa.network.GetProtocolVersion(0)).result, "2");
   assert.match(String((await chain.getSmartContractState(account.address)).error?.message), /not supported/);
 });
 
