@@ -105,6 +105,11 @@ impl Transfer {
         self.0.terms.fee
     }
 
+    /// The fee that a raw Ethereum transaction offers, without the cost of checking its signature.
+    pub fn unchecked_ethereum_fee(raw: &[u8], rules: &TransferRules) -> Result<Amount, Refusal> {
+        Ok(ethereum::Body::decode(raw)?.terms(rules)?.fee)
+    }
+
     /// What the sender loses: the amount and the fee. Never more than [`Transfer::upfront`].
     #[inline]
     pub fn cost(&self) -> Amount {

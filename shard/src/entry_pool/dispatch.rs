@@ -196,7 +196,10 @@ impl EntryPool {
                     waited >= self.dispatcher.timeout(queue.failures)
                         || (anyone_lost && queue.failures == 0 && lost_owner(sender, owner))
                 });
-                let troubled = failed.is_some() || queue.has_expired(now, self.limits.gap_wait);
+                // New committees restart the owner's timeout, and may come more often than it runs out.
+                let overdue_cost = queue.overdue_cost(now, self.dispatcher.timeout(0));
+                let unfunded = overdue_cost.is_some_and(|cost| cost > account(sender).balance);
+                let troubled = failed.is_some() || unfunded || queue.has_expired(now, self.limits.gap_wait);
                 troubled.then_some((*sender, failed.map(|(_, owner)| owner)))
             })
             .collect();

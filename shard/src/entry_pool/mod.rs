@@ -8,9 +8,9 @@ mod index;
 mod outcome;
 mod queue;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sherd_primitives::{Account, Address, FastMap, FastSet, Hash, Millis, Transfer};
+use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
 pub use self::dispatch::{Forward, OWNERS_PER_ENTRY, Routes};
@@ -21,6 +21,8 @@ use self::queue::{Queue, Slot};
 
 /// How often one nonce may be outbid.
 const MAX_REPLACEMENTS: usize = 16;
+/// How much more a transfer pays to displace another. The two forms' lowest fees differ a little, and must not.
+const DISPLACING_PERCENT: u128 = 10;
 
 /// What an entry node holds at most. Runnable and gapped transfers have separate room, so neither displaces the other.
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +60,8 @@ pub struct EntryPool {
     /// Those of the spent that had been outbid here.
     outbid: FastSet<Hash>,
     gapped: usize,
+    /// The senders whose last runnable transfer can give way in a full pool, by its fee.
+    displaceable: BTreeSet<(Amount, Address)>,
     /// How many transfers of each journal page are still held.
     pages: BTreeMap<u64, usize>,
     drops: Drops,
@@ -76,6 +80,7 @@ impl EntryPool {
             by_id: FastMap::default(),
             outbid: FastSet::default(),
             gapped: 0,
+            displaceable: BTreeSet::new(),
             pages: BTreeMap::new(),
             drops: Drops::default(),
             dispatcher: Dispatcher::new(patience),
@@ -96,7 +101,11 @@ impl EntryPool {
             return Ok(Admission::Known);
         }
         let sender = transfer.sender();
-        self.admit(transfer, account, self.queues.get(&sender).unwrap_or(&Queue::new(account.nonce)))?;
+        let gives_way =
+            self.admit(transfer, account, self.queues.get(&sender).unwrap_or(&Queue::new(account.nonce)))?;
+        if let Some(slot) = gives_way.and_then(|other| self.edit(other, Queue::displace)?) {
+            self.give_up(slot, DropReason::Displaced);
+        }
         self.hold(now, transfer, account, page, false);
         Ok(Admission::New)
     }
@@ -122,7 +131,8 @@ impl EntryPool {
         self.changed_ids.push(transfer.id());
     }
 
-    fn admit(&self, transfer: &Transfer, account: Account, queue: &Queue) -> Result<(), Rejection> {
+    /// Returns the sender that must make room, if one must.
+    fn admit(&self, transfer: &Transfer, account: Account, queue: &Queue) -> Result<Option<Address>, Rejection> {
         if transfer.nonce() < account.nonce {
             return Err(Rejection::NonceSpent { next: account.nonce });
         }
@@ -135,7 +145,7 @@ impl EntryPool {
                 return Err(Rejection::Underpriced { pending_fee: rival.transfer.fee() });
             }
             Some(rival) if rival.replacements >= MAX_REPLACEMENTS => return Err(Rejection::ReplacedTooOften),
-            Some(_) => return Ok(()),
+            Some(_) => return Ok(None),
             None if transfer.nonce() == queue.run_end() => {
                 (queue.runnable(), self.limits.runnable_per_sender, self.len() - self.gapped, self.limits.runnable)
             }
@@ -143,9 +153,18 @@ impl EntryPool {
         };
         match (own < own_limit, all < limit) {
             (false, _) => Err(Rejection::SenderFull),
-            (_, false) => Err(Rejection::PoolFull),
-            _ => Ok(()),
+            (_, true) => Ok(None),
+            // A fee behind a gap may never be paid, so it buys no room.
+            _ if transfer.nonce() != queue.run_end() => Err(Rejection::PoolFull),
+            _ => self.displaced_by(transfer).map(Some).ok_or(Rejection::PoolFull),
         }
+    }
+
+    /// The other sender with the cheapest displaceable transfer, if `transfer` pays enough more.
+    fn displaced_by(&self, transfer: &Transfer) -> Option<Address> {
+        let &(fee, sender) = self.displaceable.iter().find(|(_, sender)| *sender != transfer.sender())?;
+        let premium = transfer.fee().0.checked_sub(fee.0)?;
+        (premium > 0 && premium >= fee.0 / 100 * DISPLACING_PERCENT).then_some(sender)
     }
 
     /// Changes one sender's queue, and keeps every total in step with it.
@@ -153,7 +172,15 @@ impl EntryPool {
         let queue = self.queues.get_mut(&sender)?;
         let run_end = |queue: &Queue| (!queue.is_empty()).then(|| queue.run_end());
         let (gapped, counts, old_end) = (queue.gapped(), queue.counts(), run_end(queue));
+        let old_fee = queue.displaceable_fee();
         let result = change(queue);
+        let new_fee = queue.displaceable_fee();
+        if new_fee != old_fee {
+            if let Some(fee) = old_fee {
+                self.displaceable.remove(&(fee, sender));
+            }
+            self.displaceable.extend(new_fee.map(|fee| (fee, sender)));
+        }
         if run_end(queue) != old_end {
             self.changed_runs.push((sender, run_end(queue)));
         }

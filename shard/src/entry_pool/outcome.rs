@@ -67,6 +67,9 @@ pub enum DropReason {
     /// The nonces before it never came.
     #[error("it waited too long for an earlier nonce")]
     Expired,
+    /// The pool was full, and another sender's transfer paid more.
+    #[error("the pool was full, and a transfer with a higher fee took its place")]
+    Displaced,
 }
 
 /// Where an entry node's transfer stands, short of final.

@@ -43,6 +43,8 @@ pub(super) struct Queue {
     pub(super) failures: u32,
     /// When the transfers in flight were sent, or last made progress.
     waiting_since: Millis,
+    /// When the account last spent a nonce. Sending again does not reset it.
+    advanced_at: Millis,
     /// Whether the dispatcher has this sender in line.
     pub(super) in_line: bool,
 }
@@ -58,6 +60,7 @@ impl Queue {
             owner: None,
             failures: 0,
             waiting_since: 0,
+            advanced_at: 0,
             in_line: false,
         }
     }
@@ -98,6 +101,26 @@ impl Queue {
     /// How long the transfers in flight have gone without progress.
     pub(super) fn waited(&self, now: Millis) -> Option<Millis> {
         (self.in_flight() > 0).then(|| now.saturating_sub(self.waiting_since))
+    }
+
+    /// The cost of the next transfer, if it was sent and its turn came at least `wait` ago.
+    pub(super) fn overdue_cost(&self, now: Millis, wait: Millis) -> Option<Amount> {
+        let next = self.slot(self.nonce).filter(|next| next.sent)?;
+        (now >= self.advanced_at.max(next.accepted_at) + wait).then(|| next.transfer.cost())
+    }
+
+    /// The fee of the run's last transfer, if no shard may have its nonce. Only then is a drop sure to cost nothing.
+    pub(super) fn displaceable_fee(&self) -> Option<Amount> {
+        let last = (self.unsent < self.run_end).then(|| &self.slots[&(self.run_end - 1)])?;
+        (!last.sent && last.rivals.is_empty()).then(|| last.transfer.fee())
+    }
+
+    /// Removes the run's last transfer, if it is displaceable.
+    pub(super) fn displace(&mut self) -> Option<Slot> {
+        self.displaceable_fee()?;
+        self.reserved = self.reserved_apart_from(self.run_end - 1);
+        self.run_end -= 1;
+        self.slots.remove(&self.run_end)
     }
 
     /// What the run costs without the transfer at `nonce`.
@@ -161,7 +184,7 @@ impl Queue {
             spent.push(slot);
         }
         (self.nonce, self.unsent, self.run_end) = (nonce, self.unsent.max(nonce), self.run_end.max(nonce));
-        (self.failures, self.waiting_since) = (0, now);
+        (self.failures, self.waiting_since, self.advanced_at) = (0, now, now);
         self.extend_run();
         (spent, waited)
     }

@@ -247,3 +247,43 @@ fn the_journal_comes_back_past_any_limit_without_what_was_spent_or_repeated() {
     assert_eq!(entry_pool.finished_pages(), [0, 3]);
     assert_eq!(sent(&mut entry_pool), run);
 }
+
+#[test]
+fn an_unfunded_transfer_is_dropped_however_often_the_committees_change() {
+    let (mut entry_pool, run) = (default_pool(), [0, 1].map(|nonce| transfer(&key(0), PAYEE, 8, nonce, 1)));
+    for transfer in run.iter().rev() {
+        entry_pool.accept(0, transfer, Account { balance: Amount::coins(10), nonce: 0 }, 0).unwrap();
+    }
+    sent(&mut entry_pool);
+    finalise(&mut entry_pool, OWNER_TIMEOUT, address(0), 1, &run[..1]);
+    let routes = Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 };
+    for quarter in 1..=4 {
+        assert_eq!(pool_status(&mut entry_pool, &run[1]), Some(PoolStatus::Pending), "funds may be on their way");
+        let now = OWNER_TIMEOUT + quarter * OWNER_TIMEOUT / 4;
+        entry_pool.reshard(1);
+        entry_pool.dispatch(now, &routes);
+        review(&mut entry_pool, now, Account { balance: Amount::coins(1), nonce: 1 });
+    }
+    assert_eq!(pool_status(&mut entry_pool, &run[1]), Some(PoolStatus::Dropped(DropReason::InsufficientFunds)));
+    assert!(entry_pool.is_empty());
+}
+
+#[test]
+fn a_full_pool_displaces_the_cheapest_end_of_a_run_that_no_shard_has() {
+    let mut entry_pool = Indexed::new(SMALL, OWNER_TIMEOUT);
+    [pay(0, 0), pay(0, 1)].iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
+    sent(&mut entry_pool);
+    entry_pool.reshard(1);
+    let waiting = [bid(1, 0, 2), bid(1, 1, 20), bid(2, 0, 30), bid(2, 1, 30)];
+    waiting.iter().for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
+
+    assert_eq!(offer(&mut entry_pool, &bid(3, 0, 21)), Err(Rejection::PoolFull), "under a tenth more");
+    assert_eq!(offer(&mut entry_pool, &bid(1, 2, 25)), Err(Rejection::PoolFull), "it would open its own gap");
+    for (nonce, displaced) in (0..).zip([&waiting[1], &waiting[0]]) {
+        assert_eq!(offer(&mut entry_pool, &bid(3, nonce, 22)), Ok(Admission::New));
+        assert_eq!(pool_status(&mut entry_pool, displaced), Some(PoolStatus::Dropped(DropReason::Displaced)));
+        assert_eq!(entry_pool.len(), SMALL.runnable);
+    }
+    assert_eq!(sent(&mut entry_pool).len(), SMALL.runnable);
+    assert_eq!(offer(&mut entry_pool, &bid(4, 0, 99)), Err(Rejection::PoolFull), "a shard may pay any of them");
+}

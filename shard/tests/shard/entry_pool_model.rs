@@ -21,6 +21,8 @@ struct Model {
     accounts: BTreeMap<Address, Account>,
     /// The transfers that should be pending, by the page that each has to itself.
     journal: BTreeMap<u64, Transfer>,
+    /// The pages whose transfers have been dispatched.
+    sent: BTreeSet<u64>,
 }
 
 impl Model {
@@ -33,6 +35,18 @@ impl Model {
     fn gapped_of(&self, sender: Address) -> usize {
         let own = self.journal.values().filter(|held| held.sender() == sender);
         own.map(Transfer::nonce).collect::<BTreeSet<_>>().len() - self.run_of(sender).len()
+    }
+
+    /// Whether `transfer` extends its run, and pays more than the end of another's whose nonce no shard has.
+    fn displaces(&self, transfer: &Transfer) -> bool {
+        let place = |it: &Transfer| (it.sender(), it.nonce());
+        let was_sent = |last: &Transfer| {
+            self.journal.iter().any(|(page, it)| place(it) == place(last) && self.sent.contains(page))
+        };
+        let others = self.accounts.keys().filter(|&&sender| sender != transfer.sender());
+        let mut ends = others.filter_map(|&sender| self.run_of(sender).pop());
+        transfer.nonce() == self.accounts[&transfer.sender()].nonce + self.run_of(transfer.sender()).len() as u64
+            && ends.any(|last| last.fee() < transfer.fee() && !was_sent(last))
     }
 
     /// What the entry pool should answer, worked out from nothing but the journal.
@@ -54,7 +68,7 @@ impl Model {
             _ if balance < needed => Err(Rejection::InsufficientFunds { balance, needed }),
             Some(held) if transfer.fee() <= held.fee() => Err(Rejection::Underpriced { pending_fee: held.fee() }),
             None if sender_full => Err(Rejection::SenderFull),
-            None if pool_full => Err(Rejection::PoolFull),
+            None if pool_full && !self.displaces(transfer) => Err(Rejection::PoolFull),
             _ => Ok(Admission::New),
         }
     }
@@ -72,6 +86,7 @@ impl Model {
         assert!(sent.iter().all(|transfer| self.run_of(transfer.sender()).contains(transfer)));
         let runnable: usize = self.accounts.keys().map(|&sender| self.run_of(sender).len()).sum();
         assert_eq!((self.entry_pool.in_flight(), self.entry_pool.can_dispatch()), (runnable, false));
+        self.sent.extend(self.journal.iter().filter(|(_, held)| sent.contains(held)).map(|(page, _)| page));
         sent.len()
     }
 
@@ -138,6 +153,7 @@ fn the_entry_pool_agrees_with_a_recount_after_every_random_operation() {
             shards: 1,
             accounts: transfers.iter().map(|transfer| (transfer.sender(), RICH)).collect(),
             journal: BTreeMap::new(),
+            sent: BTreeSet::new(),
         };
         for page in 0..400 {
             model.step(page, &transfers);

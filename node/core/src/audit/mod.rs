@@ -56,9 +56,20 @@ pub enum AuditError {
     /// It holds no chain.
     #[error("the database holds no chain yet: start the node first")]
     Empty,
-    /// It does not go back to genesis.
+    /// It is not a lookup's.
     #[error("this node does not keep the whole chain: audit the data of a node that has always run with --lookup")]
     Pruned,
+    /// It is a lookup's that took a snapshot.
+    #[error(
+        "this lookup's history has a gap from block {first} to block {last}: no peer served those blocks, so it took a \
+         snapshot; audit another lookup, or sync into a new data directory from one that has them"
+    )]
+    Gap {
+        /// The first block that it skipped.
+        first: Height,
+        /// The last one. After several snapshots it has some of those between.
+        last: Height,
+    },
     /// The first thing wrong.
     #[error("block {height}: {what}")]
     Wrong {
@@ -101,8 +112,15 @@ pub fn audit(
     mut progress: impl FnMut(Height, Height),
 ) -> Result<Audit, AuditError> {
     let head = archive.head()?.ok_or(AuditError::Empty)?;
-    if !head.lookup || head.first_height > 0 {
+    if !head.lookup {
         return Err(AuditError::Pruned);
+    }
+    if let Some(last) = head.first_height.checked_sub(1) {
+        let mut first = 1;
+        while first < last && archive.block(first)?.is_some() {
+            first += 1;
+        }
+        return Err(AuditError::Gap { first, last });
     }
     let mut founding = Ledger::found(genesis, crypto);
     founding.ledger = founding.ledger.following(recovery).map_err(|error| Flaw::from(error).at(0))?;

@@ -99,7 +99,14 @@ impl Node {
         tracing::info!(height = ledger.height(), accounts = ledger.state().len(), "snapshot installed");
         let (fx, head) = (&mut self.fx, &mut self.chain.head);
         head.first_height = header.height + 1;
-        if !head.lookup {
+        if head.lookup {
+            tracing::warn!(
+                "no peer served blocks {} to {}, so this lookup skipped them and cannot tell which transfers they hold; \
+                 for the whole history, sync into a new data directory with a lookup that has it as a bootnode",
+                old.height() + 1,
+                header.height
+            );
+        } else {
             fx.write_all(head.prune(header.epoch, header.height));
             self.chain.kept_epochs.clear();
         }

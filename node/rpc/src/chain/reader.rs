@@ -63,8 +63,16 @@ impl Chain<'_> {
         self.latest().committees().shards.iter().map(|shard| (shard.members().to_vec(), shard.id().term)).collect()
     }
 
+    /// The history that a lookup lacks for good, in words.
+    pub(crate) fn gap(&self) -> Option<String> {
+        let last = self.visible.first_height.checked_sub(1).filter(|_| self.visible.lookup)?;
+        Some(format!("skipped blocks up to {last} with a snapshot"))
+    }
+
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> RpcError {
-        RpcError::unavailable(if self.visible.lookup {
+        RpcError::unavailable(if let Some(gap) = self.gap() {
+            format!("this lookup node lacks {what}, and {gap}; ask another")
+        } else if self.visible.lookup {
             format!("this lookup node has yet to fetch {what}; try again later, or ask another")
         } else {
             format!("this node does not keep {what}; ask a lookup node")

@@ -23,20 +23,27 @@ pub(crate) enum TransferState {
 pub(crate) type Found = Option<(Transfer, TransferState)>;
 
 impl Chain<'_> {
-    /// Finds a transfer anywhere.
+    /// Finds a transfer anywhere. A lookup with a gap in its history cannot say that there is none.
     pub(crate) fn find(&self, id: Hash) -> Result<Found, RpcError> {
         if let Some(found) = self.find_stored(id)? {
             return Ok(Some(found));
         }
         match self.node.pool(|pool| pool.find(&id).map(|(transfer, status)| (transfer.clone(), status))) {
             Some((transfer, status)) => Ok(Some((transfer, TransferState::Pooled(status)))),
-            None => self.find_stored(id),
+            None => match (self.find_stored(id)?, self.gap()) {
+                (None, Some(gap)) => Err(RpcError::unavailable(format!(
+                    "the outcome of this transfer is unknown here: this lookup node {gap}, and it may be in one of \
+                     them; ask another lookup node before you pay again"
+                ))),
+                (found, _) => Ok(found),
+            },
         }
     }
 
-    /// Finds a final transfer, with its block and position, and leaves the pool alone.
+    /// Finds a final transfer, with its block and position. Only a gap in the history makes it look at the pool.
     pub(crate) fn find_final(&self, id: Hash) -> Result<Option<(Transfer, Box<FinalHeader>, u32)>, RpcError> {
-        Ok(match self.find_stored(id)? {
+        let found = if self.gap().is_some() { self.find(id) } else { self.find_stored(id) };
+        Ok(match found? {
             Some((transfer, TransferState::Final(header, position))) => Some((transfer, header, position)),
             _ => None,
         })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sherd_node::Unavailable;
-use sherd_primitives::{FastSet, Form, Hash, Transfer, TransferRules, ZilliqaTransfer};
+use sherd_primitives::{Amount, FastSet, Form, Hash, Transfer, TransferRules, ZilliqaTransfer};
 use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
 use super::api::Api;
@@ -57,6 +57,16 @@ impl Submission {
         }
     }
 
+    /// Whether it pays over the lowest fee, as it must to replace or displace another.
+    fn may_outbid(&self, rules: &TransferRules) -> bool {
+        let lowest = rules.min_price(self.form());
+        match &self.transfer {
+            Unchecked::Zilliqa(transfer) => transfer.gas_price_qa > lowest.to_qa_ceil(),
+            Unchecked::Ethereum(raw) => Transfer::unchecked_ethereum_fee(raw, rules)
+                .is_ok_and(|Amount(fee)| fee > lowest.0.saturating_mul(Form::Ethereum.gas().into())),
+        }
+    }
+
     fn check(&self, rules: &TransferRules) -> Result<Transfer, SubmitError> {
         let transfer = match &self.transfer {
             Unchecked::Zilliqa(transfer) => Transfer::from_zilliqa(transfer, rules),
@@ -98,24 +108,31 @@ async fn decide(
     let overflow = reject_overflow(api, &permit, &mut submissions);
     permit.shrink_to(submissions.len());
     let mut outcomes = if submissions.is_empty() { Vec::new() } else { admit(api, permit, submissions).await? };
-    outcomes.extend(overflow);
+    let mut late = outcomes.split_off(outcomes.len() - overflow.iter().filter(|it| it.is_none()).count()).into_iter();
+    outcomes.extend(overflow.into_iter().filter_map(|outcome| outcome.or_else(|| late.next())));
     Ok(outcomes)
 }
 
 /// Rejects the transfers that the pool has no room for, before their signatures cost anything.
-fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Submission>) -> Vec<Outcome> {
+///
+/// Returns an item for each submission past the room: `None` for one that stays, since it may outbid another.
+fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Submission>) -> Vec<Option<Outcome>> {
     if !api.submit_queue.is_pool_full.load(Relaxed) {
         return Vec::new();
     }
     let room = api.node.pool(PoolIndex::room).saturating_sub(permit.ahead());
     api.submit_queue.is_pool_full.store(room < POOL_HEADROOM, Relaxed);
-    let overflow = submissions.drain(room.min(submissions.len())..);
-    let ids: Vec<_> = overflow.map(|submission| (submission.id(), submission.options)).collect();
+    let (rules, mut ids) = (&api.node.genesis().transfers, Vec::new());
+    for submission in submissions.split_off(room.min(submissions.len())) {
+        let stays = submission.may_outbid(rules);
+        ids.push((!stays).then(|| (submission.id(), submission.options)));
+        submissions.extend(stays.then_some(submission));
+    }
     let outcome = |pool: &PoolIndex, (id, options): (Hash, SubmitOptions)| match pool.find(&id) {
         Some((_, PoolStatus::Pending | PoolStatus::Gapped)) if !options.require_free_nonce => Ok(id),
         _ => Err(SubmitError::Rejected(Rejection::PoolFull)),
     };
-    api.node.pool(|pool| ids.into_iter().map(|id| outcome(pool, id)).collect())
+    api.node.pool(|pool| ids.into_iter().map(|id| id.map(|id| outcome(pool, id))).collect())
 }
 
 async fn admit(
@@ -144,7 +161,7 @@ async fn admit(
             if matches!(verdict, Err(Rejection::NonceSpent { .. })) && !must_be_new[outcomes.len()] {
                 spent.push((outcomes.len(), transfer.id()));
             }
-            verdict.map(|()| transfer.id()).map_err(SubmitError::Rejected)
+            verdict.map(|()| transfer.id()).map_err(|rejection| SubmitError::of(rejection, &transfer, &rules))
         }));
     }
     if !spent.is_empty() {

@@ -105,27 +105,38 @@ impl Plan {
         }
     }
 
+    fn start_node(&self, genesis: &Genesis, nodes: &[Node], folder: TempDir, keys: Keys, lookup: bool) -> Node {
+        let settings = Settings {
+            data: folder.path().to_owned(),
+            genesis: genesis.clone(),
+            keys,
+            reward_to: None,
+            mining_threads: 0,
+            lookup,
+            keep_epochs: self.keep_epochs,
+            checkpoint: None,
+            recovery: Default::default(),
+            listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
+            external: Vec::new(),
+            bootnodes: nodes.iter().flat_map(|node| node.handle.network().addresses()).collect(),
+            limits: self.limits,
+        };
+        Node::start(settings, folder)
+    }
+
+    /// Starts a lookup node beside running `nodes`.
+    pub(crate) fn add_lookup(&self, nodes: &[Node]) -> Node {
+        let folder = TempDir::new().unwrap();
+        let keys = Keys::load_or_create(folder.path()).unwrap();
+        self.start_node(nodes[0].handle.genesis(), nodes, folder, keys, true)
+    }
+
     pub(crate) fn start(self) -> Vec<Node> {
         let folders: Vec<_> = self.lookups.iter().map(|_| TempDir::new().unwrap()).collect();
         let keys: Vec<_> = folders.iter().map(|folder| Keys::load_or_create(folder.path()).unwrap()).collect();
         let (genesis, mut nodes) = (self.genesis(&keys[..self.founders]), Vec::<Node>::new());
         for ((folder, keys), &lookup) in folders.into_iter().zip(keys).zip(&self.lookups) {
-            let settings = Settings {
-                data: folder.path().to_owned(),
-                genesis: genesis.clone(),
-                keys,
-                reward_to: None,
-                mining_threads: 0,
-                lookup,
-                keep_epochs: self.keep_epochs,
-                checkpoint: None,
-                recovery: Default::default(),
-                listen: vec!["/ip4/127.0.0.1/tcp/0".parse().unwrap()],
-                external: Vec::new(),
-                bootnodes: nodes.iter().flat_map(|node| node.handle.network().addresses()).collect(),
-                limits: self.limits,
-            };
-            nodes.push(Node::start(settings, folder));
+            nodes.push(self.start_node(&genesis, &nodes, folder, keys, lookup));
         }
         for node in &nodes {
             until("the chain moves", || (node.height() > 0 && node.ask("eth_syncing", ()) == false).then_some(()));

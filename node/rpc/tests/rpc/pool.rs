@@ -70,7 +70,7 @@ fn far_future_nonces_fill_only_their_own_room() {
 }
 
 #[test]
-fn a_full_pool_keeps_what_it_has_and_refuses_before_checking_signatures() {
+fn a_full_pool_refuses_the_lowest_fee_before_checking_signatures() {
     let node = halted(EntryPoolLimits { runnable: 10, ..Default::default() });
     let run: Vec<_> = (0..12).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
     let accepted: Vec<_> = node.submit(&run[..11]).iter().map(Result::is_ok).collect();
@@ -160,4 +160,62 @@ fn a_transfer_is_never_unknown_on_its_way_and_its_receipt_never_outruns_the_chai
             assert_eq!(count, hex(nonce + 1));
         }
     }
+}
+
+#[test]
+fn a_full_pool_admits_a_replacement_and_answers_each_of_a_batch_in_its_place() {
+    let node = halted(EntryPoolLimits { runnable: 2, ..Default::default() });
+    let run: Vec<_> = (0..3).map(|nonce| pay(1, Form::Ethereum, nonce)).collect();
+    assert!(node.submit(&run)[2].is_err());
+    let batch = [run[2].clone(), bid(1, 1, 2, Amount::ZERO), run[0].clone(), bid(9, 0, 2, Amount::ZERO)];
+    let outcomes = node.submit(&batch);
+    assert!(outcomes[0].as_ref().is_err_and(|it| it.message.contains("pool is full")));
+    assert!(outcomes[1].is_ok() && outcomes[2].is_ok());
+    assert!(outcomes[3].as_ref().is_err_and(|it| it.message.starts_with("insufficient funds")));
+    assert_eq!(node.stage(&batch[1]), Some(Stage::Pending));
+}
+
+#[test]
+fn an_underpriced_replacement_is_told_the_lowest_price_that_works() {
+    let node = halted(Default::default());
+    let zilliqa = |price| {
+        let signed = key(1).sign_zilliqa(PAYEE, Amount::ZERO, 0, price, RULES.chain_id).unwrap();
+        Transfer::from_zilliqa(&signed, &RULES).unwrap()
+    };
+    let ethereum = |max_fee, tip| {
+        let price = EthereumPrice::Eip1559 { max_fee: Amount(max_fee), tip: Amount(tip) };
+        let raw = key(1).sign_ethereum(PAYEE, Amount::ZERO, 0, price, RULES.eth_chain_id());
+        Transfer::from_ethereum(&raw, &RULES).unwrap()
+    };
+    node.accept(&[pay(1, Form::Zilliqa, 0), bid(1, 0, 2, Amount::ZERO)]);
+
+    let message = refusal(&node, &zilliqa(RULES.min_zilliqa_price)).message;
+    assert!(message.ends_with("raise gasPrice to at least 2000000001 Qa"), "{message}");
+    let (price, tip) = (2 * RULES.min_ethereum_price.0 + 1, RULES.min_ethereum_price.0 + 1);
+    let advice = format!("{price} wei, or maxFeePerGas to that and maxPriorityFeePerGas to at least {tip} wei");
+    for short in [ethereum(price - 1, tip), ethereum(price, tip - 1)] {
+        assert!(refusal(&node, &short).message.ends_with(&advice));
+    }
+    node.accept(&[zilliqa(Amount(2_000_000_001 * 1_000_000)), ethereum(price, tip)]);
+}
+
+#[test]
+fn a_lookup_that_skipped_a_paid_transfer_calls_its_outcome_unknown() {
+    let plan = || Plan { lookups: vec![false], keep_epochs: Some(1), ..Plan::default() };
+    let (nodes, paid) = (plan().start(), pay(1, Form::Ethereum, 0));
+    let height = nodes[0].settle(std::slice::from_ref(&paid));
+    let first_height = |node: &Node| node.ask("sherd_status", ())["first_height"].as_u64().unwrap();
+    until("it prunes", || (first_height(&nodes[0]) > height).then_some(()));
+    let lookup = plan().add_lookup(&nodes);
+    let last = until("it takes a snapshot", || first_height(&lookup).checked_sub(1));
+    for method in ["GetTransaction", "GetTransactionStatus", "eth_getTransactionByHash", "eth_getTransactionReceipt"] {
+        let Fault { code, message, .. } = lookup.refusal(method, [paid.id()]);
+        assert!(code == -32002 && message.contains("unknown here"), "{method}: {message}");
+        assert!(message.contains(&format!("blocks up to {last} ")), "{method}: {message}");
+    }
+
+    until("it has caught up", || (lookup.ask("eth_syncing", ()) == false).then_some(()));
+    let waiting = pay(1, Form::Ethereum, 5);
+    lookup.accept(std::slice::from_ref(&waiting));
+    assert_eq!(lookup.ask("eth_getTransactionReceipt", [waiting.id()]), Value::Null);
 }

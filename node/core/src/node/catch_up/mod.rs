@@ -36,6 +36,8 @@ pub(super) struct CatchUp {
     behind_until: Millis,
     /// Answers that lacked the next block, from the first that said it was pruned.
     refusals: usize,
+    /// When that first one came.
+    refused_since: Millis,
     fast: Option<FastSync>,
     fast_allowed_at: Millis,
     checkpoint: Option<Checkpoint>,
@@ -53,6 +55,7 @@ impl CatchUp {
             importing_reply: false,
             behind_until: 0,
             refusals: 0,
+            refused_since: 0,
             fast: None,
             fast_allowed_at: 0,
             checkpoint,

@@ -16,6 +16,8 @@ const NEW_NODE_SNAPSHOT_GAP: Height = 32;
 const MIN_SNAPSHOT_GAIN: Height = 8;
 /// How long after a failed snapshot the node sticks to blocks.
 const SNAPSHOT_COOLDOWN: Millis = 5_000;
+/// How long a lookup looks for pruned blocks at least. After a start, another lookup may not be its peer yet.
+const LOOKUP_SEARCH: Millis = 5_000;
 
 impl Node {
     /// Decides, from what a peer says it has, whether to try for a snapshot.
@@ -27,13 +29,16 @@ impl Node {
         let height = ledger.height();
         let gone = first > height + 1;
         if gone || (tip <= height && catch_up.refusals > 0) {
+            if catch_up.refusals == 0 {
+                catch_up.refused_since = fx.now;
+            }
             catch_up.refusals += 1;
             catch_up.fetch.skip(fx.now);
         }
         let wanted = if self.chain.head.lookup {
             // A lookup wants every block, and settles for less only after asking every peer twice. It cannot wait for
             // all to say that they pruned it: some never answer, and some are as far behind.
-            gone && catch_up.refusals > 2 * fx.peers.len() + 4
+            gone && catch_up.refusals > 2 * fx.peers.len() + 4 && fx.now >= catch_up.refused_since + LOOKUP_SEARCH
         } else {
             gone || tip.saturating_sub(height) > if height == 0 { NEW_NODE_SNAPSHOT_GAP } else { SNAPSHOT_GAP }
         };

@@ -74,6 +74,7 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
              pending transfers included"
         ),
         Err(SubmitError::Rejected(rejection)) => rejection.to_string(),
+        Err(SubmitError::Underpriced(message)) => message,
         Err(SubmitError::HighFee(fee)) => high_fee(fee),
         Err(SubmitError::Busy) => BUSY.into(),
     };

@@ -67,6 +67,7 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
         Ok(id) => reply(Accepted { info: "Non-contract txn, sent to shard", id: plain(id) }),
         Err(SubmitError::Refused(refusal)) => Err(refused(&refusal)),
         Err(SubmitError::Rejected(rejection)) => Err(rejected(rejection)),
+        Err(SubmitError::Underpriced(message)) => Err(RpcError::new(code::PARAMETER, message)),
         Err(SubmitError::HighFee(fee)) => Err(RpcError::new(code::PARAMETER, high_fee(fee))),
         Err(SubmitError::Busy) => Err(RpcError::new(code::MISCELLANEOUS, BUSY)),
     }

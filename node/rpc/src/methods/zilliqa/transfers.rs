@@ -84,8 +84,11 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -
 }
 
 fn not_present(chain: &Chain) -> RpcError {
-    let hint =
-        if chain.visible.lookup { "" } else { " (this node knows only transfers sent to it; ask a lookup node)" };
+    let hint = if chain.visible.lookup {
+        ""
+    } else {
+        " (this node knows only recent transfers sent to it; ask a lookup node)"
+    };
     RpcError::new(code::NOT_FOUND, format!("Txn Hash not Present{hint}"))
 }
 
@@ -106,8 +109,8 @@ fn codes(state: &TransferState) -> (u8, u8, String) {
                 DropReason::InsufficientFunds => 21,
                 DropReason::Outbid => 24,
                 DropReason::NonceSpent => 27,
-                // Zilliqa has no code for this.
-                DropReason::Expired => 255,
+                // Zilliqa has no code for these.
+                DropReason::Expired | DropReason::Displaced => 255,
             };
             (2, status, reason.to_string())
         }
