@@ -46,7 +46,9 @@ impl Entry {
         pool.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
         archive.each(Table::Drops, &[], |_, (bytes, reason): (Bytes, DropReason)| {
-            drops.extend(Transfer::read(bytes, &genesis.transfers).map(|transfer| (transfer.id(), (transfer, reason))));
+            drops.extend(
+                Transfer::read(bytes, &genesis.transfers).map(|transfer| (transfer.id(), (transfer, reason, None))),
+            );
             true
         })?;
         let mut next_page = 0;
@@ -54,14 +56,15 @@ impl Entry {
             let page = key::leading_number(page).unwrap_or(next_page);
             pool.open_page(page);
             for transfer in encoded.into_iter().filter_map(|bytes| Transfer::read(bytes, &genesis.transfers).ok()) {
-                if !drops.contains_key(&transfer.id()) {
-                    pool.restore(now, &transfer, ledger.account(&transfer.sender()), page);
+                match drops.get_mut(&transfer.id()) {
+                    Some((_, _, listed_on)) => *listed_on = Some(page),
+                    None => pool.restore(now, &transfer, ledger.account(&transfer.sender()), page),
                 }
             }
             next_page = page + 1;
             true
         })?;
-        drops.into_values().for_each(|(transfer, reason)| pool.restore_drop(transfer, reason));
+        drops.into_values().for_each(|(transfer, reason, page)| pool.restore_drop(transfer, reason, page));
         let (pace, awaited, answers) = Default::default();
         Ok(Self { pool, next_page, pace, review_at: 0, awaited, complained_on: 0, answers })
     }

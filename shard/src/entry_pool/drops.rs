@@ -1,8 +1,10 @@
 //! The last transfers that an entry node gave up, kept so that their senders can learn why.
+//!
+//! A saved drop also keeps the journal from bringing its transfer back, so it stays on disk as long as its page does.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use sherd_primitives::{FastMap, Hash, Transfer};
+use sherd_primitives::{FastMap, FastSet, Hash, Transfer};
 
 use super::DropReason;
 
@@ -12,8 +14,11 @@ const REMEMBERED_DROPS: usize = 16_384;
 #[derive(Default)]
 pub(super) struct Drops {
     by_id: FastMap<Hash, (Transfer, DropReason)>,
-    /// Oldest first.
-    order: VecDeque<Hash>,
+    /// Oldest first, each with the journal page that could bring it back.
+    order: VecDeque<(Hash, Option<u64>)>,
+    /// Drops that are only on disk, and the pages that they wait for.
+    on_disk: FastSet<Hash>,
+    by_page: BTreeMap<u64, Vec<Hash>>,
     /// Ids that have come or gone since the last save.
     unsaved: Vec<Hash>,
 }
@@ -23,22 +28,42 @@ impl Drops {
         self.by_id.get(id)
     }
 
-    /// Returns the id of an old drop that made room for this one.
-    pub(super) fn remember(&mut self, transfer: Transfer, reason: DropReason) -> Option<Hash> {
+    /// Returns the id of an old drop that made room for this one. `pages` are those of the journal.
+    pub(super) fn remember(
+        &mut self,
+        transfer: Transfer,
+        reason: DropReason,
+        page: Option<u64>,
+        pages: &BTreeMap<u64, usize>,
+    ) -> Option<Hash> {
         self.unsaved.push(transfer.id());
-        self.restore(transfer, reason);
+        self.restore(transfer, reason, page);
         let is_over = self.order.len() > REMEMBERED_DROPS;
-        self.order.pop_front_if(|_| is_over).inspect(|oldest| self.forget(oldest))
+        let (oldest, page) = self.order.pop_front_if(|_| is_over)?;
+        match page.filter(|page| pages.contains_key(page)) {
+            Some(page) if self.by_id.remove(&oldest).is_some() => {
+                self.on_disk.insert(oldest);
+                self.by_page.entry(page).or_default().push(oldest);
+            }
+            _ => self.unsaved.extend(self.by_id.remove(&oldest).map(|_| oldest)),
+        }
+        Some(oldest)
+    }
+
+    /// Erases the drops that were kept only for a page that is now deleted.
+    pub(super) fn finish_page(&mut self, page: u64) {
+        let ids = self.by_page.remove(&page).into_iter().flatten();
+        self.unsaved.extend(ids.filter(|id| self.on_disk.remove(id)));
     }
 
     /// Adds a drop that is on disk already.
-    pub(super) fn restore(&mut self, transfer: Transfer, reason: DropReason) {
-        self.order.push_back(transfer.id());
+    pub(super) fn restore(&mut self, transfer: Transfer, reason: DropReason, page: Option<u64>) {
+        self.order.push_back((transfer.id(), page));
         self.by_id.insert(transfer.id(), (transfer, reason));
     }
 
     pub(super) fn forget(&mut self, id: &Hash) {
-        if self.by_id.remove(id).is_some() {
+        if self.by_id.remove(id).is_some() || self.on_disk.remove(id) {
             self.unsaved.push(*id);
         }
     }

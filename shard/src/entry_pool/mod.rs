@@ -218,7 +218,7 @@ impl EntryPool {
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };
         if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
-            self.changed_ids.extend(self.drops.remember(transfer, reason));
+            self.changed_ids.extend(self.drops.remember(transfer, reason, None, &self.pages));
         }
         self.changed_ids.push(*id);
     }
@@ -237,7 +237,7 @@ impl EntryPool {
         self.release(slot.page);
         self.by_id.remove(&slot.transfer.id());
         self.changed_ids.push(slot.transfer.id());
-        self.changed_ids.extend(self.drops.remember(slot.transfer, reason));
+        self.changed_ids.extend(self.drops.remember(slot.transfer, reason, Some(slot.page), &self.pages));
         slot.rivals.into_iter().for_each(|rival| self.give_up(rival, DropReason::Outbid));
     }
 
@@ -246,10 +246,10 @@ impl EntryPool {
         self.drops.take_unsaved()
     }
 
-    /// Takes back a saved drop.
-    pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason) {
+    /// Takes back a saved drop, with the journal page that still lists it, if one does.
+    pub fn restore_drop(&mut self, transfer: Transfer, reason: DropReason, page: Option<u64>) {
         self.changed_ids.push(transfer.id());
-        self.drops.restore(transfer, reason);
+        self.drops.restore(transfer, reason, page);
     }
 
     fn release(&mut self, page: u64) {
@@ -263,7 +263,8 @@ impl EntryPool {
 
     /// The journal pages that can be deleted, each once.
     pub fn finished_pages(&mut self) -> Vec<u64> {
-        self.pages.extract_if(.., |_, held| *held == 0).map(|(page, _)| page).collect()
+        let finished = self.pages.extract_if(.., |_, held| *held == 0).map(|(page, _)| page);
+        finished.inspect(|&page| self.drops.finish_page(page)).collect()
     }
 
     /// How many transfers are not yet known to be final or dropped.

@@ -287,3 +287,29 @@ fn a_full_pool_displaces_the_cheapest_end_of_a_run_that_no_shard_has() {
     assert_eq!(sent(&mut entry_pool).len(), SMALL.runnable);
     assert_eq!(offer(&mut entry_pool, &bid(4, 0, 99)), Err(Rejection::PoolFull), "a shard may pay any of them");
 }
+
+#[test]
+fn an_old_drop_stays_saved_until_its_journal_page_goes_or_it_is_accepted_anew() {
+    let mut entry_pool = Indexed::new(EntryPoolLimits { gap_wait: 0, ..Default::default() }, OWNER_TIMEOUT);
+    let erased = |entry_pool: &mut Indexed| -> Vec<_> {
+        entry_pool.changed_drops().filter_map(|(id, saved)| saved.is_none().then_some(id)).collect()
+    };
+    let old = [pay(0, 5), pay(0, 6)];
+    old.iter().chain([&pay(0, 0)]).for_each(|transfer| assert!(offer(&mut entry_pool, transfer).is_ok()));
+    review(&mut entry_pool, 0, RICH);
+    assert_eq!(erased(&mut entry_pool), []);
+    for run in MANY_TRANSFERS.chunks(1_000) {
+        run[1..].iter().for_each(|gapped| assert!(entry_pool.accept(0, gapped, RICH, 1).is_ok()));
+        review(&mut entry_pool, 0, RICH);
+        assert!(erased(&mut entry_pool).iter().all(|id| old.iter().all(|it| it.id() != *id)));
+    }
+    assert_eq!(pool_status(&mut entry_pool, &old[0]), None, "newer drops have taken its room");
+
+    entry_pool.accept(0, &old[1], RICH, 2).unwrap();
+    assert_eq!(erased(&mut entry_pool), [old[1].id()]);
+    assert_eq!(entry_pool.finished_pages(), [1]);
+    assert!(!erased(&mut entry_pool).contains(&old[0].id()));
+    finalise(&mut entry_pool, 0, address(0), 1, &[pay(0, 0)]);
+    assert_eq!(entry_pool.finished_pages(), [0]);
+    assert_eq!(erased(&mut entry_pool), [old[0].id()]);
+}

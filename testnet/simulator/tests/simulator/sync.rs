@@ -137,7 +137,7 @@ fn lookup_outage() -> (World, [HostId; 2]) {
 fn a_lookup_waits_for_another_that_connects_late() {
     let (mut world, [complete, behind]) = lookup_outage();
     world.start(behind);
-    world.run_for(2_000);
+    world.run_for(3_500);
     world.start(complete);
     finish(&mut world);
     assert!(!used_a_snapshot(&world, behind));
