@@ -100,6 +100,18 @@ impl Delta {
         }
     }
 
+    /// One account before this delta, given the one after it was merged.
+    pub fn undo(&self, address: &Address, mut account: Account) -> Account {
+        if let Ok(at) = self.credits.binary_search_by_key(address, |credit| credit.address) {
+            account.balance = account.balance.checked_sub(self.credits[at].amount).unwrap_or_default();
+        }
+        if let Ok(at) = self.debits.binary_search_by_key(address, |debit| debit.address) {
+            let Debit { amount, old_nonce, .. } = self.debits[at];
+            account = Account { balance: account.balance.saturating_add(amount), nonce: old_nonce };
+        }
+        account
+    }
+
     /// One account after this delta.
     pub fn effect_on(&self, address: &Address, mut account: Account) -> Account {
         if let Ok(at) = self.debits.binary_search_by_key(address, |debit| debit.address) {

@@ -55,6 +55,8 @@ test("search finds a transfer, and links lead on to its block and its recipient"
   await shows("#result td", "1.5 coins");
   await page.locator(`#result a[href="#/address/${recipient}"]`).click();
   await shows("#result dd", "100,000,001.5 coins");
+  await shows("#result tr", /Received.*\+1\.5 coins/);
+  await shows("#result tr", /Genesis.*\+100,000,000 coins/);
 });
 
 test("a search for nothing that exists says so", async () => {

@@ -51,6 +51,8 @@ enum Command {
     Send(account::send::Args),
     /// Show where a transfer is
     Tx(account::tx::Args),
+    /// List an account's transfers and rewards, newest first
+    History(account::history::Args),
     /// Put a running network under load, and verify the outcome
     Bench(bench::Args),
     /// Replay a stopped lookup node's chain from genesis and check everything
@@ -89,6 +91,7 @@ impl Command {
             Self::Balance(args) => account::balance::run(args),
             Self::Send(args) => account::send::run(args),
             Self::Tx(args) => account::tx::run(args),
+            Self::History(args) => account::history::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Audit(args) => audit::run(args),
         }

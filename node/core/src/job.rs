@@ -6,6 +6,7 @@ use sherd_consensus::Height;
 use sherd_directory::Chunk;
 use sherd_primitives::PeerId;
 
+use crate::history::Run;
 use crate::indexer::{BlockPart, Indexed};
 use crate::seat::{CheckedBatches, DirectoryApp, Endorsement, Execution, ShardApp};
 use crate::sync::{CheckChunk, Imported};
@@ -40,6 +41,7 @@ pub(crate) enum JobResult {
     /// With its size in bytes.
     Served(PeerId, Reply, usize),
     Indexed(BlockPart, Indexed),
+    History(Run),
     ChunkChecked(CheckChunk, Option<(Chunk, Write)>),
     ChunkEncoded(Height, Write),
 }

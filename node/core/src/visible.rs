@@ -5,8 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use sherd_consensus::Height;
-use sherd_directory::Ledger;
-use sherd_primitives::Millis;
+use sherd_directory::{Ledger, Payout};
+use sherd_primitives::{Account, Address, Amount, Millis};
+use sherd_shard::VerifiedMicroblock;
 
 use crate::effects::{Effects, Wake};
 use crate::indexer::Indexer;
@@ -15,14 +16,40 @@ use crate::{Action, Head};
 /// How long a block waits for bodies that are slow to come.
 const MAX_WAIT: Millis = 2_000;
 const MAX_WAITING: usize = 32;
-/// Past states are kept for this many blocks, as long as those changed no more than `MAX_RECENT_CHANGES` accounts.
-const MAX_RECENT: usize = 128;
-const MAX_RECENT_CHANGES: usize = 16_384;
+/// A state can be read for this long after the next block is shown, within the two bounds below.
+const RECENT_FOR: Millis = 60_000;
+const MAX_RECENT_BLOCKS: usize = 8_192;
+const MAX_RECENT_BYTES: usize = 128 << 20;
+/// About what a microblock takes in memory besides its delta.
+const MICROBLOCK_BYTES: usize = 2_048;
+
+/// What a block did to accounts. Undoing it on demand takes far less memory than keeping the state before it.
+struct Effect {
+    microblocks: Vec<VerifiedMicroblock>,
+    payouts: Vec<Payout>,
+}
+
+impl Effect {
+    fn bytes(&self) -> usize {
+        let deltas = self.microblocks.iter().map(|microblock| &microblock.delta);
+        let sizes = deltas.map(|delta| MICROBLOCK_BYTES + size_of_val(&*delta.debits) + size_of_val(&*delta.credits));
+        sizes.sum::<usize>() + size_of_val(&*self.payouts)
+    }
+
+    /// An account before the block, given the one after.
+    fn undo(&self, address: &Address, mut account: Account) -> Account {
+        for payout in self.payouts.iter().filter(|payout| payout.to == *address) {
+            account.balance = Amount(account.balance.0.saturating_sub(payout.amount.0));
+        }
+        self.microblocks.iter().rev().fold(account, |account, microblock| microblock.delta.undo(address, account))
+    }
+}
 
 /// An immutable picture of the chain, safe to read from any thread. All that it names is on disk.
 pub struct VisibleChain {
-    /// Consecutive, oldest first, and never empty.
-    recent: Vec<Ledger>,
+    latest: Ledger,
+    /// Of consecutive blocks, ending with the latest.
+    recent: Vec<Arc<Effect>>,
     /// The state that the node itself has reached, which may be ahead. Its entry pool follows this one.
     pub applied: Ledger,
     /// Whether this node indexes every transfer.
@@ -36,12 +63,18 @@ pub struct VisibleChain {
 impl VisibleChain {
     /// The latest state.
     pub fn latest(&self) -> &Ledger {
-        &self.recent[self.recent.len() - 1]
+        &self.latest
     }
 
-    /// The state after the block at `height`, if it is recent enough to be kept.
-    pub fn at(&self, height: Height) -> Option<&Ledger> {
-        self.recent.get(usize::try_from(height.checked_sub(self.recent[0].height())?).ok()?)
+    /// The oldest height that [`VisibleChain::account_at`] answers for.
+    pub fn oldest_state(&self) -> Height {
+        self.latest.height() - self.recent.len() as Height
+    }
+
+    /// An account after the block at `height`, if that is recent enough.
+    pub fn account_at(&self, address: &Address, height: Height) -> Option<Account> {
+        let later = self.recent.get(usize::try_from(height.checked_sub(self.oldest_state())?).ok()?..)?;
+        Some(later.iter().rev().fold(self.latest.account(address), |account, effect| effect.undo(address, account)))
     }
 }
 
@@ -51,32 +84,41 @@ impl fmt::Debug for VisibleChain {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Visibility {
-    /// Each with the number of accounts that its block changed.
-    shown: VecDeque<(Ledger, usize)>,
-    waiting: VecDeque<(Ledger, usize, Millis)>,
+    latest: Ledger,
+    /// Each with when it was shown.
+    recent: VecDeque<(Arc<Effect>, Millis)>,
+    recent_bytes: usize,
+    waiting: VecDeque<(Ledger, Effect, Millis)>,
     published: Option<[Height; 3]>,
 }
 
 impl Visibility {
     pub(crate) fn starting_at(ledger: &Ledger) -> Self {
-        Self { shown: [(ledger.clone(), 0)].into(), ..Self::default() }
+        let (recent, waiting) = Default::default();
+        Self { latest: ledger.clone(), recent, recent_bytes: 0, waiting, published: None }
     }
 
-    pub(crate) fn push(&mut self, now: Millis, ledger: &Ledger, changed: usize) {
-        self.waiting.push_back((ledger.clone(), changed, now + MAX_WAIT));
+    pub(crate) fn latest(&self) -> &Ledger {
+        &self.latest
+    }
+
+    pub(crate) fn push(&mut self, now: Millis, ledger: &Ledger, merged: &[VerifiedMicroblock], payouts: &[Payout]) {
+        let effect = Effect { microblocks: merged.to_vec(), payouts: payouts.to_vec() };
+        self.waiting.push_back((ledger.clone(), effect, now + MAX_WAIT));
     }
 
     pub(crate) fn advance(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexer: &Indexer) -> Wake {
-        while let Some((ledger, changed, deadline)) = self.waiting.front()
+        while let Some((ledger, _, deadline)) = self.waiting.front()
             && (indexer.is_indexed(ledger.height()) || self.waiting.len() > MAX_WAITING || *deadline <= fx.now)
+            && let Some((ledger, effect, _)) = self.waiting.pop_front()
         {
-            self.shown.push_back((ledger.clone(), *changed));
-            self.waiting.pop_front();
+            self.latest = ledger;
+            self.recent_bytes += effect.bytes();
+            self.recent.push_back((Arc::new(effect), fx.now));
         }
         let height = head.height - self.waiting.len() as Height;
-        assert_eq!(self.shown.back().map(|(ledger, _)| ledger.height()), Some(height), "blocks are shown in order");
+        assert_eq!(self.latest.height(), height, "blocks are shown in order");
         let indexed_height = indexer.indexed_height(height).min(height);
         let heights = [head.height, height, indexed_height];
         if self.published.replace(heights) != Some(heights) {
@@ -86,14 +128,17 @@ impl Visibility {
     }
 
     fn publish(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexed_height: Height) {
-        let changes =
-            |shown: &VecDeque<(Ledger, usize)>| shown.iter().skip(1).map(|(_, changed)| changed).sum::<usize>();
-        while self.shown.len() > MAX_RECENT || (self.shown.len() > 2 && changes(&self.shown) > MAX_RECENT_CHANGES) {
-            self.shown.pop_front();
+        while let Some((effect, shown)) = self.recent.front()
+            && (shown + RECENT_FOR < fx.now
+                || self.recent.len() > MAX_RECENT_BLOCKS
+                || self.recent_bytes > MAX_RECENT_BYTES)
+        {
+            self.recent_bytes -= effect.bytes();
+            self.recent.pop_front();
         }
-        let recent = self.shown.iter().map(|(ledger, _)| ledger.clone()).collect();
         fx.act(Action::Show(Arc::new(VisibleChain {
-            recent,
+            latest: self.latest.clone(),
+            recent: self.recent.iter().map(|(effect, _)| effect.clone()).collect(),
             applied: applied.clone(),
             lookup: head.lookup,
             first_height: head.first_height,

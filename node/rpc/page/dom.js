@@ -65,7 +65,7 @@ function patch(old, fresh) {
  * @param {"block" | "transfer" | "address" | "member"} kind
  * @param {string | number} name
  * @param {Child} text
- * @param {number} from The first of a block's transfers to show.
+ * @param {number | string} from The first of a block's transfers to show, or the cursor of an address's history.
  */
 export function link(kind, name, text = String(name), from = 0) {
   const made = element("a", kind === "block" ? "" : "mono", text);

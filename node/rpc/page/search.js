@@ -1,4 +1,4 @@
-// Search, and the link that each block, transfer, address and member has: #/KIND/NAME, then /FROM for a page of transfers.
+// Search, and the link that each block, transfer, address and member has: #/KIND/NAME, then /FROM for a later page.
 
 import { byId, element, facts, link, mono, setText, update } from "./dom.js";
 import { capitalize, coins, count, moment, plural, seatList, shorten } from "./format.js";
@@ -14,6 +14,7 @@ import { Refusal, call } from "./rpc.js";
  *   account: { balance: string, nonce: number } | null, shard: number, height: number }} FoundAddress
  * @typedef {{ kind: "member", peer_id: string, epoch: number,
  *   seats: import("./rpc.js").Status["seats"] }} FoundMember
+ * @typedef {{ height: number, id: string | null, from: string | null, to: string, amount: string, fee: string }} Entry
  * @typedef {{ title: string, body: HTMLElement[], path?: string, mayChange: boolean }} Result
  */
 
@@ -61,7 +62,7 @@ async function show(turn, first) {
     panel.focus();
   }
   if (first || !document.hidden) {
-    const { title, body, path, mayChange } = await find(name, Number(from) || 0);
+    const { title, body, path, mayChange } = await find(name, from);
     if (turn !== latest) return;
     if (path && location.hash.startsWith("#/search/")) history.replaceState(null, "", `#/${path}`);
     setText("result-title", title);
@@ -73,10 +74,11 @@ async function show(turn, first) {
 
 /**
  * @param {string} name
- * @param {number} from
+ * @param {string | undefined} page
  * @returns {Promise<Result>}
  */
-async function find(name, from) {
+async function find(name, page) {
+  const from = Number(page) || 0;
   /** @type {(title: string, text: string, mayChange: boolean) => Result} */
   const note = (title, text, mayChange) => ({ title, body: [element("p", "", text)], mayChange });
   try {
@@ -85,7 +87,7 @@ async function find(name, from) {
     const found = await call("sherd_search", text, from);
     if (found?.kind === "block") return block(found, from);
     if (found?.kind === "transfer") return transfer(found);
-    if (found?.kind === "address") return address(found);
+    if (found?.kind === "address") return address(found, await entries(found.address, page));
     if (found?.kind === "member") return member(found);
     return note(
       "Not found",
@@ -138,10 +140,11 @@ function block(found, from) {
   return { title: `Block ${count(height)}`, body, path: `block/${height}`, mayChange: false };
 }
 
+/** @type {(tag: string, cells: import("./dom.js").Child[]) => HTMLElement} */
+const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+
 /** @param {Transfer[]} transfers */
 function table(transfers) {
-  /** @type {(tag: string, cells: import("./dom.js").Child[]) => HTMLElement} */
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
   const rows = transfers.map(({ id, from, to, amount }) =>
     row("td", [
       link("transfer", id, shorten(id)),
@@ -185,10 +188,45 @@ function transfer({ transfer: { id, form, from, to, amount, fee, nonce }, stage,
 }
 
 /**
+ * A page of an address's history, or why the node has none.
+ * @param {string} address
+ * @param {string | undefined} cursor
+ */
+async function entries(address, cursor) {
+  /** @type {{ entries: Entry[], next: string | null }} */
+  let page;
+  try {
+    page = await call("sherd_getHistory", address, cursor || null);
+  } catch (error) {
+    if (error instanceof Refusal) return [element("p", "", `${capitalize(error.message)}.`)];
+    throw error;
+  }
+  if (!page.entries.length) return [element("p", "", "No transfers or rewards.")];
+  const own = address.toLowerCase();
+  const rows = page.entries.map(({ height, id, from, to, amount, fee }) => {
+    const sent = from?.toLowerCase() === own;
+    const other = sent ? to : from;
+    const sign = sent ? (to.toLowerCase() === own ? "" : "−") : "+";
+    return row("td", [
+      link("block", height, count(height)),
+      id ? link("transfer", id, sent ? "Sent" : "Received") : height ? "Reward" : "Genesis",
+      other ? link("address", other, shorten(other)) : "",
+      `${sign}${coins(amount)}${sent ? `, fee ${coins(fee)}` : ""}`,
+    ]);
+  });
+  const pages = [];
+  if (cursor) pages.push(link("address", address, "Newest"));
+  if (page.next) pages.push(link("address", address, "Older", page.next));
+  const list = element("table", "", row("th", ["Block", "Entry", "Other party", "Amount"]), ...rows);
+  return [element("div", "scroll", list), element("p", "links", ...pages)];
+}
+
+/**
  * @param {FoundAddress} found
+ * @param {HTMLElement[]} past
  * @returns {Result}
  */
-function address({ address, zilliqa_hex, bech32, account, shard, height }) {
+function address({ address, zilliqa_hex, bech32, account, shard, height }, past) {
   const body = facts({
     Bech32: mono(bech32),
     "Zilliqa hex": mono(zilliqa_hex),
@@ -198,7 +236,7 @@ function address({ address, zilliqa_hex, bech32, account, shard, height }) {
     Shard: `Shard ${shard} handles what it sends in this epoch`,
     "As of block": count(height),
   });
-  return { title: "Address", body, path: `address/${address}`, mayChange: true };
+  return { title: "Address", body: [...body, ...past], path: `address/${address}`, mayChange: true };
 }
 
 /**

@@ -20,6 +20,8 @@ pub const MAX_REPLY_BYTES: usize = 32 << 20;
 pub const MAX_UNREAD_BYTES: usize = 128 << 20;
 /// Whole transfers or receipts in one result.
 pub const MAX_BODIES: u32 = 25_000;
+/// Entries in one answer of `sherd_getHistory`.
+pub const HISTORY_PAGE: usize = 100;
 /// Blocks in one answer of `eth_feeHistory`.
 pub const MAX_FEE_BLOCKS: u64 = 1_024;
 /// Percentiles in one call of `eth_feeHistory`.

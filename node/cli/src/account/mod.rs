@@ -5,6 +5,7 @@
 
 pub(crate) mod address;
 pub(crate) mod balance;
+pub(crate) mod history;
 mod password;
 pub(crate) mod send;
 pub(crate) mod tx;

@@ -10,6 +10,7 @@ mod faults;
 mod first_run;
 mod founders;
 mod governance;
+mod history;
 mod leftovers;
 mod log;
 mod network;

@@ -15,7 +15,7 @@ use super::Write;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Table {
-    /// The format, the [`Head`] and the epoch state.
+    /// The format, the [`Head`], the epoch state, and how far [`Table::History`] reaches.
     Meta = 0,
     /// Height and chunk index to accounts.
     Base = 1,
@@ -45,15 +45,18 @@ pub enum Table {
     Unindexed = 13,
     /// Id to a transfer that this node gave up, and why.
     Drops = 14,
+    /// Address and height, newest first, to what a run of blocks from there on did to the account. Only on a lookup.
+    History = 15,
 }
 
 pub(crate) mod key {
-    use sherd_primitives::{CommitteeId, Group, Hash};
+    use sherd_primitives::{Address, CommitteeId, Group, Hash};
     use sherd_shard::MicroblockId;
 
     pub(crate) const FORMAT: &[u8] = b"format";
     pub(crate) const HEAD: &[u8] = b"head";
     pub(crate) const EPOCH_STATE: &[u8] = b"agenda";
+    pub(crate) const HISTORY_END: &[u8] = b"history";
 
     pub(crate) fn number(number: u64) -> Vec<u8> {
         number.to_be_bytes().to_vec()
@@ -69,6 +72,10 @@ pub(crate) mod key {
 
     pub(crate) fn hash(epoch: u64, hash: &Hash) -> Vec<u8> {
         [&epoch.to_be_bytes()[..], &hash.0].concat()
+    }
+
+    pub(crate) fn newest_first(address: &Address, height: u64) -> Vec<u8> {
+        [&address.0[..], &(!height).to_be_bytes()].concat()
     }
 
     pub(crate) fn shard(epoch: u64, shard: u16) -> Vec<u8> {
@@ -116,7 +123,7 @@ pub struct Head {
 }
 
 impl Head {
-    /// The version of the stored format. Format 2 adds the records of rules version 2 to format 1, and changes none.
+    /// The version of the stored format. Format 2 adds records to format 1, and changes none.
     pub const FORMAT: u32 = 2;
 
     /// What the keys of [`Table::Heights`] and [`Table::Locations`] start with.

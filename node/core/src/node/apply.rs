@@ -56,7 +56,7 @@ impl Node {
         }
         let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
         fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
-        self.visibility.push(fx.now, &ledger, changed.len());
+        self.visibility.push(fx.now, &ledger, &merged, &payouts);
         self.chain.rebase.consider(fx, head, &ledger, self.config.min_changes_per_base);
         tracing::debug!(height = header.height, transfers = header.transfers, "final block");
 

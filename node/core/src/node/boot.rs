@@ -11,6 +11,7 @@ use super::{CatchUp, Chain, Node, Seats, Skew};
 use crate::disk::{Rebase, key};
 use crate::effects::Effects;
 use crate::entry::Entry;
+use crate::history::HistoryBuilder;
 use crate::holding::Holding;
 use crate::indexer::Indexer;
 use crate::microblocks::Microblocks;
@@ -117,6 +118,7 @@ impl Node {
             wake_at: fx.now,
             entry: Entry::load(fx.now, ledger, archive, config.limits)?,
             indexer: Indexer::load(archive)?,
+            history: HistoryBuilder::load(archive)?,
             visibility: Visibility::starting_at(ledger),
             mining: Mining::new(keys.clone(), config.mine),
             catch_up: CatchUp::new(fx.now, checkpoint),

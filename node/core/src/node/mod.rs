@@ -29,6 +29,7 @@ use self::skew::Skew;
 use crate::disk::Rebase;
 use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::entry::Entry;
+use crate::history::HistoryBuilder;
 use crate::holding::Holding;
 use crate::indexer::Indexer;
 use crate::job::JobResult;
@@ -67,6 +68,7 @@ pub struct Node {
     seats: Seats,
     entry: Entry,
     indexer: Indexer,
+    history: HistoryBuilder,
     visibility: Visibility,
     mining: Mining,
     catch_up: CatchUp,
@@ -153,6 +155,7 @@ impl Node {
                 let resolved = self.indexer.on_indexed(&mut self.fx, part, indexed);
                 resolved.iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
             }
+            JobResult::History(run) => self.history.on_run(&mut self.fx, run),
             JobResult::ChunkChecked(job, found) => self.on_chunk_checked(&job, found),
             JobResult::ChunkEncoded(height, chunk) => {
                 self.chain.rebase.on_chunk(&mut self.fx, &mut self.chain.head, height, chunk);
@@ -201,6 +204,7 @@ impl Node {
         let (seats, mut cx) = self.seats();
         let (seats_at, blocks_at, halt_at) = (seats.advance(&mut cx), self.catch_up(), self.watch_for_halt());
         let (fx, Chain { ledger, head, .. }) = (&mut self.fx, &self.chain);
+        self.history.advance(fx, head, self.visibility.latest(), self.indexer.indexed_height(head.height));
         earliest([
             seats_at,
             blocks_at,

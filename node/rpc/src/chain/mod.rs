@@ -1,5 +1,6 @@
 //! Reads of the chain and the pool, in no API's format.
 
+mod past;
 mod reader;
 mod transfer_state;
 

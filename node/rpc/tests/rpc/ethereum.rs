@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sherd_primitives::{Amount, Form, Hash};
 
-use crate::network::{PAYEE, RULES, hex, pay, solo, until};
+use crate::network::{PAYEE, Plan, RULES, hex, pay, solo, until};
 
 #[test]
 fn transfers_of_both_forms_read_back_with_their_blocks() {
@@ -37,8 +37,8 @@ fn transfers_of_both_forms_read_back_with_their_blocks() {
 }
 
 #[test]
-fn a_past_balance_is_the_past_one_or_an_error_and_never_todays() {
-    let node = solo();
+fn any_node_gives_a_recent_balance_however_many_blocks_ago() {
+    let node = Plan { lookups: vec![false], ..Plan::default() }.start().remove(0);
     let height = node.settle(&[pay(1, Form::Ethereum, 0)]);
     let hash = node.ask("sherd_getBlock", [height - 1])["hash"].take();
     for before in [hex(height - 1), json!({ "blockHash": hash }), json!("earliest")] {
@@ -51,11 +51,12 @@ fn a_past_balance_is_the_past_one_or_an_error_and_never_todays() {
 
     // Each transfer brings a block at once, which is quicker than waiting for idle ones.
     let mut nonces = 1..;
-    let gone = until("the state is let go", || {
+    until("many blocks pass", || {
         node.accept(&[pay(1, Form::Ethereum, nonces.next()?)]);
-        node.rpc.call::<Value>("eth_getBalance", (PAYEE, "earliest")).inspect(|old| assert_eq!(old, "0x0")).err()
+        (node.height() > height + 140).then_some(())
     });
-    assert!(gone.fault().unwrap().message.contains("is not kept"), "{gone}");
+    assert_eq!(node.ask("eth_getBalance", (PAYEE, hex(height))), hex(Amount::coins(1).0));
+    assert_eq!(node.ask("eth_getTransactionCount", (pay(1, Form::Ethereum, 0).sender(), hex(height))), hex(1));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod discover;
 mod ethereum;
 mod extremes;
+mod history;
 mod monitor;
 mod network;
 mod pool;

@@ -6,6 +6,7 @@
 use rustix::process::Signal;
 use sherd_primitives::{Address, Amount};
 
+use crate::history::reconcile;
 use crate::network::{Network, block, height, status};
 use crate::sandbox::{Sandbox, wait_until};
 
@@ -48,6 +49,8 @@ fn a_testnet_of_0_1_0_resumes_loses_nothing_and_moves_to_rules_2() {
     assert_eq!(status(&rpc)["rules"], 2);
     assert_eq!(block(&rpc, before["height"].as_u64().unwrap()).0, before["block_hash"]);
     network.assert_agreement();
+
+    assert_eq!(reconcile(&sandbox, &rpc, PAYEE).len(), 6);
 
     let url = rpc.url();
     let proven = sandbox.run(&format!("sherd balance {PAYEE} --verify --genesis net/genesis.json --rpc {url}"));

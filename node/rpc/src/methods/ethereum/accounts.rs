@@ -15,14 +15,14 @@ pub(super) const METHODS: &[Method] = &[
         summary: "An account's balance in wei.",
         params: &[Param::ADDRESS, BLOCK.optional()],
         result: "string",
-        run: Instant(|chain, params| reply(quantity(account(chain, params)?.balance.0))),
+        run: BlockingIf(names_block, |chain, params| reply(quantity(account(chain, params)?.balance.0))),
     },
     Method {
         name: "eth_getTransactionCount",
         summary: "How many transfers an account has made. Under pending, those in this node's pool count too.",
         params: &[Param::ADDRESS, BLOCK.optional()],
         result: "string",
-        run: BlockingIf(counts_pool, nonce),
+        run: BlockingIf(|params| counts_pool(params) || names_block(params), nonce),
     },
     Method {
         name: "eth_getCode",
@@ -63,7 +63,11 @@ pub(super) const METHODS: &[Method] = &[
 
 fn account(chain: &Chain, params: &Params) -> Result<Account, RpcError> {
     let address = params.address(0)?;
-    Ok(params.optional::<Tag>(1)?.unwrap_or_default().state(chain)?.account(&address))
+    params.optional::<Tag>(1)?.unwrap_or_default().account(chain, address)
+}
+
+fn names_block(params: &Params) -> bool {
+    matches!(params.optional(1), Ok(Some(Tag::Height(_) | Tag::Hash(_))))
 }
 
 fn counts_pool(params: &Params) -> bool {

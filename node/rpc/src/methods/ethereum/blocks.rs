@@ -11,11 +11,12 @@ use super::format::{empty_bloom, gas_of, quantity};
 use super::tag::{BLOCK, Tag};
 use super::transfers::{Inclusion, show};
 use crate::chain::Chain;
-use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, encode, reply};
+use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, code, encode, reply};
 use crate::limits::{MAX_FEE_BLOCKS, MAX_PERCENTILES};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Blocking, Instant};
 
+const WEI_PER_GWEI: u128 = 1_000_000_000;
 const WHOLE: Param = Param::new("whole", "boolean", "Whether to list whole transfers, not ids.").optional();
 
 pub(super) const METHODS: &[Method] = &[
@@ -104,6 +105,8 @@ fn block(chain: &Chain, params: &Params) -> Answer {
         size: String,
         uncles: [Hash; 0],
         transactions: Vec<Json>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        withdrawals: Option<Vec<Value>>,
     }
     let whole = params.optional(1)?.unwrap_or(false);
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
@@ -114,7 +117,27 @@ fn block(chain: &Chain, params: &Params) -> Answer {
         chain.all_transfers(&block)?.iter().map(|transfer| encode(transfer.id())).collect()
     };
     let size = quantity(codec::encode(&block).len());
-    reply(Shown { head: head(chain, &block.header)?, size, uncles: [], transactions })
+    let withdrawals = withdrawals(chain, &block.header)?;
+    reply(Shown { head: head(chain, &block.header)?, size, uncles: [], transactions, withdrawals })
+}
+
+/// A block's payouts, or `None` if the node skipped them with a snapshot.
+fn withdrawals(chain: &Chain, header: &FinalHeader) -> Result<Option<Vec<Value>>, RpcError> {
+    let record = match header.hands_over.then(|| chain.hand_over(header.epoch)).transpose() {
+        Err(error) if error.code == code::UNAVAILABLE => return Ok(None),
+        record => record?.flatten(),
+    };
+    let payouts = record.into_iter().flat_map(|record| record.payouts).zip(0_u32..);
+    let shown = payouts.map(|(payout, at)| {
+        json!({
+            "index": quantity(u128::from(header.epoch) << 32 | u128::from(at)),
+            "validatorIndex": quantity(at),
+            "address": payout.to,
+            "amount": quantity(payout.amount.0 / WEI_PER_GWEI),
+            "amountWei": quantity(payout.amount.0),
+        })
+    });
+    Ok(Some(shown.collect()))
 }
 
 fn count(chain: &Chain, params: &Params) -> Answer {

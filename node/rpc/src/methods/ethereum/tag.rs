@@ -3,8 +3,8 @@
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use sherd_consensus::Height;
-use sherd_directory::{FinalBlock, Ledger};
-use sherd_primitives::Hash;
+use sherd_directory::FinalBlock;
+use sherd_primitives::{Account, Address, Hash};
 
 use crate::chain::Chain;
 use crate::jsonrpc::{Number, Param, RpcError, code};
@@ -51,22 +51,21 @@ impl Tag {
         Ok(height.map_or(Ok(None), |height| chain.block(height))?.map(|certified| certified.block))
     }
 
-    /// The state after the block. Only recent ones are kept, on any node.
-    pub(super) fn state<'a>(self, chain: &'a Chain) -> Result<&'a Ledger, RpcError> {
-        let kept = || (0..=chain.height()).rev().map_while(|height| chain.visible.at(height));
-        let state = match self {
-            Self::Latest | Self::Pending => Some(chain.latest()),
-            Self::Height(height) if height > chain.height() => {
-                let message = format!("header not found: the latest block is {}", chain.height());
-                return Err(RpcError::new(code::REFUSED, message));
-            }
-            Self::Height(height) => chain.visible.at(height),
-            Self::Hash(hash) => kept().find(|ledger| ledger.hash() == hash),
+    /// An account after the block. Only the latest can be read without waiting for the disk.
+    pub(super) fn account(self, chain: &Chain, address: Address) -> Result<Account, RpcError> {
+        let height = match self {
+            Self::Latest | Self::Pending => return Ok(chain.latest().account(&address)),
+            Self::Height(height) => height,
+            Self::Hash(hash) => chain
+                .archive()
+                .height_of(&hash)?
+                .ok_or_else(|| chain.not_kept(format_args!("a block with hash {hash}")))?,
         };
-        state.ok_or_else(|| {
-            let oldest = kept().last().map_or(chain.height(), Ledger::height);
-            RpcError::unavailable(format!("the state at that block is not kept; ask for block {oldest} or later"))
-        })
+        if height > chain.height() {
+            let message = format!("header not found: the latest block is {}", chain.height());
+            return Err(RpcError::new(code::REFUSED, message));
+        }
+        chain.account_at(address, height)
     }
 }
 

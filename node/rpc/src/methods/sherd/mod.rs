@@ -1,6 +1,7 @@
 //! sherd's own API. Counts and heights are JSON numbers, and amounts are decimal strings of wei.
 
 mod governance;
+mod history;
 mod overview;
 mod proofs;
 mod search;
@@ -9,4 +10,4 @@ mod status;
 use crate::methods::definition::Method;
 
 pub(crate) const METHODS: &[&[Method]] =
-    &[overview::METHODS, search::METHODS, status::METHODS, proofs::METHODS, governance::METHODS];
+    &[overview::METHODS, search::METHODS, status::METHODS, proofs::METHODS, governance::METHODS, history::METHODS];
