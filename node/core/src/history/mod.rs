@@ -30,7 +30,7 @@ pub(crate) struct Run {
     writes: Vec<Write>,
     next: Height,
     total_transfers: u64,
-    /// The state after it, if it reached the latest block.
+    /// The state after it, if it reached its goal.
     ledger: Option<Ledger>,
 }
 
@@ -41,26 +41,32 @@ pub(crate) struct HistoryBuilder {
     total_transfers: u64,
     /// The state before `next`, which spares a run one read of the disk for each account.
     ledger: Option<Ledger>,
+    /// The state at which the next run is to end, while it waits for bodies.
+    goal: Option<Ledger>,
     /// Whether a run is under way, or the last could not read its first block.
     busy: bool,
 }
 
 impl HistoryBuilder {
     pub(crate) fn load(archive: Archive) -> Result<Self, StoreError> {
-        Ok(Self { next: archive.history_end()?, total_transfers: 0, ledger: None, busy: false })
+        Ok(Self { next: archive.history_end()?, total_transfers: 0, ledger: None, goal: None, busy: false })
     }
 
     /// Starts a run if one is due. The bodies of every block up to `indexed` are on disk.
     pub(crate) fn advance(&mut self, fx: &mut Effects, head: &Head, latest: &Ledger, indexed: Height) {
-        let last = indexed.min(latest.height());
-        if self.busy || !head.lookup || head.first_height > self.next || last < self.next {
+        if self.busy || !head.lookup || head.first_height > self.next || latest.height() < self.next {
             return;
         }
         let transfers = latest.header().total_transfers - self.total_transfers;
-        if last - self.next >= RUN_BLOCKS || (last == latest.height() && transfers >= RUN_TRANSFERS) {
+        if self.goal.is_none() && (latest.height() - self.next >= RUN_BLOCKS || transfers >= RUN_TRANSFERS) {
+            self.goal = Some(latest.clone());
+        }
+        // Bodies come a little after their blocks. Far from its goal, a run takes what there is.
+        let is_ready = |goal: &mut Ledger| indexed >= goal.height().min(self.next + RUN_BLOCKS);
+        if let Some(goal) = self.goal.take_if(is_ready) {
             self.busy = true;
-            let (first, before, latest) = (self.next, self.ledger.take(), latest.clone());
-            fx.run(JobKind::Read, move |archive| build(archive, first, last, before, latest).map(JobResult::History));
+            let (first, last, before) = (self.next, indexed.min(goal.height()), self.ledger.take());
+            fx.run(JobKind::Read, move |archive| build(archive, first, last, before, goal).map(JobResult::History));
         }
     }
 
@@ -70,7 +76,7 @@ impl HistoryBuilder {
         }
         fx.write_all(writes);
         fx.write(Write::put(Table::Meta, key::HISTORY_END.into(), &next));
-        *self = Self { next, total_transfers, ledger, busy: false };
+        *self = Self { next, total_transfers, ledger, goal: None, busy: false };
     }
 }
 
@@ -79,10 +85,10 @@ fn build(
     first: Height,
     last: Height,
     before: Option<Ledger>,
-    latest: Ledger,
+    goal: Ledger,
 ) -> Result<Run, StoreError> {
     let mut records = FastMap::<Address, Vec<Change>>::default();
-    let (genesis, mut next, mut taken, mut total_transfers) = (latest.genesis(), first, 0, 0);
+    let (genesis, mut next, mut taken, mut total_transfers) = (goal.genesis(), first, 0, 0);
     while next <= last && next - first < MAX_RUN_BLOCKS && taken < MAX_RUN_TRANSFERS {
         let Some(block) = StoredBlock::read(archive, genesis, next)? else { break };
         let Some(transfers) = block.transfers(archive, genesis)? else { break };
@@ -104,6 +110,6 @@ fn build(
     let put = |(address, changes): &(_, Vec<Change>)| {
         Write::put(Table::History, key::newest_first(address, changes[0].height), changes)
     };
-    let ledger = (next == latest.height() + 1).then_some(latest);
+    let ledger = (next == goal.height() + 1).then_some(goal);
     Ok(Run { writes: records.iter().map(put).collect(), next, total_transfers, ledger })
 }
