@@ -74,7 +74,7 @@ fault old_term_heard a_term_that_has_ended
 skip node/core/src/microblocks.rs 'header.term < committee.id().term'
 
 fault old_term_kept what_a_term_left_unmerged
-allow node/core/src/microblocks.rs 'ledger.committees().get(microblock.header.committee()).is_some()'
+allow node/core/src/microblocks.rs 'ledger.committees().serves(microblock.header.committee())'
 
 fault no_early_hand_over directory_members_that_die
 skip shard/directory/src/ledger/hand_over.rs 'state.absent_seats(&state.roster) > 0'

@@ -33,7 +33,7 @@ impl Stopwatch {
 
 pub(crate) fn topic_of(gossip: &Gossip) -> Topic {
     match gossip {
-        Gossip::Block(_) => Topic::Blocks,
+        Gossip::Block(..) => Topic::Blocks,
         Gossip::Microblock(_) => Topic::Microblocks,
         Gossip::Claim(_) | Gossip::Evidence(_) => Topic::Claims,
     }

@@ -10,6 +10,12 @@ fixed_bytes! {
     Hash, 32
 }
 
+impl Default for Hash {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
 impl Hash {
     /// The digest that stands for "nothing".
     pub const ZERO: Self = Self([0; 32]);

@@ -64,6 +64,11 @@ impl RulesVersion {
         self >= Self::V2
     }
 
+    /// X1: whether calls run, under Ethereum's Osaka fork, and the state keeps the last block hashes for them.
+    pub fn has_contracts(self) -> bool {
+        self >= Self::V2
+    }
+
     /// E6: whether the difficulty follows the work at once, and not by a factor of 4 at most.
     pub fn retargets_at_once(self) -> bool {
         self >= Self::V2

@@ -1,10 +1,10 @@
-//! V2, V5: whether a microblock's delta is exactly what its senders signed. It takes the bodies and no ledger, since
-//! F2 holds every delta's nonces and amounts to the accounts.
+//! V2, V5: whether a microblock's delta is exactly what its senders signed. It takes the bodies and who has code, but
+//! no balances, since F2 holds every delta's nonces and amounts to the accounts.
 
 use bytes::Bytes;
-use sherd_primitives::{Account, Amount, Crypto, FastMap, Refusal, Transfer, TransferRules};
+use sherd_primitives::{Account, Amount, Crypto, FastMap, Refusal, RulesVersion, Transfer, TransferRules};
 
-use crate::{Batch, Execution, MicroHeader, Selection};
+use crate::{Accounts, Batch, Execution, FinalState, MicroHeader, Selection};
 
 /// How a microblock takes what nobody gave. Only a captured shard certifies one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +23,8 @@ pub enum Unauthorised {
 impl Selection {
     /// The encoded transfers that it marks in its batch.
     pub fn marked(&self, batch: &Batch) -> Result<Vec<Bytes>, Unauthorised> {
-        let mut parts = batch.unpack().filter(|parts| self.applied.fits(parts.len())).ok_or(Unauthorised::Misfit)?;
+        let fits = |parts: &Vec<_>| self.fits(parts.len(), batch.slots(parts.len()));
+        let mut parts = batch.unpack().filter(fits).ok_or(Unauthorised::Misfit)?;
         let mut at = 0..;
         parts.retain(|_| at.next().is_some_and(|at| self.applied.contains(at)));
         Ok(parts)
@@ -47,21 +48,33 @@ pub fn check_signatures(
 }
 
 impl MicroHeader {
-    /// Checks that `transfers`, the ones that it marks, give the delta that it commits to.
-    pub fn check_delta(&self, transfers: &[Transfer]) -> Result<(), Unauthorised> {
+    /// Checks that `transfers`, the ones that it marks, give the delta that it commits to, under its epoch's `rules`.
+    ///
+    /// `finalised` must have reached its base.
+    pub fn check_delta(
+        &self,
+        transfers: &[Transfer],
+        rules: RulesVersion,
+        finalised: &dyn FinalState,
+    ) -> Result<(), Unauthorised> {
         let first_nonces: FastMap<_, _> = transfers.iter().rev().map(|it| (it.sender(), it.nonce())).collect();
         let rich = |&nonce| Account { balance: Amount(u128::MAX), nonce };
-        let mut execution = Execution::new(|sender| first_nonces.get(sender).map(rich));
+        let accounts = Accounts::new(|sender| first_nonces.get(sender).map(rich), finalised, rules, self.base);
+        let mut execution = Execution::new(&accounts);
         let is_right =
             transfers.iter().all(|transfer| execution.apply(transfer)) && execution.finish().hash() == self.delta;
         if is_right { Ok(()) } else { Err(Unauthorised::WrongDelta) }
     }
 
-    /// V2: checks every signature that it marks in `batches`, one for each selection, and rebuilds its delta from them.
-    pub fn authorise(&self, batches: &[Batch], crypto: &dyn Crypto, rules: &TransferRules) -> Result<(), Unauthorised> {
+    /// V2: the transfers that it marks in `batches`, one for each selection, with every signature checked.
+    pub fn signed_transfers(
+        &self,
+        batches: &[Batch],
+        crypto: &dyn Crypto,
+        rules: &TransferRules,
+    ) -> Result<Vec<Transfer>, Unauthorised> {
         assert_eq!(batches.len(), self.selections.len(), "each selection comes with its batch");
         let marked = self.selections.iter().zip(batches).map(|(selection, batch)| selection.marked(batch));
-        let encoded = marked.collect::<Result<Vec<_>, _>>()?.concat();
-        self.check_delta(&check_signatures(&encoded, &[], crypto, rules)?)
+        check_signatures(&marked.collect::<Result<Vec<_>, _>>()?.concat(), &[], crypto, rules)
     }
 }

@@ -10,13 +10,41 @@ use sherd_primitives::{Crypto, Hash, Transfer, TransferRules};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch(pub Bytes);
 
+fn packed_len(transfer: &Transfer) -> usize {
+    2 + transfer.bytes().len()
+}
+
 impl Batch {
     /// The most transfers in one batch. A lookup node reads a whole batch to show one transfer.
     pub const MAX_TRANSFERS: usize = 512;
 
-    /// Packs up to [`Batch::MAX_TRANSFERS`] transfers.
+    /// What one of those stands for. A batch of larger transfers counts as more of them, so every count bounds bytes too.
+    const BYTES_PER_SLOT: usize = 2 + 1_024;
+
+    /// Cuts transfers into runs that each fit one batch.
+    pub fn split(mut transfers: &[Transfer]) -> impl Iterator<Item = &[Transfer]> {
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let fitting = transfers.iter().take(Self::MAX_TRANSFERS).take_while(|transfer| {
+                bytes += packed_len(transfer);
+                bytes <= Self::MAX_TRANSFERS * Self::BYTES_PER_SLOT
+            });
+            transfers.split_off(..fitting.count()).filter(|run| !run.is_empty())
+        })
+    }
+
+    /// How many transfers it counts as, given how many it holds. Its marks have a bit for each.
+    pub fn slots(&self, transfers: usize) -> usize {
+        Self::slots_for(transfers, self.0.len())
+    }
+
+    fn slots_for(transfers: usize, bytes: usize) -> usize {
+        transfers.max(bytes.div_ceil(Self::BYTES_PER_SLOT))
+    }
+
+    /// Packs one run from [`Batch::split`].
     pub fn pack(transfers: &[Transfer]) -> Self {
-        let mut bytes = Vec::with_capacity(transfers.iter().map(|transfer| 2 + transfer.bytes().len()).sum());
+        let mut bytes = Vec::with_capacity(transfers.iter().map(packed_len).sum());
         for transfer in transfers {
             bytes.put_u16_le(transfer.bytes().len() as u16);
             bytes.put_slice(transfer.bytes());
@@ -34,13 +62,13 @@ impl Batch {
         let (mut rest, mut parts) = (self.0.clone(), Vec::new());
         while !rest.is_empty() {
             let len = usize::from(u16::from_le_bytes(*rest.first_chunk()?));
-            if len > Transfer::MAX_BYTES || rest.len() < 2 + len || parts.len() == Self::MAX_TRANSFERS {
+            if rest.len() < 2 + len || parts.len() == Self::MAX_TRANSFERS {
                 return None;
             }
             parts.push(rest.slice(2..2 + len));
             rest = rest.slice(2 + len..);
         }
-        (!parts.is_empty()).then_some(parts)
+        (1..=Self::MAX_TRANSFERS).contains(&self.slots(parts.len())).then_some(parts)
     }
 
     /// Checks many batches in one multiplication. Only if that fails are they checked apart, to find the bad ones.
@@ -62,4 +90,11 @@ pub struct CheckedBatch {
     pub digest: Hash,
     /// Its transfers, in order.
     pub transfers: Vec<Transfer>,
+}
+
+impl CheckedBatch {
+    /// See [`Batch::slots`].
+    pub fn slots(&self) -> usize {
+        Batch::slots_for(self.transfers.len(), self.transfers.iter().map(packed_len).sum())
+    }
 }

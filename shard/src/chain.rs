@@ -5,9 +5,11 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Height, LeaderSchedule, Origin};
-use sherd_primitives::{Account, Address, Committee, CommitteeId, Hash};
+use sherd_primitives::{Address, Committee, CommitteeId, Hash};
 
-use crate::{BatchPool, CheckedBatch, Delta, Execution, MicroHeader, PoolSnapshot, VerifiedMicroblock};
+use crate::{
+    Accounts, BatchPool, CheckedBatch, Delta, Execution, FinalState, MicroHeader, PoolSnapshot, VerifiedMicroblock,
+};
 
 /// Why a member cannot vote for a proposed microblock.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub struct ShardChain {
     shards: usize,
     schedule: LeaderSchedule,
     tip: Hash,
+    /// X2: bases never fall, or a leader could pass a contract off as an address without code.
+    least_base: Height,
     unmerged: Vec<VerifiedMicroblock>,
 }
 
@@ -36,8 +40,15 @@ impl ShardChain {
     pub const MAX_LEAD: usize = 8;
 
     /// Starts from what the final chain has merged. `tip` is the parent of the shard's next microblock.
-    pub fn new(committee: Arc<Committee>, shard: u16, shards: usize, schedule: LeaderSchedule, tip: Hash) -> Self {
-        Self { committee, shard, shards, schedule, tip, unmerged: Vec::new() }
+    pub fn new(
+        committee: Arc<Committee>,
+        shard: u16,
+        shards: usize,
+        schedule: LeaderSchedule,
+        tip: Hash,
+        least_base: Height,
+    ) -> Self {
+        Self { committee, shard, shards, schedule, tip, least_base, unmerged: Vec::new() }
     }
 
     /// The state of consensus at the tip.
@@ -60,36 +71,52 @@ impl ShardChain {
         self.unmerged.len() < Self::MAX_LEAD
     }
 
+    /// Whether a member at `final_height` could make the next microblock.
+    pub fn can_build(&self, final_height: Height) -> bool {
+        self.has_room() && final_height >= self.least_base
+    }
+
+    /// X7: whether the next microblock should take calls. Plain transfers then never wait behind more than two that did.
+    pub fn takes_calls(&self) -> bool {
+        self.unmerged.iter().filter(|microblock| microblock.gas() > 0).count() < 2
+    }
+
     /// Appends the microblock whose parent is the tip.
     pub fn push(&mut self, microblock: VerifiedMicroblock) {
         self.tip = microblock.id().hash;
+        if self.committee.rules().has_contracts() {
+            self.least_base = microblock.header.base;
+        }
         self.schedule.advance(&self.committee, self.tip, &microblock.header.origin);
         self.unmerged.push(microblock);
     }
 
     /// This shard's accounts at the tip, given the final state. Other shards can only have added to them since.
-    pub fn accounts<'a>(
-        &'a self,
-        finalised: impl Fn(&Address) -> Account + 'a,
-    ) -> impl Fn(&Address) -> Option<Account> + 'a {
-        move |address| {
-            let ours = address.is_in_shard(self.shard, self.shards);
-            let apply = |account, microblock: &VerifiedMicroblock| microblock.delta.effect_on(address, account);
-            ours.then(|| self.unmerged.iter().fold(finalised(address), apply))
-        }
+    pub fn accounts<'a>(&'a self, finalised: &'a dyn FinalState) -> Accounts<'a> {
+        self.accounts_on(finalised, finalised.height())
     }
 
-    /// Makes the next microblock from the pool, on the final state at height `base`.
+    /// The same for a microblock whose base is that final height or an earlier one.
+    pub fn accounts_on<'a>(&'a self, finalised: &'a dyn FinalState, base: Height) -> Accounts<'a> {
+        let sender = move |address: &Address| {
+            let ours = address.is_in_shard(self.shard, self.shards);
+            let apply = |account, microblock: &VerifiedMicroblock| microblock.delta.effect_on(address, account);
+            ours.then(|| self.unmerged.iter().fold(finalised.account(address), apply))
+        };
+        Accounts::new(sender, finalised, self.committee.rules(), base)
+    }
+
+    /// Makes the next microblock from the pool, with calls that declare up to `gas`.
     pub fn build(
         &self,
         origin: Origin,
         pool: &PoolSnapshot,
-        base: Height,
-        finalised: impl Fn(&Address) -> Account,
+        gas: u64,
+        finalised: &dyn FinalState,
     ) -> (MicroHeader, Delta) {
-        let (selections, delta) = pool.select(self.accounts(finalised));
+        let (selections, delta) = pool.select(&self.accounts(finalised), if self.takes_calls() { gas } else { 0 });
         let (CommitteeId { epoch, term, .. }, shard) = (self.committee.id(), self.shard);
-        let (height, parent) = (self.schedule.height(), self.tip);
+        let (height, parent, base) = (self.schedule.height(), self.tip, finalised.height());
         (MicroHeader { epoch, shard, term, height, parent, base, origin, selections, delta: delta.hash() }, delta)
     }
 
@@ -103,6 +130,9 @@ impl ShardChain {
         if (header.committee(), header.height, header.parent) != (self.committee.id(), self.schedule.height(), self.tip)
         {
             return Err(Objection::Invalid("it does not extend the shard's chain"));
+        }
+        if header.base < self.least_base {
+            return Err(Objection::Invalid("it builds on an older final block than its parent"));
         }
         if !header.is_bounded(self.committee.members().len()) {
             return Err(Objection::Invalid("it is too large"));
@@ -119,18 +149,22 @@ impl ShardChain {
         &self,
         header: &MicroHeader,
         batches: &[Arc<CheckedBatch>],
-        finalised: impl Fn(&Address) -> Account,
+        finalised: &dyn FinalState,
     ) -> Result<Delta, &'static str> {
         assert_eq!(batches.len(), header.selections.len(), "each selection comes with its batch");
-        let mut execution = Execution::new(self.accounts(finalised));
+        let accounts = self.accounts_on(finalised, header.base);
+        let mut execution = Execution::new(&accounts);
         for (selection, batch) in header.selections.iter().zip(batches) {
-            if !selection.applied.fits(batch.transfers.len())
+            if !selection.fits(batch.transfers.len(), batch.slots())
                 || !selection.applied.iter().all(|at| execution.apply(&batch.transfers[at]))
             {
                 return Err("it marks a transfer that cannot apply");
             }
         }
         let delta = execution.finish();
+        if !delta.is_bounded(header.transfers()) {
+            return Err("its calls take too many bytes or declare too much gas");
+        }
         if delta.hash() == header.delta { Ok(delta) } else { Err("its delta is not its transfers'") }
     }
 }

@@ -3,41 +3,101 @@
 //! A sender spends only what it held when the microblock began. Credits never decide whether a transfer applies, so
 //! they commute, within a shard as across shards (S1).
 
-use sherd_primitives::{Account, Address, Amount, FastMap, Transfer};
+use sherd_consensus::Height;
+use sherd_primitives::{Account, Address, Amount, FastMap, NoRoute, Route, RulesVersion, Transfer};
 
 use crate::{Credit, Debit, Delta};
 
-/// A microblock being executed. `accounts` gives the state before it, and `None` for a sender of another shard.
-pub struct Execution<F> {
-    accounts: F,
+/// The final chain, as far as a shard needs it.
+pub trait FinalState {
+    /// The last block's height.
+    fn height(&self) -> Height;
+
+    /// An account after that block.
+    fn account(&self, address: &Address) -> Account;
+
+    /// Whether an address had code after the block at `height`. Code never leaves, so all who are that far agree.
+    fn had_code(&self, address: &Address, height: Height) -> bool;
+}
+
+/// The state that a microblock starts from.
+pub struct Accounts<'a> {
+    sender: Box<dyn Fn(&Address) -> Option<Account> + 'a>,
+    finalised: &'a dyn FinalState,
+    rules: RulesVersion,
+    base: Height,
+}
+
+impl<'a> Accounts<'a> {
+    /// For a microblock that builds on the final height `base`. `sender` gives `None` for one of another shard.
+    pub fn new(
+        sender: impl Fn(&Address) -> Option<Account> + 'a,
+        finalised: &'a dyn FinalState,
+        rules: RulesVersion,
+        base: Height,
+    ) -> Self {
+        Self { sender: Box::new(sender), finalised, rules, base }
+    }
+
+    /// A sender's account, if it is this shard's.
+    pub fn sender(&self, address: &Address) -> Option<Account> {
+        (self.sender)(address)
+    }
+
+    /// X2: how a transfer would take effect.
+    pub fn route(&self, transfer: &Transfer) -> Result<Route, NoRoute> {
+        transfer.route(self.rules, |recipient| self.finalised.had_code(recipient, self.base))
+    }
+}
+
+/// A microblock being executed.
+pub struct Execution<'a> {
+    accounts: &'a Accounts<'a>,
     /// Each sender's account before, and now.
     senders: FastMap<Address, Option<(Account, Account)>>,
     credits: Vec<Credit>,
+    /// Each with its place among all that applied.
+    calls: Vec<(u32, Transfer)>,
     fees: Amount,
     /// All debits together. A captured shard can certify credits that make balances add up to more than fits.
     spent: Amount,
 }
 
-impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
+impl<'a> Execution<'a> {
     /// Starts with nothing applied.
-    pub fn new(accounts: F) -> Self {
-        Self { accounts, senders: FastMap::default(), credits: Vec::new(), fees: Amount::ZERO, spent: Amount::ZERO }
+    pub fn new(accounts: &'a Accounts<'a>) -> Self {
+        let (senders, credits, calls) = Default::default();
+        Self { accounts, senders, credits, calls, fees: Amount::ZERO, spent: Amount::ZERO }
     }
 
-    /// Applies the transfer if it has its sender's next nonce and is funded.
+    /// Applies the transfer if it has a route and its sender's next nonce, and is funded.
     pub fn apply(&mut self, transfer: &Transfer) -> bool {
-        let Some(spent) = self.spent.checked_add(transfer.cost()) else { return false };
+        self.accounts.route(transfer).is_ok_and(|route| self.apply_as(transfer, route))
+    }
+
+    /// The same, for a transfer whose route is known.
+    pub(crate) fn apply_as(&mut self, transfer: &Transfer, route: Route) -> bool {
+        let cost = match route {
+            Route::Plain => transfer.amount().saturating_add(transfer.fee()),
+            Route::Call => transfer.cost(),
+        };
+        let Some(spent) = self.spent.checked_add(cost) else { return false };
         let Some((_, account)) = self.sender(transfer.sender()) else { return false };
-        match account.balance.checked_sub(transfer.cost()) {
+        match account.balance.checked_sub(cost) {
             Some(balance) if account.nonce == transfer.nonce() && account.nonce < u64::MAX => {
                 *account = Account { balance, nonce: account.nonce + 1 }
             }
             _ => return false,
         }
         self.spent = spent;
-        // Sums cannot saturate: each is a part of that one.
-        self.fees = self.fees.saturating_add(transfer.fee());
-        self.credits.push(Credit { address: transfer.recipient(), amount: transfer.amount() });
+        match route {
+            Route::Call => self.calls.push((self.applied() as u32, transfer.clone())),
+            Route::Plain => {
+                // Sums cannot saturate: each is a part of that one.
+                self.fees = self.fees.saturating_add(transfer.fee());
+                self.credits.push(Credit { address: transfer.recipient(), amount: transfer.amount() });
+            }
+        }
         true
     }
 
@@ -60,13 +120,13 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
 
     /// How many transfers have applied.
     pub fn applied(&self) -> usize {
-        self.credits.len()
+        self.credits.len() + self.calls.len()
     }
 
     fn sender(&mut self, address: Address) -> Option<&mut (Account, Account)> {
         self.senders
             .entry(address)
-            .or_insert_with(|| (self.accounts)(&address).map(|account| (account, account)))
+            .or_insert_with(|| self.accounts.sender(&address).map(|account| (account, account)))
             .as_mut()
     }
 
@@ -86,6 +146,7 @@ impl<F: Fn(&Address) -> Option<Account>> Execution<F> {
             }
             later.address == kept.address
         });
-        Delta { debits, credits: self.credits, fees: self.fees }
+        let call = |(place, transfer): (_, Transfer)| (place, transfer.to_call().expect("a call has Ethereum's form"));
+        Delta { debits, credits: self.credits, fees: self.fees, calls: self.calls.into_iter().map(call).collect() }
     }
 }

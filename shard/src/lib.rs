@@ -6,6 +6,7 @@
 
 mod authorise;
 mod batch;
+mod call_share;
 mod chain;
 mod delta;
 mod entry_pool;
@@ -13,6 +14,7 @@ mod execution;
 mod microblock;
 pub mod pace;
 mod pool;
+mod select;
 
 pub use authorise::{Unauthorised, check_signatures};
 pub use batch::{Batch, CheckedBatch};
@@ -22,6 +24,7 @@ pub use entry_pool::{
     Admission, DropReason, EntryPool, EntryPoolLimits, Forward, OWNERS_PER_ENTRY, PoolIndex, PoolStatus, PoolUpdate,
     Rejection, Routes,
 };
-pub use execution::Execution;
+pub use execution::{Accounts, Execution, FinalState};
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
-pub use pool::{BatchPool, PoolSnapshot};
+pub use pool::BatchPool;
+pub use select::PoolSnapshot;

@@ -18,6 +18,13 @@ pub struct Selection {
     pub applied: Bitmap,
 }
 
+impl Selection {
+    /// Whether these could be the marks of a batch with that many transfers and [slots](Batch::slots).
+    pub fn fits(&self, transfers: usize, slots: usize) -> bool {
+        self.applied.fits(slots) && !(transfers..slots).any(|at| self.applied.contains(at))
+    }
+}
+
 /// What a shard votes on. Batch digests and marks fix the applied transfers, signatures included, and their order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
@@ -30,7 +37,7 @@ pub struct MicroHeader {
     pub height: Height,
     /// The microblock before, or for a term's first, the final block that began the epoch.
     pub parent: Hash,
-    /// The final height that the proposer had. A member that is behind it may lack credits, so it catches up first.
+    /// The final height that the proposer had. It says who has code (X2), and a member that is behind it catches up first.
     pub base: Height,
     /// Who proposed it.
     pub origin: Origin,
@@ -127,6 +134,8 @@ pub enum MicroblockError {
 pub struct VerifiedMicroblock {
     id: MicroblockId,
     transfers: u32,
+    bytes: usize,
+    gas: u64,
     microblock: Arc<Microblock>,
 }
 
@@ -149,7 +158,8 @@ impl VerifiedMicroblock {
     pub fn trusted(microblock: Arc<Microblock>) -> Self {
         let header = &microblock.header;
         let id = MicroblockId { shard: header.shard, height: header.height, hash: header.hash() };
-        Self { id, transfers: header.transfers(), microblock }
+        let (transfers, delta) = (header.transfers(), &microblock.delta);
+        Self { id, transfers, bytes: delta.bytes(transfers), gas: delta.gas(), microblock }
     }
 
     /// Its name.
@@ -160,6 +170,16 @@ impl VerifiedMicroblock {
     /// How many transfers it applies.
     pub fn transfers(&self) -> u32 {
         self.transfers
+    }
+
+    /// See [`Delta::bytes`].
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The gas that its calls declare.
+    pub fn gas(&self) -> u64 {
+        self.gas
     }
 
     /// The form to send.

@@ -4,7 +4,9 @@
 //! starts at once while blocks are small or rounds are quick. When rounds grow slow, because the machines are busy,
 //! they are spaced and blocks grow. The node and the scale model both use this module.
 
-use sherd_primitives::Millis;
+use sherd_primitives::{Call, Millis};
+
+use crate::Delta;
 
 /// A microblock of this many transfers is worth its round, and a multiplication gains little from being larger.
 pub const AMPLE: usize = 8_192;
@@ -43,6 +45,50 @@ pub const BODIES_GRACE: Millis = 250;
 /// V3: how long endorsers get for a microblock before the next ones step in. It allows for a machine at its limit.
 pub fn endorsement_time(transfers: usize) -> Millis {
     200 + transfers as Millis / 8
+}
+
+/// X7: how long running calls that declare `gas` can take, if they are the slowest code on a slow core.
+pub fn execution_time(gas: u64) -> Millis {
+    gas / 25_000
+}
+
+/// X7: how much gas a shard's leader lets calls declare. Gas says little of time, so it follows how long the directory
+/// takes to merge them.
+pub struct GasPace {
+    budget: u64,
+    /// The shortest wait for a merge, which is the network's doing and not the calls'.
+    quickest: Millis,
+}
+
+impl Default for GasPace {
+    fn default() -> Self {
+        Self { budget: 2 * Self::LEAST, quickest: Millis::MAX }
+    }
+}
+
+impl GasPace {
+    /// Room for the oldest call and for the one whose turn it is, however large.
+    const LEAST: u64 = 2 * Call::MAX_GAS;
+    /// How much longer than the quickest a merge may take.
+    const DELAY: Millis = 400;
+
+    /// Notes that a microblock whose calls declare `gas` was merged `waited` after it was certified.
+    pub fn note_merge(&mut self, gas: u64, waited: Millis) {
+        self.quickest = self.quickest.min(waited);
+        let allowed = self.quickest + Self::DELAY;
+        let fitting = gas.saturating_mul(allowed) / waited.max(1);
+        let budget = match gas {
+            0 => self.budget,
+            _ if waited > allowed => self.budget.min(fitting),
+            _ => self.budget.max(fitting.min(2 * gas)),
+        };
+        self.budget = budget.clamp(Self::LEAST, Delta::MAX_GAS);
+    }
+
+    /// The gas for the next microblock.
+    pub fn budget(&self) -> u64 {
+        self.budget
+    }
 }
 
 /// When an entry node sends transfers on to their shards.

@@ -1,12 +1,11 @@
 //! The checked batches that a shard member holds, oldest first.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sherd_primitives::{Account, Address, Bitmap, FastMap, FastSet, Hash, MemberIndex, Millis, Transfer};
+use sherd_primitives::{FastMap, FastSet, Hash, MemberIndex, Millis, Route, Transfer};
 
-use crate::{CheckedBatch, Delta, Execution, MicroHeader, Selection};
+use crate::{Accounts, CheckedBatch, Execution, PoolSnapshot, Selection};
 
 /// How long a batch stays with nothing that could apply. Entry nodes send its transfers again.
 const STALE_AFTER: Millis = 5_000;
@@ -14,8 +13,8 @@ const STALE_AFTER: Millis = 5_000;
 const SWEEP_AFTER: Millis = 1_000;
 
 #[derive(Clone)]
-struct Held {
-    batch: Arc<CheckedBatch>,
+pub(crate) struct Held {
+    pub(crate) batch: Arc<CheckedBatch>,
     source: MemberIndex,
     /// The positions not known to be spent.
     pending: Arc<Vec<usize>>,
@@ -24,7 +23,7 @@ struct Held {
 }
 
 impl Held {
-    fn transfers(&self) -> impl Iterator<Item = (usize, &Transfer)> {
+    pub(crate) fn transfers(&self) -> impl Iterator<Item = (usize, &Transfer)> + Clone {
         self.pending.iter().map(|&at| (at, &self.batch.transfers[at]))
     }
 
@@ -61,7 +60,7 @@ impl BatchPool {
             return;
         }
         self.ids.extend(batch.transfers.iter().map(Transfer::id));
-        *self.loads.entry(source).or_default() += batch.transfers.len();
+        *self.loads.entry(source).or_default() += batch.slots();
         self.arrivals.insert(batch.digest, self.next_arrival);
         let (pending, batch) = (Arc::new((0..batch.transfers.len()).collect()), Arc::new(batch));
         self.held.insert(self.next_arrival, Held { batch, source, pending, arrived_at: now, runnable_at: now });
@@ -103,16 +102,19 @@ impl BatchPool {
         self.loads.get(&source).copied().unwrap_or(0)
     }
 
-    /// Whether any transfer could apply now.
-    pub fn has_runnable(&self, accounts: impl Fn(&Address) -> Option<Account>) -> bool {
+    /// Whether any transfer could apply now. Calls count only `with_calls`.
+    pub fn has_runnable(&self, accounts: &Accounts, with_calls: bool) -> bool {
         let mut execution = Execution::new(accounts);
-        self.held.values().flat_map(Held::transfers).any(|(_, transfer)| execution.apply(transfer))
+        self.held.values().flat_map(Held::transfers).any(|(_, transfer)| {
+            let route = accounts.route(transfer);
+            route.is_ok_and(|route| (with_calls || route == Route::Plain) && execution.apply_as(transfer, route))
+        })
     }
 
     /// Keeps those of `offered` that are worth a batch: new ones that would apply after the pool's, or that outbid one.
     ///
     /// Anything else would cost every member a check and disk space, and its sender nothing.
-    pub fn screen(&self, mut offered: Vec<Transfer>, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
+    pub fn screen(&self, mut offered: Vec<Transfer>, accounts: &Accounts) -> Vec<Transfer> {
         offered.retain(|transfer| !self.has_transfer(&transfer.id()));
         let senders: FastSet<_> = offered.iter().map(Transfer::sender).collect();
         let pooled = self.held.values().flat_map(Held::transfers).map(|(_, transfer)| transfer);
@@ -148,7 +150,7 @@ impl BatchPool {
     }
 
     /// Now and then, forgets transfers whose nonce is spent, and batches that have long had nothing to apply.
-    pub fn sweep(&mut self, now: Millis, accounts: impl Fn(&Address) -> Option<Account>) {
+    pub fn sweep(&mut self, now: Millis, accounts: &Accounts) {
         if now < self.sweep_at || self.held.values().all(|held| now < held.runnable_at + SWEEP_AFTER) {
             return;
         }
@@ -169,56 +171,7 @@ impl BatchPool {
     fn drop_empty_batches(&mut self) {
         for (_, held) in self.held.extract_if(.., |_, held| held.pending.is_empty()) {
             self.arrivals.remove(&held.batch.digest);
-            *self.loads.entry(held.source).or_default() -= held.batch.transfers.len();
+            *self.loads.entry(held.source).or_default() -= held.batch.slots();
         }
-    }
-}
-
-/// A pool's batches at one moment, oldest first.
-pub struct PoolSnapshot {
-    held: Vec<Held>,
-    pending: usize,
-}
-
-impl PoolSnapshot {
-    /// Chooses and executes the transfers of the next microblock.
-    pub fn select(&self, accounts: impl Fn(&Address) -> Option<Account>) -> (Vec<Selection>, Delta) {
-        let mut order: Vec<_> = self.held.iter().collect();
-        // Arrival order keeps each sender's nonces in sequence, so price reorders only when some must wait anyway.
-        if self.pending > MicroHeader::MAX_TRANSFERS {
-            order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
-        }
-        let best_bids = self.best_bids();
-        let (mut execution, mut selections, mut named) = (Execution::new(accounts), Vec::new(), 0);
-        for held in order {
-            let mut applied = Bitmap::new(held.batch.transfers.len());
-            if selections.len() == MicroHeader::MAX_BATCHES || named + applied.capacity() > MicroHeader::MAX_NAMED {
-                break;
-            }
-            for (at, transfer) in held.transfers() {
-                // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
-                let best = best_bids[&(transfer.sender(), transfer.nonce())];
-                let outbid = transfer.fee() < best.fee() && execution.is_funded(best);
-                if execution.applied() < MicroHeader::MAX_TRANSFERS && !outbid && execution.apply(transfer) {
-                    applied.insert(at);
-                }
-            }
-            if applied.count() > 0 {
-                named += applied.capacity();
-                selections.push(Selection { batch: held.batch.digest, applied });
-            }
-        }
-        (selections, execution.finish())
-    }
-
-    fn best_bids(&self) -> FastMap<(Address, u64), &Transfer> {
-        let mut best = FastMap::with_capacity_and_hasher(self.pending, Default::default());
-        for (_, transfer) in self.held.iter().flat_map(Held::transfers) {
-            let bid: &mut &Transfer = best.entry((transfer.sender(), transfer.nonce())).or_insert(transfer);
-            if transfer.fee() > bid.fee() {
-                *bid = transfer;
-            }
-        }
-        best
     }
 }

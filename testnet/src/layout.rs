@@ -111,6 +111,7 @@ impl Layout {
             open_seats: None,
             epoch_reward: EPOCH_REWARD,
             founders,
+            contracts: Vec::new(),
             accounts: well_known_addresses()
                 .map(|address| Allocation { address, balance: FundedAccount::BALANCE })
                 .collect(),

@@ -70,6 +70,7 @@ impl OpenNetwork {
             open_seats,
             epoch_reward: self.epoch_reward,
             founders,
+            contracts: Vec::new(),
             accounts: self.accounts,
             bootnodes: self.bootnodes,
         };

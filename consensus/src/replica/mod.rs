@@ -100,6 +100,8 @@ struct Round<B> {
     deadline: Option<Millis>,
     /// An earlier deadline, which holds while the leader is out of reach.
     unreachable_until: Option<Millis>,
+    /// What the leader gets beyond the deadline.
+    allowance: Millis,
     repeat_at: Option<Millis>,
 }
 
@@ -114,6 +116,7 @@ impl<B> Round<B> {
             heard_commit: false,
             deadline: None,
             unreachable_until: None,
+            allowance: 0,
             repeat_at: None,
         }
     }
@@ -204,7 +207,10 @@ impl<B: Block> Replica<B> {
     }
 
     /// Says whether the leader is connected. C4: a run of dead leaders then costs little, and does not double the wait.
-    pub fn note_leader(&mut self, now: Millis, is_connected: bool) {
+    ///
+    /// X7: a connected leader gets `allowance` on top of each timeout, for blocks that can be slow to execute.
+    pub fn note_leader(&mut self, now: Millis, is_connected: bool, allowance: Millis) {
+        self.round.allowance = if is_connected { allowance } else { 0 };
         let is_suspect = !is_connected && self.record.view > 0 && self.round.deadline.is_some();
         let until = self.round.unreachable_until.unwrap_or(now + self.timeout / UNREACHABLE_DIVISOR);
         self.round.unreachable_until = is_suspect.then_some(until);
@@ -297,7 +303,8 @@ impl<B: Block> Replica<B> {
     }
 
     fn deadline(&self) -> Option<Millis> {
-        self.round.deadline.into_iter().chain(self.round.unreachable_until).min()
+        let allowed = self.round.deadline.map(|deadline| deadline + self.round.allowance);
+        allowed.into_iter().chain(self.round.unreachable_until).min()
     }
 
     fn restart_timer(&mut self, now: Millis) {

@@ -151,7 +151,7 @@ fn after_the_first_view_a_leader_that_is_not_connected_gets_a_quarter_of_a_timeo
     net.want_block();
     let deadline_if = |net: &mut Net, is_connected| {
         let now = net.now;
-        net.replica(third).note_leader(now, is_connected);
+        net.replica(third).note_leader(now, is_connected, 0);
         net.replica(third).wake_at().unwrap() - now
     };
     assert_eq!(deadline_if(&mut net, false), TIMEOUT);

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use sherd_consensus::Height;
-use sherd_directory::Ledger;
+use sherd_directory::{Calls, Ledger};
 use sherd_primitives::{Committee, CommitteeId, Hash, Millis, Transfer};
 use sherd_shard::pace::SendPace;
 use sherd_shard::{
-    Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Rejection, Routes, VerifiedMicroblock,
+    Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Microblock, Rejection, Routes,
+    VerifiedMicroblock,
 };
 
 use crate::disk::key;
@@ -74,6 +75,11 @@ impl Entry {
         self.pool.len()
     }
 
+    /// Whether one of the calls in `microblocks` may be this node's to answer for, which takes its receipt.
+    pub(crate) fn awaits_a_call<'a>(&self, microblocks: impl IntoIterator<Item = &'a Microblock>) -> bool {
+        !self.pool.is_empty() && Calls::of(microblocks).any(|(_, call)| self.pool.has_sender(&call.sender))
+    }
+
     pub(crate) fn submit(
         &mut self,
         fx: &mut Effects,
@@ -87,6 +93,7 @@ impl Entry {
             if syncing {
                 return Err(Rejection::Syncing);
             }
+            ledger.route(transfer)?;
             if self.pool.accept(fx.now, transfer, ledger.account(&transfer.sender()), self.next_page)? == Admission::New
             {
                 fresh.push(transfer.bytes().clone());
@@ -189,7 +196,7 @@ impl Entry {
         }
         for Forward { shard, owner, transfers } in self.pool.dispatch(fx.now, &routes(fx, ledger)) {
             let shard = &ledger.committees().shards[usize::from(shard)];
-            for part in transfers.chunks(Batch::MAX_TRANSFERS) {
+            for part in Batch::split(&transfers) {
                 let message =
                     Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
                 fx.send(shard.member(owner).map(|member| member.identity.peer_id), message);

@@ -35,5 +35,5 @@ pub use node::{BootError, Config, Node};
 pub use notice::{Notice, Problem, halt_after};
 pub use status::{Counters, SeatStatus, Status};
 pub use sync::{REPLY_BYTES, Survey};
-pub use visible::VisibleChain;
+pub use visible::{RecentState, VisibleChain};
 pub use wire::{Gossip, Message, Reply, Request, Sender, SnapshotOffer};

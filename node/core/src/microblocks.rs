@@ -26,7 +26,7 @@ pub(crate) struct Microblocks {
 
 /// R3: what an earlier term left unmerged is void.
 fn is_current(ledger: &Ledger, microblock: &Microblock) -> bool {
-    ledger.committees().get(microblock.header.committee()).is_some()
+    ledger.committees().serves(microblock.header.committee())
 }
 
 impl Microblocks {

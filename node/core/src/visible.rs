@@ -5,8 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use sherd_consensus::Height;
+use sherd_contracts::{Code, Leaves, Slot, State, Unreadable};
 use sherd_directory::{Ledger, Payout};
-use sherd_primitives::{Account, Address, Amount, Millis};
+use sherd_primitives::{Account, Address, Amount, Hash, Millis};
 use sherd_shard::VerifiedMicroblock;
 
 use crate::effects::{Effects, Wake};
@@ -23,21 +24,23 @@ const MAX_RECENT_BYTES: usize = 128 << 20;
 /// About what a microblock takes in memory besides its delta.
 const MICROBLOCK_BYTES: usize = 2_048;
 
-/// What a block did to accounts. Undoing it on demand takes far less memory than keeping the state before it.
+/// What a block did to the state. Undoing it on demand takes far less memory than keeping the state before it.
 struct Effect {
     microblocks: Vec<VerifiedMicroblock>,
     payouts: Vec<Payout>,
+    /// What its calls changed, as it was before them.
+    overwritten: Leaves,
 }
 
 impl Effect {
     fn bytes(&self) -> usize {
-        let deltas = self.microblocks.iter().map(|microblock| &microblock.delta);
-        let sizes = deltas.map(|delta| MICROBLOCK_BYTES + size_of_val(&*delta.debits) + size_of_val(&*delta.credits));
-        sizes.sum::<usize>() + size_of_val(&*self.payouts)
+        let deltas = self.microblocks.iter().map(|microblock| MICROBLOCK_BYTES + microblock.bytes());
+        deltas.sum::<usize>() + size_of_val(&*self.payouts) + self.overwritten.bytes()
     }
 
     /// An account before the block, given the one after.
-    fn undo(&self, address: &Address, mut account: Account) -> Account {
+    fn undo(&self, address: &Address, after: Account) -> Account {
+        let mut account = self.overwritten.account(address).unwrap_or(after);
         for payout in self.payouts.iter().filter(|payout| payout.to == *address) {
             account.balance = Amount(account.balance.0.saturating_sub(payout.amount.0));
         }
@@ -66,15 +69,37 @@ impl VisibleChain {
         &self.latest
     }
 
-    /// The oldest height that [`VisibleChain::account_at`] answers for.
+    /// The oldest height that [`VisibleChain::state_at`] answers for.
     pub fn oldest_state(&self) -> Height {
         self.latest.height() - self.recent.len() as Height
     }
 
-    /// An account after the block at `height`, if that is recent enough.
-    pub fn account_at(&self, address: &Address, height: Height) -> Option<Account> {
+    /// The state after the block at `height`, if that is recent enough.
+    pub fn state_at(&self, height: Height) -> Option<RecentState<'_>> {
         let later = self.recent.get(usize::try_from(height.checked_sub(self.oldest_state())?).ok()?..)?;
-        Some(later.iter().rev().fold(self.latest.account(address), |account, effect| effect.undo(address, account)))
+        Some(RecentState { latest: &self.latest, later })
+    }
+}
+
+/// The latest state with some blocks undone.
+pub struct RecentState<'a> {
+    latest: &'a Ledger,
+    later: &'a [Arc<Effect>],
+}
+
+impl State for RecentState<'_> {
+    fn account(&self, address: &Address) -> Result<Account, Unreadable> {
+        Ok(self.later.iter().rev().fold(self.latest.account(address), |account, effect| effect.undo(address, account)))
+    }
+
+    fn code(&self, address: &Address) -> Result<Option<Code>, Unreadable> {
+        let height = self.latest.height() - self.later.len() as Height;
+        Ok(self.latest.state().contract(address).filter(|it| it.since <= height).map(|it| it.code.clone()))
+    }
+
+    fn slot(&self, slot: &Slot) -> Result<Hash, Unreadable> {
+        let overwritten = self.later.iter().find_map(|effect| effect.overwritten.slot(slot));
+        Ok(overwritten.unwrap_or_else(|| self.latest.state().slot(slot)))
     }
 }
 
@@ -103,8 +128,19 @@ impl Visibility {
         &self.latest
     }
 
-    pub(crate) fn push(&mut self, now: Millis, ledger: &Ledger, merged: &[VerifiedMicroblock], payouts: &[Payout]) {
-        let effect = Effect { microblocks: merged.to_vec(), payouts: payouts.to_vec() };
+    pub(crate) fn push(
+        &mut self,
+        now: Millis,
+        ledger: &Ledger,
+        merged: &[VerifiedMicroblock],
+        payouts: &[Payout],
+        mut overwritten: Leaves,
+    ) {
+        let (before, block_hash) =
+            (self.waiting.back().map_or(&self.latest, |(last, ..)| last), Slot::of_block_hash(ledger.height() - 1));
+        // The zero address sorts first.
+        overwritten.slots.insert(0, (block_hash, before.state().slot(&block_hash)));
+        let effect = Effect { microblocks: merged.to_vec(), payouts: payouts.to_vec(), overwritten };
         self.waiting.push_back((ledger.clone(), effect, now + MAX_WAIT));
     }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Evidence, Height};
+use sherd_contracts::Leaves;
 use sherd_directory::{Approval, Claim, EpochProof, EpochState, FinalBlock, FullBlock, Outline, Statement};
-use sherd_primitives::{Account, Address, BlsKey, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
+use sherd_primitives::{BlsKey, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId};
 
 /// A seat, mostly the one that a message is sent from. That counts only if it comes from that member's peer id.
@@ -96,8 +97,8 @@ impl Message {
 /// A message for every node. It is checked before it is relayed, and can also be fetched or sent directly.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Gossip {
-    /// A final block, without its microblocks.
-    Block(Arc<Certified<FinalBlock>>),
+    /// A final block, without its microblocks, and the changes that it carries (X5).
+    Block(Arc<Certified<FinalBlock>>, Option<Arc<Leaves>>),
     /// A microblock with its delta.
     Microblock(Arc<Microblock>),
     /// A miner's solutions.
@@ -161,7 +162,7 @@ pub enum Reply {
     /// A snapshot that the peer will serve.
     Snapshot(Option<Arc<SnapshotOffer>>),
     /// A chunk, or `None` if the peer lacks that snapshot.
-    Chunk(Height, u32, Option<Vec<(Address, Account)>>),
+    Chunk(Height, u32, Option<Leaves>),
     /// A final block with its prepare certificate.
     Prepared(Option<FullBlock>),
 }
@@ -183,7 +184,7 @@ impl Reply {
     }
 }
 
-/// The state at one block, less the accounts, which come in chunks.
+/// The state at one block, less its tree, whose leaves come in chunks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SnapshotOffer {
     /// The block.

@@ -68,6 +68,17 @@ impl Address {
         shard == if shards == 1 { 0 } else { self.shard(shards) }
     }
 
+    /// Whether Ethereum's Osaka fork has a precompile here.
+    pub fn is_precompile(&self) -> bool {
+        let [zeros @ .., high, low] = self.0;
+        zeros == [0; 18] && matches!(u16::from_be_bytes([high, low]), 0x01..=0x11 | 0x100)
+    }
+
+    /// Where this account's creation with `nonce` puts its contract.
+    pub fn created_with(&self, nonce: u64) -> Self {
+        Self(alloy_primitives::Address::from(self.0).create(nonce).into_array())
+    }
+
     /// Reads any spelling without testing the capitals of hex. For queries, where a typing error costs nothing.
     pub fn parse_lenient(text: &str) -> Result<Self, AddressError> {
         let text = text.trim().to_ascii_lowercase();

@@ -7,7 +7,7 @@ use k256::SecretKey;
 
 use crate::fixed_bytes::parse_hex;
 use crate::transfer::{Point, ethereum, zilliqa};
-use crate::{Address, Amount, EthereumPrice, Form, Refusal, Transfer, TransferRules, ZilliqaTransfer};
+use crate::{Address, Amount, Call, EthereumPrice, Form, Refusal, Transfer, TransferRules, ZilliqaTransfer};
 
 /// A secp256k1 secret. Its signatures are deterministic.
 #[derive(Clone)]
@@ -96,6 +96,11 @@ impl AccountKey {
         eth_chain_id: u64,
     ) -> Vec<u8> {
         ethereum::sign(&self.secret, to, amount, nonce, price, eth_chain_id)
+    }
+
+    /// Signs a call as a raw Ethereum transaction. Its sender is this key's, whatever `call` says.
+    pub fn sign_call(&self, call: &Call, eth_chain_id: u64) -> Vec<u8> {
+        ethereum::sign_call(&self.secret, call, eth_chain_id)
     }
 
     /// Signs a transfer at the minimum price and checks it as an entry node would.

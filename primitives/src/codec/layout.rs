@@ -2,7 +2,7 @@
 //!
 //! A value whose added fields all have their defaults is encoded as it was in layout 1. Any other is encoded as a
 //! marker, the old fields and the added ones. The marker takes the place of the first eight bytes, and is nothing that
-//! those could have been: far above any height or epoch, and not the start of a curve point.
+//! those could have been: far above any height, epoch or length, and not the start of a curve point.
 
 use std::sync::Arc;
 
@@ -17,48 +17,42 @@ pub const MARKER: u64 = MARKERS.start;
 pub(super) const LATER_LAYOUT: &str = "it has the layout of a later release";
 
 /// A type whose encoding starts with eight bytes that are never a marker.
-pub trait FirstField {
-    /// What follows those bytes.
-    type Rest: DeserializeOwned;
-
-    /// Puts the value together again.
-    fn join(first: u64, rest: Self::Rest) -> Self;
+pub trait FirstField: DeserializeOwned {
+    /// Reads what follows those bytes, and puts the value together again.
+    fn join<'de, A: SeqAccess<'de>>(first: u64, rest: &mut A) -> Result<Self, A::Error>;
 }
 
 impl FirstField for u64 {
-    type Rest = ();
-
-    fn join(first: u64, (): ()) -> Self {
-        first
+    fn join<'de, A: SeqAccess<'de>>(first: u64, _: &mut A) -> Result<Self, A::Error> {
+        Ok(first)
     }
 }
 
 impl FirstField for BlsSignature {
-    type Rest = [[u8; 8]; 5];
-
-    fn join(first: u64, rest: Self::Rest) -> Self {
-        Self(std::array::from_fn(|at| if at < 8 { first.to_le_bytes()[at] } else { rest.as_flattened()[at - 8] }))
+    fn join<'de, A: SeqAccess<'de>>(first: u64, rest: &mut A) -> Result<Self, A::Error> {
+        let (first, rest): (_, [[u8; 8]; 5]) = (first.to_le_bytes(), field(rest)?);
+        Ok(Self(std::array::from_fn(|at| if at < 8 { first[at] } else { rest.as_flattened()[at - 8] })))
     }
 }
 
 impl<T: FirstField> FirstField for Arc<T> {
-    type Rest = T::Rest;
+    fn join<'de, A: SeqAccess<'de>>(first: u64, rest: &mut A) -> Result<Self, A::Error> {
+        T::join(first, rest).map(Self::new)
+    }
+}
 
-    fn join(first: u64, rest: T::Rest) -> Self {
-        Self::new(T::join(first, rest))
+impl<T: DeserializeOwned> FirstField for Vec<T> {
+    fn join<'de, A: SeqAccess<'de>>(len: u64, rest: &mut A) -> Result<Self, A::Error> {
+        (0..len).map(|_| field(rest)).collect()
     }
 }
 
 /// Reads a value's first field, and says whether added fields will follow the old ones.
-pub fn first_field<'de, T, A>(fields: &mut A) -> Result<(T, bool), A::Error>
-where
-    T: FirstField + DeserializeOwned,
-    A: SeqAccess<'de>,
-{
+pub fn first_field<'de, T: FirstField, A: SeqAccess<'de>>(fields: &mut A) -> Result<(T, bool), A::Error> {
     match field(fields)? {
         MARKER => Ok((field(fields)?, true)),
         later if MARKERS.contains(&later) => Err(A::Error::custom(LATER_LAYOUT)),
-        first => Ok((T::join(first, field(fields)?), false)),
+        first => Ok((T::join(first, fields)?, false)),
     }
 }
 

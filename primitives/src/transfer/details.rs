@@ -27,7 +27,7 @@ pub struct Details {
 pub struct Gas {
     /// The units that the balance must cover.
     pub limit: u64,
-    /// The units that are charged.
+    /// The units that a plain transfer is charged. A call's are in its receipt.
     pub used: u64,
     /// The most that the sender offered for a unit.
     pub max_price: Amount,
@@ -57,8 +57,10 @@ pub struct EthereumTransfer {
     pub v: u128,
     /// The priority fee per gas, under EIP-1559.
     pub tip: Option<Amount>,
-    /// Addresses and storage keys, which cost gas and have no other effect. A legacy transaction has no list.
+    /// The addresses and storage keys that it pays for in advance. A legacy transaction has no list.
     pub access_list: Option<Vec<(Address, Vec<Hash>)>>,
+    /// Its input, or a creation's code.
+    pub data: Bytes,
 }
 
 impl Details {
@@ -66,7 +68,7 @@ impl Details {
         let hinted = Hinted::decode(transfer.bytes()).expect("a transfer was decoded when it was made");
         let public_key = hinted.key.compressed();
         let gas = |limit, used: u64, max_price: Option<Amount>| {
-            let price = Amount(transfer.fee().0 / u128::from(used));
+            let price = transfer.price();
             Gas { limit, used, max_price: max_price.unwrap_or(price), price }
         };
         match Body::decode(&hinted).expect("a transfer was decoded when it was made") {
@@ -78,10 +80,6 @@ impl Details {
             Body::Ethereum(body) => {
                 let (transaction, y_parity) = (&body.transaction, body.signature.v());
                 let [signature @ .., _] = body.signature.as_bytes();
-                let access_list = transaction.access_list().map(|list| {
-                    let keys = |keys: &[alloy_primitives::B256]| keys.iter().map(|key| Hash(key.0)).collect();
-                    list.iter().map(|entry| (Address(entry.address.into_array()), keys(&entry.storage_keys))).collect()
-                });
                 let kind = transaction.ty();
                 let signed = EthereumTransfer {
                     raw: transfer.bytes().slice_ref(hinted.body),
@@ -89,9 +87,10 @@ impl Details {
                     y_parity,
                     v: if kind == 0 { to_eip155_value(y_parity, transaction.chain_id()) } else { y_parity.into() },
                     tip: transaction.max_priority_fee_per_gas().map(Amount),
-                    access_list,
+                    access_list: body.access_list(),
+                    data: transaction.input().0.clone(),
                 };
-                let gas = gas(transaction.gas_limit(), body.gas_used(), Some(Amount(transaction.max_fee_per_gas())));
+                let gas = gas(transaction.gas_limit(), body.plain_gas(), Some(Amount(transaction.max_fee_per_gas())));
                 Self { public_key, signature, gas, signed: Signed::Ethereum(signed) }
             }
         }

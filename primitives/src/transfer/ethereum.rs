@@ -5,6 +5,7 @@
 
 use alloy_consensus::transaction::{RlpEcdsaDecodableTx, RlpEcdsaEncodableTx};
 use alloy_consensus::{SignableTransaction, TxEip1559, TxEip2930, TxLegacy};
+use alloy_eips::eip2930::{AccessList, AccessListItem};
 use alloy_primitives::{Signature, TxKind, U256, keccak256};
 use k256::elliptic_curve::scalar::IsHigh;
 use k256::{Scalar, SecretKey};
@@ -12,19 +13,11 @@ use secp256k1::Message;
 use secp256k1::ecdsa::RecoverableSignature;
 
 use super::batch::Equation;
+use super::call::{access_list_gas, call_bytes, intrinsic_gas};
 use super::point::{Point, scalar_in_range, scalar_of_digest};
-use super::rules::{Offer, Terms};
+use super::rules::{Offer, Shape, Terms};
 use super::{Hinted, Transfer};
-use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
-
-/// What EIP-2930 charges for each entry of an access list.
-const GAS_PER_ADDRESS: u64 = 2_400;
-const GAS_PER_STORAGE_KEY: u64 = 1_900;
-
-/// The gas of an access list whose entries have these numbers of storage keys.
-pub fn access_list_gas(keys: impl Iterator<Item = usize>) -> u64 {
-    keys.map(|keys| GAS_PER_ADDRESS + GAS_PER_STORAGE_KEY * keys as u64).sum()
-}
+use crate::{Address, Amount, Call, Form, Hash, Refusal, TransferRules};
 
 /// How a transfer that we sign prices a unit of gas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +54,29 @@ pub(crate) fn sign(
     }
 }
 
+/// Signs a legacy transaction, or with an access list one of EIP-2930.
+pub(crate) fn sign_call(secret: &SecretKey, call: &Call, chain_id: u64) -> Vec<u8> {
+    let &Call { nonce, gas_limit, gas_price: Amount(gas_price), .. } = call;
+    let to = call.to.map_or(TxKind::Create, |to| TxKind::Call(to.0.into()));
+    let (value, input) = (U256::from(call.value.0), call.data.clone().into());
+    if call.access_list.is_empty() {
+        return seal(secret, &TxLegacy { chain_id: Some(chain_id), nonce, gas_price, gas_limit, to, value, input });
+    }
+    let access_list = call.alloy_access_list();
+    seal(secret, &TxEip2930 { chain_id, nonce, gas_price, gas_limit, to, value, access_list, input })
+}
+
+impl Call {
+    /// Its access list, as Ethereum's libraries take it.
+    pub fn alloy_access_list(&self) -> AccessList {
+        let entry = |(address, keys): &(Address, Vec<Hash>)| AccessListItem {
+            address: address.0.into(),
+            storage_keys: keys.iter().map(|key| key.0.into()).collect(),
+        };
+        AccessList(self.access_list.iter().map(entry).collect())
+    }
+}
+
 fn seal(secret: &SecretKey, transaction: &(impl SignableTransaction<Signature> + RlpEcdsaEncodableTx)) -> Vec<u8> {
     let secret =
         secp256k1::SecretKey::from_secret_bytes(secret.to_bytes().into()).expect("the libraries share a curve");
@@ -73,10 +89,9 @@ fn seal(secret: &SecretKey, transaction: &(impl SignableTransaction<Signature> +
 
 /// The entry node's check.
 pub(super) fn check(raw: &[u8], rules: &TransferRules) -> Result<Transfer, Refusal> {
-    // Too long to carry is refused after the terms, so that a contract is refused by name whatever its size.
+    Hinted::check_size(Hinted::HEADER_BYTES + raw.len())?;
     let body = Body::decode(raw)?;
     let terms = body.terms(rules)?;
-    Hinted::check_size(Hinted::HEADER_BYTES + raw.len())?;
     let (r, s) = body.scalars()?;
     let (r, odd) = (r.to_bytes().into(), body.signature.v());
     let key = Point::recover(r, odd, s.to_bytes().into(), body.transaction.signature_hash().0)?;
@@ -118,9 +133,20 @@ impl<'a> Body<'a> {
         Hash(keccak256(self.raw).0)
     }
 
-    pub(super) fn gas_used(&self) -> u64 {
-        let entries = self.transaction.access_list().into_iter().flat_map(|list| list.iter());
-        Form::Ethereum.gas() + access_list_gas(entries.map(|entry| entry.storage_keys.len()))
+    /// The number of storage keys in each entry of its access list.
+    fn listed_keys(&self) -> impl Iterator<Item = usize> {
+        self.transaction.access_list().into_iter().flat_map(|list| list.iter()).map(|entry| entry.storage_keys.len())
+    }
+
+    pub(super) fn access_list(&self) -> Option<Vec<(Address, Vec<Hash>)>> {
+        let entry = |entry: &AccessListItem| {
+            (Address(entry.address.into_array()), entry.storage_keys.iter().map(|key| Hash(key.0)).collect())
+        };
+        Some(self.transaction.access_list()?.iter().map(entry).collect())
+    }
+
+    pub(super) fn plain_gas(&self) -> u64 {
+        Form::Ethereum.gas() + access_list_gas(self.listed_keys())
     }
 
     pub(super) fn terms(&self, rules: &TransferRules) -> Result<Terms, Refusal> {
@@ -129,10 +155,15 @@ impl<'a> Body<'a> {
         if signed != rules.eth_chain_id() {
             return Err(Refusal::WrongChain { signed, expected: rules.eth_chain_id() });
         }
-        let recipient = transaction.to().ok_or(Refusal::ContractCreation)?;
-        if !transaction.input().is_empty() {
-            return Err(Refusal::ContractCall);
+        let (recipient, data, plain_gas) = (transaction.to(), transaction.input(), self.plain_gas());
+        if recipient.is_none() && data.len() > Call::MAX_INIT_CODE {
+            return Err(Refusal::InitCodeTooLarge { size: data.len() });
         }
+        let shape = match recipient.is_some() && data.is_empty() {
+            true if transaction.gas_limit() == plain_gas => Shape::Bare,
+            true => Shape::SpareGas,
+            false => Shape::WithData,
+        };
         let max_price = Amount(transaction.max_fee_per_gas());
         let price = match transaction.max_priority_fee_per_gas().map(Amount) {
             Some(tip) if tip > max_price => return Err(Refusal::TipAboveMaxFee),
@@ -141,13 +172,16 @@ impl<'a> Body<'a> {
         };
         let offer = Offer {
             form: Form::Ethereum,
-            recipient: Address(recipient.into_array()),
+            shape,
+            recipient: recipient.map(|to| Address(to.into_array())),
             amount: Amount(transaction.value().try_into().map_err(|_| Refusal::Overflow)?),
             nonce: transaction.nonce(),
             gas_limit: transaction.gas_limit(),
-            gas_used: self.gas_used(),
+            plain_gas,
+            intrinsic_gas: intrinsic_gas(plain_gas, data, recipient.is_none()),
             max_price,
             price,
+            call_bytes: call_bytes(data.len(), self.listed_keys()),
         };
         offer.admit(rules)
     }

@@ -5,6 +5,7 @@
 //! the work. Both checks accept exactly the same transfers (S5).
 
 mod batch;
+mod call;
 mod details;
 pub(crate) mod ethereum;
 mod multiply;
@@ -19,8 +20,9 @@ use bytes::Bytes;
 
 use crate::{Address, Amount, Hash};
 use batch::Equation;
+pub use call::{Call, NoRoute, Route, access_list_gas};
 pub use details::{Details, EthereumTransfer, Gas, Signed};
-pub use ethereum::{EthereumPrice, access_list_gas};
+pub use ethereum::EthereumPrice;
 pub(crate) use point::Point;
 use rules::Terms;
 pub use rules::{Form, Refusal, TransferRules};
@@ -34,16 +36,18 @@ pub struct Transfer(Arc<Checked>);
 struct Checked {
     id: Hash,
     sender: Address,
+    recipient: Address,
     terms: Terms,
     bytes: Bytes,
 }
 
 impl Transfer {
-    /// The longest hinted encoding. Only an access list takes one past 300 bytes.
-    pub const MAX_BYTES: usize = 1024;
+    /// The longest hinted encoding. Only data or an access list takes one past 300 bytes.
+    pub const MAX_BYTES: usize = u16::MAX as usize;
 
     fn new(bytes: Bytes, id: Hash, sender: Address, terms: Terms) -> Self {
-        Self(Arc::new(Checked { id, sender, terms, bytes }))
+        let recipient = terms.recipient.unwrap_or_else(|| sender.created_with(terms.nonce));
+        Self(Arc::new(Checked { id, sender, recipient, terms, bytes }))
     }
 
     /// The entry node's check of Zilliqa's form.
@@ -87,10 +91,10 @@ impl Transfer {
         self.0.sender
     }
 
-    /// The account that is paid.
+    /// The account that is paid or called, or the contract that it creates.
     #[inline]
     pub fn recipient(&self) -> Address {
-        self.0.terms.recipient
+        self.0.recipient
     }
 
     /// What the recipient gets.
@@ -99,7 +103,12 @@ impl Transfer {
         self.0.terms.amount
     }
 
-    /// The gas it uses times the price it pays.
+    /// What it pays for a unit of its form's gas.
+    pub fn price(&self) -> Amount {
+        self.0.terms.price
+    }
+
+    /// Its fee as a plain transfer. Pools rank calls by it too, and so by their price.
     #[inline]
     pub fn fee(&self) -> Amount {
         self.0.terms.fee
@@ -110,10 +119,10 @@ impl Transfer {
         Ok(ethereum::Body::decode(raw)?.terms(rules)?.fee)
     }
 
-    /// What the sender loses: the amount and the fee. Never more than [`Transfer::upfront`].
+    /// The most that the sender can lose, which is what a plain transfer costs. Never more than [`Transfer::upfront`].
     #[inline]
     pub fn cost(&self) -> Amount {
-        self.amount().saturating_add(self.fee())
+        self.0.terms.cost
     }
 
     /// What the sender must hold: the amount, and the whole gas limit at the highest price offered.

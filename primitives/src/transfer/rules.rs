@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Amount, Transfer};
+use crate::{Address, Amount, Call, Transfer};
 
 /// The two ways to sign a transfer. They share one ledger, but a key has a different address under each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -84,10 +84,12 @@ pub enum Refusal {
     WrongChain { signed: u64, expected: u64 },
     #[error("the signature names no chain: sign with a chain id (EIP-155)")]
     Unprotected,
-    #[error("contract calls are not supported: send a transfer without data")]
+    #[error("contract calls are not supported in Zilliqa's form: leave the data out, or use Ethereum's form")]
     ContractCall,
-    #[error("contract creation is not supported: this chain carries plain transfers only")]
+    #[error("contract creation is not supported in Zilliqa's form: leave the code out, or use Ethereum's form")]
     ContractCreation,
+    #[error("max initcode size exceeded: code size {size}, limit {}", Call::MAX_INIT_CODE)]
+    InitCodeTooLarge { size: usize },
     #[error("the recipient is the zero address, where the coins would be lost")]
     ZeroRecipient,
     #[error("the gas limit is {limit}, and this transfer needs {needed}")]
@@ -110,47 +112,70 @@ pub enum Refusal {
     BadHints,
 }
 
+/// How much of a transfer's route its own bytes decide (X2).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    /// It has no data and pays for no more than a plain transfer's gas.
+    Bare,
+    /// It has no data, but gas to run code with.
+    SpareGas,
+    /// It has data, or creates a contract.
+    WithData,
+}
+
 /// What a transfer of either form offers. Prices are per gas, and the nonce is the ledger's.
 pub(super) struct Offer {
     pub(super) form: Form,
-    pub(super) recipient: Address,
+    pub(super) shape: Shape,
+    pub(super) recipient: Option<Address>,
     pub(super) amount: Amount,
     pub(super) nonce: u64,
     pub(super) gas_limit: u64,
-    pub(super) gas_used: u64,
+    /// What it uses as a plain transfer.
+    pub(super) plain_gas: u64,
+    /// What it uses at least.
+    pub(super) intrinsic_gas: u64,
     pub(super) max_price: Amount,
     pub(super) price: Amount,
+    pub(super) call_bytes: usize,
 }
 
 /// An offer that the rules admit. Its sums are known to fit.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Terms {
     pub(super) form: Form,
-    pub(super) recipient: Address,
+    pub(super) shape: Shape,
+    pub(super) recipient: Option<Address>,
     pub(super) amount: Amount,
     pub(super) nonce: u64,
+    pub(super) gas_limit: u64,
+    pub(super) price: Amount,
     pub(super) fee: Amount,
+    pub(super) cost: Amount,
     pub(super) upfront: Amount,
+    pub(super) call_bytes: usize,
 }
 
 impl Offer {
     pub(super) fn admit(self, rules: &TransferRules) -> Result<Terms, Refusal> {
-        let Self { form, recipient, amount, nonce, gas_limit, gas_used, max_price, price } = self;
+        let Self { form, shape, recipient, amount, nonce, gas_limit, max_price, price, call_bytes, .. } = self;
         if max_price < rules.min_price(form) {
             return Err(Refusal::PriceTooLow { offered: max_price, minimum: rules.min_price(form) });
         }
-        if gas_limit < gas_used {
-            return Err(Refusal::GasLimitTooLow { limit: gas_limit, needed: gas_used });
+        if gas_limit < self.intrinsic_gas {
+            return Err(Refusal::GasLimitTooLow { limit: gas_limit, needed: self.intrinsic_gas });
         }
-        if recipient == Address::ZERO {
+        if recipient == Some(Address::ZERO) {
             return Err(Refusal::ZeroRecipient);
         }
         if nonce == u64::MAX {
             return Err(Refusal::NonceTooHigh);
         }
-        let upfront =
-            max_price.checked_mul(gas_limit).and_then(|gas| gas.checked_add(amount)).ok_or(Refusal::Overflow)?;
-        let fee = price.checked_mul(gas_used).ok_or(Refusal::Overflow)?;
-        Ok(Terms { form, recipient, amount, nonce, fee, upfront })
+        let with_gas = |price: Amount, gas| price.checked_mul(gas)?.checked_add(amount);
+        let upfront = with_gas(max_price, gas_limit).ok_or(Refusal::Overflow)?;
+        let most_gas = if shape == Shape::Bare { self.plain_gas } else { gas_limit };
+        let cost = with_gas(price, most_gas).ok_or(Refusal::Overflow)?;
+        let fee = price.checked_mul(self.plain_gas).ok_or(Refusal::Overflow)?;
+        Ok(Terms { form, shape, recipient, amount, nonce, gas_limit, price, fee, cost, upfront, call_bytes })
     }
 }

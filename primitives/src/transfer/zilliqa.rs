@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::batch::Equation;
 use super::point::{Point, scalar_in_range, scalar_of_digest};
-use super::rules::{Offer, Terms};
+use super::rules::{Offer, Shape, Terms};
 use super::{Hinted, Transfer};
 use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
 
@@ -134,13 +134,16 @@ impl ZilliqaTransfer {
         let price = Amount::from_qa(self.gas_price_qa).ok_or(Refusal::Overflow)?;
         let offer = Offer {
             form: Form::Zilliqa,
-            recipient: self.to,
+            shape: Shape::Bare,
+            recipient: Some(self.to),
             amount: Amount::from_qa(self.amount_qa).ok_or(Refusal::Overflow)?,
             nonce: self.nonce.checked_sub(1).ok_or(Refusal::ZeroNonce)?,
             gas_limit: self.gas_limit,
-            gas_used: Form::Zilliqa.gas(),
+            plain_gas: Form::Zilliqa.gas(),
+            intrinsic_gas: Form::Zilliqa.gas(),
             max_price: price,
             price,
+            call_bytes: 0,
         };
         offer.admit(rules)
     }

@@ -144,7 +144,7 @@ impl EpochState {
         let number = self.terms[at].number + 1;
         self.terms[at].seated = seated.clone();
         let members = self.shard_members(shard).len();
-        self.terms[at] = Term::new(number, seated, members, self.time);
+        self.terms[at] = Term::new(number, seated, members, self.time, self.terms[at].least_base);
         let schedule = &mut self.shards[usize::from(shard)].schedule;
         *schedule = LeaderSchedule::of_size(members, schedule.height());
         true

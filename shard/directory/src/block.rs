@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Block, Certified, Evidence, Height, Origin};
+use sherd_contracts::Leaves;
 use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
-use sherd_shard::{Microblock, MicroblockId};
+use sherd_shard::{Delta, Microblock, MicroblockId};
 
-use crate::{Approval, Attestations, Claim};
+use crate::{Approval, Attestations, CallSummary, Claim};
 
 /// Above any real height, time or count. Refusing the rest keeps every sum of them from overflowing.
 pub(crate) const MAX_COUNT: u64 = 1 << 56;
@@ -32,9 +33,9 @@ pub struct FinalHeader {
     pub transfers: u32,
     /// How many transfers are final with it.
     pub total_transfers: u64,
-    /// The root of all accounts after it.
+    /// The root of all accounts, storage and code after it.
     pub state_root: Hash,
-    /// The hash of all other state after it, the [`EpochState`](crate::Agenda).
+    /// The hash of all other state after it, the [`EpochState`](crate::EpochState).
     #[serde(rename = "agenda")]
     pub epoch_state: Hash,
     /// Whether it is the last block of its epoch.
@@ -53,12 +54,15 @@ pub struct FinalHeader {
     /// Whether it is one itself.
     #[serde(default)]
     pub restarts: bool,
+    /// X5: what its calls did, if it has any.
+    #[serde(default)]
+    pub calls: Option<CallSummary>,
 }
 
 extended!(FinalHeader {
     height, epoch, parent, timestamp, origin, body, transfers, total_transfers, state_root, epoch_state, hands_over,
     next_directory
-} + { rules, next_rules, recovery, restarts });
+} + { rules, next_rules, recovery, restarts, calls });
 
 impl FinalHeader {
     /// The block's hash.
@@ -69,8 +73,14 @@ impl FinalHeader {
     /// Whether some chain could have it. A captured directory can certify any other.
     pub(crate) fn is_well_formed(&self) -> bool {
         [self.height, self.epoch, self.timestamp, self.total_transfers].iter().all(|&count| count < MAX_COUNT)
+            && self.calls.is_none_or(|calls| calls.count <= self.transfers && calls.gas_used <= FinalBody::MAX_GAS)
             && (self.hands_over || !self.restarts)
             && (self.next_rules == self.rules || (self.hands_over && self.next_rules > self.rules))
+    }
+
+    /// Whether these are the changes that go with this block: its calls', unless it has none or they are too large.
+    pub fn carries(&self, changes: Option<&Leaves>) -> bool {
+        self.calls.filter(CallSummary::carries_changes).map(|calls| calls.changes) == changes.map(Leaves::hash)
     }
 
     /// The recovery that the next block is under.
@@ -118,14 +128,23 @@ extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attest
 impl FinalBody {
     /// The most microblocks that one block merges.
     pub const MAX_MICROBLOCKS: usize = 256;
-    /// The most transfers in them. A block with all its microblocks then stays under 16 MiB.
+    /// The most transfers in them.
     pub const MAX_TRANSFERS: u32 = 98_304;
+    /// The most [bytes](Delta::bytes) in their deltas, which implies that. A block with all its parts stays under 16 MiB.
+    pub const MAX_BYTES: usize = Self::MAX_TRANSFERS as usize * Delta::TRANSFER_BYTES;
+    /// X7: the most gas that their calls declare.
+    pub const MAX_GAS: u64 = 2 * Delta::MAX_GAS;
     /// The most claims in one block.
     pub const MAX_CLAIMS: usize = 128;
     /// The most evidence in one block.
     pub const MAX_EVIDENCE: usize = 16;
     /// The most approvals in one block.
     pub const MAX_APPROVALS: usize = 16;
+
+    /// Whether one block can merge that many microblocks, with that many bytes and that much gas in all.
+    pub(crate) fn holds(microblocks: usize, bytes: usize, gas: u64) -> bool {
+        microblocks <= Self::MAX_MICROBLOCKS && bytes <= Self::MAX_BYTES && gas <= Self::MAX_GAS
+    }
 
     /// A body that holds nothing but what every block must.
     pub fn empty(reveal: BlsSignature, signal: RulesVersion) -> Self {
@@ -171,4 +190,6 @@ pub struct FullBlock {
     pub block: Arc<Certified<FinalBlock>>,
     /// Its microblocks, in its order.
     pub microblocks: Vec<Arc<Microblock>>,
+    /// Its calls' net changes. Without them, applying it takes running the calls.
+    pub changes: Option<Arc<Leaves>>,
 }

@@ -30,6 +30,11 @@ impl Committees {
         std::iter::once(&self.directory).chain(&self.shards)
     }
 
+    /// Whether the committee with this id serves now.
+    pub fn serves(&self, id: CommitteeId) -> bool {
+        self.get(id).is_some()
+    }
+
     /// The committee with this id, if it serves now.
     pub fn get(&self, id: CommitteeId) -> Option<&Arc<Committee>> {
         self.all().find(|committee| committee.id() == id)

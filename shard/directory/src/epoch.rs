@@ -218,6 +218,7 @@ impl EpochState {
             && self.directory.height() - 1 == header.height
             && shards.all(|(tip, it)| tip.schedule.fits(it) && tip.merged_at <= self.time && tip.transfers < MAX_COUNT)
             && terms.all(|(term, committee)| term.fits(committee.members().len(), directory, self.time))
+            && self.terms.iter().all(|term| term.least_base <= header.height)
             && self.past_service.iter().all(|service| (1..=self.time).contains(&service.served))
             && self.governance.motions.iter().all(|motion| motion.since <= self.time)
     }
@@ -361,8 +362,9 @@ impl EpochState {
         self.absent.0.retain(|key| directory.iter().any(|member| member.identity.key == *key));
         self.terms.clear();
         if rules.replaces_absent_seats() {
-            self.terms
-                .extend([&directory].into_iter().chain(&shards).map(|it| Term::new(0, Seated::Drawn, it.len(), now)));
+            self.terms.extend(
+                [&directory].into_iter().chain(&shards).map(|it| Term::new(0, Seated::Drawn, it.len(), now, height)),
+            );
             for (member, presence) in directory.iter().zip(&mut self.terms[0].presence) {
                 presence.heard_at = heard_at.get(&member.identity.key).copied().unwrap_or(now);
             }

@@ -1,6 +1,7 @@
 //! The file that defines a network. Its hash is in every signature and every puzzle.
 
 use serde::{Deserialize, Serialize};
+use sherd_contracts::Code;
 use sherd_primitives::{
     Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, PeerSignature, RulesVersion, TransferRules,
 };
@@ -43,6 +44,16 @@ pub struct Allocation {
     pub balance: Amount,
 }
 
+/// A contract that exists from block 0.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deployment {
+    /// Where it is.
+    pub address: Address,
+    /// Its runtime code.
+    pub code: Code,
+}
+
 /// Everything that the nodes of one network agree on before its first block.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,6 +82,9 @@ pub struct Genesis {
     pub founders: Vec<Founder>,
     /// The first balances.
     pub accounts: Vec<Allocation>,
+    /// The first contracts. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contracts: Vec<Deployment>,
     /// Where to find peers. The hash leaves them out, so they can change.
     #[serde(default)]
     pub bootnodes: Vec<String>,
@@ -101,6 +115,8 @@ impl Genesis {
     pub const MAX_SHARDS: u64 = 64;
     /// The most accounts that start with coins.
     pub const MAX_ACCOUNTS: u64 = 100_000;
+    /// The most contracts that it starts with.
+    pub const MAX_CONTRACTS: u64 = 256;
 
     /// Reads a genesis file's text and checks it.
     pub fn parse(text: &str, crypto: &dyn Crypto) -> Result<Self, GenesisError> {
@@ -139,13 +155,14 @@ impl Genesis {
             epoch_reward,
             founders,
             accounts,
+            contracts,
             bootnodes: _,
         } = self;
         let first = (version, profile, created_ms, transfers, timing, seating, epoch_reward, founders, accounts);
         if *version == 1 {
             Hash::of("sherd/genesis", &first)
         } else {
-            Hash::of("sherd/genesis", &(first, endorsement, open_seats))
+            Hash::of("sherd/genesis", &(first, endorsement, open_seats, contracts))
         }
     }
 
@@ -183,10 +200,12 @@ impl Genesis {
         // zilliqa-js cannot sign for a larger id.
         within("the chain id", self.transfers.chain_id, 1, 32_767)?;
         within("created_ms", self.created_ms, 0, 1 << 48)?;
-        require(self.version > 1 || (self.endorsement.is_none() && self.open_seats.is_none()), || {
-            "format 1 has neither `endorsement` nor `open_seats`".into()
-        })?;
+        require(
+            self.version > 1 || (self.endorsement.is_none() && self.open_seats.is_none() && self.contracts.is_empty()),
+            || "format 1 has no `endorsement`, `open_seats` or `contracts`".into(),
+        )?;
         self.validate_coins()?;
+        self.validate_contracts()?;
         self.validate_founders(crypto)?;
         self.settings().validate(self.supply())
     }
@@ -201,6 +220,18 @@ impl Genesis {
         require(prices.iter().all(|&price| price <= Amount::coins(1)), || {
             "a minimum gas price is above one coin".into()
         })
+    }
+
+    fn validate_contracts(&self) -> Result<(), GenesisError> {
+        within("the number of contracts", self.contracts.len() as u64, 0, Self::MAX_CONTRACTS)?;
+        let mut seen = FastSet::default();
+        for Deployment { address, code } in &self.contracts {
+            require(seen.insert(address), || format!("contract {address} is listed twice"))?;
+            require(!code.bytes().is_empty(), || format!("contract {address} has no code"))?;
+            let is_reserved = *address == Address::ZERO || address.is_precompile();
+            require(!is_reserved, || format!("contract {address} is at the zero address or a precompile's"))?;
+        }
+        Ok(())
     }
 
     fn validate_founders(&self, crypto: &dyn Crypto) -> Result<(), GenesisError> {

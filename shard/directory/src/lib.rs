@@ -1,5 +1,5 @@
 //! The final chain: epochs, rosters, the merging of microblocks, the state tree and rewards.
-//! Rules E, F, R, U and V of `docs/protocol.md`.
+//! Rules E, F, R, U, V and X of `docs/protocol.md`.
 //!
 //! A [`Ledger`] is the whole state after one final block, and [`Ledger::extend`] is the one way to the next. Proposers,
 //! voters, followers and `sherd audit` all go through it.
@@ -7,6 +7,7 @@
 mod accusation;
 mod attestation;
 mod block;
+mod calls;
 mod claim;
 mod committees;
 mod endorsement;
@@ -28,11 +29,12 @@ mod upgrade;
 pub use accusation::Accusation;
 pub use attestation::{Attestations, Shares, Statement};
 pub use block::{FinalBlock, FinalBody, FinalHeader, FullBlock};
+pub use calls::{BlockReceipt, CallSummary, Calls};
 pub use claim::{Challenge, Claim, ClaimError, Claimant, Solution, Solutions};
 pub use committees::Committees;
 pub use endorsement::EndorsementPolicy;
 pub use epoch::{EpochPhase, EpochState, KeySet, ShardTip};
-pub use genesis::{Allocation, Founder, Genesis, GenesisError};
+pub use genesis::{Allocation, Deployment, Founder, Genesis, GenesisError};
 pub use governance::{Approval, Change, Electorate, Governance, GovernanceError, Motion, NewMember};
 pub use ledger::{BlockError, Hurry, Ledger, Transition};
 pub use merge::MergeError;

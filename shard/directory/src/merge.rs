@@ -10,7 +10,7 @@ use crate::{FinalBody, Ledger, Payout, StateTree};
 /// Why a microblock cannot be merged next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum MergeError {
-    /// It is of another epoch or term, merged already, or not the child of the shard's last.
+    /// It is of another epoch or term, merged already, not the child of the shard's last, or on an older base than that.
     #[error("a microblock does not continue its shard's chain")]
     NotNext,
     /// Its delta does not fit the accounts.
@@ -28,7 +28,13 @@ impl Ledger {
         let header = &microblock.header;
         let merged = self.next_microblock(header.shard).ok_or(MergeError::NotNext)?;
         let next = run.last().map_or(merged, |last| (last.header.height + 1, last.id().hash));
-        let follows = self.committees().get(header.committee()).is_some() && (header.height, header.parent) == next;
+        let least_base = run.last().map_or(self.least_base(header.shard), |last| last.header.base);
+        let suits_rules = match self.rules().has_contracts() {
+            true => (least_base..=self.height()).contains(&header.base),
+            false => microblock.delta.calls.is_empty(),
+        };
+        let follows =
+            self.committees().serves(header.committee()) && (header.height, header.parent) == next && suits_rules;
         if follows { Ok(()) } else { Err(MergeError::NotNext) }
     }
 
@@ -47,12 +53,12 @@ impl Ledger {
 
     /// Takes as much of each shard's chain as one block holds. Shards take turns, so none crowds out another.
     pub(crate) fn fill_block(&self, chains: &[&[VerifiedMicroblock]]) -> Vec<VerifiedMicroblock> {
-        let (mut taken, mut count, mut transfers) = (vec![0; chains.len()], 0, 0);
+        let (mut taken, mut count, mut bytes, mut gas) = (vec![0; chains.len()], 0, 0, 0);
         for lap in 0..chains.iter().map(|chain| chain.len()).max().unwrap_or(0) {
             for shard in (0..chains.len()).map(|at| (at + self.height() as usize) % chains.len()) {
                 let Some(next) = chains[shard].get(lap).filter(|_| taken[shard] == lap) else { continue };
-                if count < FinalBody::MAX_MICROBLOCKS && transfers + next.transfers() <= FinalBody::MAX_TRANSFERS {
-                    (taken[shard], count, transfers) = (lap + 1, count + 1, transfers + next.transfers());
+                if FinalBody::holds(count + 1, bytes + next.bytes(), gas + next.gas()) {
+                    (taken[shard], count, bytes, gas) = (lap + 1, count + 1, bytes + next.bytes(), gas + next.gas());
                 }
             }
         }

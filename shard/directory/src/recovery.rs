@@ -145,7 +145,7 @@ impl Recovery {
         match header.height - height {
             1 => {
                 let block = FinalBlock { header: header.clone(), body: FinalBody::uncertified(header.next_rules) };
-                Some(FullBlock { block: Arc::new(Certified::by_nobody(block)), microblocks: Vec::new() })
+                Some(FullBlock { block: Arc::new(Certified::by_nobody(block)), microblocks: Vec::new(), changes: None })
             }
             2 => adopted.clone(),
             _ => None,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::SeqAccess;
 use serde::{Deserialize, Serialize};
-use sherd_primitives::codec::layout::FirstField;
+use sherd_primitives::codec::layout::{FirstField, field};
 use sherd_primitives::{BlsKey, Committee, FastMap, FastSet, Hash, Identity, Member};
 
 use crate::{Genesis, Settings, Solution};
@@ -45,10 +46,9 @@ pub struct Roster {
 }
 
 impl FirstField for Roster {
-    type Rest = (Vec<DirectorySeat>, Vec<Vec<Member>>);
-
-    fn join(epoch: u64, (directory, shards): Self::Rest) -> Self {
-        Self { epoch, directory, shards }
+    fn join<'de, A: SeqAccess<'de>>(epoch: u64, rest: &mut A) -> Result<Self, A::Error> {
+        let (directory, shards) = field(rest)?;
+        Ok(Self { epoch, directory, shards })
     }
 }
 

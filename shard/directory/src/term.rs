@@ -1,7 +1,7 @@
 //! R1, R3: a committee's current term, and who has taken part in it.
 
 use serde::{Deserialize, Serialize};
-use sherd_consensus::Origin;
+use sherd_consensus::{Height, Origin};
 use sherd_primitives::{Identity, Member, MemberIndex, Millis};
 
 use crate::{Accusation, Timing};
@@ -37,6 +37,8 @@ pub struct Term {
     pub seated: Seated,
     /// The chain time at which it began.
     pub began_at: Millis,
+    /// X2: the oldest final block that a shard's next microblock may build on.
+    pub least_base: Height,
     /// One for each member.
     pub presence: Vec<Presence>,
     /// The one that awaits a verdict, if any.
@@ -54,9 +56,9 @@ pub struct Service {
 
 impl Term {
     /// A term that begins `now`, in which nobody has been seen.
-    pub fn new(number: u32, seated: Seated, members: usize, now: Millis) -> Self {
+    pub fn new(number: u32, seated: Seated, members: usize, now: Millis, least_base: Height) -> Self {
         let presence = vec![Presence { seen_at: None, heard_at: now, served: 0 }; members];
-        Self { number, seated, began_at: now, presence, accusation: None }
+        Self { number, seated, began_at: now, least_base, presence, accusation: None }
     }
 
     /// Notes who a certified block shows. A captured committee can certify any origin, so nothing here trusts it.

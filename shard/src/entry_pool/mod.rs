@@ -277,6 +277,11 @@ impl EntryPool {
         self.by_id.is_empty()
     }
 
+    /// Whether any pending transfer is from `sender`.
+    pub fn has_sender(&self, sender: &Address) -> bool {
+        self.queues.contains_key(sender)
+    }
+
     /// Every sender with pending transfers, sorted.
     pub fn senders(&self) -> Vec<Address> {
         let mut senders: Vec<_> = self.queues.keys().copied().collect();

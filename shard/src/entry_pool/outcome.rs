@@ -1,6 +1,6 @@
 //! What an entry node can tell a sender. Wallets match on the opening words of some rejections.
 
-use sherd_primitives::Amount;
+use sherd_primitives::{Amount, NoRoute};
 
 use super::MAX_REPLACEMENTS;
 
@@ -47,6 +47,9 @@ pub enum Rejection {
     /// No room is left.
     #[error("the transfer pool is full; try again shortly")]
     PoolFull,
+    /// The chain, as it stands, can neither settle nor run it.
+    #[error(transparent)]
+    NoRoute(#[from] NoRoute),
     /// The node's state is too old to judge by.
     #[error("the node is still catching up with the chain; try again shortly")]
     Syncing,

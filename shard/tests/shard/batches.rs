@@ -32,14 +32,15 @@ fn an_empty_or_ragged_batch_is_refused() {
 }
 
 #[test]
-fn an_oversized_batch_or_transfer_is_refused() {
+fn a_batch_with_too_many_transfers_or_bytes_is_refused() {
     let of = |count| Batch::pack(&vec![pay(0, 0); count]).unpack().map(|parts| parts.len());
     assert_eq!(of(Batch::MAX_TRANSFERS), Some(Batch::MAX_TRANSFERS));
     assert_eq!(of(Batch::MAX_TRANSFERS + 1), None);
 
-    let one_of = |len: usize| Batch([&(len as u16).to_le_bytes()[..], &vec![0; len]].concat().into()).unpack();
-    assert!(one_of(Transfer::MAX_BYTES).is_some());
-    assert_eq!(one_of(Transfer::MAX_BYTES + 1), None);
+    let longest = [&u16::MAX.to_le_bytes()[..], &[0; Transfer::MAX_BYTES]].concat();
+    let of_longest = |count| Batch(longest.repeat(count).into());
+    assert_eq!(of_longest(8).unpack().map(|parts| of_longest(8).slots(parts.len())), Some(Batch::MAX_TRANSFERS));
+    assert_eq!(of_longest(9).unpack(), None);
 }
 
 #[test]

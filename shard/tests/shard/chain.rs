@@ -24,14 +24,14 @@ impl Shard {
         let id = CommitteeId { epoch: 1, group: Group::Shard(index), term: 0 };
         let committee =
             Arc::new(Committee::new(Hash::ZERO, RulesVersion::LATEST, id, vec![Member { identity, seats: 1 }], crypto));
-        let chain = ShardChain::new(committee.clone(), index, 2, LeaderSchedule::new(&committee, 1), Hash([9; 32]));
+        let chain = ShardChain::new(committee.clone(), index, 2, LeaderSchedule::new(&committee, 1), Hash([9; 32]), 0);
         let mut pool = BatchPool::default();
         pool.insert(0, checked(transfers), 0);
         Self { signer, committee, chain, pool }
     }
 
     fn build(&self, account: Account) -> (MicroHeader, Delta) {
-        self.chain.build(Origin::default(), &self.pool.snapshot(), 5, |_| account)
+        self.chain.build(Origin::default(), &self.pool.snapshot(), Delta::MAX_GAS, &Finalised(|_: &Address| account))
     }
 
     fn certify(&self, (header, delta): (MicroHeader, Delta), phase: Phase) -> Microblock {
@@ -60,7 +60,7 @@ fn verdict(
     final_height: u64,
     accounts: impl Fn(&Address) -> Account,
 ) -> Result<Delta, Objection> {
-    chain.judge(header, &chain.gather(header, pool, final_height)?, accounts).map_err(Objection::Invalid)
+    chain.judge(header, &chain.gather(header, pool, final_height)?, &Finalised(accounts)).map_err(Objection::Invalid)
 }
 
 fn holding(coins: u64) -> Account {
@@ -130,7 +130,7 @@ fn a_member_that_has_seen_the_parent_merged_agrees() {
     assert_eq!(header.selections[0].applied, Bitmap::of(3, [1]), "the unmerged parent spent a nonce and funds");
 
     let ahead =
-        ShardChain::new(shard.committee.clone(), header.shard, 2, shard.chain.schedule().clone(), header.parent);
+        ShardChain::new(shard.committee.clone(), header.shard, 2, shard.chain.schedule().clone(), header.parent, 0);
     assert_eq!(verdict(&ahead, &header, &shard.pool, 6, |address| first.effect_on(address, holding(3))), Ok(delta));
 }
 
@@ -177,6 +177,7 @@ fn the_largest_microblock_fits_two_mebibytes() {
         debits: vec![Debit { address: PAYEE, old_nonce: 0, new_nonce: 1, amount: Amount::ZERO }; transfers],
         credits: vec![Credit { address: PAYEE, amount: Amount::ZERO }; transfers],
         fees: Amount::ZERO,
+        calls: Vec::new(),
     };
     let size = codec::encode(&Microblock { header, certificate, delta }).len();
     println!("the largest microblock takes {size} bytes");

@@ -19,7 +19,8 @@ fn execution_matches_a_plain_ledger_that_pays_recipients_at_the_end() {
         let fund = |address| (address, Account { balance: Amount::coins(rng.random_range(0..40)), nonce: seed });
         let before = BTreeMap::from(addresses.map(fund));
         let (mut plain, mut owed, mut fees) = (before.clone(), Vec::new(), 0);
-        let mut execution = Execution::new(|address: &Address| before.get(address).copied());
+        let accounts = senders(|address: &Address| before.get(address).copied());
+        let mut execution = Execution::new(&accounts);
         for _ in 0..50 {
             let (from, to) = (rng.random_range(0..5), addresses[rng.random_range(0..5)]);
             let sender = plain.get_mut(&addresses[from]).unwrap();
@@ -48,7 +49,8 @@ fn execution_matches_a_plain_ledger_that_pays_recipients_at_the_end() {
 #[test]
 fn a_sender_can_spend_its_last_unit_and_no_more() {
     let transfer = pay(0, 0);
-    let applies = |balance| Execution::new(|_: &Address| Some(Account { balance, nonce: 0 })).apply(&transfer);
+    let applies =
+        |balance| Execution::new(&senders(|_: &Address| Some(Account { balance, nonce: 0 }))).apply(&transfer);
     assert!(applies(transfer.cost()));
     assert!(!applies(Amount(transfer.cost().0 - 1)));
 }
@@ -58,7 +60,8 @@ fn a_sender_can_spend_its_last_unit_and_no_more() {
 fn no_delta_adds_up_to_more_than_an_amount_holds() {
     let half =
         |sender| key(sender).pay(sherd_primitives::Form::Ethereum, address(9), Amount(1 << 127), 0, &RULES).unwrap();
-    let mut execution = Execution::new(|_: &Address| Some(Account { balance: Amount(u128::MAX), nonce: 0 }));
+    let accounts = senders(|_: &Address| Some(Account { balance: Amount(u128::MAX), nonce: 0 }));
+    let mut execution = Execution::new(&accounts);
     assert!(execution.apply(&half(0)) && !execution.apply(&half(1)));
     assert_eq!(execution.finish().check(0, 1, 1), Ok(()));
 }
@@ -67,7 +70,7 @@ fn no_delta_adds_up_to_more_than_an_amount_holds() {
 fn only_a_transfer_that_would_apply_or_outbid_is_worth_a_batch() {
     let account = Account { balance: Amount::coins(100), nonce: 5 };
     let screen = |pool: &sherd_shard::BatchPool, offered: Vec<_>| {
-        let kept = pool.screen(offered, |sender: &Address| (*sender == address(0)).then_some(account));
+        let kept = pool.screen(offered, &senders(|sender: &Address| (*sender == address(0)).then_some(account)));
         kept.iter().map(|transfer| transfer.id()).collect::<Vec<_>>()
     };
     let mut pool = sherd_shard::BatchPool::default();
@@ -93,7 +96,12 @@ fn sound() -> Delta {
         amount: Amount(10),
     };
     let credit = |byte| Credit { address: Address([byte; 20]), amount: Amount(9) };
-    Delta { debits: vec![debit(1, 1), debit(2, 2)], credits: vec![credit(3), credit(4)], fees: Amount(2) }
+    Delta {
+        debits: vec![debit(1, 1), debit(2, 2)],
+        credits: vec![credit(3), credit(4)],
+        fees: Amount(2),
+        calls: Vec::new(),
+    }
 }
 
 #[test]
@@ -129,7 +137,8 @@ fn each_way_to_break_a_delta_is_refused() {
 
 #[test]
 fn a_delta_may_debit_only_its_own_shard() {
-    let mut execution = Execution::new(|_: &Address| Some(RICH));
+    let accounts = senders(|_: &Address| Some(RICH));
+    let mut execution = Execution::new(&accounts);
     assert!(execution.apply(&pay(0, 0)));
     let delta = execution.finish();
     for shard in 0..5 {

@@ -11,11 +11,36 @@ mod pool;
 use std::sync::LazyLock;
 
 use sherd_primitives::*;
-use sherd_shard::{Batch, CheckedBatch};
+use sherd_shard::{Accounts, Batch, CheckedBatch, FinalState};
 
 const RULES: TransferRules = TransferRules::new(909);
 const RICH: Account = Account { balance: Amount::coins(1_000_000), nonce: 0 };
 const PAYEE: Address = Address([0xee; 20]);
+
+/// A contract from height 3 on.
+const CONTRACT: Address = Address([0xcc; 20]);
+
+/// A final chain at height 5, with these accounts.
+struct Finalised<F>(F);
+
+impl<F: Fn(&Address) -> Account> FinalState for Finalised<F> {
+    fn height(&self) -> u64 {
+        5
+    }
+
+    fn account(&self, address: &Address) -> Account {
+        self.0(address)
+    }
+
+    fn had_code(&self, address: &Address, height: u64) -> bool {
+        *address == CONTRACT && height >= 3
+    }
+}
+
+fn senders<'a>(sender: impl Fn(&Address) -> Option<Account> + 'a) -> Accounts<'a> {
+    static FINALISED: Finalised<fn(&Address) -> Account> = Finalised(|_| RICH);
+    Accounts::new(sender, &FINALISED, RulesVersion::LATEST, 5)
+}
 
 fn key(seed: u8) -> AccountKey {
     AccountKey::from_bytes([seed + 1; 32]).unwrap()

@@ -16,7 +16,7 @@ fn pool_of<'a>(batches: impl IntoIterator<Item = &'a [Transfer]>) -> BatchPool {
 }
 
 fn chosen(pool: &BatchPool, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
-    let (selections, _) = pool.snapshot().select(accounts);
+    let (selections, _) = pool.snapshot().select(&senders(accounts), 0);
     let transfers = |selection: &Selection| -> Vec<_> {
         selection.applied.iter().map(|at| pool.get(&selection.batch).unwrap().transfers[at].clone()).collect()
     };
@@ -54,21 +54,24 @@ fn under_load_a_higher_price_goes_first_and_the_rest_follow_in_order() {
     assert_eq!(first[0], eager[0]);
     assert!(first[1..] == MANY_TRANSFERS[..MicroHeader::MAX_TRANSFERS - 1]);
 
-    let (selections, delta) = pool.snapshot().select(rich);
+    let (selections, delta) = pool.snapshot().select(&senders(rich), 0);
     pool.retire(&selections);
     let after = |address: &Address| Some(delta.effect_on(address, RICH));
     assert!(chosen(&pool, after) == MANY_TRANSFERS[MicroHeader::MAX_TRANSFERS - 1..]);
-    pool.retire(&pool.snapshot().select(after).0);
+    pool.retire(&pool.snapshot().select(&senders(after), 0).0);
     assert_eq!((pool.pending(), pool.load(0), pool.digests().count()), (0, 0, 0));
 }
 
 #[test]
 fn a_microblock_names_only_so_many_batches_and_transfers() {
-    assert_eq!(pool_of(MANY_TRANSFERS[..3_000].chunks(1)).snapshot().select(rich).0.len(), MicroHeader::MAX_BATCHES);
+    assert_eq!(
+        pool_of(MANY_TRANSFERS[..3_000].chunks(1)).snapshot().select(&senders(rich), 0).0.len(),
+        MicroHeader::MAX_BATCHES
+    );
 
     let padding = vec![pay(0, 9); Batch::MAX_TRANSFERS - 1];
     let padded: Vec<_> = MANY_TRANSFERS[..200].chunks(1).map(|one| [one, &padding].concat()).collect();
-    let (selections, _) = pool_of(padded.iter().map(Vec::as_slice)).snapshot().select(rich);
+    let (selections, _) = pool_of(padded.iter().map(Vec::as_slice)).snapshot().select(&senders(rich), 0);
     assert_eq!(selections.len() * Batch::MAX_TRANSFERS, MicroHeader::MAX_NAMED);
 }
 
@@ -76,9 +79,9 @@ fn a_microblock_names_only_so_many_batches_and_transfers() {
 fn nonces_that_came_out_of_order_apply_in_the_next_microblock() {
     let (early, late) = ([pay(0, 1)], [pay(0, 0)]);
     let mut pool = pool_of([&early[..]]);
-    assert!(!pool.has_runnable(rich));
+    assert!(!pool.has_runnable(&senders(rich), true));
     pool.insert(0, checked(&late), 1);
-    assert!(pool.has_runnable(rich));
+    assert!(pool.has_runnable(&senders(rich), true));
     assert_eq!(chosen(&pool, rich), late);
     assert_eq!(chosen(&pool, |_| Some(Account { nonce: 1, ..RICH })), early);
 }
@@ -90,7 +93,7 @@ fn a_sweep_drops_spent_nonces_soon_stuck_batches_later_and_runnable_ones_never()
     let mut pool = pool_of(batches.iter().map(Vec::as_slice));
     let accounts = |sender: &Address| (*sender == address(0)).then_some(Account { nonce: 1, ..RICH });
     let mut held_at = |now| {
-        pool.sweep(now, accounts);
+        pool.sweep(now, &senders(accounts));
         ([&spent, &foreign, &stuck, &runnable].map(|transfer| pool.has_transfer(&transfer.id())), pool.load(0))
     };
     assert_eq!(held_at(1_000), ([false, false, true, true], 4));

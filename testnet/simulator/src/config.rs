@@ -221,6 +221,7 @@ impl NetworkConfig {
             open_seats: self.open_seats,
             epoch_reward: Amount::coins(100),
             founders: self.hosts.iter().enumerate().filter(|(_, spec)| spec.seats > 0).map(founder).collect(),
+            contracts: Vec::new(),
             accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),
             bootnodes: Vec::new(),
         };

@@ -130,7 +130,8 @@ impl Stored {
         if !whole {
             return Ok(None);
         }
-        let mut execution = Execution::new(chain.accounts(|address| self.before.account(address)));
+        let accounts = chain.accounts_on(&self.before, header.base);
+        let mut execution = Execution::new(&accounts);
         require(transfers.iter().all(|transfer| execution.apply(transfer)), "one of its transfers cannot apply")?;
         require(execution.finish().hash() == header.delta, "its transfers do not give its delta")?;
         Ok(Some(transfers))

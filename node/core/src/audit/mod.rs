@@ -10,8 +10,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use sherd_consensus::Height;
+use sherd_contracts::Leaves;
 use sherd_directory::{Genesis, Ledger, Recovery, Transition};
-use sherd_primitives::{Account, Address, Amount, Crypto, Hash};
+use sherd_primitives::{Account, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
 use self::block::{Backlog, Stored};
@@ -184,7 +185,7 @@ impl<'a> Replay<'a> {
 
         let (before, after) = (&self.ledger, &transition.ledger);
         let held = |ledger: &Ledger| {
-            let balances = transition.changed.iter().map(|(address, _)| ledger.account(address).balance);
+            let balances = transition.changed.accounts.iter().map(|(address, _)| ledger.account(address).balance);
             ledger.supply().checked_sub(total(ledger, balances)?)
         };
         // What the accounts that it left alone must hold cannot have changed.
@@ -193,38 +194,51 @@ impl<'a> Replay<'a> {
     }
 
     /// Moves to the ledger after a block, once the records that were written with it prove right.
-    fn adopt(&mut self, Transition { ledger, mut changed, payouts, .. }: Transition) -> Result<(), Flaw> {
+    fn adopt(&mut self, Transition { ledger, mut changed, calls, payouts, .. }: Transition) -> Result<(), Flaw> {
         self.ledger = ledger;
         let (archive, height) = (self.archive, self.ledger.height());
         require(archive.height_of(&self.ledger.hash())? == Some(height), "the index of blocks is wrong about it")?;
         if height == 0 || self.ledger.header().hands_over {
             require(is_stored(archive, Write::epoch(&self.ledger, payouts))?, "the record of the next epoch is wrong")?;
         }
-        if self.head.base_chunks == 0 || height > self.head.base_height {
-            let mut stored: Vec<_> = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
-            // A record's order is no part of the format.
-            for accounts in [&mut stored, &mut changed] {
-                accounts.sort_by_key(|(address, _)| *address);
+        if self.ledger.header().calls.is_some() {
+            require(archive.call_changes(height)? == Some(calls.changes), "the record of its calls' changes is wrong")?;
+            for page in Write::receipts(height, &calls.receipts) {
+                require(is_stored(archive, page)?, "its stored receipts are not the ones that its calls give")?;
             }
+        }
+        if self.head.base_chunks == 0 || height > self.head.base_height {
+            let mut stored: Leaves = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
+            // A record's order is no part of the format.
+            stored.sort();
+            changed.sort();
             if stored != changed {
                 self.compare(&stored)?;
                 return Err(Flaw("its record of changed accounts does not list the right ones".into()));
             }
         } else if height == self.head.base_height {
-            let mut accounts = 0;
+            let mut leaves = 0;
             for index in 0..self.head.base_chunks {
-                let chunk: Vec<_> = archive.read(Table::Base, &key::chunk(height, index))?.unwrap_or_default();
+                let chunk: Leaves = archive.read(Table::Base, &key::chunk(height, index))?.unwrap_or_default();
                 self.compare(&chunk)?;
-                accounts += chunk.len();
+                leaves += chunk.len() as u64;
             }
-            require(accounts == self.ledger.state().len(), "the accounts stored at this height are not all there")?;
+            require(leaves == self.ledger.state().leaves(), "the state stored at this height is not all there")?;
         }
         Ok(())
     }
 
-    fn compare(&self, stored: &[(Address, Account)]) -> Result<(), Flaw> {
+    fn compare(&self, stored: &Leaves) -> Result<(), Flaw> {
+        let state = self.ledger.state();
+        if let Some((slot, _)) = stored.slots.iter().find(|(slot, word)| state.slot(slot) != *word) {
+            return Err(Flaw(format!("slot {} of {} is not stored as the chain leaves it", slot.key, slot.address)));
+        }
+        if let Some((address, _)) = stored.contracts.iter().find(|(at, contract)| state.contract(at) != Some(contract))
+        {
+            return Err(Flaw(format!("the code stored for {address} is not what the chain gives it")));
+        }
         let show = |account: Account| format!("{} coins and nonce {}", account.balance, account.nonce);
-        match stored.iter().find(|(address, account)| self.ledger.account(address) != *account) {
+        match stored.accounts.iter().find(|(address, account)| self.ledger.account(address) != *account) {
             None => Ok(()),
             Some((address, account)) => Err(Flaw(format!(
                 "account {address} is stored with {}, and the chain gives it {}",

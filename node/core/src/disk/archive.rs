@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use sherd_consensus::{Certified, Height, Record};
-use sherd_directory::{EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
-use sherd_primitives::{Account, Address, CommitteeId, Hash, Transfer, TransferRules, codec};
+use sherd_contracts::Leaves;
+use sherd_directory::{BlockReceipt, CallSummary, EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
+use sherd_primitives::{CommitteeId, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
 use super::{EpochRecord, Head, Location, Store, StoreError, Table, key};
@@ -65,16 +66,16 @@ impl Archive<'_> {
         self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("agenda"))
     }
 
-    /// Loads every account at the head. Only for a store that nothing is writing to.
+    /// Loads the whole state at the head. Only for a store that nothing is writing to.
     pub fn state(&self, head: &Head) -> Result<StateTree, StoreError> {
-        let mut base = Vec::new();
+        let mut base = Leaves::default();
         for index in 0..head.base_chunks {
-            let chunk: Option<Vec<(Address, Account)>> =
-                self.read(Table::Base, &key::chunk(head.base_height, index))?;
-            base.extend(chunk.ok_or_else(|| damaged("state"))?);
+            base.append(
+                &self.read(Table::Base, &key::chunk(head.base_height, index))?.ok_or_else(|| damaged("state"))?,
+            );
         }
-        let mut state = StateTree::from_accounts(base);
-        self.each(Table::Changes, &[], |_, changed: Vec<(Address, Account)>| {
+        let mut state = StateTree::default().with(&base);
+        self.each(Table::Changes, &[], |_, changed: Leaves| {
             state = state.with(&changed);
             true
         })?;
@@ -86,9 +87,18 @@ impl Archive<'_> {
         self.read(Table::Blocks, &key::number(height))
     }
 
-    /// A final block with its microblocks.
+    /// A final block with its microblocks, but not its calls' changes.
     pub fn full_block(&self, height: Height) -> Read<FullBlock> {
         self.block(height)?.map_or(Ok(None), |block| self.with_microblocks(block))
+    }
+
+    /// The same with the changes that it carries.
+    pub(crate) fn block_for_peer(&self, height: Height) -> Read<FullBlock> {
+        let Some(mut full) = self.full_block(height)? else { return Ok(None) };
+        if full.block.block.header.calls.as_ref().is_some_and(CallSummary::carries_changes) {
+            full.changes = self.call_changes(height)?;
+        }
+        Ok(Some(full))
     }
 
     /// R6: the last final block that this node prepared in its current directory, with its prepare certificate.
@@ -101,7 +111,26 @@ impl Archive<'_> {
     fn with_microblocks(&self, block: Certified<FinalBlock>) -> Read<FullBlock> {
         let FinalBlock { header, body } = &block.block;
         let microblocks: Read<Vec<_>> = body.microblocks.iter().map(|id| self.microblock(header.epoch, id)).collect();
-        Ok(microblocks?.map(|microblocks| FullBlock { block: Arc::new(block), microblocks }))
+        let Some(microblocks) = microblocks? else { return Ok(None) };
+        Ok(Some(FullBlock { block: Arc::new(block), microblocks, changes: None }))
+    }
+
+    /// The net changes of the calls in the block at `height`, if it has any.
+    pub fn call_changes(&self, height: Height) -> Read<Arc<Leaves>> {
+        self.read(Table::CallChanges, &key::number(height))
+    }
+
+    /// Visits the stored receipts of the block at `height` from `position` on, until `visit` returns false.
+    pub fn each_receipt(
+        &self,
+        height: Height,
+        position: u32,
+        mut visit: impl FnMut(BlockReceipt) -> bool,
+    ) -> Result<(), StoreError> {
+        self.each(Table::Receipts, &key::chunk(height, position), |key, page: Vec<BlockReceipt>| {
+            key::leading_number(key) == Some(height)
+                && page.into_iter().filter(|it| it.position >= position).all(&mut visit)
+        })
     }
 
     /// The height of the final block with this hash.

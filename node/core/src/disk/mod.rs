@@ -1,6 +1,6 @@
 //! What a node keeps on disk, over any ordered key-value store.
 //!
-//! Accounts live in memory. The disk holds a *base*, a snapshot in chunks, and one record of changed accounts per block
+//! The state lives in memory. The disk holds a *base*, a snapshot in chunks, and one record of changed leaves per block
 //! since. When those records outgrow the base, a new base replaces both. That costs a few sequential bytes per changed
 //! account, where a key per account would cost more than the rest of a node's work on a transfer.
 

@@ -23,8 +23,8 @@ impl SaveChunk {
     fn start(&self, fx: &mut Effects) {
         let Self { height, state, outline, index } = self.clone();
         fx.run(JobKind::Read, move |_| {
-            let accounts = state.chunk(&outline, index);
-            Ok(JobResult::ChunkEncoded(height, Write::put(Table::Base, key::chunk(height, index), &accounts)))
+            let leaves = state.chunk(&outline, index);
+            Ok(JobResult::ChunkEncoded(height, Write::put(Table::Base, key::chunk(height, index), &leaves)))
         });
     }
 }
@@ -39,7 +39,7 @@ impl Rebase {
     /// Starts a new base once the change records outgrow both the state and `min_changes`.
     pub(crate) fn consider(&mut self, fx: &mut Effects, head: &Head, ledger: &Ledger, min_changes: u64) {
         let state = ledger.state();
-        if self.running.is_none() && head.changes > min_changes.max(state.len() as u64) {
+        if self.running.is_none() && head.changes > min_changes.max(state.leaves()) {
             let job = SaveChunk {
                 height: ledger.height(),
                 state: state.clone(),

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{EpochProof, FinalBlock, Ledger, Payout, Roster};
+use sherd_directory::{BlockReceipt, EpochProof, FinalBlock, Ledger, Payout, Roster};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Hash};
 use sherd_shard::{Batch, VerifiedMicroblock};
 
 use super::Write;
+
+const RECEIPT_PAGE_BYTES: usize = 16 << 10;
 
 /// A key space. Numbers in keys are big-endian, so that keys sort by them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,9 +19,9 @@ use super::Write;
 pub enum Table {
     /// The format, the [`Head`], the epoch state, and how far [`Table::History`] reaches.
     Meta = 0,
-    /// Height and chunk index to accounts.
+    /// Height and chunk index to leaves of the state.
     Base = 1,
-    /// Height to the accounts that its block changed.
+    /// Height to the leaves that its block changed.
     Changes = 2,
     /// Height to certified final block.
     Blocks = 3,
@@ -47,6 +49,10 @@ pub enum Table {
     Drops = 14,
     /// Address and height, newest first, to what a run of blocks from there on did to the account. Only on a lookup.
     History = 15,
+    /// Height to the net changes of its block's calls (X5).
+    CallChanges = 16,
+    /// Height and last position to a page of receipts. A lookup has all, and another node those of the blocks it must answer for.
+    Receipts = 17,
 }
 
 pub(crate) mod key {
@@ -114,7 +120,7 @@ pub struct Head {
     pub base_height: Height,
     /// How many chunks it has.
     pub base_chunks: u32,
-    /// Accounts in the change records since.
+    /// Leaves in the change records since.
     pub changes: u64,
     /// What this node's key was paid in the blocks that it applied.
     pub earned: Amount,
@@ -164,7 +170,9 @@ impl Head {
         let by_epoch =
             [Table::Heights, Table::MicroHeaders, Table::Deltas, Table::Batches, Table::Locations, Table::Epochs];
         let mut writes = Vec::from(by_epoch.map(|table| Write::DeleteBelow(table, key::number(epoch))));
-        writes.extend([Write::DeleteBelow(Table::Blocks, key::number(start)), self.save()]);
+        let by_height = [Table::Blocks, Table::CallChanges, Table::Receipts];
+        writes.extend(by_height.map(|table| Write::DeleteBelow(table, key::number(start))));
+        writes.push(self.save());
         writes
     }
 }
@@ -196,6 +204,18 @@ impl Write {
         let key = key::microblock(microblock.header.epoch, &microblock.id());
         let certified = Certified { block: &microblock.header, certificate: microblock.certificate.clone() };
         [Self::put(Table::MicroHeaders, key.clone(), &certified), Self::put(Table::Deltas, key, &microblock.delta)]
+    }
+
+    /// Stores the receipts of the block at `height`, in pages that are quick to read.
+    pub(crate) fn receipts(height: Height, receipts: &[BlockReceipt]) -> impl Iterator<Item = Self> {
+        let mut bytes = 0;
+        let pages = receipts.split_inclusive(move |BlockReceipt { receipt, .. }| {
+            bytes += 64 + 64 * receipt.moves.len() + receipt.logs.iter().map(|log| 128 + log.data.len()).sum::<usize>();
+            let is_full = bytes >= RECEIPT_PAGE_BYTES;
+            bytes *= usize::from(!is_full);
+            is_full
+        });
+        pages.map(move |page| Self::put(Table::Receipts, key::chunk(height, page[page.len() - 1].position), &page))
     }
 
     /// Stores a batch.

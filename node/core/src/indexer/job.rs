@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height};
-use sherd_primitives::{Committee, Crypto, FastSet, Hash, PeerId, Transfer, TransferRules};
+use sherd_directory::Ledger;
+use sherd_primitives::{FastSet, Hash, PeerId, RulesVersion, Transfer};
 use sherd_shard::{Batch, MicroHeader, Selection, Unauthorised, check_signatures};
 
 use crate::disk::{applied, key};
@@ -16,16 +17,14 @@ pub(crate) type BlockPart = (Height, u16);
 
 /// A job that indexes one part, or finds what is missing for that.
 pub(super) struct IndexBlock {
-    /// Who serves that shard now.
-    pub(super) committee: Option<Arc<Committee>>,
+    /// The node's latest.
+    pub(super) ledger: Ledger,
     pub(super) part: BlockPart,
     pub(super) head: Head,
     /// Transfers that this node checked when it accepted them.
     pub(super) checked: Arc<[Transfer]>,
     /// Index the batches at hand even if others are missing.
     pub(super) salvage: bool,
-    pub(super) crypto: Arc<dyn Crypto>,
-    pub(super) rules: TransferRules,
 }
 
 #[derive(Default)]
@@ -80,7 +79,7 @@ impl IndexBlock {
         let spent: Vec<Hash> = archive.read(Table::Unindexed, &key::shard(height, shard))?.unwrap_or_default();
         let (mut found, mut lost): (_, FastSet<_>) = (Vec::new(), spent.into_iter().collect());
         for (header, bodies) in microblocks {
-            match self.read(header, &bodies) {
+            match self.read(block.header.rules, header, &bodies) {
                 Ok(located) => found.extend(located.into_iter().filter(|(id, _)| lost.remove(id) || self.head.lookup)),
                 Err(why) => return Ok(Indexed { theft: Some(evidence(height, header, &why)), ..Indexed::default() }),
             }
@@ -94,19 +93,25 @@ impl IndexBlock {
     }
 
     /// The ids and positions of the transfers in one microblock's bodies.
-    fn read(&self, header: &MicroHeader, bodies: &[Body]) -> Result<Vec<(Hash, u32)>, Unauthorised> {
+    fn read(
+        &self,
+        version: RulesVersion,
+        header: &MicroHeader,
+        bodies: &[Body],
+    ) -> Result<Vec<(Hash, u32)>, Unauthorised> {
+        let rules = &self.ledger.genesis().transfers;
         if !self.head.lookup {
             let ids = |(start, selection, batch): &Body| {
-                let transfers = applied(batch, selection, 0..usize::MAX, &self.rules).unwrap_or_default();
+                let transfers = applied(batch, selection, 0..usize::MAX, rules).unwrap_or_default();
                 transfers.into_iter().map(|transfer| transfer.id()).zip(*start..)
             };
             return Ok(bodies.iter().flat_map(ids).collect());
         }
         let marked =
             bodies.iter().map(|(_, selection, batch)| selection.marked(batch)).collect::<Result<Vec<_>, _>>()?;
-        let transfers = check_signatures(&marked.concat(), &self.checked, &*self.crypto, &self.rules)?;
+        let transfers = check_signatures(&marked.concat(), &self.checked, &**self.ledger.crypto(), rules)?;
         if bodies.len() == header.selections.len() {
-            header.check_delta(&transfers)?;
+            header.check_delta(&transfers, version, &self.ledger)?;
         }
         let positions = bodies.iter().flat_map(|(start, selection, _)| (*start..).take(selection.applied.count()));
         Ok(transfers.iter().map(Transfer::id).zip(positions).collect())
@@ -115,8 +120,9 @@ impl IndexBlock {
     /// The nodes that certified a microblock, and so stored its batches. Nothing lists those of a term that has ended,
     /// and the directory, which endorsed it, stands in for them.
     fn holders(&self, archive: Archive, header: &Certified<MicroHeader>) -> Result<Vec<PeerId>, StoreError> {
-        let members = match (&self.committee, archive.epoch(header.block.epoch)?) {
-            (Some(committee), _) if committee.id() == header.block.committee() => committee.members().to_vec(),
+        let members = match (self.ledger.committees().get(header.block.committee()), archive.epoch(header.block.epoch)?)
+        {
+            (Some(committee), _) => committee.members().to_vec(),
             (_, Some(record)) if header.block.term == 0 => {
                 record.roster.serving_shards().into_iter().nth(header.block.shard.into()).unwrap_or_default()
             }

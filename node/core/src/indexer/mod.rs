@@ -125,11 +125,9 @@ impl Indexer {
             && let Some((_, part)) = self.queue.pop_first()
         {
             self.running += 1;
-            let (task, crypto, rules) = (&self.tasks[&part], ledger.crypto().clone(), ledger.genesis().transfers);
-            let salvage = task.failed_passes == PASSES_TO_SALVAGE;
-            let committee = ledger.committees().shards.get(usize::from(part.1)).cloned();
-            let job =
-                IndexBlock { part, committee, head: head.clone(), checked: task.spent.clone(), salvage, crypto, rules };
+            let task = &self.tasks[&part];
+            let (checked, salvage) = (task.spent.clone(), task.failed_passes == PASSES_TO_SALVAGE);
+            let job = IndexBlock { part, ledger: ledger.clone(), head: head.clone(), checked, salvage };
             fx.run(JobKind::Read, move |archive| job.run(archive).map(|indexed| JobResult::Indexed(part, indexed)));
         }
         earliest(self.fetching.values().map(|(_, fetch)| fetch.due()).chain([self.next_start()]))

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use sherd_consensus::Certified;
-use sherd_directory::{EpochProof, FinalBlock, Ledger, StateTree, Transition};
+use sherd_consensus::{Certified, Height};
+use sherd_directory::{Calls, EpochProof, FinalBlock, Ledger, StateTree, Transition};
 use sherd_primitives::RulesVersion;
 use sherd_shard::VerifiedMicroblock;
 
@@ -28,7 +28,7 @@ impl Node {
     ///
     /// A job's block is no longer the next one if it also came another way.
     pub(super) fn apply(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) -> bool {
-        let Transition { microblocks: merged, ledger, changed, payouts, .. } = transition;
+        let Transition { microblocks: merged, ledger, changed, calls, payouts, .. } = transition;
         assert_eq!(*ledger.header(), block.block.header, "the block that is stored is the one that was executed");
         if block.block.header.parent != self.chain.ledger.hash()
             || !self.knows(ledger.rules())
@@ -37,6 +37,7 @@ impl Node {
             return false;
         }
         self.log_block(&ledger, &merged);
+        self.store_calls(ledger.height(), &merged, &calls);
         let (fx, head, header) = (&mut self.fx, &mut self.chain.head, &block.block.header);
         let earned = payouts.iter().filter(|payout| payout.key == self.keys.identity.key);
         head.earned = earned.fold(head.earned, |sum, payout| sum.saturating_add(payout.amount));
@@ -56,7 +57,7 @@ impl Node {
         }
         let origins = merged.iter().map(|microblock| &microblock.header.origin).chain([&header.origin]);
         fx.counters.view_changes += origins.filter(|origin| origin.view > 0).count() as u64;
-        self.visibility.push(fx.now, &ledger, &merged, &payouts);
+        self.visibility.push(fx.now, &ledger, &merged, &payouts, calls.overwritten);
         self.chain.rebase.consider(fx, head, &ledger, self.config.min_changes_per_base);
         tracing::debug!(height = header.height, transfers = header.transfers, "final block");
 
@@ -73,6 +74,15 @@ impl Node {
             self.dial_committees();
         }
         true
+    }
+
+    fn store_calls(&mut self, height: Height, merged: &[VerifiedMicroblock], calls: &Calls) {
+        if merged.iter().any(|microblock| !microblock.delta.calls.is_empty()) {
+            self.fx.write(Write::put(Table::CallChanges, key::number(height), &calls.changes));
+            if self.needs_receipts(merged.iter().map(|microblock| &**microblock)) {
+                self.fx.write_all(Write::receipts(height, &calls.receipts));
+            }
+        }
     }
 
     /// U2: stops the node, before anything is written, if the chain continues under rules that it lacks.
@@ -130,10 +140,9 @@ impl Node {
     fn continue_epoch(&mut self, last: &Ledger, merged: &[VerifiedMicroblock]) {
         let (now, ledger) = (self.fx.now, &self.chain.ledger);
         self.microblocks.forget_merged(ledger, merged);
-        let lasting =
-            self.seats.shards.iter_mut().filter(|seat| ledger.committees().get(seat.committee().id()).is_some());
+        let lasting = self.seats.shards.iter_mut().filter(|seat| ledger.committees().serves(seat.committee().id()));
         lasting.for_each(|seat| seat.app.on_final_block(now, ledger, merged));
-        if last.committees().all().all(|committee| ledger.committees().get(committee.id()).is_some()) {
+        if last.committees().all().all(|committee| ledger.committees().serves(committee.id())) {
             self.fx.tell(Internal::ChainGrew);
         } else {
             self.reseat();

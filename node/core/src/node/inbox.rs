@@ -40,7 +40,7 @@ impl Node {
     fn check(&mut self, peer: PeerId, gossip: &Gossip) -> Option<Verdict> {
         let ledger = &self.chain.ledger;
         let verdict = match gossip {
-            Gossip::Block(block) => self.receive_block(peer, block),
+            Gossip::Block(block, changes) => self.receive_block(peer, block, changes),
             Gossip::Microblock(microblock) => self.microblocks.receive(&mut self.fx, ledger, peer, microblock),
             Gossip::Claim(claim) => self.pending.receive_claim(ledger, claim),
             Gossip::Evidence(evidence) => Some(self.pending.receive_evidence(ledger, evidence)),

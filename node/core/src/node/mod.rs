@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{Claimant, FinalBlock, Ledger, Statement};
+use sherd_directory::{CallSummary, Claimant, FinalBlock, Ledger, Statement};
 use sherd_primitives::{BlsSignature, CommitteeId, Group, Millis};
 use sherd_shard::VerifiedMicroblock;
 
@@ -169,7 +169,9 @@ impl Node {
                 Internal::Message(message) => self.on_message(self.fx.me, message),
                 Internal::FinalBlockDecided { transition, block, led } => {
                     if led {
-                        self.fx.act(Action::Publish(Gossip::Block(block.clone())));
+                        let carried = block.block.header.calls.filter(CallSummary::carries_changes);
+                        let changes = carried.map(|_| transition.calls.changes.clone());
+                        self.fx.act(Action::Publish(Gossip::Block(block.clone(), changes)));
                     }
                     self.apply_fresh(*transition, block);
                 }

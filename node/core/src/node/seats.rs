@@ -47,11 +47,10 @@ impl Node {
     pub(super) fn take_seats(&mut self, saved: Option<Archive>) -> Result<(), StoreError> {
         let (now, ledger, key) = (self.fx.now, &self.chain.ledger, &self.keys.identity.key);
         let (mut old, takes_part) = (std::mem::take(&mut self.seats), !self.awaits_restart());
-        self.seats.directory =
-            match old.directory.take_if(|seat| ledger.committees().get(seat.committee().id()).is_some()) {
-                Some(kept) => Some(kept),
-                None => self.seat(DirectoryApp::new(ledger, &self.keys).filter(|_| takes_part), saved)?,
-            };
+        self.seats.directory = match old.directory.take_if(|seat| ledger.committees().serves(seat.committee().id())) {
+            Some(kept) => Some(kept),
+            None => self.seat(DirectoryApp::new(ledger, &self.keys).filter(|_| takes_part), saved)?,
+        };
         for (shard, committee) in (0..).zip(&ledger.committees().shards) {
             let seat = match old.shards.iter().position(|seat| seat.committee().id() == committee.id()) {
                 Some(kept) => Some(old.shards.swap_remove(kept)),

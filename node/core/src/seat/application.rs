@@ -51,6 +51,8 @@ pub(crate) struct Due {
     pub(crate) at: Millis,
     /// Whether there is anything for which another member might expect it sooner.
     pub(crate) has_work: bool,
+    /// How long building and judging it could take, beyond what a view timeout allows for.
+    pub(crate) execution_time: Millis,
 }
 
 /// What can be said of a proposed block without executing it.

@@ -59,11 +59,12 @@ struct Progress<A: Application> {
     decision: Option<Decision>,
     /// When other members could first have started their view timers.
     work_since: Option<Millis>,
+    execution_time: Millis,
 }
 
 impl<A: Application> Progress<A> {
     fn new() -> Self {
-        Self { job: None, built_in: None, executed: Vec::new(), decision: None, work_since: None }
+        Self { job: None, built_in: None, executed: Vec::new(), decision: None, work_since: None, execution_time: 0 }
     }
 
     fn has_executed(&self, block: Hash) -> bool {
@@ -195,6 +196,7 @@ impl<A: Application> Seat<A> {
     /// Whatever the pace, a leader leaves half of a view timeout for its round.
     fn due_at(&mut self, cx: &mut Context) -> Option<Millis> {
         let due = self.app.due(cx, &mut self.pace, self.replica.leads())?;
+        self.progress.execution_time = due.execution_time;
         self.progress.work_since = due.has_work.then(|| self.progress.work_since.unwrap_or(cx.fx.now));
         let latest =
             self.progress.work_since.filter(|_| self.replica.leads()).map(|since| since + self.view_timeout / 2);
@@ -202,7 +204,7 @@ impl<A: Application> Seat<A> {
     }
 
     fn note_leader(&mut self, fx: &Effects) {
-        self.replica.note_leader(fx.now, fx.reaches(&self.peer(self.replica.leader())));
+        self.replica.note_leader(fx.now, fx.reaches(&self.peer(self.replica.leader())), self.progress.execution_time);
     }
 
     fn judge(&mut self, cx: &mut Context) -> Wake {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use sherd_consensus::Height;
+use sherd_contracts::Leaves;
 use sherd_directory::{Chunk, StateTree};
-use sherd_primitives::{Account, Address, Millis, PeerId};
+use sherd_primitives::{Millis, PeerId};
 
 use super::Progress;
 use crate::disk::key;
@@ -23,7 +24,7 @@ pub(crate) struct CheckChunk {
     offer: Arc<SnapshotOffer>,
     index: u32,
     peer: Option<PeerId>,
-    accounts: Option<Vec<(Address, Account)>>,
+    leaves: Option<Leaves>,
 }
 
 impl CheckChunk {
@@ -33,13 +34,13 @@ impl CheckChunk {
 
     fn run(&mut self, archive: Archive) -> Result<Option<(Chunk, Write)>, StoreError> {
         let key = key::chunk(self.offer.block.block.header.height, self.index);
-        let accounts = match self.accounts.take() {
-            Some(accounts) => Some(accounts),
+        let leaves = match self.leaves.take() {
+            Some(leaves) => Some(leaves),
             None => archive.read(Table::Base, &key)?,
         };
-        Ok(accounts.and_then(|accounts| {
-            let write = Write::put(Table::Base, key, &accounts);
-            Some((self.offer.outline.check(self.index, accounts)?, write))
+        Ok(leaves.and_then(|leaves| {
+            let write = Write::put(Table::Base, key, &leaves);
+            Some((self.offer.outline.check(self.index, &leaves)?, write))
         }))
     }
 }
@@ -100,9 +101,9 @@ impl Download {
         Progress::Going(earliest(self.wanted.values().map(Fetch::due)))
     }
 
-    fn check(&mut self, fx: &mut Effects, index: u32, peer: Option<PeerId>, accounts: Option<Vec<(Address, Account)>>) {
+    fn check(&mut self, fx: &mut Effects, index: u32, peer: Option<PeerId>, leaves: Option<Leaves>) {
         self.checking += 1;
-        let mut job = CheckChunk { offer: self.offer.clone(), index, peer, accounts };
+        let mut job = CheckChunk { offer: self.offer.clone(), index, peer, leaves };
         fx.run(JobKind::Read, move |archive| job.run(archive).map(|chunk| JobResult::ChunkChecked(job, chunk)));
     }
 
@@ -112,18 +113,18 @@ impl Download {
         peer: PeerId,
         height: Height,
         index: u32,
-        accounts: Option<Vec<(Address, Account)>>,
+        leaves: Option<Leaves>,
     ) {
         let is_ours = height == self.height();
         let Some(fetch) = self.wanted.get_mut(&index).filter(|fetch| is_ours && fetch.last_asked() == Some(peer))
         else {
             return;
         };
-        if accounts.is_none() {
+        if leaves.is_none() {
             return fetch.skip(fx.now);
         }
         self.wanted.remove(&index);
-        self.check(fx, index, Some(peer), accounts);
+        self.check(fx, index, Some(peer), leaves);
     }
 
     /// Returns the whole state with the last chunk.

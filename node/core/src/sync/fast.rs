@@ -97,8 +97,8 @@ impl FastSync {
     pub(crate) fn on_reply(&mut self, fx: &mut Effects, peer: PeerId, reply: Reply) {
         let (lowest, asked) = (self.at_least.max(self.trust.height()), self.fetch.last_asked() == Some(peer));
         match (&mut self.stage, reply) {
-            (Stage::Downloading(download), Reply::Chunk(height, index, accounts)) => {
-                download.on_chunk(fx, peer, height, index, accounts)
+            (Stage::Downloading(download), Reply::Chunk(height, index, leaves)) => {
+                download.on_chunk(fx, peer, height, index, leaves)
             }
             (Stage::Asking, Reply::Snapshot(Some(offer))) if asked && offer.block.block.header.height >= lowest => {
                 self.prove(fx, offer, peer, peer)

@@ -5,12 +5,18 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
+use sherd_contracts::Leaves;
 use sherd_directory::{FinalBlock, FullBlock, Ledger, Transition, TrustAnchor};
 use sherd_primitives::{PeerId, RulesVersion};
 use sherd_shard::VerifiedMicroblock;
 
 /// A final block and its microblocks, with every certificate checked.
-pub(crate) type Verified = (Arc<Certified<FinalBlock>>, Vec<VerifiedMicroblock>);
+pub(crate) struct Verified {
+    pub(crate) block: Arc<Certified<FinalBlock>>,
+    pub(crate) merged: Vec<VerifiedMicroblock>,
+    /// Its calls' changes, if this node is to apply those and not run the calls.
+    pub(crate) changes: Option<Arc<Leaves>>,
+}
 
 /// The peer that a run of blocks was fetched from.
 pub(crate) struct Source {
@@ -57,9 +63,12 @@ fn verify(ledger: &Ledger, full: FullBlock) -> Option<Verified> {
     verify_microblocks(ledger, full)
 }
 
-pub(super) fn verify_microblocks(ledger: &Ledger, FullBlock { block, microblocks }: FullBlock) -> Option<Verified> {
+pub(super) fn verify_microblocks(
+    ledger: &Ledger,
+    FullBlock { block, microblocks, changes }: FullBlock,
+) -> Option<Verified> {
     let (shards, named) = (&ledger.committees().shards, &block.block.body.microblocks);
-    if named.len() != microblocks.len() {
+    if named.len() != microblocks.len() || (changes.is_some() && !block.block.header.carries(changes.as_deref())) {
         return None;
     }
     let merged = named.iter().zip(microblocks).map(|(id, microblock)| {
@@ -67,7 +76,7 @@ pub(super) fn verify_microblocks(ledger: &Ledger, FullBlock { block, microblocks
         verified.ok().filter(|verified| verified.id() == *id)
     });
     let merged = merged.collect::<Option<_>>()?;
-    Some((block, merged))
+    Some(Verified { block, merged, changes })
 }
 
 fn execute(
@@ -77,9 +86,9 @@ fn execute(
 ) -> Vec<(Transition, Arc<Certified<FinalBlock>>)> {
     let mut executed = Vec::new();
     while ledger.rules() <= known_rules
-        && let Some((block, merged)) = next(&ledger)
+        && let Some(Verified { block, merged, changes }) = next(&ledger)
     {
-        match ledger.replay(&block.block, merged) {
+        match ledger.follow(&block.block, merged, changes) {
             Ok(transition) => {
                 ledger = transition.ledger.clone();
                 executed.push((transition, block));

@@ -9,7 +9,7 @@ mod survey;
 
 pub(crate) use self::download::CheckChunk;
 pub(crate) use self::fast::{FastSync, Progress};
-pub(crate) use self::import::{Imported, Source};
+pub(crate) use self::import::{Imported, Source, Verified};
 pub use self::serve::REPLY_BYTES;
 pub(crate) use self::serve::Server;
 pub use self::survey::Survey;

@@ -52,10 +52,7 @@ fn end_at_upgrade<T>(items: &mut Vec<T>, header: impl Fn(&T) -> &FinalHeader) {
 }
 
 fn microblock_size(microblock: &Arc<Microblock>) -> usize {
-    1_024
-        + 104 * microblock.header.selections.len()
-        + 52 * microblock.delta.debits.len()
-        + 36 * microblock.delta.credits.len()
+    1_024 + 104 * microblock.header.selections.len() + microblock.delta.bytes(microblock.header.transfers())
 }
 
 impl Serve {
@@ -63,10 +60,15 @@ impl Serve {
         Ok(match &self.request {
             Request::Blocks(from) => {
                 let (first, tip) = archive.head()?.map_or((0, 0), |head| (head.first_height, head.height));
-                let stored = (*from..=tip).take(Reply::MAX_BLOCKS).map(|height| archive.full_block(height));
+                let stored = (*from..=tip).take(Reply::MAX_BLOCKS).map(|height| archive.block_for_peer(height));
                 let mut blocks = gather(stored, |full| {
                     let claims = full.block.block.body.claims.iter().map(|claim| 256 + 8 * claim.nonces.len());
-                    full.microblocks.iter().map(microblock_size).chain(claims).sum()
+                    full.microblocks
+                        .iter()
+                        .map(microblock_size)
+                        .chain(claims)
+                        .chain(full.changes.iter().map(|it| it.bytes()))
+                        .sum()
                 })?;
                 end_at_upgrade(&mut blocks, |full| &full.block.block.header);
                 Reply::Blocks { first, tip, blocks }

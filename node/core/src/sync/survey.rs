@@ -74,7 +74,7 @@ impl Survey {
         let valid = self.prepared.values().filter_map(|full| {
             let (block, certificate) = (&full.block.block, &full.block.certificate);
             certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).ok()?;
-            Some((full, ledger.replay(block, verify_microblocks(ledger, full.clone())?.1).ok()?.ledger))
+            Some((full, ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger))
         });
         match valid.max_by_key(|(full, _)| full.block.certificate.view) {
             Some((adopted, after)) => after.recover(founders, Some(adopted.clone())),

@@ -1,6 +1,7 @@
 //! An address's past, and what each epoch paid.
 
 use sherd_consensus::Height;
+use sherd_contracts::State;
 use sherd_core::{EpochRecord, History, HistoryCursor, HistoryEntry, HistoryError};
 use sherd_primitives::{Account, Address};
 
@@ -12,8 +13,8 @@ use crate::limits::HISTORY_PAGE;
 impl Chain<'_> {
     /// An account after a block that is visible.
     pub(crate) fn account_at(&self, address: Address, height: Height) -> Result<Account, RpcError> {
-        match self.visible.account_at(&address, height) {
-            Some(account) => Ok(account),
+        match self.visible.state_at(height) {
+            Some(state) => state.account(&address).map_err(|error| RpcError::unavailable(error.0)),
             None if self.visible.lookup => self.history(address).account(height).map_err(|it| self.explain(it)),
             None => Err(RpcError::unavailable(format!(
                 "the state at that block is not kept; ask for block {} or later, or ask a lookup node",

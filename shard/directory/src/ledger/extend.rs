@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use sherd_consensus::{Evidence, Origin};
-use sherd_primitives::{BlsKey, Group, Hash, MemberIndex, Millis, RulesVersion};
+use sherd_contracts::Leaves;
+use sherd_primitives::{BlsKey, Group, Hash, MemberIndex, Millis};
 use sherd_shard::VerifiedMicroblock;
 
+use super::seal::Draft;
 use super::{Ledger, Transition};
 use crate::accusation::place;
 use crate::block::MAX_COUNT;
 use crate::{
-    Attestations, Claim, ClaimError, Committees, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis,
-    GovernanceError, MergeError, Payout, Statement, merge,
+    Attestations, Claim, ClaimError, EpochState, FinalBlock, FinalBody, Genesis, GovernanceError, MergeError, Statement,
 };
 
 /// Why a final block is invalid.
@@ -31,21 +32,12 @@ pub enum BlockError {
     Approval(#[from] GovernanceError),
 }
 
-/// The next ledger, but for its accounts.
-pub(super) struct Draft {
-    pub(super) state: EpochState,
-    pub(super) next_rules: RulesVersion,
-    pub(super) payouts: Vec<Payout>,
-    pub(super) has_new_committees: bool,
-    pub(super) restarts: bool,
-}
-
-fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
+pub(super) fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
     if holds { Ok(()) } else { Err(BlockError::Broken(otherwise)) }
 }
 
 impl Ledger {
-    /// Makes the next block from what its proposer chose. [`Ledger::check_signatures`] checks the rest.
+    /// Makes the next block from what its proposer chose, and runs its calls. [`Ledger::check_signatures`] checks the rest.
     pub fn extend(
         &self,
         origin: Origin,
@@ -53,6 +45,16 @@ impl Ledger {
         body: FinalBody,
         microblocks: Vec<VerifiedMicroblock>,
     ) -> Result<Transition, BlockError> {
+        self.seal(self.draft(origin, timestamp, body, microblocks)?, None)
+    }
+
+    fn draft(
+        &self,
+        origin: Origin,
+        timestamp: Millis,
+        body: FinalBody,
+        microblocks: Vec<VerifiedMicroblock>,
+    ) -> Result<Draft, BlockError> {
         require(timestamp > self.header.timestamp, "its timestamp does not rise")?;
         require(timestamp < MAX_COUNT, "its timestamp is out of range")?;
         let proposer = self.committees.directory.member(origin.proposer);
@@ -83,67 +85,39 @@ impl Ledger {
             next_rules = state.signals.hand_over(self.rules(), body.signal, directories);
             payouts = self.hand_over(&mut state, roster, next_rules);
         }
-        self.seal(
-            Draft { state, next_rules, payouts, has_new_committees, restarts: false },
+        Ok(Draft {
             origin,
             timestamp,
             body,
             microblocks,
-        )
-    }
-
-    /// Applies the deltas and payouts, and makes the header that commits to it all.
-    pub(super) fn seal(
-        &self,
-        Draft { state: epoch_state, next_rules, payouts, has_new_committees, restarts }: Draft,
-        origin: Origin,
-        timestamp: Millis,
-        body: FinalBody,
-        microblocks: Vec<VerifiedMicroblock>,
-    ) -> Result<Transition, BlockError> {
-        let (state, changed) = merge::apply(&self.state, self.committees.shards.len(), &microblocks, &payouts)?;
-        let (transfers, hands_over) =
-            (microblocks.iter().map(VerifiedMicroblock::transfers).sum(), epoch_state.epoch() != self.epoch());
-        let header = FinalHeader {
-            height: self.height() + 1,
-            epoch: self.epoch(),
-            parent: self.hash,
-            timestamp,
-            origin,
-            body: body.hash(),
-            transfers,
-            total_transfers: self.header.total_transfers + u64::from(transfers),
-            state_root: state.root(),
-            epoch_state: epoch_state.hash(),
-            hands_over,
-            next_directory: if hands_over {
-                FinalHeader::directory_hash(&epoch_state.roster.directory_members())
-            } else {
-                self.header.next_directory
-            },
-            rules: self.rules(),
+            state,
             next_rules,
-            recovery: self.header.next_recovery(),
-            restarts,
-        };
-        let mut ledger = Self { hash: header.hash(), header: Arc::new(header.clone()), state, ..self.clone() };
-        if has_new_committees {
-            let domain = header.next_recovery().unwrap_or(self.genesis_hash);
-            ledger.committees = Arc::new(Committees::new(domain, next_rules, &epoch_state, &self.crypto));
-            (ledger.settings, ledger.supply) =
-                (Arc::new(epoch_state.settings(&self.genesis)), epoch_state.supply(&self.genesis));
-        }
-        ledger.epoch_state = Arc::new(epoch_state);
-        Ok(Transition { block: FinalBlock { header, body }, microblocks, ledger, changed, payouts })
+            payouts,
+            has_new_committees,
+            restarts: false,
+        })
     }
 
-    /// Executes someone else's block, and checks that its header is the one that results.
+    /// Executes someone else's block, calls included, and checks that its header is the one that results.
     pub fn replay(&self, block: &FinalBlock, microblocks: Vec<VerifiedMicroblock>) -> Result<Transition, BlockError> {
+        self.follow(block, microblocks, None)
+    }
+
+    /// The same, but given the `changes` that the block [carries](crate::FinalHeader::carries), it runs no call (X5).
+    pub fn follow(
+        &self,
+        block: &FinalBlock,
+        microblocks: Vec<VerifiedMicroblock>,
+        changes: Option<Arc<Leaves>>,
+    ) -> Result<Transition, BlockError> {
         let FinalBlock { header, body } = block;
         require((header.height, header.parent) == (self.height() + 1, self.hash), "it does not follow the last block")?;
         let transition = match self.recovery.after(self.height()).filter(|restart| restart.header == *header) {
             Some(restart) => self.restart(&restart.founders),
-            None => self.extend(header.origin.clone(), header.timestamp, body.clone(), microblocks)?,
+            None => {
+                let draft = self.draft(header.origin.clone(), header.timestamp, body.clone(), microblocks)?;
+                self.seal(draft, header.calls.zip(changes))?
+            }
         };
         require(transition.block.header == *header, "its header is not what executing it gives")?;
         Ok(transition)
@@ -178,14 +152,14 @@ impl Ledger {
         body: &FinalBody,
         microblocks: &[VerifiedMicroblock],
     ) -> Result<(), BlockError> {
-        require(body.microblocks.len() <= FinalBody::MAX_MICROBLOCKS, "it merges too many microblocks")?;
         require(body.microblocks.is_sorted_by(|a, b| a < b), "its microblocks are out of order")?;
         require(
             microblocks.iter().map(VerifiedMicroblock::id).eq(body.microblocks.iter().copied()),
             "it names other microblocks",
         )?;
-        let transfers = microblocks.iter().map(VerifiedMicroblock::transfers).fold(0, u32::saturating_add);
-        require(transfers <= FinalBody::MAX_TRANSFERS, "it merges too many transfers")?;
+        let (bytes, gas) =
+            microblocks.iter().fold((0, 0), |(bytes, gas), next| (bytes + next.bytes(), gas + next.gas()));
+        require(FinalBody::holds(microblocks.len(), bytes, gas), "it merges too many microblocks, transfers or calls")?;
         for run in microblocks.chunk_by(|a, b| a.header.shard == b.header.shard) {
             for (at, microblock) in run.iter().enumerate() {
                 self.check_link(&run[..at], microblock)?;
@@ -196,6 +170,7 @@ impl Ledger {
                 tip.transfers += u64::from(microblock.transfers());
                 if let Some(term) = epoch_state.terms.get_mut(place(Group::Shard(microblock.header.shard))) {
                     term.attend(&microblock.header.origin, epoch_state.time, self.timing());
+                    term.least_base = microblock.header.base;
                     // R2: a shard that makes progress is left alone.
                     term.accusation = None;
                 }

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use sherd_consensus::Origin;
 use sherd_primitives::{BlsKey, Hash, RulesVersion};
 
+use super::seal::Draft;
 use super::{Ledger, Transition};
 use crate::epoch::ENOUGH_LEADERS;
 use crate::recovery::check_founders;
@@ -119,9 +119,20 @@ impl Ledger {
         // As in epoch 0, mining opens at once. The window that was cut short says nothing of the work.
         state.beacon = Hash::of("sherd/restart", &(state.beacon, founders));
         (state.phase, state.seed, state.difficulty) = (EpochPhase::Mining, state.beacon, difficulty);
-        let draft = super::extend::Draft { state, next_rules, payouts, has_new_committees: true, restarts: true };
         let (body, timestamp) = (FinalBody::uncertified(next_rules), self.header.timestamp + 1);
-        self.seal(draft, Origin::default(), timestamp, body, Vec::new()).expect("a block that debits nobody merges")
+        let (origin, microblocks) = Default::default();
+        let draft = Draft {
+            origin,
+            timestamp,
+            body,
+            microblocks,
+            state,
+            next_rules,
+            payouts,
+            has_new_committees: true,
+            restarts: true,
+        };
+        self.seal(draft, None).expect("a block that debits nobody merges")
     }
 
     /// Writes the recovery that restarts the chain after this ledger's last block, which is `adopted` if it was only prepared.

@@ -3,18 +3,20 @@
 mod extend;
 mod hand_over;
 mod propose;
+mod seal;
 
 use std::sync::Arc;
 
 use sherd_consensus::{Height, LeaderSchedule, Origin};
-use sherd_primitives::{Account, Address, Amount, Crypto, Hash, RulesVersion};
-use sherd_shard::{ShardChain, VerifiedMicroblock};
+use sherd_contracts::{Contract, Leaves};
+use sherd_primitives::{Account, Address, Amount, Crypto, Group, Hash, NoRoute, Route, RulesVersion, Transfer};
+use sherd_shard::{FinalState, ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
 pub use self::hand_over::Hurry;
 use crate::{
-    Challenge, Committees, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis, Payout, Recovery,
-    RecoveryError, Settings, StateTree, Timing,
+    Calls, Challenge, Committees, Deployment, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis,
+    Payout, Recovery, RecoveryError, Settings, StateTree, Timing,
 };
 
 /// A final block and all that follows from it.
@@ -25,8 +27,10 @@ pub struct Transition {
     pub microblocks: Vec<VerifiedMicroblock>,
     /// The state after it.
     pub ledger: Ledger,
-    /// The accounts it changed, each once, in no promised order.
-    pub changed: Vec<(Address, Account)>,
+    /// The leaves it changed, each once, in no promised order.
+    pub changed: Leaves,
+    /// What its calls did.
+    pub calls: Calls,
     /// The rewards it paid, if it hands over.
     pub payouts: Vec<Payout>,
 }
@@ -54,9 +58,12 @@ impl Ledger {
         let epoch_state = EpochState::founding(&genesis, genesis_hash);
         let funded =
             genesis.accounts.iter().map(|funded| (funded.address, Account { balance: funded.balance, nonce: 0 }));
-        let mut changed: Vec<_> = funded.collect();
-        changed.sort_by_key(|(address, _)| *address);
-        let state = StateTree::from_accounts(changed.clone());
+        let deployed =
+            |Deployment { address, code }: &Deployment| (*address, Contract { code: code.clone(), since: 0 });
+        let contracts = genesis.contracts.iter().map(deployed).collect();
+        let mut changed = Leaves { accounts: funded.collect(), slots: Vec::new(), contracts };
+        changed.sort();
+        let state = StateTree::default().with(&changed);
         let body = FinalBody::uncertified(genesis.first_rules());
         let header = FinalHeader {
             height: 0,
@@ -75,9 +82,11 @@ impl Ledger {
             next_rules: genesis.first_rules(),
             recovery: None,
             restarts: false,
+            calls: None,
         };
         let ledger = Self::assemble(genesis, crypto, header.clone(), epoch_state, state);
-        Transition { block: FinalBlock { header, body }, microblocks: Vec::new(), ledger, changed, payouts: Vec::new() }
+        let (microblocks, calls, payouts) = Default::default();
+        Transition { block: FinalBlock { header, body }, microblocks, ledger, changed, calls, payouts }
     }
 
     /// Rebuilds the ledger at a certified `header`, from the parts that it commits to.
@@ -191,7 +200,17 @@ impl Ledger {
             shards.len(),
             self.epoch_state.shards[at].schedule.clone(),
             tip,
+            self.least_base(shard),
         ))
+    }
+
+    pub(crate) fn least_base(&self, shard: u16) -> Height {
+        self.epoch_state.term(Group::Shard(shard)).map_or(0, |term| term.least_base)
+    }
+
+    /// X2: how a transfer would take effect in a microblock that builds on this block.
+    pub fn route(&self, transfer: &Transfer) -> Result<Route, NoRoute> {
+        transfer.route(self.rules(), |recipient| self.had_code(recipient, self.height()))
     }
 
     /// An account, or a blank one if it has never received anything.
@@ -240,7 +259,7 @@ impl Ledger {
         self.header.next_rules
     }
 
-    /// All accounts.
+    /// All accounts, storage and code.
     pub fn state(&self) -> &StateTree {
         &self.state
     }
@@ -253,5 +272,19 @@ impl Ledger {
     /// The committees of [`Ledger::epoch`].
     pub fn committees(&self) -> &Committees {
         &self.committees
+    }
+}
+
+impl FinalState for Ledger {
+    fn height(&self) -> Height {
+        self.height()
+    }
+
+    fn account(&self, address: &Address) -> Account {
+        self.account(address)
+    }
+
+    fn had_code(&self, address: &Address, height: Height) -> bool {
+        self.state.contract(address).is_some_and(|contract| contract.since <= height)
     }
 }

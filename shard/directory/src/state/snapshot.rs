@@ -1,22 +1,26 @@
 //! A state travels as an outline and chunks, each of which is checked alone, so a lying peer wastes one download.
 //!
-//! The chunks are the highest subtrees of at most [`Outline::MAX_CHUNK_ACCOUNTS`]. The root commits to every count, so
-//! only one outline matches it, and addresses ground into one corner of the tree cannot swell a chunk.
+//! The chunks are the highest subtrees of at most [`Kind::MAX_CHUNK`] leaves. The root commits to every count, so only
+//! one outline matches it, and keys ground into one corner of the tree cannot swell a chunk.
 
-use std::fmt;
+use std::iter::Peekable;
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{Account, Address, Hash};
+use sherd_contracts::Leaves;
+use sherd_primitives::Hash;
 
 use super::StateTree;
-use super::digest::{Digest, MAX_DEPTH};
+use super::digest::{Digest, MAX_DEPTH, WIDTH};
+use super::kind::{Accounts, Contracts, Kind, Slots};
 use super::node::Node;
+
+const MAX_CHUNKS: [u32; 3] = [Accounts::MAX_CHUNK, Slots::MAX_CHUNK, Contracts::MAX_CHUNK];
 
 /// How a state is cut into chunks. Trust nothing it says until it [`matches`](Self::matches) a trusted root.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outline {
-    /// From left to right.
-    pub(super) parts: Vec<Part>,
+    /// Those of the accounts, the slots and the code, each from left to right.
+    pub(super) parts: [Vec<Part>; 3],
 }
 
 /// Where a chunk hangs and what it must hash to.
@@ -26,116 +30,124 @@ pub(super) struct Part {
     pub(super) digest: Digest,
 }
 
-/// Accounts that an outline vouched for, already built into their subtree. A clone copies nothing.
-#[derive(Clone)]
-pub struct Chunk(Node);
+/// Leaves that an outline vouched for, already built into their subtree. A clone copies nothing.
+#[derive(Debug, Clone)]
+pub struct Chunk(StateTree);
+
+impl<K: Kind> Node<K> {
+    pub(super) fn parts(&self, leaves: u32) -> Vec<Part> {
+        self.cut(leaves).map(|(depth, node)| Part { depth, digest: node.digest }).collect()
+    }
+
+    fn chunk(&self, (subtree, part): (usize, Part)) -> Vec<(K::Key, K::Value)> {
+        let found = self.cut(K::MAX_CHUNK).find(|(_, node)| subtree == K::SUBTREE && node.digest == part.digest);
+        found.map(|(_, node)| node.leaves().collect()).unwrap_or_default()
+    }
+}
 
 impl StateTree {
     /// How this version is cut into chunks.
     pub fn outline(&self) -> Outline {
-        let parts = self.top.cut(Outline::MAX_CHUNK_ACCOUNTS).map(|(depth, node)| Part { depth, digest: node.digest });
-        Outline { parts: parts.collect() }
+        let [accounts, slots, contracts] = MAX_CHUNKS;
+        Outline { parts: [self.accounts.parts(accounts), self.slots.parts(slots), self.contracts.parts(contracts)] }
     }
 
-    /// The accounts of one of an outline's chunks, or none if this version does not have that very chunk.
-    pub fn chunk(&self, outline: &Outline, index: u32) -> Vec<(Address, Account)> {
-        let wanted = outline.chunk_hash(index);
-        let found = self.top.cut(Outline::MAX_CHUNK_ACCOUNTS).find(|(_, node)| Some(node.digest.hash) == wanted);
-        found.map(|(_, node)| node.accounts().collect()).unwrap_or_default()
+    /// The leaves of one of an outline's chunks, or none if this version does not have that very chunk.
+    pub fn chunk(&self, outline: &Outline, index: u32) -> Leaves {
+        let Some(part) = outline.part(index) else { return Leaves::default() };
+        let (accounts, slots) = (self.accounts.chunk(part), self.slots.chunk(part));
+        Leaves { accounts, slots, contracts: self.contracts.chunk(part) }
     }
 }
 
 impl Outline {
-    /// The most accounts in a chunk. Those of a large state hold from a quarter of this to all of it.
-    pub const MAX_CHUNK_ACCOUNTS: u32 = 16_384;
+    /// Each part, with the subtree that it is in.
+    fn all(&self) -> impl Iterator<Item = (usize, Part)> + '_ {
+        self.parts.iter().enumerate().flat_map(|(subtree, parts)| parts.iter().map(move |part| (subtree, *part)))
+    }
+
+    fn part(&self, index: u32) -> Option<(usize, Part)> {
+        self.all().nth(index as usize)
+    }
 
     /// Whether this is the outline of the state with that root.
     pub fn matches(&self, root: Hash) -> bool {
-        let digests = self.parts.iter().map(|part| part.digest);
-        let top = self.join(digests, |children| {
-            Some(Digest::of_branch(children)).filter(|parent| parent.accounts > Self::MAX_CHUNK_ACCOUNTS)
-        });
-        top.is_some_and(|top| top.root() == root)
+        let top = |subtree: usize| {
+            self.join(subtree, self.parts[subtree].iter().map(|part| part.digest), Digest::of_branch, |it| *it)
+        };
+        matches!([0, 1, 2].map(top), [Some(a), Some(b), Some(c)] if Digest::root([a, b, c]) == root)
     }
 
-    /// The number of chunks: one at least, in an outline that matches a root.
+    /// The number of chunks: one at least for each subtree, in an outline that matches a root.
     pub fn chunks(&self) -> u32 {
-        self.parts.len() as u32
+        self.parts.iter().map(Vec::len).sum::<usize>() as u32
     }
 
     /// The number of accounts in all chunks together.
     pub fn accounts(&self) -> u64 {
-        self.parts.iter().map(|part| u64::from(part.digest.accounts)).sum()
+        self.parts[Accounts::SUBTREE].iter().map(|part| u64::from(part.digest.leaves)).sum()
     }
 
-    /// The hash of a chunk. Equal hashes mean equal accounts, so a chunk may serve a newer outline too.
-    pub fn chunk_hash(&self, index: u32) -> Option<Hash> {
-        self.parts.get(index as usize).map(|part| part.digest.hash)
-    }
-
-    /// Builds a chunk, if these are exactly its accounts, in any order.
-    pub fn check(&self, index: u32, accounts: Vec<(Address, Account)>) -> Option<Chunk> {
-        let part = self.parts.get(index as usize)?;
-        if !part.is_in_bounds() || accounts.len() != part.digest.accounts as usize {
+    /// Builds a chunk, if these are exactly its leaves, in any order.
+    pub fn check(&self, index: u32, leaves: &Leaves) -> Option<Chunk> {
+        let (subtree, part) = self.part(index)?;
+        if !part.is_in_bounds(subtree) || leaves.len() != part.digest.leaves as usize {
             return None;
         }
-        let node = Node::default().with(part.depth.into(), &accounts);
-        (node.digest == part.digest).then_some(Chunk(node))
+        let chunk = StateTree::default().with_below(part.depth.into(), leaves);
+        (chunk.tops()[subtree] == part.digest).then_some(Chunk(chunk))
     }
 
     /// The whole state, if these are all of its chunks in order. Only the branches above them are hashed.
     pub fn assemble(&self, chunks: Vec<Chunk>) -> Option<StateTree> {
-        if !chunks.iter().map(|chunk| chunk.0.digest).eq(self.parts.iter().map(|part| part.digest)) {
+        let fits = |(Chunk(chunk), (subtree, part)): (&Chunk, (usize, Part))| chunk.tops()[subtree] == part.digest;
+        if chunks.len() != self.chunks() as usize || !chunks.iter().zip(self.all()).all(fits) {
             return None;
         }
-        let top = self.join(chunks.into_iter().map(|chunk| chunk.0), |children| {
-            Some(Node::branch(children)).filter(|parent| parent.digest.accounts > Self::MAX_CHUNK_ACCOUNTS)
-        })?;
-        Some(StateTree { top })
+        let mut chunks = chunks.into_iter().map(|Chunk(chunk)| chunk);
+        Some(StateTree {
+            accounts: self.top(chunks.by_ref().map(|chunk| chunk.accounts))?,
+            slots: self.top(chunks.by_ref().map(|chunk| chunk.slots))?,
+            contracts: self.top(chunks.map(|chunk| chunk.contracts))?,
+        })
     }
 
-    /// Joins one item for each part up to the top, if the parts' depths describe exactly one tree.
-    fn join<T>(&self, items: impl Iterator<Item = T>, parent: impl Fn([T; 4]) -> Option<T>) -> Option<T> {
-        fn subtree<T>(
+    fn top<K: Kind>(&self, nodes: impl Iterator<Item = Node<K>>) -> Option<Node<K>> {
+        self.join(K::SUBTREE, nodes, Node::above, |node| node.digest)
+    }
+
+    /// Joins one item for each of a subtree's parts up to its top, if their depths describe exactly one tree.
+    fn join<T>(
+        &self,
+        subtree: usize,
+        items: impl Iterator<Item = T>,
+        above: impl Fn([T; WIDTH]) -> T,
+        digest: impl Fn(&T) -> Digest,
+    ) -> Option<T> {
+        fn from<T>(
             depth: u8,
-            rest: &mut std::iter::Peekable<impl Iterator<Item = (u8, T)>>,
-            parent: &impl Fn([T; 4]) -> Option<T>,
+            rest: &mut Peekable<impl Iterator<Item = (u8, T)>>,
+            parent: &impl Fn([T; WIDTH]) -> Option<T>,
         ) -> Option<T> {
             if rest.peek()?.0 <= depth {
                 return rest.next().filter(|(at, _)| *at == depth).map(|(_, item)| item);
             }
-            let mut child = || subtree(depth + 1, rest, parent);
+            let mut child = || from(depth + 1, rest, parent);
             parent([child()?, child()?, child()?, child()?])
         }
 
-        if !self.parts.iter().all(Part::is_in_bounds) {
+        let parts = &self.parts[subtree];
+        if !parts.iter().all(|part| part.is_in_bounds(subtree)) {
             return None;
         }
-        let mut rest = self.parts.iter().map(|part| part.depth).zip(items).peekable();
-        subtree(0, &mut rest, &parent).filter(|_| rest.next().is_none())
+        let parent = |children| Some(above(children)).filter(|parent| digest(parent).leaves > MAX_CHUNKS[subtree]);
+        let mut rest = parts.iter().map(|part| part.depth).zip(items).peekable();
+        from(0, &mut rest, &parent).filter(|_| rest.next().is_none())
     }
 }
 
 impl Part {
-    fn is_in_bounds(&self) -> bool {
-        usize::from(self.depth) <= MAX_DEPTH && self.digest.accounts <= Outline::MAX_CHUNK_ACCOUNTS
-    }
-}
-
-impl Chunk {
-    /// What [`Outline::chunk_hash`] gives for this chunk.
-    pub fn hash(&self) -> Hash {
-        self.0.digest.hash
-    }
-
-    /// Its accounts.
-    pub fn accounts(&self) -> impl Iterator<Item = (Address, Account)> + '_ {
-        self.0.accounts()
-    }
-}
-
-impl fmt::Debug for Chunk {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.digest.fmt(formatter)
+    fn is_in_bounds(&self, subtree: usize) -> bool {
+        usize::from(self.depth) <= MAX_DEPTH && self.digest.leaves <= MAX_CHUNKS[subtree]
     }
 }

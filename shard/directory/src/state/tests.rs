@@ -10,7 +10,6 @@ use super::digest::{Digest, MAX_DEPTH};
 use super::snapshot::Part;
 use super::*;
 
-type Accounts = Vec<(Address, Account)>;
 type Ledger = BTreeMap<Address, Account>;
 
 fn address(number: u32) -> Address {
@@ -78,7 +77,7 @@ fn doctored<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> imp
 }
 
 fn download(tree: &StateTree, outline: &Outline) -> Vec<Chunk> {
-    (0..outline.chunks()).map(|index| outline.check(index, tree.chunk(outline, index)).unwrap()).collect()
+    (0..outline.chunks()).map(|index| outline.check(index, &tree.chunk(outline, index)).unwrap()).collect()
 }
 
 /// Addresses may repeat, and the result depends on the order in which their changes apply.
@@ -190,38 +189,76 @@ fn another_accounts_proof_cannot_show_a_false_absence() {
 
 #[test]
 fn a_snapshot_rebuilds_a_tree_that_keeps_working() {
-    let limit = Outline::MAX_CHUNK_ACCOUNTS;
+    let limit = Accounts::MAX_CHUNK;
     let with_empty_chunks = tree_of(ground(2).take(limit as usize + 1));
-    let sized = [(0, 1), (1, 1), (9, 1), (limit, 1), (limit + 1, 4)].map(|(size, chunks)| (tree_of(0..size), chunks));
-    for (tree, chunks) in sized.into_iter().chain([(LARGE.clone(), 7), (with_empty_chunks, 7)]) {
+    // Slots and code each have a chunk, even an empty one.
+    let sized = [(0, 3), (1, 3), (9, 3), (limit, 3), (limit + 1, 6)].map(|(size, chunks)| (tree_of(0..size), chunks));
+    let with_contracts = LARGE.with(&storage(0..limit + 1, 1)).with(&code(0..Contracts::MAX_CHUNK + 1));
+    for (tree, chunks) in sized.into_iter().chain([(LARGE.clone(), 9), (with_empty_chunks, 9), (with_contracts, 15)]) {
         let outline: Outline = codec::decode(&codec::encode(&tree.outline())).unwrap();
         assert!(outline.matches(tree.root()));
         assert_eq!((outline.chunks(), outline.accounts()), (chunks, tree.len() as u64));
-        let chunks = download(&tree, &outline);
-        assert!(chunks.iter().flat_map(Chunk::accounts).eq(tree.iter()));
 
-        let changes: Vec<_> = (0..50).map(|number| (address(number * 1000), account(number))).collect();
+        let accounts = (0..50).map(|number| (address(number * 1000), account(number))).collect();
+        let changes = Leaves { accounts, ..storage(0..50, 0) };
         let next_root = |tree: &StateTree| tree.with(&changes).root();
-        let copy = outline.assemble(chunks).unwrap();
+        let copy = outline.assemble(download(&tree, &outline)).unwrap();
+        assert!(copy.iter().eq(tree.iter()));
         assert_eq!((copy.root(), next_root(&copy)), (tree.root(), next_root(&tree)));
     }
 }
 
+fn slot(number: u32) -> Slot {
+    Slot { address: address(number % 3), key: Hash::of("key", &number) }
+}
+
+fn storage(numbers: impl IntoIterator<Item = u32>, byte: u8) -> Leaves {
+    Leaves { slots: numbers.into_iter().map(|number| (slot(number), Hash([byte; 32]))).collect(), ..Leaves::default() }
+}
+
+fn code(numbers: impl IntoIterator<Item = u32>) -> Leaves {
+    let contract = |number: u32| Contract { code: Code::new(number.to_be_bytes().to_vec().into()), since: 1 };
+    Leaves { contracts: numbers.into_iter().map(|it| (address(it), contract(it))).collect(), ..Leaves::default() }
+}
+
 #[test]
-fn a_download_resumes_against_a_newer_outline() {
-    let newer = LARGE.with(&[(address(u32::MAX), account(1))]);
-    let outline = newer.outline();
-    let held = download(&LARGE, &LARGE.outline());
-    let mut fetched = 0;
-    let chunks = (0..outline.chunks()).map(|index| {
-        held.iter().find(|chunk| Some(chunk.hash()) == outline.chunk_hash(index)).cloned().unwrap_or_else(|| {
-            fetched += 1;
-            assert!(LARGE.chunk(&outline, index).is_empty());
-            outline.check(index, newer.chunk(&outline, index)).unwrap()
-        })
-    });
-    assert_eq!(outline.assemble(chunks.collect()).unwrap().root(), newer.root());
-    assert_eq!(fetched, 1);
+fn the_root_depends_on_which_slots_are_set_and_not_on_those_that_were() {
+    for seed in 0..24 {
+        let (mut rng, slots) = (ChaCha8Rng::seed_from_u64(seed), [12, 60, 2000][seed as usize % 3]);
+        let (mut tree, mut plain) = (tree_of(0..20), BTreeMap::new());
+        for _ in 0..12 {
+            let byte = rng.random_range(0..2);
+            let changes = storage((0..rng.random_range(0..2 * slots)).map(|_| rng.random_range(0..slots)), byte);
+            tree = tree.with(&changes);
+            plain.extend(changes.slots);
+            plain.retain(|_, word| *word != Hash::ZERO);
+            let fresh = tree_of(0..20).with(&Leaves { slots: Vec::from_iter(plain.clone()), ..Leaves::default() });
+            assert_eq!((tree.root(), tree.leaves()), (fresh.root(), 20 + plain.len() as u64), "seed {seed}");
+            assert!((0..slots).map(slot).all(|slot| tree.slot(&slot) == plain.get(&slot).copied().unwrap_or_default()));
+        }
+        assert_eq!(tree.with(&storage(0..slots, 0)).root(), tree_of(0..20).root());
+    }
+}
+
+#[test]
+fn slots_and_accounts_are_proven_under_one_root_that_also_covers_code() {
+    let tree = tree_of(0..300).with(&storage(0..300, 7)).with(&code(0..3));
+    assert_eq!(tree.prove(&address(5)).verify(tree.root(), &address(5)), Ok(Some(account(5))));
+    for (slot, word) in [(slot(5), Some(Hash([7; 32]))), (slot(300), None)] {
+        let proof = tree.prove_slot(&slot);
+        assert_eq!(proof.verify(tree.root(), &slot), Ok(word));
+        assert_eq!(proof.verify(tree.with(&code(3..4)).root(), &slot), Err(ProofError::WrongRoot));
+        assert!(doctored(&proof).all(|proof| proof.verify(tree.root(), &slot).is_err()));
+    }
+}
+
+#[test]
+fn accounts_alone_are_stored_as_a_plain_list() {
+    let accounts = vec![(address(1), account(1))];
+    assert_eq!(codec::encode(&accounts), codec::encode(&Leaves { accounts: accounts.clone(), ..Leaves::default() }));
+    for leaves in [Leaves::default(), Leaves { accounts, ..code(0..2) }, storage(0..2, 1)] {
+        assert_eq!(codec::decode::<Leaves>(&codec::encode(&leaves)).unwrap(), leaves);
+    }
 }
 
 #[test]
@@ -230,34 +267,35 @@ fn only_one_outline_matches_a_root() {
     assert!(doctored(&outline).all(|outline| !outline.matches(root)));
 
     // Cuts that are coarser or finer hash to the same top, but honest peers would not serve their chunks.
+    let with_parts = |parts| Outline { parts: [parts, outline.parts[1].clone(), outline.parts[2].clone()] };
     for accounts in [u32::MAX, 20_500, 1000] {
-        let parts = LARGE.top.cut(accounts).map(|(depth, node)| Part { depth, digest: node.digest }).collect();
-        assert!(!Outline { parts }.matches(root));
+        assert!(!with_parts(LARGE.accounts.parts(accounts)).matches(root));
     }
     let deepest = Part { depth: u8::MAX, digest: Digest::EMPTY };
-    let parts = &outline.parts;
+    let parts = &outline.parts[0];
     for parts in [vec![], vec![deepest; 4], parts[..6].to_vec(), [&parts[..], &parts[6..]].concat()] {
-        assert!(!Outline { parts }.matches(root));
+        assert!(!with_parts(parts).matches(root));
     }
-    assert!(Outline { parts: vec![deepest] }.check(0, vec![]).is_none());
+    assert!(with_parts(vec![deepest]).check(0, &Leaves::default()).is_none());
 }
 
 #[test]
 fn a_doctored_chunk_is_refused() {
     let (outline, index) = (LARGE.outline(), 5);
-    let accepts = |edit: &dyn Fn(&mut Accounts)| {
-        let mut accounts = LARGE.chunk(&outline, index);
-        edit(&mut accounts);
-        outline.check(index, accounts).is_some()
+    let accepts = |edit: &dyn Fn(&mut Leaves)| {
+        let mut leaves = LARGE.chunk(&outline, index);
+        edit(&mut leaves);
+        outline.check(index, &leaves).is_some()
     };
-    assert!(accepts(&|accounts| accounts.reverse()));
-    assert!(!accepts(&|accounts| accounts[3].1.balance.0 -= 1));
-    assert!(!accepts(&|accounts| accounts[3].1.nonce += 1));
-    assert!(!accepts(&|accounts| accounts[3] = LARGE.chunk(&outline, 6)[0]));
-    assert!(!accepts(&|accounts| accounts.truncate(accounts.len() - 1)));
-    assert!(!accepts(&|accounts| accounts.push(accounts[0])));
-    assert!(!accepts(&|accounts| *accounts = vec![accounts[0]; accounts.len()]));
-    assert!(outline.check(outline.chunks(), vec![]).is_none());
+    assert!(accepts(&|leaves| leaves.accounts.reverse()));
+    assert!(!accepts(&|leaves| leaves.accounts[3].1.balance.0 -= 1));
+    assert!(!accepts(&|leaves| leaves.accounts[3].1.nonce += 1));
+    assert!(!accepts(&|leaves| leaves.accounts[3] = LARGE.chunk(&outline, 6).accounts[0]));
+    assert!(!accepts(&|leaves| _ = leaves.accounts.pop()));
+    assert!(!accepts(&|leaves| leaves.accounts.push(leaves.accounts[0])));
+    assert!(!accepts(&|leaves| leaves.accounts = vec![leaves.accounts[0]; leaves.len()]));
+    assert!(!accepts(&|leaves| leaves.append(&storage(0..1, 1))));
+    assert!(outline.check(outline.chunks(), &Leaves::default()).is_none());
     assert!(LARGE.chunk(&outline, u32::MAX).is_empty());
 }
 

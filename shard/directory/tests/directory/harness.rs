@@ -71,6 +71,7 @@ pub(crate) fn genesis(profile: Profile) -> Genesis {
         open_seats: None,
         epoch_reward: REWARD,
         founders: (0..MINER).map(|seed| founder(seed, 1)).collect(),
+        contracts: Vec::new(),
         accounts: (1..=8).map(|byte| Allocation { address: Address([byte; 20]), balance: FUNDS }).collect(),
         bootnodes: Vec::new(),
     }
@@ -134,6 +135,7 @@ pub(crate) fn unsigned_claim(epoch: u64, identity: Identity, nonces: Vec<u64>) -
 /// One transfer, with a fee of 1.
 pub(crate) fn payment(from: Address, nonce: u64, to: Address, amount: u128) -> Delta {
     Delta {
+        calls: Vec::new(),
         debits: vec![Debit { address: from, old_nonce: nonce, new_nonce: nonce + 1, amount: Amount(amount + 1) }],
         credits: vec![Credit { address: to, amount: Amount(amount) }],
         fees: Amount(1),
@@ -219,7 +221,8 @@ impl Chain {
         body: FinalBody,
         microblocks: &[VerifiedMicroblock],
     ) -> Result<(), BlockError> {
-        let Transition { block, microblocks, ledger, changed, payouts } = self.preview(elapsed, body, microblocks)?;
+        let Transition { block, microblocks, ledger, changed, payouts, .. } =
+            self.preview(elapsed, body, microblocks)?;
         assert_eq!(self.ledger.replay(&block, microblocks).unwrap().ledger.hash(), ledger.hash());
         let held = ledger.state().iter().map(|(_, account)| account.balance.0).sum::<u128>();
         let minted = if block.header.hands_over { self.ledger.settings().epoch_reward.0 } else { 0 };

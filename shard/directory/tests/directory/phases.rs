@@ -142,7 +142,10 @@ fn a_certified_state_that_mints_or_makes_no_sense_is_not_restored() {
     };
     let (epoch_state, state) = (ledger.epoch_state(), ledger.state());
     assert!(restores(epoch_state.clone(), state.clone()));
-    let minted = state.with(&[(Address([9; 20]), Account { balance: Amount(1), nonce: 0 })]);
+    let minted = state
+        .update(&[(Address([9; 20]), ())], |(), _| Ok::<_, ()>(Account { balance: Amount(1), nonce: 0 }))
+        .unwrap()
+        .0;
     assert!(!restores(epoch_state.clone(), minted));
     assert!(!restores(EpochState { shards: Vec::new(), ..epoch_state.clone() }, state.clone()));
     let nobody = Roster { epoch: epoch_state.epoch() + 1, directory: Vec::new(), shards: Vec::new() };

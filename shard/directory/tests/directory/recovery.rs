@@ -98,7 +98,7 @@ fn a_file_carries_the_block_that_was_only_prepared() {
     let Transition { block, ledger, .. } =
         chain.propose(std::slice::from_ref(&merged), &mut chain.endorse(&merged, &[0, 1]));
     let microblocks = vec![Arc::new(Microblock::clone(&merged[0]))];
-    let adopted = FullBlock { block: Certified::by_nobody(block).into(), microblocks };
+    let adopted = FullBlock { block: Certified::by_nobody(block).into(), microblocks, changes: None };
     let recovery = ledger.recover(vec![new_member(50)], Some(adopted.clone())).unwrap();
     assert_eq!(recovery.block_after(chain.ledger.height()).as_ref(), Some(&adopted));
     assert!(TrustAnchor::of(&chain.ledger).check_block(&adopted.block).is_err());

@@ -19,7 +19,7 @@ pub struct AnswerOmitter;
 impl Liar for AnswerOmitter {
     fn on_receive(&mut self, ctx: &mut Context, _: PeerId, packet: &Packet) -> bool {
         let committees = ctx.ledger.committees();
-        if matches!(packet, Packet::Gossip(Gossip::Block(_))) && ctx.rng.random() {
+        if matches!(packet, Packet::Gossip(Gossip::Block(..))) && ctx.rng.random() {
             let directory: Vec<_> = committees.directory.peers().collect();
             committees.shards.iter().for_each(|shard| ctx.send(&directory, Message::Overdue(shard.id())));
         }

@@ -68,7 +68,7 @@ fn contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
         }
         Attack::Trespass | Attack::InventCredit | Attack::WithholdBodies => {}
     }
-    (Batch(batch.into()), Delta { debits: vec![debit], credits: vec![credit], fees: transfer.fee() })
+    (Batch(batch.into()), Delta { debits: vec![debit], credits: vec![credit], fees: transfer.fee(), calls: Vec::new() })
 }
 
 /// Captures a shard, which asks the whole directory to endorse a next microblock, certifies it and gossips it.

@@ -50,7 +50,7 @@ pub struct TransferForger;
 
 impl Liar for TransferForger {
     fn on_receive(&mut self, ctx: &mut Context, _: PeerId, packet: &Packet) -> bool {
-        if !matches!(packet, Packet::Gossip(Gossip::Block(_))) || ctx.rng.random() {
+        if !matches!(packet, Packet::Gossip(Gossip::Block(..))) || ctx.rng.random() {
             return true;
         }
         let (ledger, wallet) = (ctx.ledger, ctx.rng.random_range(0..wallets::PAYEES));

@@ -128,7 +128,7 @@ impl Liar for Hoarder {
         }
         !matches!(
             packet,
-            Packet::Gossip(Gossip::Block(_) | Gossip::Microblock(_))
+            Packet::Gossip(Gossip::Block(..) | Gossip::Microblock(_))
                 | Packet::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
         )
     }

@@ -52,7 +52,12 @@ fn doctor(mut reply: Reply) -> Reply {
         Reply::Checkpoint(proof) => proof.iter_mut().for_each(|proof| proof.header.block.height += 1),
         Reply::Snapshot(offer) => offer.iter_mut().for_each(|it| Arc::make_mut(it).block.block.header.height += 1),
         Reply::Prepared(block) => block.iter_mut().for_each(|it| Arc::make_mut(&mut it.block).certificate.view += 1),
-        Reply::Chunk(_, _, accounts) => accounts.iter_mut().flatten().for_each(|(_, account)| account.balance.0 += 1),
+        Reply::Chunk(_, _, Some(leaves)) => {
+            leaves.accounts.iter_mut().for_each(|(_, account)| account.balance.0 += 1);
+            leaves.slots.iter_mut().for_each(|(_, word)| word.0[0] ^= 1);
+            leaves.contracts.iter_mut().for_each(|(_, contract)| contract.since += 1);
+        }
+        Reply::Chunk(..) => {}
     }
     reply
 }

@@ -53,7 +53,7 @@ impl ReferenceLedger {
             }
         }
         transition.payouts.iter().for_each(|payout| self.credit(payout.to, payout.amount));
-        self.compare(transition.changed.iter().copied())
+        self.compare(transition.changed.accounts.iter().copied())
     }
 
     fn pay(&mut self, transfer: &Transfer, location: Location) -> CheckResult {

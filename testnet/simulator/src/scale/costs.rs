@@ -144,20 +144,20 @@ fn pass_entry_pool(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
 fn execute(ledger: &Ledger, unmerged: &VerifiedMicroblock, transfers: &[Transfer]) -> [Seconds; 3] {
     let (committee, schedule) =
         (ledger.committees().shards[0].clone(), ledger.epoch_state().shards[0].schedule.clone());
-    let (mut chain, mut pool) = (ShardChain::new(committee, 0, SHARDS, schedule, ledger.hash()), BatchPool::default());
+    let (mut chain, mut pool) =
+        (ShardChain::new(committee, 0, SHARDS, schedule, ledger.hash(), 0), BatchPool::default());
     (0..ShardChain::MAX_LEAD / 2).for_each(|_| chain.push(unmerged.clone()));
     let pooling = cpu(|| {
         for (owner, part) in (0..).zip(transfers.chunks(BATCH)) {
             pool.insert(0, CheckedBatch { digest: Batch::pack(part).digest(), transfers: part.to_vec() }, owner);
         }
     });
-    let account = |address: &_| ledger.account(address);
-    let ((header, _), build) = timed(|| chain.build(Origin::default(), &pool.snapshot(), 0, account));
+    let ((header, _), build) = timed(|| chain.build(Origin::default(), &pool.snapshot(), 0, ledger));
     assert_eq!(header.transfers() as usize, transfers.len());
     // The leader has just read these accounts, and a member has not. So the member is charged for reading others too.
-    let cold = cpu(|| unmerged.delta.debits.iter().map(|debit| account(&debit.address).nonce).max());
-    let batches = chain.gather(&header, &pool, 0).expect("the pool has every batch");
-    let judge = cpu(|| chain.judge(&header, &batches, account).expect("the leader is honest"));
+    let cold = cpu(|| unmerged.delta.debits.iter().map(|debit| ledger.account(&debit.address).nonce).max());
+    let batches = chain.gather(&header, &pool, ledger.height()).expect("the pool has every batch");
+    let judge = cpu(|| chain.judge(&header, &batches, ledger).expect("the leader is honest"));
     [pooling + cpu(|| pool.retire(&header.selections)), build, judge + cold]
 }
 

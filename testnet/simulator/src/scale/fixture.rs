@@ -93,7 +93,7 @@ pub(super) fn ledger(accounts: usize, transfers: &[Transfer]) -> Ledger {
     epoch_state.directory = LeaderSchedule::of_size(SEATS, 1);
     epoch_state.shards =
         vec![ShardTip { schedule: LeaderSchedule::of_size(SEATS, 1), merged_at: 0, transfers: 0 }; SHARDS];
-    epoch_state.terms = vec![Term::new(0, Seated::Drawn, SEATS, 0); 1 + SHARDS];
+    epoch_state.terms = vec![Term::new(0, Seated::Drawn, SEATS, 0, 0); 1 + SHARDS];
     let header = FinalHeader {
         state_root: state.root(),
         epoch_state: epoch_state.hash(),
@@ -125,6 +125,7 @@ impl Microblocks {
         recipients.sort_unstable();
         let amount = Amount::coins(1);
         let delta = Delta {
+            calls: Vec::new(),
             debits: senders.into_iter().map(|address| Debit { address, old_nonce: 0, new_nonce: 1, amount }).collect(),
             credits: recipients.into_iter().map(|address| Credit { address, amount }).collect(),
             fees: Amount::ZERO,

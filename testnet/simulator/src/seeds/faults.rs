@@ -194,7 +194,7 @@ fn hide_commits(world: &mut World, rng: &mut Rng) {
             && (matches!(packet.pbft(), Some(PbftMessage::Certificate(ballot)) if ballot.phase == Phase::Commit)
                 || matches!(
                     packet,
-                    Packet::Gossip(Gossip::Block(_) | Gossip::Microblock(_))
+                    Packet::Gossip(Gossip::Block(..) | Gossip::Microblock(_))
                         | Packet::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
                 ))
     });

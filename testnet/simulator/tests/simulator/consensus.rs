@@ -75,7 +75,7 @@ fn early_messages_wait_for_their_turn_and_cost_no_view() {
         matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
     });
     intercept_if(&mut world, PacketAction::Delay(50), |_, to, packet| {
-        to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(_)))
+        to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(..)))
     });
     let holds = |world: &World| (0..12).any(|host| world.node(host).status().held_bytes > 0);
     let held = (0..60).filter(|_| {

@@ -7,15 +7,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
+use sherd_contracts::Leaves;
 use sherd_directory::{FinalBlock, FullBlock, Ledger, TrustAnchor};
 use sherd_primitives::{Hash, Millis, PeerId};
+use sherd_shard::Microblock;
 
 use self::checkpoint::Checkpoint;
 use super::Node;
 use crate::effects::{Wake, earliest};
 use crate::fetch::{Fetch, GRACE, anyone};
 use crate::job::JobResult;
-use crate::sync::{FastSync, Imported, Source};
+use crate::sync::{FastSync, Imported, Source, Verified};
 use crate::{JobKind, Request, Verdict};
 
 /// How many blocks ahead of the chain gossip is kept.
@@ -26,9 +28,12 @@ const SYNCING_FOR: Millis = 2_000;
 const GENEROUS_BLOCKS: Height = 32;
 const GENEROUS_TRANSFERS: u64 = 8_192;
 
+/// A block, and the changes that it carries.
+type Gossiped = (Arc<Certified<FinalBlock>>, Option<Arc<Leaves>>);
+
 pub(super) struct CatchUp {
     /// Certified blocks that wait for their parents or microblocks.
-    future: BTreeMap<Height, Arc<Certified<FinalBlock>>>,
+    future: BTreeMap<Height, Gossiped>,
     pub(super) fetch: Fetch,
     /// Whether a job is executing gossiped blocks, and whether one is executing a reply.
     importing_gossip: bool,
@@ -128,6 +133,11 @@ impl Node {
         earliest([snapshot_at, synced_at, catch_up.fetch.due()])
     }
 
+    /// X5: whether this node runs the calls of a block that merges `microblocks`, though it could apply their changes.
+    pub(super) fn needs_receipts<'a>(&self, microblocks: impl IntoIterator<Item = &'a Microblock>) -> bool {
+        self.chain.head.lookup || self.entry.awaits_a_call(microblocks)
+    }
+
     /// Starts a job on the gossiped blocks that follow the chain and have their microblocks.
     fn import_gossip(&mut self) {
         if self.catch_up.importing_gossip || self.catch_up.importing_reply {
@@ -135,9 +145,11 @@ impl Node {
         }
         let (ledger, mut blocks) = (&self.chain.ledger, Vec::new());
         for height in ledger.height() + 1.. {
-            let Some(block) = self.catch_up.future.get(&height) else { break };
+            let Some((block, _)) = self.catch_up.future.get(&height) else { break };
             let Some(merged) = self.microblocks.get_all(&block.block.body.microblocks) else { break };
-            blocks.extend(self.catch_up.future.remove(&height).map(|block| (block, merged)));
+            let Some((block, changes)) = self.catch_up.future.remove(&height) else { break };
+            let changes = changes.filter(|_| !self.needs_receipts(merged.iter().map(|microblock| &**microblock)));
+            blocks.push(Verified { block, merged, changes });
         }
         if !blocks.is_empty() {
             let (ledger, known_rules) = (ledger.clone(), self.config.known_rules);
@@ -149,19 +161,28 @@ impl Node {
     }
 
     /// Checks a gossiped block. `None` means that it is too early to tell.
-    pub(super) fn receive_block(&mut self, peer: PeerId, block: &Arc<Certified<FinalBlock>>) -> Option<Verdict> {
+    pub(super) fn receive_block(
+        &mut self,
+        peer: PeerId,
+        block: &Arc<Certified<FinalBlock>>,
+        changes: &Option<Arc<Leaves>>,
+    ) -> Option<Verdict> {
         let (ledger, header) = (&self.chain.ledger, &block.block.header);
         if header.height <= ledger.height()
             || self.catch_up.future.contains_key(&header.height)
             || self.catch_up.is_blind()
         {
-            return Some(if *block == self.chain.tip { Verdict::Accept } else { Verdict::Ignore });
+            return Some(if *block == self.chain.tip && header.carries(changes.as_deref()) {
+                Verdict::Accept
+            } else {
+                Verdict::Ignore
+            });
         }
         self.catch_up.fetch.hint(&self.fx, peer);
         if header.epoch > ledger.epoch() || header.height > ledger.height() + WINDOW {
             return None;
         }
-        if TrustAnchor::of(ledger).check_block(block).is_err() {
+        if TrustAnchor::of(ledger).check_block(block).is_err() || !header.carries(changes.as_deref()) {
             return Some(Verdict::Reject);
         }
         let (seats, mut cx) = self.seats();
@@ -170,7 +191,7 @@ impl Node {
             .as_mut()
             .is_some_and(|seat| seat.on_certified(&mut cx, header.hash(), &block.certificate, peer))
         {
-            self.catch_up.future.insert(header.height, block.clone());
+            self.catch_up.future.insert(header.height, (block.clone(), changes.clone()));
         }
         Some(Verdict::Accept)
     }
@@ -192,7 +213,10 @@ impl Node {
     }
 
     /// Starts a job on blocks from `peer`, which says that it has `tip`. Those of a recovery are from this node itself.
-    fn import(&mut self, peer: PeerId, tip: Height, blocks: Vec<FullBlock>) {
+    fn import(&mut self, peer: PeerId, tip: Height, mut blocks: Vec<FullBlock>) {
+        for FullBlock { microblocks, changes, .. } in &mut blocks {
+            changes.take_if(|_| self.needs_receipts(microblocks.iter().map(|microblock| &**microblock)));
+        }
         let (ledger, known_rules) = (self.chain.ledger.clone(), self.config.known_rules);
         self.catch_up.importing_reply = true;
         self.fx.run(JobKind::Execute, move |_| {

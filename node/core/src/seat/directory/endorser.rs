@@ -200,7 +200,8 @@ impl Endorser {
                     wake = earliest([wake, Some(*send_at)]);
                 }
                 State::Checking => checking += 1,
-                State::Gathering(_) if checking < MAX_ACTIVE => {
+                // Who has code is judged at the microblock's base (X2).
+                State::Gathering(_) if checking < MAX_ACTIVE && task.header.base <= cx.ledger.height() => {
                     checking += 1;
                     wake = earliest([wake, gather(cx, *id, task, &self.bodies)]);
                 }
@@ -286,11 +287,13 @@ fn gather(cx: &mut Context, id: MicroblockId, task: &mut Task, bodies: &FastMap<
         return fetch.due();
     }
     let batches: Vec<_> = digests.map(|digest| bodies[&digest].batch.clone()).collect();
-    let (header, crypto, rules) = (task.header.clone(), cx.ledger.crypto().clone(), cx.ledger.genesis().transfers);
+    let (header, ledger) = (task.header.clone(), cx.ledger.clone());
     task.state = State::Checking;
     cx.fx.run(JobKind::Check, move |_| {
         let digests = header.selections.iter().map(|selection| selection.batch);
-        let result = header.authorise(&batches, &*crypto, &rules).map(|()| digests.zip(batches).collect());
+        let signed = header.signed_transfers(&batches, &**ledger.crypto(), &ledger.genesis().transfers);
+        let authorised = signed.and_then(|transfers| header.check_delta(&transfers, ledger.rules(), &ledger));
+        let result = authorised.map(|()| digests.zip(batches).collect());
         Ok(JobResult::Endorsement(Endorsement { epoch, id, result }))
     });
     None

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use sherd_consensus::{Candidate, Certificate, Certified, Height, Origin};
 use sherd_directory::{Claimant, EpochPhase, FinalBlock, FinalBody, Ledger, Statement, Transition};
 use sherd_primitives::{Committee, CommitteeId, FastMap, Group, Hash, MemberIndex, Millis, PeerId};
-use sherd_shard::pace::RoundPace;
+use sherd_shard::pace::{self, RoundPace};
 use sherd_shard::{Batch, MicroHeader, VerifiedMicroblock};
 
 use self::accuser::Accuser;
@@ -107,7 +107,7 @@ impl DirectoryApp {
     }
 
     pub(crate) fn on_checked_by_seat(&mut self, cx: &Context, header: MicroHeader) {
-        if cx.ledger.committees().get(header.committee()).is_some() && cx.ledger.needs_endorsement(&header) {
+        if cx.ledger.committees().serves(header.committee()) && cx.ledger.needs_endorsement(&header) {
             self.endorsers[usize::from(header.shard)].on_checked_by_seat(cx.fx.now, header);
         }
     }
@@ -165,21 +165,24 @@ impl Application for DirectoryApp {
     }
 
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
-        let (mut runs, mut transfers, mut has_work) = (Vec::new(), 0, false);
+        let (mut runs, mut transfers, mut gas, mut has_work) = (Vec::new(), 0, 0, false);
         for (shard, waiting) in (0..).zip(&self.waiting) {
             // Other members may hold endorsements that this one lacks.
             has_work |= cx.microblocks.chain(cx.ledger, shard).next().is_some();
+            gas += self.endorsed(cx, shard).map(VerifiedMicroblock::gas).sum::<u64>();
             let run = self.endorsed(cx, shard).take_while(|next| *waiting != Some((next.id().hash, MAX_PASSES)));
             runs.push(run.inspect(|next| transfers += next.transfers() as usize).count());
         }
+        // X7: the leader runs the calls, and then the others do.
+        let execution_time = 2 * pace::execution_time(gas.min(FinalBody::MAX_GAS));
         let idle = idle_time(cx.ledger, self.accuser.is_urgent(leads));
         let idle_at = pace.entered_at() + idle;
         if runs.iter().all(|&run| run == 0) {
-            return Some(Due { at: idle_at, has_work });
+            return Some(Due { at: idle_at, has_work, execution_time });
         }
         pace.note_work(cx.fx.now, Some(transfers));
         // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
-        Some(Due { at: pace.final_block_at(&runs, leads).min(idle_at + idle / 2), has_work })
+        Some(Due { at: pace.final_block_at(&runs, leads).min(idle_at + idle / 2), has_work, execution_time })
     }
 
     fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {

@@ -65,7 +65,7 @@ impl ShardApp {
     }
 
     fn enqueue(&mut self, fx: &mut Effects, peer: PeerId, source: MemberIndex, digest: Option<Hash>, batch: Batch) {
-        let Some(transfers) = batch.unpack().map(|parts| parts.len()) else {
+        let Some(transfers) = batch.unpack().map(|parts| batch.slots(parts.len())) else {
             return fx.penalize(peer, "sent a malformed batch");
         };
         // A proposal may go past its leader's share, but no further than the marks that its size limit counts.
@@ -91,8 +91,8 @@ impl ShardApp {
     }
 
     fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, forwarded: Vec<Transfer>) {
-        let transfers = self.pool.screen(forwarded, self.chain.accounts(|address| ledger.account(address)));
-        for part in transfers.chunks(Batch::MAX_TRANSFERS) {
+        let transfers = self.pool.screen(forwarded, &self.chain.accounts(ledger));
+        for part in Batch::split(&transfers) {
             let batch = Batch::pack(part);
             self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.me);
             fx.send(self.others(fx), Message::Batch(self.sender(), batch));

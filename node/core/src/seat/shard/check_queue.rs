@@ -21,6 +21,7 @@ pub(crate) struct Unchecked {
     pub(crate) source: MemberIndex,
     /// Who is to blame if it is forged.
     pub(crate) peer: PeerId,
+    /// See [`Batch::slots`].
     pub(crate) transfers: usize,
 }
 

@@ -4,13 +4,13 @@
 mod batches;
 mod check_queue;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Candidate, Certificate, Height, Origin};
 use sherd_directory::Ledger;
 use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId};
-use sherd_shard::pace::{RoundPace, ShardLoad};
+use sherd_shard::pace::{GasPace, RoundPace, ShardLoad};
 use sherd_shard::{
     Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Selection, ShardChain, VerifiedMicroblock,
 };
@@ -45,6 +45,9 @@ pub(crate) struct ShardApp {
     /// When to tell others of batches, and the directory of microblocks, that they seem to have missed.
     remind_at: Millis,
     merged_at: Millis,
+    gas: GasPace,
+    /// When this member saw each unmerged height certified.
+    certified_at: BTreeMap<Height, Millis>,
 }
 
 impl ShardApp {
@@ -66,6 +69,8 @@ impl ShardApp {
             fetch: Fetch::default(),
             remind_at: now,
             merged_at: now,
+            gas: GasPace::default(),
+            certified_at: BTreeMap::new(),
         })
     }
 
@@ -74,6 +79,9 @@ impl ShardApp {
         let shard = self.shard;
         for microblock in merged.iter().filter(|microblock| microblock.header.shard == shard) {
             self.merged_at = now;
+            if let Some(certified_at) = self.certified_at.remove(&microblock.header.height) {
+                self.gas.note_merge(microblock.gas(), now - certified_at);
+            }
             self.note_certified(microblock);
         }
         self.chain = ledger.shard_chain(shard).expect("an epoch keeps its shards");
@@ -100,7 +108,7 @@ impl ShardApp {
     fn is_runnable(&mut self, ledger: &Ledger) -> bool {
         *self
             .runnable
-            .get_or_insert_with(|| self.pool.has_runnable(self.chain.accounts(|address| ledger.account(address))))
+            .get_or_insert_with(|| self.pool.has_runnable(&self.chain.accounts(ledger), self.chain.takes_calls()))
     }
 
     /// V3: on first seeing a proposal, each owner sends the endorsers its batches, and the proposer the header.
@@ -175,6 +183,7 @@ impl Application for ShardApp {
     fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
         while let Some(next) = cx.microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
             self.note_certified(next);
+            self.certified_at.entry(next.header.height).or_insert(cx.fx.now);
             self.chain.push(next.clone());
         }
         let next_height = self.chain.schedule().height();
@@ -202,7 +211,7 @@ impl Application for ShardApp {
 
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
         let (now, ledger) = (cx.fx.now, cx.ledger);
-        self.pool.sweep(now, self.chain.accounts(|address| ledger.account(address)));
+        self.pool.sweep(now, &self.chain.accounts(ledger));
         let waiting = self.pool.pending() + self.checks.waiting();
         pace.note_work(now, (waiting > 0).then_some(waiting));
         // A term's first microblock comes at once, to show that the shard works. So does an accused shard's (R2).
@@ -217,13 +226,14 @@ impl Application for ShardApp {
         };
         let has_work = self.is_runnable(ledger);
         let at = if has_work { idle_at.min(pace.microblock_at(load, leads)) } else { idle_at };
-        self.chain.has_room().then_some(Due { at, has_work })
+        self.chain.has_room().then_some(Due { at, has_work, execution_time: 0 })
     }
 
     fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
-        self.chain.has_room().then(|| -> Work<Self> {
+        self.chain.can_build(cx.ledger.height()).then(|| -> Work<Self> {
             let (chain, pool, ledger, origin) = (self.chain.clone(), self.pool.snapshot(), cx.ledger.clone(), origin());
-            Box::new(move || Ok(chain.build(origin, &pool, ledger.height(), |address| ledger.account(address))))
+            let gas = self.gas.budget();
+            Box::new(move || Ok(chain.build(origin, &pool, gas, &ledger)))
         })
     }
 
@@ -235,7 +245,7 @@ impl Application for ShardApp {
             Ok(batches) => {
                 let (chain, header, ledger) = (self.chain.clone(), header.clone(), cx.ledger.clone());
                 return Judgement::Execute(Box::new(move || {
-                    let delta = chain.judge(&header, &batches, |address| ledger.account(address))?;
+                    let delta = chain.judge(&header, &batches, &ledger)?;
                     Ok((header, delta))
                 }));
             }

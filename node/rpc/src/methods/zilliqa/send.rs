@@ -98,7 +98,9 @@ fn rejected(rejection: Rejection) -> RpcError {
         Rejection::NonceSpent { next } => {
             RpcError::new(code::PARAMETER, format!("{rejection}, so its next nonce is {}", u128::from(next) + 1))
         }
-        Rejection::Underpriced { .. } | Rejection::ReplacedTooOften => RpcError::new(code::PARAMETER, rejection),
+        Rejection::Underpriced { .. } | Rejection::ReplacedTooOften | Rejection::NoRoute(_) => {
+            RpcError::new(code::PARAMETER, rejection)
+        }
         Rejection::SenderFull | Rejection::PoolFull => RpcError::new(code::MISCELLANEOUS, rejection),
         Rejection::Syncing => RpcError::new(code::STARTING, rejection),
     }
