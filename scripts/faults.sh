@@ -61,6 +61,12 @@ edit node/core/src/microblocks.rs 'if named.is_empty() {' 'if PLANTED || named.i
 fault no_complaint successors_take_the_seats
 skip node/core/src/entry.rs 'due <= fx.now'
 
+fault nothing_parked consecutive_nonces_through_several
+skip shard/src/parking.rs 'cost <= account.balance'
+
+fault first_bid_parked a_higher_fee_at_another_node
+skip shard/src/parking.rs 'transfer.fee() > rival.fee()'
+
 fault no_answer successors_take_the_seats
 skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_LEAD'
 

@@ -118,6 +118,11 @@ impl<'a> Execution<'a> {
         })
     }
 
+    /// A sender's account after the transfers that have applied.
+    pub(crate) fn account(&mut self, sender: Address) -> Option<Account> {
+        self.sender(sender).map(|(_, now)| *now)
+    }
+
     /// How many transfers have applied.
     pub fn applied(&self) -> usize {
         self.credits.len() + self.calls.len()

@@ -13,7 +13,9 @@ mod entry_pool;
 mod execution;
 mod microblock;
 pub mod pace;
+mod parking;
 mod pool;
+mod screen;
 mod select;
 
 pub use authorise::{Unauthorised, check_signatures};
@@ -26,5 +28,6 @@ pub use entry_pool::{
 };
 pub use execution::{Accounts, Execution, FinalState};
 pub use microblock::{MicroHeader, Microblock, MicroblockError, MicroblockId, Selection, VerifiedMicroblock};
+pub use parking::Parking;
 pub use pool::BatchPool;
 pub use select::PoolSnapshot;

@@ -111,27 +111,9 @@ impl BatchPool {
         })
     }
 
-    /// Keeps those of `offered` that are worth a batch: new ones that would apply after the pool's, or that outbid one.
-    ///
-    /// Anything else would cost every member a check and disk space, and its sender nothing.
-    pub fn screen(&self, mut offered: Vec<Transfer>, accounts: &Accounts) -> Vec<Transfer> {
-        offered.retain(|transfer| !self.has_transfer(&transfer.id()));
-        let senders: FastSet<_> = offered.iter().map(Transfer::sender).collect();
-        let pooled = self.held.values().flat_map(Held::transfers).map(|(_, transfer)| transfer);
-        let mut line: Vec<_> =
-            pooled.filter(|transfer| senders.contains(&transfer.sender())).map(|transfer| (transfer, false)).collect();
-        line.extend(offered.iter().map(|transfer| (transfer, true)));
-        line.sort_by_key(|(transfer, _)| transfer.nonce());
-
-        let (mut execution, mut best_fees, mut kept) = (Execution::new(accounts), FastMap::default(), Vec::new());
-        for (transfer, is_offered) in line {
-            let outbids = best_fees.get(&transfer.sender()).is_some_and(|&fee| transfer.fee() > fee);
-            if execution.apply(transfer) || (outbids && execution.could_replace(transfer)) {
-                best_fees.insert(transfer.sender(), transfer.fee());
-                kept.extend(is_offered.then(|| transfer.clone()));
-            }
-        }
-        kept
+    /// The pending transfers, oldest first.
+    pub(crate) fn transfers(&self) -> impl Iterator<Item = &Transfer> {
+        self.held.values().flat_map(Held::transfers).map(|(_, transfer)| transfer)
     }
 
     /// The pending transfers as they are now, for a job to choose from. No transfer is copied.

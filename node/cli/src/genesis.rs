@@ -72,7 +72,7 @@ enum PermanentChoice {
 
 fn allocation(text: &str) -> anyhow::Result<Allocation> {
     let (address, coins) = text.split_once('=').context("expected an address, then =, then a number of coins")?;
-    Ok(Allocation { address: address.parse()?, balance: coins.parse()? })
+    Ok(Allocation { address: crate::account::address::parse(address)?, balance: coins.parse()? })
 }
 
 fn bootnode(text: &str) -> anyhow::Result<String> {

@@ -175,26 +175,34 @@ impl Entry {
     /// R2: an idle shard rarely speaks, so the directory learns of a stop from those who wait for it.
     fn complain(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
         let (patience, may_complain) = (ledger.timing().idle_block_ms, self.complained_on < ledger.height());
-        let before = std::mem::take(&mut self.awaited);
-        for (shard, committee) in (0..).zip(&ledger.committees().shards).filter(|(shard, _)| self.pool.awaits(*shard)) {
+        let shards = &ledger.committees().shards;
+        self.awaited.retain(|id, _| (0..).zip(shards).any(|(shard, it)| it.id() == *id && self.pool.awaits(shard)));
+        for (shard, committee) in (0..).zip(shards).filter(|(shard, _)| self.pool.awaits(*shard)) {
             let (id, next) = (committee.id(), ledger.epoch_state().shards[usize::from(shard)].schedule.height());
-            let due = before.get(&id).filter(|(height, _)| *height == next).map_or(fx.now + patience, |(_, due)| *due);
+            let awaited = self.awaited.entry(id).or_insert((next, fx.now + patience));
+            if awaited.0 != next {
+                *awaited = (next, fx.now + patience);
+            }
+            let due = awaited.1;
             if due <= fx.now && may_complain && ledger.may_accuse(shard) {
                 fx.send_to_leaders(ledger, Message::Overdue(id));
                 self.complained_on = ledger.height();
             }
-            self.awaited.insert(id, (next, due));
         }
         self.awaited.values().map(|(_, due)| *due).filter(|&due| due > fx.now).min()
     }
 
     fn send(&mut self, fx: &mut Effects, ledger: &Ledger) -> Wake {
-        let ready = self.pool.can_dispatch().then(|| self.pool.most_unsent());
+        let gapped = self.pool.senders_to_park();
+        let ready = (self.pool.can_dispatch() || gapped > 0).then(|| self.pool.most_unsent().max(gapped));
         let send_at = self.pace.send_at(fx.now, ready, self.pool.in_flight(), ledger.timing().epoch_ms);
         if !fx.is_due(send_at) {
             return send_at;
         }
-        for Forward { shard, owner, transfers } in self.pool.dispatch(fx.now, &routes(fx, ledger)) {
+        let routes = routes(fx, ledger);
+        let mut forwards = self.pool.dispatch(fx.now, &routes);
+        forwards.extend(self.pool.dispatch_gapped(fx.now, &routes));
+        for Forward { shard, owner, transfers } in forwards {
             let shard = &ledger.committees().shards[usize::from(shard)];
             for part in Batch::split(&transfers) {
                 let message =

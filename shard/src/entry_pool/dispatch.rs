@@ -24,19 +24,19 @@ const MAX_DOUBLINGS: u32 = 2;
 pub struct Routes {
     /// For each shard, whether each member can be reached.
     pub reachable: Vec<Vec<bool>>,
-    /// Shifts every sender's preferred owner. It should change slowly.
+    /// Shifts every sender's preferred owner. It counts half minutes of chain time.
     pub rotation: u64,
     /// Differs between entry nodes, to spread them over a shard that has more than [`OWNERS_PER_ENTRY`] members.
     pub spread: u16,
 }
 
 impl Routes {
-    /// The preferred owner of `sender` among `members`, not yet reduced to that number.
-    fn preferred(&self, sender: &Address, members: usize) -> usize {
+    /// The preferred owner of `sender` among `members`, not yet reduced to that number. With a `spread` of 0 it is the
+    /// same for every entry node.
+    fn preferred(&self, sender: &Address, members: usize, spread: u16) -> usize {
         // An address is already a hash, and its shard comes from another, so its last bytes spread senders evenly.
         let bucket = usize::from(u16::from_be_bytes([sender.0[18], sender.0[19]]));
-        let place =
-            if members > OWNERS_PER_ENTRY { usize::from(self.spread) + bucket % OWNERS_PER_ENTRY } else { bucket };
+        let place = if members > OWNERS_PER_ENTRY { usize::from(spread) + bucket % OWNERS_PER_ENTRY } else { bucket };
         place + usize::from(self.rotation as u16)
     }
 }
@@ -106,6 +106,14 @@ impl Dispatcher {
         }
     }
 
+    /// The shard of `sender`, and the owner there that every entry node picks for it.
+    pub(super) fn common_owner(&self, now: Millis, sender: &Address, routes: &Routes) -> Option<(u16, MemberIndex)> {
+        let shard = sender.shard(self.shards.len());
+        let reachable = routes.reachable.get(usize::from(shard))?;
+        let preferred = routes.preferred(sender, reachable.len(), 0);
+        Some((shard, self.shards[usize::from(shard)].owner_from(now, preferred, reachable)))
+    }
+
     pub(super) fn note_wait(&mut self, waited: Option<Millis>) {
         if let Some(waited) = waited {
             self.usual_wait = self.usual_wait - self.usual_wait / 256 + waited;
@@ -125,8 +133,9 @@ impl EntryPool {
         for sender in self.senders() {
             if let Some(queue) = self.queues.get_mut(&sender) {
                 queue.recall();
-                (queue.owner, queue.failures, queue.in_line) = (None, 0, false);
+                (queue.owner, queue.parked_with, queue.failures, queue.in_line) = (None, None, 0, false);
                 self.dispatcher.track(sender, queue, Counts::default());
+                self.note_gapped(sender);
             }
         }
     }
@@ -164,11 +173,13 @@ impl EntryPool {
             while let Some(outgoing) = self.dispatcher.shards.get_mut(shard).filter(|outgoing| outgoing.can_send()) {
                 let Some((_, _, sender)) = outgoing.line.pop() else { break };
                 let Some(queue) = self.queues.get(&sender) else { continue };
+                // A run that closes a gap must meet the bids that are parked behind it.
+                let spread = if queue.parked_with.is_some() { 0 } else { routes.spread };
                 let owner = match queue.owner {
                     // One owner keeps a sender's nonces in order.
                     Some(owner) if queue.in_flight() > 0 => owner,
                     Some(failed) if queue.failures > 0 => outgoing.owner_from(now, usize::from(failed) + 1, reachable),
-                    _ => outgoing.owner_from(now, routes.preferred(&sender, reachable.len()), reachable),
+                    _ => outgoing.owner_from(now, routes.preferred(&sender, reachable.len(), spread), reachable),
                 };
                 let forward = forwards.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {
@@ -199,7 +210,8 @@ impl EntryPool {
                 // New committees restart the owner's timeout, and may come more often than it runs out.
                 let overdue_cost = queue.overdue_cost(now, self.dispatcher.timeout(0));
                 let unfunded = overdue_cost.is_some_and(|cost| cost > account(sender).balance);
-                let troubled = failed.is_some() || unfunded || queue.has_expired(now, self.limits.gap_wait);
+                let troubled =
+                    failed.is_some() || unfunded || queue.has_expired(now, routes.rotation, self.limits.gap_wait);
                 troubled.then_some((*sender, failed.map(|(_, owner)| owner)))
             })
             .collect();
@@ -212,7 +224,8 @@ impl EntryPool {
                     queue.recall();
                 });
             }
-            self.expire(now, sender, &account);
+            self.expire(now, routes.rotation, sender, &account);
         }
+        self.review_gapped(now, routes);
     }
 }

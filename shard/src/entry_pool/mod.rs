@@ -1,9 +1,10 @@
 //! S3: an entry node answers for each transfer it accepts, until the final chain spends its nonce.
 //!
-//! This file admits and settles transfers. `dispatch.rs` sends them to their shards.
+//! This file admits and settles transfers. `dispatch.rs` and `gapped.rs` send them to their shards.
 
 mod dispatch;
 mod drops;
+mod gapped;
 mod index;
 mod outcome;
 mod queue;
@@ -60,6 +61,8 @@ pub struct EntryPool {
     /// Those of the spent that had been outbid here.
     outbid: FastSet<Hash>,
     gapped: usize,
+    /// The senders that may have gapped transfers to send.
+    to_park: BTreeSet<Address>,
     /// The senders whose last runnable transfer can give way in a full pool, by its fee.
     displaceable: BTreeSet<(Amount, Address)>,
     /// How many transfers of each journal page are still held.
@@ -80,6 +83,7 @@ impl EntryPool {
             by_id: FastMap::default(),
             outbid: FastSet::default(),
             gapped: 0,
+            to_park: BTreeSet::new(),
             displaceable: BTreeSet::new(),
             pages: BTreeMap::new(),
             drops: Drops::default(),
@@ -120,11 +124,19 @@ impl EntryPool {
     fn hold(&mut self, now: Millis, transfer: &Transfer, account: Account, page: u64, sent: bool) {
         let sender = transfer.sender();
         self.queues.entry(sender).or_insert_with(|| Queue::new(account.nonce));
-        let slot =
-            Slot { transfer: transfer.clone(), page, accepted_at: now, sent, replacements: 0, rivals: Vec::new() };
+        let slot = Slot {
+            transfer: transfer.clone(),
+            page,
+            accepted_at: now,
+            sent,
+            parked_in: None,
+            replacements: 0,
+            rivals: Vec::new(),
+        };
         if let Some(Some(loser)) = self.edit(sender, |queue| queue.insert(slot)) {
             self.give_up(loser, DropReason::Outbid);
         }
+        self.note_gapped(sender);
         *self.pages.entry(page).or_default() += 1;
         self.drops.forget(&transfer.id());
         self.by_id.insert(transfer.id(), transfer.clone());
@@ -188,6 +200,7 @@ impl EntryPool {
         self.dispatcher.track(sender, queue, counts);
         if queue.is_empty() {
             self.queues.remove(&sender);
+            self.to_park.remove(&sender);
         }
         Some(result)
     }
@@ -198,6 +211,7 @@ impl EntryPool {
     pub fn settle(&mut self, now: Millis, sender: Address, nonce: u64, spent: &mut Vec<Hash>) {
         let Some((slots, waited)) = self.edit(sender, |queue| queue.advance(now, nonce)) else { return };
         self.dispatcher.note_wait(waited);
+        self.note_gapped(sender);
         for slot in slots {
             self.release(slot.page);
             spent.push(slot.transfer.id());
@@ -224,10 +238,11 @@ impl EntryPool {
     }
 
     /// Drops what waited too long behind a gap, and what its sender can no longer pay for.
-    fn expire(&mut self, now: Millis, sender: Address, account: impl Fn(&Address) -> Account) {
+    fn expire(&mut self, now: Millis, rotation: u64, sender: Address, account: impl Fn(&Address) -> Account) {
         let gap_wait = self.limits.gap_wait;
-        for (slot, reason) in
-            self.edit(sender, |queue| queue.expire(now, gap_wait, account(&sender).balance)).unwrap_or_default()
+        for (slot, reason) in self
+            .edit(sender, |queue| queue.expire(now, rotation, gap_wait, account(&sender).balance))
+            .unwrap_or_default()
         {
             self.give_up(slot, reason);
         }

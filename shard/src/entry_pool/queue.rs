@@ -10,6 +10,10 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Amount, MemberIndex, Millis, Transfer};
 
 use super::DropReason;
+use crate::parking::PARK_AHEAD;
+
+/// These outlast the parking of a transfer, and its way to a final block.
+const ROTATIONS_TO_EXPIRE: u64 = 4;
 
 pub(super) struct Slot {
     pub(super) transfer: Transfer,
@@ -17,10 +21,20 @@ pub(super) struct Slot {
     pub(super) accepted_at: Millis,
     /// Whether a shard may have it.
     pub(super) sent: bool,
+    /// The rotation in which it was last sent to be parked.
+    pub(super) parked_in: Option<u64>,
     /// How many transfers had this nonce before it.
     pub(super) replacements: usize,
     /// Those of them that a shard may have. Any can still win, so they stay pending until the nonce is spent.
     pub(super) rivals: Vec<Slot>,
+}
+
+impl Slot {
+    /// Whether it has waited too long behind a gap. One that was parked may have paid in blocks that this node has yet
+    /// to see, so the chain must have moved on as well.
+    fn has_expired(&self, now: Millis, rotation: u64, gap_wait: Millis) -> bool {
+        now >= self.accepted_at + gap_wait && self.parked_in.is_none_or(|then| rotation >= then + ROTATIONS_TO_EXPIRE)
+    }
 }
 
 /// How many runnable transfers have been sent, and how many have not.
@@ -39,6 +53,8 @@ pub(super) struct Queue {
     reserved: Amount,
     /// The member that has the transfers in flight, or failed with them.
     pub(super) owner: Option<MemberIndex>,
+    /// The member that was last sent gapped transfers, and the rotation then.
+    pub(super) parked_with: Option<(MemberIndex, u64)>,
     /// Owners that failed since the last progress.
     pub(super) failures: u32,
     /// When the transfers in flight were sent, or last made progress.
@@ -58,6 +74,7 @@ impl Queue {
             run_end: nonce,
             reserved: Amount::ZERO,
             owner: None,
+            parked_with: None,
             failures: 0,
             waiting_since: 0,
             advanced_at: 0,
@@ -166,6 +183,24 @@ impl Queue {
         self.unsent = end;
     }
 
+    /// Takes the gapped transfers that `owner` lacks and would park, of those younger than `max_age`.
+    pub(super) fn take_gapped(
+        &mut self,
+        now: Millis,
+        max_age: Millis,
+        owner: (MemberIndex, u64),
+        into: &mut Vec<Transfer>,
+    ) {
+        let is_new_owner = self.parked_with.replace(owner) != Some(owner);
+        let end = self.nonce.saturating_add(PARK_AHEAD).max(self.run_end);
+        for (_, slot) in self.slots.range_mut(self.run_end..end) {
+            if (is_new_owner || slot.parked_in.is_none()) && now < slot.accepted_at + max_age {
+                (slot.sent, slot.parked_in) = (true, Some(owner.1));
+                into.push(slot.transfer.clone());
+            }
+        }
+    }
+
     /// Counts the transfers in flight as not sent.
     pub(super) fn recall(&mut self) {
         self.unsent = self.nonce;
@@ -190,13 +225,19 @@ impl Queue {
     }
 
     /// Whether [`Queue::expire`] could find a gapped transfer to drop.
-    pub(super) fn has_expired(&self, now: Millis, gap_wait: Millis) -> bool {
-        self.gapped() > 0 && self.slots.range(self.run_end..).any(|(_, slot)| now >= slot.accepted_at + gap_wait)
+    pub(super) fn has_expired(&self, now: Millis, rotation: u64, gap_wait: Millis) -> bool {
+        self.gapped() > 0 && self.slots.range(self.run_end..).any(|(_, slot)| slot.has_expired(now, rotation, gap_wait))
     }
 
     /// Removes gapped transfers that are too old, and the next transfer if `balance` cannot pay for it.
-    pub(super) fn expire(&mut self, now: Millis, gap_wait: Millis, balance: Amount) -> Vec<(Slot, DropReason)> {
-        let old = self.slots.extract_if(self.run_end.., |_, slot| now >= slot.accepted_at + gap_wait);
+    pub(super) fn expire(
+        &mut self,
+        now: Millis,
+        rotation: u64,
+        gap_wait: Millis,
+        balance: Amount,
+    ) -> Vec<(Slot, DropReason)> {
+        let old = self.slots.extract_if(self.run_end.., |_, slot| slot.has_expired(now, rotation, gap_wait));
         let mut dropped: Vec<_> = old.map(|(_, slot)| (slot, DropReason::Expired)).collect();
         if self.slot(self.nonce).is_some_and(|next| next.transfer.cost() > balance) {
             dropped.extend(self.slots.remove(&self.nonce).map(|slot| (slot, DropReason::InsufficientFunds)));

@@ -70,7 +70,12 @@ fn no_delta_adds_up_to_more_than_an_amount_holds() {
 fn only_a_transfer_that_would_apply_or_outbid_is_worth_a_batch() {
     let account = Account { balance: Amount::coins(100), nonce: 5 };
     let screen = |pool: &sherd_shard::BatchPool, offered: Vec<_>| {
-        let kept = pool.screen(offered, &senders(|sender: &Address| (*sender == address(0)).then_some(account)));
+        let kept = pool.screen(
+            0,
+            offered,
+            &mut Default::default(),
+            &senders(|sender: &Address| (*sender == address(0)).then_some(account)),
+        );
         kept.iter().map(|transfer| transfer.id()).collect::<Vec<_>>()
     };
     let mut pool = sherd_shard::BatchPool::default();

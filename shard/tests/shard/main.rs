@@ -6,6 +6,7 @@ mod deltas;
 mod dispatch;
 mod entry_pool;
 mod entry_pool_model;
+mod parking;
 mod pool;
 
 use std::sync::LazyLock;

@@ -60,6 +60,13 @@ pub fn variant(wallet: usize, nonce: u64, variant: u64) -> Transfer {
     })
 }
 
+/// A Zilliqa wallet's payment to itself, at `times` the lowest price.
+pub fn cancel(wallet: usize, nonce: u64, times: u64) -> Transfer {
+    let price = RULES.min_zilliqa_price.checked_mul(times).expect("the price fits");
+    let signed = key(wallet).sign_zilliqa(address(wallet), Amount::coins(1), nonce, price, RULES.chain_id);
+    signed.and_then(|signed| Transfer::from_zilliqa(&signed, &RULES)).expect("the terms are valid")
+}
+
 /// The real check of one hinted transfer.
 pub(crate) fn check(encoded: &Bytes) -> Result<Transfer, Refusal> {
     memoize(&CHECKED, encoded, || Ok(Transfer::check_all(std::slice::from_ref(encoded), &RULES)?.remove(0)))

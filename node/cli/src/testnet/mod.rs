@@ -1,6 +1,7 @@
 //! `sherd testnet`: a whole network of real processes on loopback.
 
 mod logs;
+mod printer;
 mod screen;
 mod up;
 

@@ -1,11 +1,13 @@
 //! `sherd testnet up`. However it ends, short of `--detach` succeeding, it leaves no node running.
 
 use std::io::{self, IsTerminal};
+use std::sync::mpsc::TryRecvError;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use sherd_testnet::{Folder, Launcher, Testnet, UpOptions, await_ready};
 
+use super::printer::{self, Printer, Written};
 use super::screen;
 use crate::output::{self, Format};
 
@@ -40,41 +42,67 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result<()> {
+    let (launcher, printer) = (super::launcher()?, Printer::start());
+    // Signals are caught by now, so the error too must be written where a pause cannot hold up the exit.
+    let outcome = up(args, folder, dir_flag, &launcher, &printer).map_err(|error| {
+        if error.is::<output::Closed>() {
+            return error;
+        }
+        printer.note(format_args!("error: {error:#}"));
+        output::Logged.into()
+    });
+    printer.finish(|| launcher.is_interrupted());
+    outcome
+}
+
+fn up(args: Args, folder: &Folder, dir_flag: &str, launcher: &Launcher, printer: &Printer) -> anyhow::Result<()> {
     let Args { shards, shard_size, directory_size, epoch, endorsement, rpc_port, detach, format } = args;
-    let (launcher, began) = (super::launcher()?, Instant::now());
+    let (began, quietly) = (Instant::now(), format.json);
     let mut testnet =
         Testnet::prepare(folder, &UpOptions { shards, shard_size, directory_size, epoch, endorsement, rpc_port })?;
-    testnet.start_all(&launcher)?;
+    testnet.start_all(launcher)?;
     drop(testnet);
 
     let report_ready = || {
         if io::stderr().is_terminal() {
-            output::note("The nodes are running. Waiting for every shard's first microblock…");
+            printer.note("The nodes are running. Waiting for every shard's first microblock…");
         }
-        await_ready(folder, &launcher, |message| output::note(message))?;
+        await_ready(folder, launcher, |message| printer.note(message))?;
         let manifest = folder.load()?;
         let how_to_stop = if detach {
             format!("The network runs until `sherd testnet down{dir_flag}`.")
         } else {
             "Ctrl-C stops every node and keeps the chain.".to_owned()
         };
-        format.report(&manifest, screen::welcome(&manifest, folder, began.elapsed())? + &how_to_stop)
+        let text = screen::welcome(&manifest, folder, began.elapsed())? + &how_to_stop;
+        anyhow::Ok(printer.print(move || format.report(&manifest, text)))
     };
     let outcome = match report_ready() {
-        // With `| head`, the reader may leave before the last line.
-        Err(error) if detach && error.is::<output::Closed>() => return Ok(()),
-        Ok(()) if detach => return Ok(()),
-        reported => reported.and_then(|()| watch(folder, &launcher, format.json)),
+        Ok(welcome) if detach => match printer::wait(&welcome, || launcher.is_interrupted()) {
+            // With `| head`, the reader may leave before the last line.
+            Some(Err(error)) if !error.is::<output::Closed>() => Err(error),
+            Some(_) => return Ok(()),
+            None => Ok(()),
+        },
+        reported => reported.and_then(|welcome| watch(folder, launcher, printer, welcome, quietly)),
     };
     // If another command ended the network, whatever runs there by now is that command's.
     if folder.is_testnet() && (outcome.is_err() || launcher.is_interrupted()) {
         Testnet::down(folder)?;
     }
-    outcome.inspect(|()| output::note(format_args!("\nStopped. `sherd testnet up{dir_flag}` starts it again.")))
+    outcome.inspect(|()| printer.note(format_args!("\nStopped. `sherd testnet up{dir_flag}` starts it again.")))
 }
 
 /// Shows the chain until the user interrupts, or until another command has stopped every node.
-fn watch(folder: &Folder, launcher: &Launcher, quietly: bool) -> anyhow::Result<()> {
+///
+/// Nothing is added while the `last` write is under way.
+fn watch(
+    folder: &Folder,
+    launcher: &Launcher,
+    printer: &Printer,
+    mut last: Written,
+    quietly: bool,
+) -> anyhow::Result<()> {
     let is_terminal = io::stdout().is_terminal();
     let (mut due, mut lines_shown) = (Instant::now(), 0);
     while !launcher.is_interrupted() && folder.is_testnet() {
@@ -82,16 +110,21 @@ fn watch(folder: &Folder, launcher: &Launcher, quietly: bool) -> anyhow::Result<
         if manifest.running().next().is_none() {
             break;
         }
-        if !quietly && Instant::now() >= due {
+        let is_writing = match last.try_recv() {
+            Ok(written) => written.map(|()| false)?,
+            Err(error) => error == TryRecvError::Empty,
+        };
+        if !quietly && !is_writing && Instant::now() >= due {
             let lines = screen::live(&manifest).join("\n");
-            if is_terminal {
+            let text = if is_terminal {
                 // Back to the first of the old lines, and clear from there. Wrapping is off, so each takes one row.
                 let back = "\x1b[F".repeat(lines_shown);
-                output::line(format_args!("{back}\x1b[J\x1b[?7l\n{lines}\x1b[?7h"))?;
                 lines_shown = lines.lines().count() + 1;
+                format!("{back}\x1b[J\x1b[?7l\n{lines}\x1b[?7h")
             } else {
-                output::line(lines)?;
-            }
+                lines
+            };
+            last = printer.print(|| output::line(text));
             due = Instant::now() + if is_terminal { REDRAW } else { REPRINT };
         }
         thread::sleep(REDRAW);

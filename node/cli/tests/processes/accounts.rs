@@ -92,6 +92,25 @@ fn a_node_that_has_reached_no_peer_gives_no_balance_and_the_true_age_of_its_bloc
     sandbox.refuse(&balance(&rpc), &["has not reached a peer"]);
     let status = sandbox.json(&format!("sherd status --rpc {}", rpc.url()));
     assert!(status["syncing"] == true && status["last_block_age_ms"].as_u64() >= Some(least_age), "{status}");
+    assert_ne!(status["health"], "live");
+    assert!(matches!(ureq::get(format!("{}/health", rpc.url())).call(), Err(ureq::Error::StatusCode(503))));
+}
+
+#[test]
+fn a_wallet_name_stands_for_its_address_in_a_genesis_and_in_a_config_file() {
+    let sandbox = Sandbox::new();
+    sandbox.run("echo secret > password; sherd wallet new mine --password-file password");
+    sandbox.run("sherd identity --data alone > alone.json");
+    let genesis = "sherd genesis --chain-id 78 --founder alone.json --out genesis.json";
+    sandbox.refuse(&format!("{genesis} --account yours=7"), &["no wallet has that name"]);
+    sandbox.run(&format!("{genesis} --account mine=777 --account mine:ethereum=888"));
+    sandbox.run("echo \"reward-to = 'mine'\" > node.toml");
+    let (_node, rpc) = sandbox.node("alone", "--join genesis.json --mine --threads 1 --config node.toml");
+    let ask = |command: &str| sandbox.run(&format!("sherd {command} --rpc {}", rpc.url()));
+    assert!(ask("balance mine").contains("777") && ask("balance mine:ethereum").contains("888"));
+    let (status, wallets) = (ask("status"), sandbox.run("sherd wallet list"));
+    let payee = status.split_whitespace().skip_while(|word| *word != "earned,").nth(3).expect(&status);
+    assert!(wallets.contains(payee), "{payee} is not in {wallets}");
 }
 
 #[test]

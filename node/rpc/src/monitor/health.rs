@@ -44,8 +44,11 @@ impl Health {
         let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
         let timing = chain.latest().timing();
         let limit = STALL_MS.max(2 * timing.step_cap_ms());
-        let (state, mut reason) = classify(status.map(|status| status.syncing), age, limit, peers);
-        if state == State::Live && age >= halt_after(timing) {
+        let (mut state, mut reason) = classify(status.map(|status| status.syncing), age, limit, peers);
+        if state == State::Live && status.is_some_and(|status| chain.is_syncing(status)) {
+            (state, reason) =
+                (State::Syncing, "the node has no peer yet, so it cannot tell whether it is behind".into());
+        } else if state == State::Live && age >= halt_after(timing) {
             reason =
                 format!("no final block for {} s; the node counts as stalled after {} s", age / 1_000, limit / 1_000);
         }

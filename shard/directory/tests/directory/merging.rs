@@ -159,7 +159,10 @@ fn full_shards_share_a_full_block_evenly() {
         }
         run
     });
-    assert_eq!(chain.merge(&chains.concat()), Err(BlockError::Broken("it merges too many microblocks, transfers or calls")));
+    assert_eq!(
+        chain.merge(&chains.concat()),
+        Err(BlockError::Broken("it merges too many microblocks, transfers or calls"))
+    );
     let chosen = chain.choose(&chains);
     assert_eq!(ids(&chosen), [ids(&chains[0][..3]), ids(&chains[1][..3])].concat());
     chain.merge(&chosen).unwrap();

@@ -83,7 +83,10 @@ impl ShardApp {
             fx.counters.checked += count as u64;
             match (transfers, digest) {
                 (None, _) => fx.penalize(peer, "sent a forged transfer"),
-                (Some(transfers), Some(digest)) => self.keep(fx, &batch, CheckedBatch { digest, transfers }, source),
+                (Some(transfers), Some(digest)) => {
+                    self.parking.wake(&transfers);
+                    self.keep(fx, &batch, CheckedBatch { digest, transfers }, source);
+                }
                 (Some(transfers), None) => forwarded.extend(transfers),
             }
         }
@@ -91,7 +94,7 @@ impl ShardApp {
     }
 
     fn seal(&mut self, fx: &mut Effects, ledger: &Ledger, forwarded: Vec<Transfer>) {
-        let transfers = self.pool.screen(forwarded, &self.chain.accounts(ledger));
+        let transfers = self.pool.screen(fx.now, forwarded, &mut self.parking, &self.chain.accounts(ledger));
         for part in Batch::split(&transfers) {
             let batch = Batch::pack(part);
             self.keep(fx, &batch, CheckedBatch { digest: batch.digest(), transfers: part.to_vec() }, self.me);

@@ -12,7 +12,7 @@ use sherd_directory::Ledger;
 use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId};
 use sherd_shard::pace::{GasPace, RoundPace, ShardLoad};
 use sherd_shard::{
-    Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Selection, ShardChain, VerifiedMicroblock,
+    Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Parking, Selection, ShardChain, VerifiedMicroblock,
 };
 
 use self::check_queue::CheckQueue;
@@ -30,6 +30,7 @@ pub(crate) struct ShardApp {
     me: MemberIndex,
     chain: ShardChain,
     pool: BatchPool,
+    parking: Parking,
     checks: CheckQueue,
     /// Whether anything in the pool could apply, once that has been worked out.
     runnable: Option<bool>,
@@ -60,6 +61,7 @@ impl ShardApp {
             committee,
             chain: ledger.shard_chain(shard)?,
             pool: BatchPool::default(),
+            parking: Parking::default(),
             checks: CheckQueue::default(),
             runnable: None,
             parent: None,
@@ -82,6 +84,7 @@ impl ShardApp {
             if let Some(certified_at) = self.certified_at.remove(&microblock.header.height) {
                 self.gas.note_merge(microblock.gas(), now - certified_at);
             }
+            microblock.delta.debits.iter().for_each(|debit| self.parking.settle(debit.address, debit.new_nonce));
             self.note_certified(microblock);
         }
         self.chain = ledger.shard_chain(shard).expect("an epoch keeps its shards");
