@@ -104,11 +104,15 @@ fn status_tells_unknown_from_pending_from_dropped() {
     assert_eq!([nonce("latest"), nonce("pending")], [hex(0), hex(1)]);
 
     assert!(refusal(&node, &bid(1, 0, 1, Amount::ZERO)).message.starts_with("replacement transaction underpriced"));
-    node.accept(&[higher, bid(1, 5, 2, Amount::ZERO)]);
+    // No owner parks a nonce this far ahead, so it has not left the node.
+    let far = pay(1, Form::Ethereum, 5_000);
+    node.accept(std::slice::from_ref(&far));
+    node.accept(&[higher, bid(1, 5, 2, Amount::ZERO), bid(1, 5_000, 2, Amount::ZERO)]);
     assert_eq!(codes(&node, &first), (json!(0), json!(1)), "its shard has it, so it may still win");
-    assert_eq!(codes(&node, &waiting), (json!(2), json!(24)));
-    assert!(node.rpc.transfer_status(waiting.id()).unwrap().unwrap().reason.contains("higher price"));
-    assert_eq!(node.ask("eth_getTransactionByHash", [waiting.id()]), Value::Null);
+    assert_eq!(codes(&node, &waiting), (json!(1), json!(4)), "its owner has parked it");
+    assert_eq!(codes(&node, &far), (json!(2), json!(24)));
+    assert!(node.rpc.transfer_status(far.id()).unwrap().unwrap().reason.contains("higher price"));
+    assert_eq!(node.ask("eth_getTransactionByHash", [far.id()]), Value::Null);
 }
 
 #[test]
