@@ -1,13 +1,22 @@
 //! One sender behind a load balancer, whose transfers reach different entry nodes.
 
+use std::sync::Arc;
+
+use sherd_core::Message;
 use sherd_shard::{DropReason, PoolStatus};
 
 use super::*;
 
 /// The time and the blocks that 200 nonces take, sent 2 ms apart to `entries` nodes in turn.
 fn cost_through(entries: usize) -> (Millis, u64) {
-    let mut world = seated(long_epoch(two_shards()));
+    // On links this slow, a block for each nonce would take far longer than the sending does.
+    let mut world = seated(long_epoch(NetworkConfig { latency: Arc::new(|_, _| 5_000), ..two_shards() }));
     let (hosts, began, height) = (members(&world, Group::Directory), world.now(), world.ledger().height());
+    // One node is farther from the owner, so the nonces reach it out of order.
+    let far = hosts[0];
+    intercept_if(&mut world, PacketAction::Delay(20), move |from, _, packet| {
+        from == far && matches!(packet, Packet::Direct(Message::Forward { .. }))
+    });
     for nonce in 0..200 {
         world.submit(hosts[nonce as usize % entries], vec![wallets::transfer(0, nonce)]);
         world.run_for(2);
