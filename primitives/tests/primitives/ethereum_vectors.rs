@@ -4,7 +4,9 @@ use alloy_consensus::TxEip2930;
 use alloy_consensus::transaction::RlpEcdsaEncodableTx;
 use alloy_eips::eip2930::AccessListItem;
 use alloy_primitives::{Signature, TxKind};
-use sherd_primitives::{AccountKey, Address, Amount, EthereumPrice, Form, Refusal, Signed, Transfer};
+use sherd_primitives::{
+    AccountKey, Address, Amount, EthereumPrice, Form, NoRoute, Refusal, Route, RulesVersion, Signed, Transfer,
+};
 
 use crate::{RULES, assert_travels, hex, number, section, text};
 
@@ -67,19 +69,24 @@ fn we_sign_the_bytes_that_ethers_signs() {
 }
 
 #[test]
-fn what_is_not_a_plain_transfer_here_is_refused_by_name() {
+fn what_can_never_apply_here_is_refused_by_name_and_the_rest_are_calls() {
     for entry in ["signed_but_not_plain_transfers", "malformed"].into_iter().flat_map(|name| section(VECTORS, name)) {
+        let checked = Transfer::from_ethereum(&hex(&entry, "raw"), &RULES);
         let expected = match text(&entry, "name") {
             "legacy without a chain id" => Refusal::Unprotected,
             "signed for 909 instead of 33677" => Refusal::WrongChain { signed: 909, expected: 33_677 },
-            "contract creation" => Refusal::ContractCreation,
-            "call data set" => Refusal::ContractCall,
+            "contract creation" | "call data set" => {
+                let routes =
+                    [RulesVersion::V1, RulesVersion::V2].map(|it| checked.as_ref().unwrap().route(it, |_| false));
+                assert_eq!(routes, [Err(NoRoute::NoContracts), Ok(Route::Call)]);
+                continue;
+            }
             "value 2^256-1" => Refusal::Overflow,
             "gas limit 20999" => Refusal::GasLimitTooLow { limit: 20_999, needed: 21_000 },
             "high s with parity flipped (EIP-2)" => Refusal::BadSignature,
             _ => Refusal::Malformed,
         };
-        assert_eq!(Transfer::from_ethereum(&hex(&entry, "raw"), &RULES), Err(expected), "{}", entry["name"]);
+        assert_eq!(checked, Err(expected), "{}", entry["name"]);
     }
 }
 
@@ -103,11 +110,11 @@ fn terms_outside_the_rules_are_refused_by_name() {
 
 #[test]
 fn an_access_list_too_long_to_travel_is_refused_at_entry() {
-    let entry = AccessListItem { storage_keys: vec![Default::default(); 30], ..Default::default() };
+    let entry = AccessListItem { storage_keys: vec![Default::default(); 2_000], ..Default::default() };
     let transaction = TxEip2930 {
         chain_id: 33_677,
         gas_price: RULES.min_ethereum_price.0,
-        gas_limit: 100_000,
+        gas_limit: 4_000_000,
         to: TxKind::Call([2; 20].into()),
         access_list: vec![entry].into(),
         ..Default::default()

@@ -7,7 +7,7 @@ use crate::entry_pool::{default_pool, offer, pool_status};
 use crate::*;
 
 fn screen(parking: &mut Parking, now: Millis, account: Account, offered: &[Transfer]) -> Vec<Transfer> {
-    BatchPool::default().screen(now, offered.to_vec(), parking, |_| Some(account))
+    BatchPool::default().screen(now, offered.to_vec(), parking, &senders(|_| Some(account)))
 }
 
 fn routes(rotation: u64, spread: u16) -> Routes {
@@ -34,7 +34,7 @@ fn another_owners_batch_closes_a_gap_too() {
     screen(&mut parking, 0, RICH, &[bid(0, 1, 5), pay(0, 2)]);
     pool.insert(0, checked(&batch), 1);
     parking.wake(&batch);
-    assert_eq!(pool.screen(0, Vec::new(), &mut parking, |_| Some(RICH)), [bid(0, 1, 5), pay(0, 2)]);
+    assert_eq!(pool.screen(0, Vec::new(), &mut parking, &senders(|_| Some(RICH))), [bid(0, 1, 5), pay(0, 2)]);
 }
 
 #[test]

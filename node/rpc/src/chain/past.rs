@@ -11,16 +11,23 @@ use crate::limits::HISTORY_PAGE;
 
 /// On a reader thread only.
 impl Chain<'_> {
-    /// An account after a block that is visible.
-    pub(crate) fn account_at(&self, address: Address, height: Height) -> Result<Account, RpcError> {
-        match self.visible.state_at(height) {
-            Some(state) => state.account(&address).map_err(|error| RpcError::unavailable(error.0)),
-            None if self.visible.lookup => self.history(address).account(height).map_err(|it| self.explain(it)),
-            None => Err(RpcError::unavailable(format!(
+    /// The state after a block that is visible.
+    pub(crate) fn state_at(&self, height: Height) -> Result<Box<dyn State + '_>, RpcError> {
+        let state = self.visible.state_at(height).ok_or_else(|| {
+            RpcError::unavailable(format!(
                 "the state at that block is not kept; ask for block {} or later, or ask a lookup node",
                 self.visible.oldest_state()
-            ))),
+            ))
+        })?;
+        Ok(Box::new(state))
+    }
+
+    /// An account after a block that is visible.
+    pub(crate) fn account_at(&self, address: Address, height: Height) -> Result<Account, RpcError> {
+        if self.visible.lookup && height < self.visible.oldest_state() {
+            return self.history(address).account(height).map_err(|it| self.explain(it));
         }
+        self.state_at(height)?.account(&address).map_err(|error| RpcError::unavailable(error.0))
     }
 
     /// A page of an address's history from a visible place back, and the place of the next.

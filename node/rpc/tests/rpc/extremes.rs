@@ -135,7 +135,8 @@ fn offer_all(node: &Node, form: Form, sender: Address, sign: impl Fn(Terms) -> O
     let accepted: Vec<_> =
         terms.iter().zip(&replies).filter_map(|(it, reply)| Some((it, reply.get("result")?))).collect();
     assert!(accepted.iter().any(|(terms, _)| terms.nonce == u64::MAX - 1), "{method}: no far nonce got in");
-    assert!(accepted.iter().any(|(terms, _)| terms.gas >= u32::MAX.into()), "{method}: no large gas limit got in");
+    let takes_any_gas = accepted.iter().any(|(terms, _)| terms.gas >= u32::MAX.into());
+    assert_eq!(takes_any_gas, form == Form::Zilliqa, "{method}: only Ethereum's form has a cap on gas");
     until("one is final", || (node.ask("eth_getTransactionCount", [sender]) != hex(0)).then_some(()));
 
     let ids: Vec<_> = accepted.iter().map(|(_, id)| json!([id.get("TranID").unwrap_or(id)]).to_string()).collect();

@@ -147,14 +147,13 @@ fn ethereum_transfers_are_accepted_and_read_back_field_for_field() {
 }
 
 #[test]
-fn what_is_not_a_plain_ethereum_transfer_is_refused_by_name_and_costs_nothing() {
+fn an_ethereum_transaction_that_can_never_apply_is_refused_by_name_and_costs_nothing() {
     let node = funding(ETHEREUM, "address");
     for entry in entries(ETHEREUM, &["signed_but_not_plain_transfers", "malformed"]) {
         let words = match text(&entry, "name") {
             "legacy without a chain id" => "EIP-155",
             "signed for 909 instead of 33677" => "invalid chain id",
-            "contract creation" => "contract creation is not supported",
-            "call data set" => "contract calls are not supported",
+            "contract creation" | "call data set" => continue,
             "value 2^256-1" => "more than any account",
             "gas limit 20999" => "intrinsic gas too low",
             "high s with parity flipped (EIP-2)" => "does not verify",

@@ -62,7 +62,7 @@ fn an_interrupted_snapshot_resumes_where_it_stopped() {
     let is_late_chunk = |packet: &Packet| matches!(packet, Packet::Direct(Message::Reply(Reply::Chunk(_, 2.., _))));
     intercept_if(&mut world, PacketAction::Drop, move |_, _, packet| is_late_chunk(packet));
     let joiner = world.add_host(HostSpec::default());
-    wait(&mut world, |world| world.node(joiner).status().snapshot_progress == Some((2, 4)));
+    wait(&mut world, |world| world.node(joiner).status().snapshot_progress == Some((2, 6)));
     world.kill(joiner);
     world.heal();
     let asked = record(&mut world, |_, _, packet| match packet {
@@ -72,7 +72,7 @@ fn an_interrupted_snapshot_resumes_where_it_stopped() {
     world.start(joiner);
     finish(&mut world);
     asked.borrow_mut().sort_unstable();
-    assert!(used_a_snapshot(&world, joiner) && *asked.borrow() == [2, 3]);
+    assert!(used_a_snapshot(&world, joiner) && *asked.borrow() == [2, 3, 4, 5]);
 }
 
 #[test]
