@@ -12,6 +12,8 @@ use crate::Delta;
 pub const AMPLE: usize = 8_192;
 /// Transfers in flight from one entry node to one shard: a full microblock and a half.
 pub const ENTRY_WINDOW: usize = 24_576;
+/// Of those, the calls, each of which counts once for each 65,536 gas or KiB: four full microblocks.
+pub const CALL_WINDOW: usize = 16_384;
 /// An RPC queue this long for each checker takes milliseconds, which only a node that is short of time builds up.
 pub const BACKLOG_PER_CHECKER: usize = 64;
 /// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.

@@ -11,6 +11,8 @@ pub(crate) const PARK_AHEAD: u64 = 1_024;
 /// How long a transfer stays parked. Its entry node sends it anew when the owner changes, which is sooner.
 pub(crate) const PARK_FOR: Millis = 45_000;
 const MAX_PARKED: usize = 16_384;
+/// A larger transfer waits at its entry node.
+const MAX_PARKED_BYTES: usize = 4_096;
 const SWEEP_EVERY: Millis = 1_000;
 
 /// One sender's highest bid for each nonce, with the time at which it is forgotten.
@@ -68,7 +70,7 @@ impl Parking {
     /// Holds a transfer that is ahead of `account`, if the balance covers it along with the sender's others.
     pub(crate) fn park(&mut self, now: Millis, transfer: &Transfer, account: Account) {
         let nonce = transfer.nonce();
-        if nonce <= account.nonce || nonce - account.nonce >= PARK_AHEAD {
+        if nonce <= account.nonce || nonce - account.nonce >= PARK_AHEAD || transfer.bytes().len() > MAX_PARKED_BYTES {
             return;
         }
         self.edit(transfer.sender(), |bids| {

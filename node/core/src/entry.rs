@@ -8,7 +8,7 @@ use sherd_directory::{Calls, Ledger};
 use sherd_primitives::{Committee, CommitteeId, Hash, Millis, Transfer};
 use sherd_shard::pace::SendPace;
 use sherd_shard::{
-    Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Microblock, Rejection, Routes,
+    Accounts, Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Microblock, Rejection, Routes,
     VerifiedMicroblock,
 };
 
@@ -167,7 +167,9 @@ impl Entry {
     fn review(&mut self, fx: &Effects, ledger: &Ledger) -> Wake {
         if !self.pool.is_empty() && self.review_at <= fx.now {
             self.review_at = fx.now + REVIEW_EVERY;
-            self.pool.review(fx.now, &routes(fx, ledger), |address| ledger.account(address));
+            let accounts =
+                Accounts::new(|sender| Some(ledger.account(sender)), ledger, ledger.rules(), ledger.height());
+            self.pool.review(fx.now, &routes(fx, ledger), &accounts);
         }
         (!self.pool.is_empty()).then_some(self.review_at)
     }

@@ -6,11 +6,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use sherd_primitives::{Account, Address, Amount, FastMap, MemberIndex, Millis, Transfer};
+use sherd_primitives::{Address, Amount, FastMap, MemberIndex, Millis, Transfer};
 
+use super::load::Lane;
 use super::queue::Counts;
-use super::{EntryPool, Queue};
-use crate::pace::ENTRY_WINDOW;
+use super::{DropReason, EntryPool, Queue};
+use crate::Accounts;
+use crate::pace::{CALL_WINDOW, ENTRY_WINDOW};
 
 /// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
 pub const OWNERS_PER_ENTRY: usize = 16;
@@ -54,16 +56,24 @@ pub struct Forward {
 
 #[derive(Default)]
 struct ShardQueue {
-    /// Senders with something to send: highest fee first, then longest waiting.
-    line: BinaryHeap<(Amount, Reverse<u64>, Address)>,
+    /// For each lane, the senders with something to send: highest fee first, then longest waiting.
+    lines: [BinaryHeap<(Amount, Reverse<u64>, Address)>; 2],
     in_flight: usize,
+    /// The weight of the calls among those.
+    calls: usize,
     unsent: usize,
     silent_until: FastMap<MemberIndex, Millis>,
 }
 
 impl ShardQueue {
+    /// A lane with someone in line and room in its window.
+    fn open_lane(&self) -> Option<Lane> {
+        let room = [(Lane::Plain, self.in_flight < ENTRY_WINDOW), (Lane::Calls, self.calls < CALL_WINDOW)];
+        room.into_iter().find(|&(lane, has_room)| has_room && !self.lines[lane as usize].is_empty()).map(|it| it.0)
+    }
+
     fn can_send(&self) -> bool {
-        self.in_flight < ENTRY_WINDOW && !self.line.is_empty()
+        self.open_lane().is_some()
     }
 
     /// The first member from `start` on that is reachable and not silent, or failing that `start` itself.
@@ -90,7 +100,7 @@ impl Dispatcher {
 
     /// Accounts for a change to a queue whose counts were `before`.
     pub(super) fn track(&mut self, sender: Address, queue: &mut Queue, before: Counts) {
-        let joining = queue.next_fee().filter(|_| !queue.in_line);
+        let joining = queue.next_unsent().filter(|_| !queue.in_line).map(|next| (Lane::of(next), next.fee()));
         let after = queue.counts();
         if joining.is_none() && after == before {
             return;
@@ -99,9 +109,10 @@ impl Dispatcher {
         let outgoing = &mut self.shards[shard];
         outgoing.in_flight = outgoing.in_flight + after.in_flight - before.in_flight;
         outgoing.unsent = outgoing.unsent + after.unsent - before.unsent;
-        if let Some(fee) = joining {
+        outgoing.calls = outgoing.calls + after.calls - before.calls;
+        if let Some((lane, fee)) = joining {
             self.tickets += 1;
-            outgoing.line.push((fee, Reverse(self.tickets), sender));
+            outgoing.lines[lane as usize].push((fee, Reverse(self.tickets), sender));
             queue.in_line = true;
         }
     }
@@ -170,8 +181,10 @@ impl EntryPool {
     pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Forward> {
         let mut forwards = BTreeMap::<_, Vec<_>>::new();
         for (shard, reachable) in routes.reachable.iter().enumerate() {
-            while let Some(outgoing) = self.dispatcher.shards.get_mut(shard).filter(|outgoing| outgoing.can_send()) {
-                let Some((_, _, sender)) = outgoing.line.pop() else { break };
+            while let Some(outgoing) = self.dispatcher.shards.get_mut(shard)
+                && let Some(lane) = outgoing.open_lane()
+            {
+                let Some((_, _, sender)) = outgoing.lines[lane as usize].pop() else { break };
                 let Some(queue) = self.queues.get(&sender) else { continue };
                 // A run that closes a gap must meet the bids that are parked behind it.
                 let spread = if queue.parked_with.is_some() { 0 } else { routes.spread };
@@ -184,7 +197,7 @@ impl EntryPool {
                 let forward = forwards.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {
                     (queue.owner, queue.in_line) = (Some(owner), false);
-                    queue.take_unsent(now, TURN, forward);
+                    queue.take_unsent(now, lane, TURN, forward);
                 });
             }
         }
@@ -194,7 +207,12 @@ impl EntryPool {
     }
 
     /// Recalls transfers whose owner is gone or slow, and drops those that cannot become final. Call it a few times a second.
-    pub fn review(&mut self, now: Millis, routes: &Routes, account: impl Fn(&Address) -> Account) {
+    pub fn review(&mut self, now: Millis, routes: &Routes, accounts: &Accounts) {
+        let obstacle = |transfer: &Transfer| {
+            let balance = accounts.sender(&transfer.sender()).unwrap_or_default().balance;
+            let unfunded = (transfer.cost() > balance).then_some(DropReason::InsufficientFunds);
+            unfunded.or(accounts.route(transfer).err().map(DropReason::NoRoute))
+        };
         let shards = self.dispatcher.shards.len();
         let lost_owner = |sender: &Address, owner: MemberIndex| {
             let members = routes.reachable.get(usize::from(sender.shard(shards)));
@@ -208,10 +226,9 @@ impl EntryPool {
                         || (anyone_lost && queue.failures == 0 && lost_owner(sender, owner))
                 });
                 // New committees restart the owner's timeout, and may come more often than it runs out.
-                let overdue_cost = queue.overdue_cost(now, self.dispatcher.timeout(0));
-                let unfunded = overdue_cost.is_some_and(|cost| cost > account(sender).balance);
+                let is_stuck = queue.overdue(now, self.dispatcher.timeout(0)).and_then(obstacle).is_some();
                 let troubled =
-                    failed.is_some() || unfunded || queue.has_expired(now, routes.rotation, self.limits.gap_wait);
+                    failed.is_some() || is_stuck || queue.has_expired(now, routes.rotation, self.limits.gap_wait);
                 troubled.then_some((*sender, failed.map(|(_, owner)| owner)))
             })
             .collect();
@@ -224,7 +241,7 @@ impl EntryPool {
                     queue.recall();
                 });
             }
-            self.expire(now, routes.rotation, sender, &account);
+            self.expire(now, routes.rotation, sender, obstacle);
         }
         self.review_gapped(now, routes);
     }

@@ -7,15 +7,17 @@ use std::collections::{BTreeMap, VecDeque};
 use sherd_primitives::{FastMap, FastSet, Hash, Transfer};
 
 use super::DropReason;
+use super::load::kibibytes;
 
-/// How many dropped transfers keep their reason.
+/// How many dropped transfers keep their reason. A large one counts once for each KiB.
 const REMEMBERED_DROPS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Drops {
     by_id: FastMap<Hash, (Transfer, DropReason)>,
-    /// Oldest first, each with the journal page that could bring it back.
-    order: VecDeque<(Hash, Option<u64>)>,
+    /// Oldest first, each with the journal page that could bring it back, and its size.
+    order: VecDeque<(Hash, Option<u64>, usize)>,
+    size: usize,
     /// Drops that are only on disk, and the pages that they wait for.
     on_disk: FastSet<Hash>,
     by_page: BTreeMap<u64, Vec<Hash>>,
@@ -28,18 +30,22 @@ impl Drops {
         self.by_id.get(id)
     }
 
-    /// Returns the id of an old drop that made room for this one. `pages` are those of the journal.
+    /// Returns the ids of old drops that made room for this one. `pages` are those of the journal.
     pub(super) fn remember(
         &mut self,
         transfer: Transfer,
         reason: DropReason,
         page: Option<u64>,
         pages: &BTreeMap<u64, usize>,
-    ) -> Option<Hash> {
+    ) -> Vec<Hash> {
         self.unsaved.push(transfer.id());
         self.restore(transfer, reason, page);
-        let is_over = self.order.len() > REMEMBERED_DROPS;
-        let (oldest, page) = self.order.pop_front_if(|_| is_over)?;
+        std::iter::from_fn(|| self.evict(pages)).collect()
+    }
+
+    fn evict(&mut self, pages: &BTreeMap<u64, usize>) -> Option<Hash> {
+        let (oldest, page, size) = self.order.pop_front_if(|_| self.size > REMEMBERED_DROPS)?;
+        self.size -= size;
         match page.filter(|page| pages.contains_key(page)) {
             Some(page) if self.by_id.remove(&oldest).is_some() => {
                 self.on_disk.insert(oldest);
@@ -58,7 +64,8 @@ impl Drops {
 
     /// Adds a drop that is on disk already.
     pub(super) fn restore(&mut self, transfer: Transfer, reason: DropReason, page: Option<u64>) {
-        self.order.push_back((transfer.id(), page));
+        self.size += kibibytes(&transfer);
+        self.order.push_back((transfer.id(), page, kibibytes(&transfer)));
         self.by_id.insert(transfer.id(), (transfer, reason));
     }
 

@@ -6,6 +6,7 @@ mod dispatch;
 mod drops;
 mod gapped;
 mod index;
+mod load;
 mod outcome;
 mod queue;
 
@@ -17,6 +18,7 @@ use self::dispatch::Dispatcher;
 pub use self::dispatch::{Forward, OWNERS_PER_ENTRY, Routes};
 use self::drops::Drops;
 pub use self::index::{PoolIndex, PoolUpdate};
+use self::load::call_room;
 pub use self::outcome::{Admission, DropReason, PoolStatus, Rejection};
 use self::queue::{Queue, Slot};
 
@@ -24,6 +26,9 @@ use self::queue::{Queue, Slot};
 const MAX_REPLACEMENTS: usize = 16;
 /// How much more a transfer pays to displace another. The two forms' lowest fees differ a little, and must not.
 const DISPLACING_PERCENT: u128 = 10;
+
+/// A sender with fewer transfers than this here may still add a call when calls have used their share.
+const FEW_TRANSFERS: usize = 16;
 
 /// What an entry node holds at most. Runnable and gapped transfers have separate room, so neither displaces the other.
 #[derive(Debug, Clone, Copy)]
@@ -61,6 +66,8 @@ pub struct EntryPool {
     /// Those of the spent that had been outbid here.
     outbid: FastSet<Hash>,
     gapped: usize,
+    /// The [`call_room`] that all of `by_id` take.
+    calls: usize,
     /// The senders that may have gapped transfers to send.
     to_park: BTreeSet<Address>,
     /// The senders whose last runnable transfer can give way in a full pool, by its fee.
@@ -83,6 +90,7 @@ impl EntryPool {
             by_id: FastMap::default(),
             outbid: FastSet::default(),
             gapped: 0,
+            calls: 0,
             to_park: BTreeSet::new(),
             displaceable: BTreeSet::new(),
             pages: BTreeMap::new(),
@@ -139,6 +147,7 @@ impl EntryPool {
         self.note_gapped(sender);
         *self.pages.entry(page).or_default() += 1;
         self.drops.forget(&transfer.id());
+        self.calls += call_room(transfer);
         self.by_id.insert(transfer.id(), transfer.clone());
         self.changed_ids.push(transfer.id());
     }
@@ -151,6 +160,13 @@ impl EntryPool {
         let needed = queue.reserved_apart_from(transfer.nonce()).saturating_add(transfer.upfront());
         if account.balance < needed {
             return Err(Rejection::InsufficientFunds { balance: account.balance, needed });
+        }
+        // X7: calls leave room for plain transfers, and the busiest senders leave some for other callers.
+        let eighths = if queue.runnable() + queue.gapped() < FEW_TRANSFERS { 7 } else { 6 };
+        if call_room(transfer) > 0
+            && self.calls + call_room(transfer) > self.limits.runnable.saturating_mul(eighths) / 8
+        {
+            return Err(Rejection::PoolFull);
         }
         let (own, own_limit, all, limit) = match queue.slot(transfer.nonce()) {
             Some(rival) if transfer.fee() <= rival.transfer.fee() => {
@@ -231,26 +247,35 @@ impl EntryPool {
     /// Forgets a settled transfer. If it is known to have lost its nonce to another, its sender can still learn that.
     pub fn resolve(&mut self, id: &Hash, lost: bool) {
         let reason = if self.outbid.remove(id) { DropReason::Outbid } else { DropReason::NonceSpent };
-        if let Some(transfer) = self.by_id.remove(id).filter(|_| lost) {
+        if let Some(transfer) = self.remove(id).filter(|_| lost) {
             self.changed_ids.extend(self.drops.remember(transfer, reason, None, &self.pages));
         }
         self.changed_ids.push(*id);
     }
 
-    /// Drops what waited too long behind a gap, and what its sender can no longer pay for.
-    fn expire(&mut self, now: Millis, rotation: u64, sender: Address, account: impl Fn(&Address) -> Account) {
+    /// Drops what waited too long behind a gap, and a next transfer that has an `obstacle`.
+    fn expire(
+        &mut self,
+        now: Millis,
+        rotation: u64,
+        sender: Address,
+        obstacle: impl Fn(&Transfer) -> Option<DropReason>,
+    ) {
         let gap_wait = self.limits.gap_wait;
-        for (slot, reason) in self
-            .edit(sender, |queue| queue.expire(now, rotation, gap_wait, account(&sender).balance))
-            .unwrap_or_default()
+        for (slot, reason) in
+            self.edit(sender, |queue| queue.expire(now, rotation, gap_wait, obstacle)).unwrap_or_default()
         {
             self.give_up(slot, reason);
         }
     }
 
+    fn remove(&mut self, id: &Hash) -> Option<Transfer> {
+        self.by_id.remove(id).inspect(|transfer| self.calls -= call_room(transfer))
+    }
+
     fn give_up(&mut self, slot: Slot, reason: DropReason) {
         self.release(slot.page);
-        self.by_id.remove(&slot.transfer.id());
+        self.remove(&slot.transfer.id());
         self.changed_ids.push(slot.transfer.id());
         self.changed_ids.extend(self.drops.remember(slot.transfer, reason, Some(slot.page), &self.pages));
         slot.rivals.into_iter().for_each(|rival| self.give_up(rival, DropReason::Outbid));

@@ -73,6 +73,9 @@ pub enum DropReason {
     /// The pool was full, and another sender's transfer paid more.
     #[error("the pool was full, and a transfer with a higher fee took its place")]
     Displaced,
+    /// Its recipient became a contract, or the rules changed.
+    #[error(transparent)]
+    NoRoute(NoRoute),
 }
 
 /// Where an entry node's transfer stands, short of final.

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Amount, MemberIndex, Millis, Transfer};
 
 use super::DropReason;
+use super::load::{Lane, call_weight};
 use crate::parking::PARK_AHEAD;
 
 /// These outlast the parking of a transfer, and its way to a final block.
@@ -42,6 +43,8 @@ impl Slot {
 pub(super) struct Counts {
     pub(super) in_flight: usize,
     pub(super) unsent: usize,
+    /// The weight of the calls in flight.
+    pub(super) calls: usize,
 }
 
 pub(super) struct Queue {
@@ -49,6 +52,8 @@ pub(super) struct Queue {
     nonce: u64,
     unsent: u64,
     run_end: u64,
+    /// The weight of the calls in flight.
+    calls: usize,
     /// The cost of the run.
     reserved: Amount,
     /// The member that has the transfers in flight, or failed with them.
@@ -72,6 +77,7 @@ impl Queue {
             nonce,
             unsent: nonce,
             run_end: nonce,
+            calls: 0,
             reserved: Amount::ZERO,
             owner: None,
             parked_with: None,
@@ -103,16 +109,16 @@ impl Queue {
     }
 
     pub(super) fn counts(&self) -> Counts {
-        Counts { in_flight: self.in_flight(), unsent: self.runnable() - self.in_flight() }
+        Counts { in_flight: self.in_flight(), unsent: self.runnable() - self.in_flight(), calls: self.calls }
     }
 
     pub(super) fn slot(&self, nonce: u64) -> Option<&Slot> {
         self.slots.get(&nonce)
     }
 
-    /// The fee of the next transfer to send, if there is one.
-    pub(super) fn next_fee(&self) -> Option<Amount> {
-        (self.unsent < self.run_end).then(|| self.slots[&self.unsent].transfer.fee())
+    /// The next transfer to send, if there is one.
+    pub(super) fn next_unsent(&self) -> Option<&Transfer> {
+        (self.unsent < self.run_end).then(|| &self.slots[&self.unsent].transfer)
     }
 
     /// How long the transfers in flight have gone without progress.
@@ -120,10 +126,10 @@ impl Queue {
         (self.in_flight() > 0).then(|| now.saturating_sub(self.waiting_since))
     }
 
-    /// The cost of the next transfer, if it was sent and its turn came at least `wait` ago.
-    pub(super) fn overdue_cost(&self, now: Millis, wait: Millis) -> Option<Amount> {
+    /// The next transfer, if it was sent and its turn came at least `wait` ago.
+    pub(super) fn overdue(&self, now: Millis, wait: Millis) -> Option<&Transfer> {
         let next = self.slot(self.nonce).filter(|next| next.sent)?;
-        (now >= self.advanced_at.max(next.accepted_at) + wait).then(|| next.transfer.cost())
+        (now >= self.advanced_at.max(next.accepted_at) + wait).then_some(&next.transfer)
     }
 
     /// The fee of the run's last transfer, if no shard may have its nonce. Only then is a drop sure to cost nothing.
@@ -151,7 +157,7 @@ impl Queue {
         let nonce = slot.transfer.nonce();
         if nonce < self.run_end {
             self.reserved = self.reserved_apart_from(nonce).saturating_add(slot.transfer.cost());
-            self.unsent = self.unsent.min(nonce);
+            self.recall_from(nonce);
         }
         let mut loser = self.slots.remove(&nonce);
         if let Some(loser) = &mut loser {
@@ -170,17 +176,21 @@ impl Queue {
         }
     }
 
-    /// Takes up to `limit` transfers to send.
-    pub(super) fn take_unsent(&mut self, now: Millis, limit: usize, into: &mut Vec<Transfer>) {
+    /// Takes transfers of one lane to send, until they count as `limit`.
+    pub(super) fn take_unsent(&mut self, now: Millis, lane: Lane, limit: usize, into: &mut Vec<Transfer>) {
         if self.in_flight() == 0 {
             self.waiting_since = now;
         }
-        let end = self.run_end.min(self.unsent.saturating_add(limit as u64));
-        for (_, slot) in self.slots.range_mut(self.unsent..end) {
+        let mut taken = 0;
+        for (_, slot) in self.slots.range_mut(self.unsent..self.run_end) {
+            if taken >= limit || Lane::of(&slot.transfer) != lane {
+                break;
+            }
+            let weight = call_weight(&slot.transfer);
+            (taken, self.calls, self.unsent) = (taken + weight.max(1), self.calls + weight, self.unsent + 1);
             slot.sent = true;
             into.push(slot.transfer.clone());
         }
-        self.unsent = end;
     }
 
     /// Takes the gapped transfers that `owner` lacks and would park, of those younger than `max_age`.
@@ -203,7 +213,14 @@ impl Queue {
 
     /// Counts the transfers in flight as not sent.
     pub(super) fn recall(&mut self) {
-        self.unsent = self.nonce;
+        (self.unsent, self.calls) = (self.nonce, 0);
+    }
+
+    /// The same for those from `nonce` on.
+    fn recall_from(&mut self, nonce: u64) {
+        let first = self.unsent.min(nonce);
+        self.calls -= self.slots.range(first..self.unsent).map(|(_, slot)| call_weight(&slot.transfer)).sum::<usize>();
+        self.unsent = first;
     }
 
     /// Removes the transfers below the account's new `nonce`. Also says how long they took, if one owner handled them.
@@ -215,6 +232,7 @@ impl Queue {
         let mut spent = Vec::new();
         while let Some(first) = self.slots.first_entry().filter(|first| *first.key() < nonce) {
             let slot = first.remove();
+            self.calls -= if slot.transfer.nonce() < self.unsent { call_weight(&slot.transfer) } else { 0 };
             self.reserved = self.reserved.checked_sub(slot.transfer.cost()).unwrap_or_default();
             spent.push(slot);
         }
@@ -229,19 +247,20 @@ impl Queue {
         self.gapped() > 0 && self.slots.range(self.run_end..).any(|(_, slot)| slot.has_expired(now, rotation, gap_wait))
     }
 
-    /// Removes gapped transfers that are too old, and the next transfer if `balance` cannot pay for it.
+    /// Removes gapped transfers that are too old, and the next transfer if it has an `obstacle`.
     pub(super) fn expire(
         &mut self,
         now: Millis,
         rotation: u64,
         gap_wait: Millis,
-        balance: Amount,
+        obstacle: impl Fn(&Transfer) -> Option<DropReason>,
     ) -> Vec<(Slot, DropReason)> {
         let old = self.slots.extract_if(self.run_end.., |_, slot| slot.has_expired(now, rotation, gap_wait));
         let mut dropped: Vec<_> = old.map(|(_, slot)| (slot, DropReason::Expired)).collect();
-        if self.slot(self.nonce).is_some_and(|next| next.transfer.cost() > balance) {
-            dropped.extend(self.slots.remove(&self.nonce).map(|slot| (slot, DropReason::InsufficientFunds)));
-            (self.unsent, self.run_end, self.reserved) = (self.nonce, self.nonce, Amount::ZERO);
+        if let Some(reason) = self.slot(self.nonce).and_then(|next| obstacle(&next.transfer)) {
+            dropped.extend(self.slots.remove(&self.nonce).map(|slot| (slot, reason)));
+            self.recall();
+            (self.run_end, self.reserved) = (self.nonce, Amount::ZERO);
         }
         dropped
     }

@@ -12,7 +12,7 @@ use crate::*;
 fn owners(entry_pool: &mut EntryPool, now: Millis, unreachable: Option<MemberIndex>) -> Vec<MemberIndex> {
     let reachable = vec![(0..4).map(|member| Some(member) != unreachable).collect()];
     let routes = Routes { reachable, rotation: 0, spread: 0 };
-    entry_pool.review(now, &routes, |_| RICH);
+    entry_pool.review(now, &routes, &senders(|_| Some(RICH)));
     entry_pool.dispatch(now, &routes).iter().map(|dispatch| dispatch.owner).collect()
 }
 

@@ -20,7 +20,7 @@ impl Indexed {
         Self(EntryPool::new(limits, timeout), PoolIndex::new(&limits))
     }
 
-    fn index(&mut self) -> &PoolIndex {
+    pub(crate) fn index(&mut self) -> &PoolIndex {
         self.0.take_update().into_iter().for_each(|update| self.1.apply(update));
         &self.1
     }
@@ -65,7 +65,11 @@ fn sent(entry_pool: &mut Indexed) -> Vec<Transfer> {
 }
 
 fn review(entry_pool: &mut EntryPool, now: Millis, account: Account) {
-    entry_pool.review(now, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 }, |_| account);
+    entry_pool.review(
+        now,
+        &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 },
+        &senders(|_| Some(account)),
+    );
 }
 
 #[test]

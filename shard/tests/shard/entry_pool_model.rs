@@ -106,7 +106,11 @@ impl Model {
             12..15 => drop(self.dispatch(&reachable)),
             15..17 => {
                 self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
-                self.entry_pool.review(self.now, &Routes { reachable, rotation: 0, spread: 0 }, |at| self.accounts[at]);
+                self.entry_pool.review(
+                    self.now,
+                    &Routes { reachable, rotation: 0, spread: 0 },
+                    &senders(|at| Some(self.accounts[at])),
+                );
             }
             17..19 => {
                 let nonce = account.nonce + self.rng.random_range(0..4);

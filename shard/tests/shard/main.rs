@@ -5,6 +5,7 @@ mod chain;
 mod deltas;
 mod dispatch;
 mod entry_pool;
+mod entry_pool_calls;
 mod entry_pool_model;
 mod parking;
 mod pool;

@@ -15,7 +15,7 @@ fn routes(rotation: u64, spread: u16) -> Routes {
 }
 
 fn gapped(entry_pool: &mut EntryPool, now: Millis, rotation: u64) -> Vec<Transfer> {
-    entry_pool.review(now, &routes(rotation, 0), |_| RICH);
+    entry_pool.review(now, &routes(rotation, 0), &senders(|_| Some(RICH)));
     entry_pool.dispatch_gapped(now, &routes(rotation, 0)).into_iter().flat_map(|it| it.transfers).collect()
 }
 

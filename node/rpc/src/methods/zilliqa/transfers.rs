@@ -110,7 +110,7 @@ fn codes(state: &TransferState) -> (u8, u8, String) {
                 DropReason::Outbid => 24,
                 DropReason::NonceSpent => 27,
                 // Zilliqa has no code for these.
-                DropReason::Expired | DropReason::Displaced => 255,
+                DropReason::Expired | DropReason::Displaced | DropReason::NoRoute(_) => 255,
             };
             (2, status, reason.to_string())
         }
