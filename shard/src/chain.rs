@@ -8,7 +8,8 @@ use sherd_consensus::{Height, LeaderSchedule, Origin};
 use sherd_primitives::{Address, Committee, CommitteeId, Hash};
 
 use crate::{
-    Accounts, BatchPool, CheckedBatch, Delta, Execution, FinalState, MicroHeader, PoolSnapshot, VerifiedMicroblock,
+    Accounts, BatchPool, CallOrder, CallRoom, CheckedBatch, Delta, Execution, FinalState, MicroHeader, PoolSnapshot,
+    VerifiedMicroblock,
 };
 
 /// Why a member cannot vote for a proposed microblock.
@@ -76,9 +77,9 @@ impl ShardChain {
         self.has_room() && final_height >= self.least_base
     }
 
-    /// X7: whether the next microblock should take calls. Plain transfers then never wait behind more than two that did.
-    pub fn takes_calls(&self) -> bool {
-        self.unmerged.iter().filter(|microblock| microblock.gas() > 0).count() < 2
+    /// The gas that the calls of its unmerged microblocks declare.
+    pub fn unmerged_gas(&self) -> u64 {
+        self.unmerged.iter().map(VerifiedMicroblock::gas).sum()
     }
 
     /// Appends the microblock whose parent is the tip.
@@ -106,7 +107,7 @@ impl ShardChain {
         Accounts::new(sender, finalised, self.committee.rules(), base)
     }
 
-    /// Makes the next microblock from the pool, with calls that declare up to `gas`.
+    /// Makes the next microblock from the pool, with [room](CallRoom) for `gas` of calls.
     pub fn build(
         &self,
         origin: Origin,
@@ -114,7 +115,8 @@ impl ShardChain {
         gas: u64,
         finalised: &dyn FinalState,
     ) -> (MicroHeader, Delta) {
-        let (selections, delta) = pool.select(&self.accounts(finalised), if self.takes_calls() { gas } else { 0 });
+        let order = if self.tip.0[0].is_multiple_of(2) { CallOrder::Oldest } else { CallOrder::Fair };
+        let (selections, delta) = pool.select(&self.accounts(finalised), CallRoom { gas, order });
         let (CommitteeId { epoch, term, .. }, shard) = (self.committee.id(), self.shard);
         let (height, parent, base) = (self.schedule.height(), self.tip, finalised.height());
         (MicroHeader { epoch, shard, term, height, parent, base, origin, selections, delta: delta.hash() }, delta)

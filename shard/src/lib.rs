@@ -20,6 +20,7 @@ mod select;
 
 pub use authorise::{Unauthorised, check_signatures};
 pub use batch::{Batch, CheckedBatch};
+pub use call_share::{CallOrder, CallRoom};
 pub use chain::{Objection, ShardChain};
 pub use delta::{Credit, Debit, Delta, DeltaError};
 pub use entry_pool::{

@@ -54,42 +54,44 @@ pub fn execution_time(gas: u64) -> Millis {
     gas / 25_000
 }
 
-/// X7: how much gas a shard's leader lets calls declare. Gas says little of time, so it follows how long the directory
-/// takes to merge them.
+/// X7: the *window* of gas that a shard's unmerged calls may declare, and so how long a plain transfer can wait behind
+/// them. Gas says little of time, so the window follows how long merges take.
 pub struct GasPace {
-    budget: u64,
+    window: u64,
+    /// When a good part of the window was last in use. Unused, it halves each second.
+    used_at: Millis,
     /// The shortest wait for a merge, which is the network's doing and not the calls'.
     quickest: Millis,
 }
 
 impl Default for GasPace {
     fn default() -> Self {
-        Self { budget: 2 * Self::LEAST, quickest: Millis::MAX }
+        Self { window: Call::MAX_GAS, used_at: 0, quickest: Millis::MAX }
     }
 }
 
 impl GasPace {
-    /// Room for the oldest call and for the one whose turn it is, however large.
-    const LEAST: u64 = 2 * Call::MAX_GAS;
     /// How much longer than the quickest a merge may take.
-    const DELAY: Millis = 400;
+    const DELAY: Millis = 300;
 
-    /// Notes that a microblock whose calls declare `gas` was merged `waited` after it was certified.
-    pub fn note_merge(&mut self, gas: u64, waited: Millis) {
+    /// Notes the merge of a microblock that was certified at `since`, when it brought the `unmerged` gas to that much.
+    pub fn note_merge(&mut self, now: Millis, since: Millis, unmerged: u64) {
+        let (waited, window) = (now - since, self.window(since));
         self.quickest = self.quickest.min(waited);
-        let allowed = self.quickest + Self::DELAY;
-        let fitting = gas.saturating_mul(allowed) / waited.max(1);
-        let budget = match gas {
-            0 => self.budget,
-            _ if waited > allowed => self.budget.min(fitting),
-            _ => self.budget.max(fitting.min(2 * gas)),
-        };
-        self.budget = budget.clamp(Self::LEAST, Delta::MAX_GAS);
+        if unmerged >= window / 4 {
+            let fitting = unmerged.saturating_mul(self.quickest + Self::DELAY) / waited.max(1);
+            (self.window, self.used_at) = (fitting.min(window.max(2 * unmerged)).min(2 * Delta::MAX_GAS), now);
+        }
     }
 
-    /// The gas for the next microblock.
-    pub fn budget(&self) -> u64 {
-        self.budget
+    fn window(&self, now: Millis) -> u64 {
+        Call::MAX_GAS.max(self.window >> (now.saturating_sub(self.used_at) / 1_000).min(63))
+    }
+
+    /// The gas for the next microblock's calls. It is none while the window has too little room to be worth a round.
+    pub fn room(&self, now: Millis, unmerged: u64) -> u64 {
+        let window = self.window(now);
+        if unmerged > window / 2 { 0 } else { Delta::MAX_GAS.min(window - unmerged) }
     }
 }
 

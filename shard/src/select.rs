@@ -6,7 +6,7 @@ use sherd_primitives::{Address, Bitmap, FastMap, Route, Transfer};
 
 use crate::call_share::CallShare;
 use crate::pool::Held;
-use crate::{Accounts, Delta, Execution, MicroHeader, Selection};
+use crate::{Accounts, CallRoom, Delta, Execution, MicroHeader, Selection};
 
 /// A pool's batches at one moment, oldest first.
 pub struct PoolSnapshot {
@@ -15,15 +15,15 @@ pub struct PoolSnapshot {
 }
 
 impl PoolSnapshot {
-    /// Chooses and executes the transfers of the next microblock, with calls that declare up to `gas`.
-    pub fn select(&self, accounts: &Accounts, gas: u64) -> (Vec<Selection>, Delta) {
+    /// Chooses and executes the transfers of the next microblock.
+    pub fn select(&self, accounts: &Accounts, room: CallRoom) -> (Vec<Selection>, Delta) {
         let mut order: Vec<_> = self.held.iter().collect();
         // Arrival order keeps each sender's nonces in sequence, so price reorders only when some must wait anyway.
         if self.pending > MicroHeader::MAX_TRANSFERS {
             order.sort_by_cached_key(|held| Reverse(held.transfers().map(|(_, transfer)| transfer.fee()).max()));
         }
         let in_order = order.iter().flat_map(|held| held.transfers()).map(|(_, transfer)| transfer);
-        let (best_bids, mut calls) = (self.best_bids(), CallShare::new(in_order, accounts, gas));
+        let (best_bids, mut calls) = (self.best_bids(), CallShare::new(in_order, accounts, room));
         let (mut execution, mut selections, mut named, mut bytes) = (Execution::new(accounts), Vec::new(), 0, 0);
         for held in order {
             let mut applied = Bitmap::new(held.batch.slots());

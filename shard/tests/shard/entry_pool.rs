@@ -99,7 +99,7 @@ fn a_burst_shuffled_over_three_nodes_applies_in_order_and_one_of_a_pair_wins() {
     for _ in 0..100 {
         let forwards = nodes.iter_mut().map(sent).filter(|transfers| !transfers.is_empty());
         forwards.for_each(|transfers| pool.insert(0, checked(&transfers), 0));
-        let (selections, delta) = pool.snapshot().select(&senders(|_| Some(account)), 0);
+        let (selections, delta) = pool.snapshot().select(&senders(|_| Some(account)), CallRoom::default());
         for Selection { batch, applied: marks } in &selections {
             applied.extend(marks.iter().map(|at| pool.get(batch).unwrap().transfers[at].clone()));
         }

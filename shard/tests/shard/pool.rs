@@ -16,7 +16,7 @@ fn pool_of<'a>(batches: impl IntoIterator<Item = &'a [Transfer]>) -> BatchPool {
 }
 
 fn chosen(pool: &BatchPool, accounts: impl Fn(&Address) -> Option<Account>) -> Vec<Transfer> {
-    let (selections, _) = pool.snapshot().select(&senders(accounts), 0);
+    let (selections, _) = pool.snapshot().select(&senders(accounts), CallRoom::default());
     let transfers = |selection: &Selection| -> Vec<_> {
         selection.applied.iter().map(|at| pool.get(&selection.batch).unwrap().transfers[at].clone()).collect()
     };
@@ -54,24 +54,25 @@ fn under_load_a_higher_price_goes_first_and_the_rest_follow_in_order() {
     assert_eq!(first[0], eager[0]);
     assert!(first[1..] == MANY_TRANSFERS[..MicroHeader::MAX_TRANSFERS - 1]);
 
-    let (selections, delta) = pool.snapshot().select(&senders(rich), 0);
+    let (selections, delta) = pool.snapshot().select(&senders(rich), CallRoom::default());
     pool.retire(&selections);
     let after = |address: &Address| Some(delta.effect_on(address, RICH));
     assert!(chosen(&pool, after) == MANY_TRANSFERS[MicroHeader::MAX_TRANSFERS - 1..]);
-    pool.retire(&pool.snapshot().select(&senders(after), 0).0);
+    pool.retire(&pool.snapshot().select(&senders(after), CallRoom::default()).0);
     assert_eq!((pool.pending(), pool.load(0), pool.digests().count()), (0, 0, 0));
 }
 
 #[test]
 fn a_microblock_names_only_so_many_batches_and_transfers() {
     assert_eq!(
-        pool_of(MANY_TRANSFERS[..3_000].chunks(1)).snapshot().select(&senders(rich), 0).0.len(),
+        pool_of(MANY_TRANSFERS[..3_000].chunks(1)).snapshot().select(&senders(rich), CallRoom::default()).0.len(),
         MicroHeader::MAX_BATCHES
     );
 
     let padding = vec![pay(0, 9); Batch::MAX_TRANSFERS - 1];
     let padded: Vec<_> = MANY_TRANSFERS[..200].chunks(1).map(|one| [one, &padding].concat()).collect();
-    let (selections, _) = pool_of(padded.iter().map(Vec::as_slice)).snapshot().select(&senders(rich), 0);
+    let (selections, _) =
+        pool_of(padded.iter().map(Vec::as_slice)).snapshot().select(&senders(rich), CallRoom::default());
     assert_eq!(selections.len() * Batch::MAX_TRANSFERS, MicroHeader::MAX_NAMED);
 }
 

@@ -106,7 +106,7 @@ impl ShardApp {
     fn keep(&mut self, fx: &mut Effects, batch: &Batch, checked: CheckedBatch, source: MemberIndex) {
         fx.write(Write::batch(self.committee.id().epoch, &checked.digest, batch));
         self.pool.insert(fx.now, checked, source);
-        self.runnable = self.runnable.filter(|&runnable| runnable);
+        self.runnable = self.runnable.map(|known| known.filter(|&runnable| runnable));
     }
 
     pub(super) fn others(&self, fx: &Effects) -> Vec<PeerId> {

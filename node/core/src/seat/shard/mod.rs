@@ -32,8 +32,8 @@ pub(crate) struct ShardApp {
     pool: BatchPool,
     parking: Parking,
     checks: CheckQueue,
-    /// Whether anything in the pool could apply, once that has been worked out.
-    runnable: Option<bool>,
+    /// Whether anything in the pool could apply, without calls and with them, once that has been worked out.
+    runnable: [Option<bool>; 2],
     /// The last microblock's height, size and certificate.
     parent: Option<(Height, u32, Certificate)>,
     /// What the proposal names, while it waits for some of those batches.
@@ -47,8 +47,8 @@ pub(crate) struct ShardApp {
     remind_at: Millis,
     merged_at: Millis,
     gas: GasPace,
-    /// When this member saw each unmerged height certified.
-    certified_at: BTreeMap<Height, Millis>,
+    /// When this member saw each unmerged height certified, and the shard's unmerged gas then.
+    certified_at: BTreeMap<Height, (Millis, u64)>,
 }
 
 impl ShardApp {
@@ -63,7 +63,7 @@ impl ShardApp {
             pool: BatchPool::default(),
             parking: Parking::default(),
             checks: CheckQueue::default(),
-            runnable: None,
+            runnable: [None; 2],
             parent: None,
             awaited: Vec::new(),
             shown: None,
@@ -81,14 +81,14 @@ impl ShardApp {
         let shard = self.shard;
         for microblock in merged.iter().filter(|microblock| microblock.header.shard == shard) {
             self.merged_at = now;
-            if let Some(certified_at) = self.certified_at.remove(&microblock.header.height) {
-                self.gas.note_merge(microblock.gas(), now - certified_at);
+            if let Some((since, unmerged)) = self.certified_at.remove(&microblock.header.height) {
+                self.gas.note_merge(now, since, unmerged);
             }
             microblock.delta.debits.iter().for_each(|debit| self.parking.settle(debit.address, debit.new_nonce));
             self.note_certified(microblock);
         }
         self.chain = ledger.shard_chain(shard).expect("an epoch keeps its shards");
-        self.runnable = None;
+        self.runnable = [None; 2];
     }
 
     /// How many checked transfers wait for a microblock.
@@ -108,10 +108,12 @@ impl ShardApp {
         }
     }
 
-    fn is_runnable(&mut self, ledger: &Ledger) -> bool {
-        *self
-            .runnable
-            .get_or_insert_with(|| self.pool.has_runnable(&self.chain.accounts(ledger), self.chain.takes_calls()))
+    /// Members' windows differ, so calls are work for all but the leader only when no others wait for a merge.
+    fn is_runnable(&mut self, now: Millis, ledger: &Ledger, leads: bool) -> bool {
+        let unmerged = self.chain.unmerged_gas();
+        let with_calls = if leads { self.gas.room(now, unmerged) > 0 } else { unmerged == 0 };
+        *self.runnable[usize::from(with_calls)]
+            .get_or_insert_with(|| self.pool.has_runnable(&self.chain.accounts(ledger), with_calls))
     }
 
     /// V3: on first seeing a proposal, each owner sends the endorsers its batches, and the proposer the header.
@@ -152,7 +154,7 @@ impl ShardApp {
     /// Makes up for lost messages. In a healthy shard none of these waits runs out.
     fn remind(&mut self, cx: &mut Context, round: &Round) -> Wake {
         let (fx, patience) = (&mut *cx.fx, cx.ledger.timing().view_timeout_ms / 2);
-        let unproposed = self.chain.has_room() && !round.has_block && self.is_runnable(cx.ledger);
+        let unproposed = self.chain.has_room() && !round.has_block && self.is_runnable(fx.now, cx.ledger, false);
         let stuck_since = round.pace.entered_at().max(self.pool.oldest_arrival()) + round.pace.allowance();
         let offer_at = unproposed.then(|| self.remind_at.max(stuck_since + patience));
         let announce_at =
@@ -186,8 +188,8 @@ impl Application for ShardApp {
     fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
         while let Some(next) = cx.microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
             self.note_certified(next);
-            self.certified_at.entry(next.header.height).or_insert(cx.fx.now);
             self.chain.push(next.clone());
+            self.certified_at.entry(next.header.height).or_insert((cx.fx.now, self.chain.unmerged_gas()));
         }
         let next_height = self.chain.schedule().height();
         if next_height == height {
@@ -196,7 +198,7 @@ impl Application for ShardApp {
         if self.chain.unmerged().len() <= 1 {
             self.merged_at = cx.fx.now;
         }
-        self.runnable = None;
+        self.runnable = [None; 2];
         self.awaited.clear();
         self.wanted.0.clear();
         self.fetch.clear();
@@ -227,7 +229,7 @@ impl Application for ShardApp {
             is_checking: self.checks.is_checking(),
             idle_since: self.checks.idle_since(),
         };
-        let has_work = self.is_runnable(ledger);
+        let has_work = self.is_runnable(now, ledger, leads);
         let at = if has_work { idle_at.min(pace.microblock_at(load, leads)) } else { idle_at };
         self.chain.has_room().then_some(Due { at, has_work, execution_time: 0 })
     }
@@ -235,7 +237,7 @@ impl Application for ShardApp {
     fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
         self.chain.can_build(cx.ledger.height()).then(|| -> Work<Self> {
             let (chain, pool, ledger, origin) = (self.chain.clone(), self.pool.snapshot(), cx.ledger.clone(), origin());
-            let gas = self.gas.budget();
+            let gas = self.gas.room(cx.fx.now, self.chain.unmerged_gas());
             Box::new(move || Ok(chain.build(origin, &pool, gas, &ledger)))
         })
     }
