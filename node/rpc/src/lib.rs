@@ -20,7 +20,7 @@
 //! ```
 //!
 //! A submitted transfer goes through the checker threads to the node. A query reads the visible chain on its
-//! connection's task, or the disk on a reader thread.
+//! connection's task, or the disk on a reader thread. One that proves slow, as running a call is, moves to a worker.
 //!
 //! No method holds a key or controls the node, and none does slow work on a thread that the protocol needs.
 

@@ -18,7 +18,7 @@ pub const MAX_PRICE_MULTIPLE: u64 = 100;
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
 /// Bytes of large replies that all clients together have yet to read.
 pub const MAX_UNREAD_BYTES: usize = 128 << 20;
-/// Whole transfers or receipts in one result.
+/// Whole transfers in one result of Zilliqa's API, which has pages.
 pub const MAX_BODIES: u32 = 25_000;
 /// Entries in one answer of `sherd_getHistory`.
 pub const HISTORY_PAGE: usize = 100;
@@ -26,6 +26,28 @@ pub const HISTORY_PAGE: usize = 100;
 pub const MAX_FEE_BLOCKS: u64 = 1_024;
 /// Percentiles in one call of `eth_feeHistory`.
 pub const MAX_PERCENTILES: usize = 100;
+/// Gas for a call that is only tried, as in geth. More is lowered to this.
+pub const MAX_CALL_GAS: u64 = 50_000_000;
+/// Slow queries that all clients together have waiting or running: calls, traces, log searches and large blocks.
+pub const MAX_SLOW_QUERIES: usize = 128;
+/// About the bytes of the traces of calls in one result.
+pub const MAX_TRACE_BYTES: usize = 32 << 20;
+/// Logs after which a search reads no further block.
+pub const MAX_LOGS: usize = 10_000;
+/// Blocks that one search reads, of those that may hold a matching log.
+pub const MAX_LOG_BLOCKS: usize = 10_000;
+/// Addresses and topics in one filter.
+pub const MAX_FILTER_TERMS: usize = 1_000;
+/// Filters of all clients together.
+pub const MAX_FILTERS: usize = 1_024;
+/// How long a filter lasts without a poll.
+pub const FILTER_TIMEOUT: Duration = Duration::from_secs(300);
+/// Blocks or transfers in one poll of a filter.
+pub const MAX_CHANGES: usize = 4_096;
+/// Accepted transfers that a filter or subscription can still be told of.
+pub const RECENT_ACCEPTED: usize = 65_536;
+/// Logs in the outcome of a call, outside Ethereum's API.
+pub const SHOWN_LOGS: usize = 100;
 /// Ethereum subscriptions on one WebSocket.
 pub const MAX_SUBSCRIPTIONS: usize = 64;
 /// Addresses that one WebSocket watches.

@@ -1,7 +1,7 @@
 //! Ethereum's contracts, on `revm`. Rules X1 to X7 of `docs/protocol.md`.
 //!
 //! A [`Machine`] runs calls one after another over a [`State`] that it only reads, and gives their [`Receipt`]s and
-//! their net changes as [`Leaves`].
+//! their net changes as [`Leaves`]. For the APIs, a [`Simulation`] tries a call and a [`Replay`] traces final ones.
 
 mod code;
 mod environment;
@@ -9,11 +9,15 @@ mod leaves;
 mod machine;
 mod overlay;
 mod receipt;
+mod simulation;
 mod state;
+mod trace;
 
 pub use code::{Code, Contract};
 pub use environment::Environment;
 pub use leaves::{Leaves, Slot};
 pub use machine::{Changes, Machine};
-pub use receipt::{Log, Move, Outcome, Receipt};
+pub use receipt::{Log, Move, Outcome, Receipt, revert_reason};
+pub use simulation::{Accesses, CallError, Simulation};
 pub use state::{State, Unreadable};
+pub use trace::{Replay, frame_without_code};

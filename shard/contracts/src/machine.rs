@@ -9,6 +9,8 @@ use std::marker::PhantomData;
 use revm::context::result::{EVMError, ExecutionResult, HaltReason};
 use revm::context::{ContextSetters, TransactionType, TxEnv};
 use revm::handler::{FrameResult, Handler, MainnetContext};
+use revm::inspector::{Inspector, InspectorHandler};
+use revm::interpreter::interpreter::EthInterpreter;
 use revm::primitives::{TxKind, U256};
 use revm::{Context, ExecuteEvm, JournalEntry, MainBuilder, MainnetEvm};
 use sherd_primitives::{Account, Amount, Call, Hash};
@@ -28,8 +30,8 @@ pub struct Changes {
 }
 
 /// One block's calls being run.
-pub struct Machine<'a> {
-    evm: Evm<'a>,
+pub struct Machine<'a, I = ()> {
+    pub(crate) evm: Evm<'a, I>,
     height: u64,
 }
 
@@ -37,6 +39,16 @@ pub struct Machine<'a> {
 pub(crate) struct FeesToPot<'a, I> {
     moves: RefCell<Vec<Move>>,
     evm: PhantomData<Evm<'a, I>>,
+}
+
+impl<I> FeesToPot<'_, I> {
+    pub(crate) fn new() -> Self {
+        Self { moves: RefCell::default(), evm: PhantomData }
+    }
+}
+
+impl<'a, I: Inspector<MainnetContext<Overlay<'a>>>> InspectorHandler for FeesToPot<'a, I> {
+    type IT = EthInterpreter;
 }
 
 impl<'a, I> Handler for FeesToPot<'a, I> {
@@ -75,23 +87,32 @@ impl<'a, I> Handler for FeesToPot<'a, I> {
 impl<'a> Machine<'a> {
     /// Starts on `state`, in which the block's deltas are merged.
     pub fn new(state: &'a dyn State, environment: &Environment) -> Self {
-        let config = environment.config();
-        let context: MainnetContext<_> = Context::new(Overlay::new(state), config.spec);
-        Self {
-            evm: context.with_cfg(config).with_block(environment.block()).build_mainnet(),
-            height: environment.height,
-        }
+        Self::with_inspector(state, environment, ())
+    }
+}
+
+impl<'a, I> Machine<'a, I> {
+    pub(crate) fn with_inspector(state: &'a dyn State, environment: &Environment, inspector: I) -> Self {
+        Self { evm: evm(state, environment, inspector), height: environment.height }
     }
 
     /// Runs the next call. One that `revm` will not start fails, and spoils nothing.
     pub fn run(&mut self, call: &Call) -> Result<Receipt, Unreadable> {
+        self.run_with(call, Handler::run)
+    }
+
+    pub(crate) fn run_with(
+        &mut self,
+        call: &Call,
+        run: impl FnOnce(&mut FeesToPot<'a, I>, &mut Evm<'a, I>) -> Result<ExecutionResult, EVMError<Unreadable>>,
+    ) -> Result<Receipt, Unreadable> {
         let sender = self.sender(call)?;
         let (debited, balance) = (*sender, sender.balance.saturating_add(call.cost().unwrap_or_default()));
         *sender = Account { balance, nonce: call.nonce };
 
         self.evm.ctx.set_tx(transaction(call, self.evm.ctx.cfg.chain_id));
-        let mut handler = FeesToPot { moves: RefCell::default(), evm: PhantomData };
-        let (result, written) = (handler.run(&mut self.evm), self.evm.finalize());
+        let mut handler = FeesToPot::new();
+        let (result, written) = (run(&mut handler, &mut self.evm), self.evm.finalize());
         let receipt = match result {
             Ok(result) => {
                 self.evm.ctx.journaled_state.database.commit(written)?;
@@ -116,6 +137,12 @@ impl<'a> Machine<'a> {
     pub fn finish(self) -> Changes {
         self.evm.ctx.journaled_state.database.into_changes(self.height)
     }
+}
+
+pub(crate) fn evm<'a, I>(state: &'a dyn State, environment: &Environment, inspector: I) -> Evm<'a, I> {
+    let config = environment.config();
+    let context: MainnetContext<_> = Context::new(Overlay::new(state), config.spec);
+    context.with_cfg(config).with_block(environment.block()).build_mainnet_with_inspector(inspector)
 }
 
 /// The base fee never changes, so a call's price is known and every type of transaction runs as one of EIP-2930.

@@ -1,5 +1,6 @@
 //! What a call did, besides changing the state.
 
+use alloy_sol_types::{Panic, Revert, SolError};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sherd_primitives::{Address, Amount, Hash};
@@ -18,6 +19,12 @@ pub enum Outcome {
 impl Outcome {
     /// More than any usual error takes.
     pub const MAX_DATA: usize = 1_024;
+}
+
+/// The words in revert data, if it is Solidity's `Error(string)` or `Panic(uint256)`. A contract chooses them.
+pub fn revert_reason(data: &[u8]) -> Option<String> {
+    let panic = || Some(Panic::abi_decode(data).ok()?.as_geth_str().into_owned());
+    Revert::abi_decode(data).ok().map(|revert| revert.reason).or_else(panic)
 }
 
 /// An event that a contract emitted.

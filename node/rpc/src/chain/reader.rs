@@ -11,15 +11,25 @@ use sherd_directory::{FinalBlock, FinalHeader, Ledger, Roster};
 use sherd_node::Handle;
 use sherd_primitives::{Address, Amount, Identity, Member, Transfer, TransferRules};
 use sherd_shard::{MicroHeader, Microblock};
+use tokio::sync::watch;
 
-use crate::jsonrpc::RpcError;
+use super::filters::{Accepted, Filters};
+use crate::jsonrpc::{RpcError, code};
 use crate::limits::MAX_BODIES;
+
+/// Reading all of a block with more transfers, or with calls of more gas, is slow work.
+const LARGE_BLOCK_TRANSFERS: u32 = 2_048;
+const LARGE_BLOCK_GAS: u64 = 10_000_000;
 
 pub(crate) struct Chain<'a> {
     pub(crate) node: &'a Handle,
     pub(crate) visible: Arc<VisibleChain>,
     /// The height when the node began to serve.
     pub(crate) start_height: Height,
+    pub(crate) filters: &'a Filters,
+    pub(crate) accepted: &'a watch::Sender<Accepted>,
+    /// Whether the query is on a thread for slow work.
+    pub(crate) is_on_worker: bool,
 }
 
 /// What memory holds, for any thread.
@@ -84,6 +94,17 @@ impl Chain<'_> {
 impl Chain<'_> {
     pub(crate) fn archive(&self) -> Archive<'_> {
         self.node.archive()
+    }
+
+    /// Comes before slow work. On a reader thread it fails, and the query then starts again on a worker, so that
+    /// quick reads never wait behind it.
+    pub(crate) fn require_worker(&self) -> Result<(), RpcError> {
+        if self.is_on_worker { Ok(()) } else { Err(RpcError::new(code::NEEDS_WORKER, "the query is slow")) }
+    }
+
+    pub(crate) fn require_worker_if_large(&self, header: &FinalHeader) -> Result<(), RpcError> {
+        let gas = header.calls.map_or(0, |calls| calls.gas_used);
+        if header.transfers > LARGE_BLOCK_TRANSFERS || gas > LARGE_BLOCK_GAS { self.require_worker() } else { Ok(()) }
     }
 
     /// A block, or `None` if the chain is not that long.

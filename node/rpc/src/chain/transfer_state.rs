@@ -8,6 +8,7 @@ use sherd_directory::FinalHeader;
 use sherd_primitives::{Hash, Transfer};
 use sherd_shard::PoolStatus;
 
+use super::final_transfer::FinalTransfer;
 use super::reader::Chain;
 use crate::jsonrpc::RpcError;
 
@@ -47,6 +48,16 @@ impl Chain<'_> {
             Some((transfer, TransferState::Final(header, position))) => Some((transfer, header, position)),
             _ => None,
         })
+    }
+
+    /// What a transfer that was found did, if it is final.
+    pub(crate) fn settled(
+        &self,
+        transfer: &Transfer,
+        state: &TransferState,
+    ) -> Result<Option<FinalTransfer>, RpcError> {
+        let TransferState::Final(header, position) = state else { return Ok(None) };
+        self.final_transfer(transfer.clone(), header, *position).map(Some)
     }
 
     fn find_stored(&self, id: Hash) -> Result<Found, RpcError> {

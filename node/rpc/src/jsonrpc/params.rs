@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
+use alloy_primitives::U256;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use sherd_primitives::Address;
+use sherd_primitives::{Address, Hash};
 
 use super::envelope::Text;
 use super::error::RpcError;
@@ -21,6 +22,7 @@ pub(crate) struct Param {
 impl Param {
     pub(crate) const ADDRESS: Self = Self::new("address", "string", "Hex in any case, with or without 0x, or bech32.");
     pub(crate) const ID: Self = Self::new("id", "string", "A transfer's id: 64 hex digits, with or without 0x.");
+    pub(crate) const SLOT: Self = Self::new("slot", "string", "A storage key: up to 64 hex digits.");
     pub(crate) const HEIGHT: Self = Self::number("height", "A final block's height.");
     pub(crate) const EPOCH: Self = Self::number("epoch", "An epoch's number.");
 
@@ -67,6 +69,15 @@ impl<'a> Params<'a> {
     /// An address in any spelling. Capitals are not tested, since a mistyped query costs nothing.
     pub(crate) fn address(&self, index: usize) -> Result<Address, RpcError> {
         Address::parse_lenient(&self.required::<Text>(index)?.0).map_err(|error| self.invalid(index, error))
+    }
+
+    /// A storage key, whose leading zeros may be left out.
+    pub(crate) fn slot(&self, index: usize) -> Result<Option<Hash>, RpcError> {
+        let Some(Text(text)) = self.optional(index)? else { return Ok(None) };
+        let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(&text);
+        let is_hex = digits.len() <= 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let key = U256::from_str_radix(digits, 16).ok().filter(|_| is_hex);
+        key.map(|key| Some(Hash(key.to_be_bytes()))).ok_or_else(|| self.invalid(index, "expected up to 64 hex digits"))
     }
 
     pub(crate) fn invalid(&self, index: usize, cause: impl Display) -> RpcError {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use sherd_consensus::Height;
 use sherd_primitives::Transfer;
 
-use crate::chain::Chain;
+use crate::chain::{Chain, FinalTransfer};
 use crate::jsonrpc::{Answer, RpcError};
 
 /// Subscribers that are within this many blocks of each other share their work.
@@ -17,6 +17,7 @@ const SHARED_BLOCKS: usize = 4;
 pub(crate) struct CachedBlock {
     pub(crate) height: Height,
     transfers: OnceLock<Result<Vec<Transfer>, RpcError>>,
+    settled: OnceLock<Result<Vec<FinalTransfer>, RpcError>>,
     /// The value of `NewBlock`, set by the first subscriber to need it.
     pub(super) zilliqa_block: OnceLock<Answer>,
     /// The same for `newHeads`.
@@ -26,6 +27,13 @@ pub(crate) struct CachedBlock {
 impl CachedBlock {
     pub(crate) fn transfers(&self, chain: &Chain) -> Result<&[Transfer], &RpcError> {
         self.transfers.get_or_init(|| chain.all_transfers(&chain.stored_block(self.height)?.block)).as_deref()
+    }
+
+    /// The same with what each did.
+    pub(crate) fn final_transfers(&self, chain: &Chain) -> Result<&[FinalTransfer], &RpcError> {
+        let transfers = self.transfers(chain)?;
+        let read = || chain.with_receipts(&chain.stored_block(self.height)?.block.header, 0, transfers.to_vec());
+        self.settled.get_or_init(read).as_deref()
     }
 }
 

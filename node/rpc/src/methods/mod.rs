@@ -1,6 +1,7 @@
 //! The methods of the three APIs, what they share, and the table that lists them.
 
 pub(crate) mod block_cache;
+mod call_outcome;
 pub(crate) mod definition;
 pub(crate) mod ethereum;
 mod sherd;

@@ -12,7 +12,7 @@ pub(crate) enum SubmitError {
     Rejected(Rejection),
     /// It does not outbid a pending transfer. The text says which price would.
     Underpriced(String),
-    /// It would pay this fee, at a price that is probably a slip.
+    /// It could pay this fee, at a price that is probably a slip.
     HighFee(Amount),
     /// Too many others wait to be checked, so it was not even read.
     Busy,

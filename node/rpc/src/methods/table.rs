@@ -38,8 +38,10 @@ impl Methods {
 fn why_missing(name: &str) -> String {
     if let Some(method) = all().find(|method| method.name.eq_ignore_ascii_case(name.trim())) {
         format!("method not found: the name is spelled {}", method.name)
-    } else if name.contains("Contract") || name == "GetStateProof" {
-        "contracts are not supported: this chain carries plain transfers only".into()
+    } else if name == "eth_getProof" || name == "GetStateProof" {
+        "this chain's state tree has proofs of its own: call sherd_getProof".into()
+    } else if name.contains("Contract") {
+        "Scilla contracts are not supported: this chain runs Ethereum's, through eth_call and eth_getCode".into()
     } else if name == "eth_sendTransaction" || name.starts_with("eth_sign") || name.starts_with("personal_") {
         "a node holds no keys: sign in a wallet, and call eth_sendRawTransaction".into()
     } else {

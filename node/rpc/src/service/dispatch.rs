@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::api::Api;
 use super::submit::{self, Submission};
 use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
-use crate::limits::MAX_REPLY_BYTES;
+use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES};
 use crate::methods::definition::{Change, Method, Query, Run};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::submit_error::SubmitError;
@@ -61,15 +61,15 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
             ))),
             Ok(Plan::Instant(query, params)) => query(&api.chain(), &params),
             Ok(Plan::Subscription(change, params)) => match &mut subscriptions {
-                Some(subscriptions) => subscriptions.apply(change, &params),
+                Some(subscriptions) => subscriptions.apply(&api.chain(), change, &params),
                 None => Err(RpcError::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
             },
             Ok(Plan::Blocking(query, method, params)) => {
                 let params = params.to_owned();
-                api.read(move |chain| query(chain, &Params::parse(method.params, &params)?)).await
+                api.query(move |chain| query(chain, &Params::parse(method.params, &params)?)).await
             }
         };
-        size += answer.as_ref().map_or(0, |result| result.get().len());
+        size += answer.as_ref().map_or_else(RpcError::bytes, |result| result.get().len());
         answers.push(answer);
     }
     track_unread(api, request.reply(&answers)).unwrap_or_else(|error| error_reply(&error).into())
@@ -107,7 +107,8 @@ pub(crate) fn track_unread(api: &Api, reply: Vec<u8>) -> Result<Bytes, RpcError>
     if reply.len() < LARGE_REPLY {
         return Ok(reply.into());
     }
-    match api.unread.clone().try_acquire_many_owned(reply.len() as u32) {
+    // The largest blocks are over the whole limit, and go out alone.
+    match api.unread.clone().try_acquire_many_owned(reply.len().min(MAX_UNREAD_BYTES) as u32) {
         Ok(permit) => Ok(Bytes::from_owner(Tracked { reply, _permit: permit })),
         Err(_) => Err(RpcError::limit("the node is busy sending other large replies; try again shortly")),
     }

@@ -12,6 +12,7 @@ use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
 use super::api::Api;
 use super::queue::QueuePermit;
+use crate::chain::greatest_call_fee;
 use crate::jsonrpc::{Answer, Params, RpcError};
 use crate::limits::MAX_PRICE_MULTIPLE;
 use crate::methods::submit_error::SubmitError;
@@ -74,9 +75,10 @@ impl Submission {
         };
         let transfer = transfer.map_err(SubmitError::Refused)?;
         let cap = rules.min_price(self.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
-        // The fee is at hand, while the price has to be decoded.
-        let is_high = transfer.fee().0 / u128::from(self.form().gas()) > cap && transfer.details().gas.price.0 > cap;
-        if is_high && !self.options.allow_high_fee { Err(SubmitError::HighFee(transfer.fee())) } else { Ok(transfer) }
+        if transfer.price().0 <= cap || self.options.allow_high_fee {
+            return Ok(transfer);
+        }
+        Err(SubmitError::HighFee(if transfer.is_always_call() { greatest_call_fee(&transfer) } else { transfer.fee() }))
     }
 }
 
@@ -164,6 +166,7 @@ async fn admit(
             verdict.map(|()| transfer.id()).map_err(|rejection| SubmitError::of(rejection, &transfer, &rules))
         }));
     }
+    api.accepted.send_modify(|accepted| accepted.extend(outcomes.iter().flatten().copied()));
     if !spent.is_empty() {
         let repeats = api.read(move |chain| {
             spent.retain(|(_, id)| matches!(chain.archive().locate(id), Ok(Some(_))));

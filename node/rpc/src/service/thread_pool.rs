@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-/// About a third of the share that a voting thread gets of a busy core.
-const NICENESS: i32 = 5;
+/// Encoding a trace recurses once for each of its up to 1,024 levels.
+const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) struct ThreadPool {
     /// Used only for its blocking pool, which starts threads on demand. Present until dropped.
@@ -16,11 +16,12 @@ pub(crate) struct ThreadPool {
 }
 
 impl ThreadPool {
-    pub(crate) fn new(name: &str, count: usize) -> Self {
+    pub(crate) fn new(name: &str, count: usize, niceness: i32) -> Self {
         let runtime = Builder::new_current_thread()
             .thread_name(name)
             .max_blocking_threads(count)
-            .on_thread_start(|| sherd_pow::lower_thread_priority(NICENESS))
+            .thread_stack_size(STACK_BYTES)
+            .on_thread_start(move || sherd_pow::lower_thread_priority(niceness))
             .build()
             .expect("a runtime without drivers needs nothing from the system");
         Self { runtime: Some(runtime), permits: Arc::new(Semaphore::new(2 * count)) }

@@ -20,6 +20,7 @@ use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
 use super::close::Close;
 use super::response::{Response, TEXT, response};
+use crate::jsonrpc::{RpcError, code};
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::zilliqa::Queries;
@@ -63,11 +64,15 @@ async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
         Some((receiver.receive_data(&mut message).await.map(|_| message), receiver))
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
+    let mut accepted = api.accepted.subscribe();
     let mut session =
         Session { api, sender, subscriptions: Default::default(), queries: Default::default(), notified: 0 };
     loop {
         let notified = session.notified;
         let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
+        let next_accepted = session.subscriptions.next_accepted();
+        let new_transfer =
+            async { accepted.wait_for(|it| next_accepted.is_some_and(|next| it.count > next)).await.is_ok() };
         tokio::select! {
             Some(message) = messages.next() => match message {
                 Ok(message) => session.answer(message).await?,
@@ -81,9 +86,14 @@ async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
                 true => session.notify().await?,
                 false => return Err(Close::Stopping.into()),
             },
+            true = new_transfer, if next_accepted.is_some() => session.notify_accepted().await?,
             _ = pings.tick() => session.ping().await?,
         }
     }
+}
+
+fn why_close(error: RpcError) -> Close {
+    if error.code == code::LIMIT { Close::Overloaded } else { Close::MissingBlock }
 }
 
 impl Session {
@@ -115,7 +125,20 @@ impl Session {
         });
         let (queries, notification, heads) = read.await;
         self.queries = queries;
-        for frame in notification.into_iter().chain(heads.ok_or(Close::MissingBlock)?) {
+        self.send_all(notification.into_iter().chain(heads.map_err(why_close)?)).await
+    }
+
+    /// Sends the notifications for some of the transfers that were accepted since the last.
+    async fn notify_accepted(&mut self) -> Result<(), BoxError> {
+        let mut subscriptions = std::mem::take(&mut self.subscriptions);
+        let read = self.api.read(move |chain| (subscriptions.notify_accepted(chain), subscriptions));
+        let (frames, subscriptions) = read.await;
+        self.subscriptions = subscriptions;
+        self.send_all(frames.map_err(why_close)?.into_iter()).await
+    }
+
+    async fn send_all(&mut self, frames: impl Iterator<Item = Vec<u8>>) -> Result<(), BoxError> {
+        for frame in frames {
             let frame = track_unread(&self.api, frame).map_err(|_| Close::Overloaded)?;
             self.send(&frame).await?;
         }

@@ -60,7 +60,7 @@ fn any_node_gives_a_recent_balance_however_many_blocks_ago() {
 }
 
 #[test]
-fn fee_queries_give_the_fixed_base_fee_and_refuse_contracts() {
+fn fee_queries_give_the_fixed_base_fee() {
     let node = solo();
     let (height, base) = (node.settle(&[pay(1, Form::Ethereum, 0)]), hex(RULES.min_ethereum_price.0));
     let history = node.ask("eth_feeHistory", ("0x2", hex(height), [25, 75]));
@@ -68,12 +68,9 @@ fn fee_queries_give_the_fixed_base_fee_and_refuse_contracts() {
     assert_eq!(history["reward"], json!([["0x0", "0x0"], ["0x0", "0x0"]]));
     assert!(history["gasUsedRatio"][0] == 0.0 && history["gasUsedRatio"][1].as_f64() > Some(0.0));
     assert_eq!(node.ask("eth_feeHistory", (u64::MAX, "latest"))["oldestBlock"], "0x0");
-
-    assert_eq!(node.ask("eth_estimateGas", [json!({ "to": PAYEE, "data": "0x", "value": "0x1" })]), "0x5208");
-    assert!(
-        node.refusal("eth_estimateGas", [json!({ "to": PAYEE, "input": "0x01" })]).message.contains("contract calls")
-    );
-    assert!(node.refusal("eth_estimateGas", [json!({ "data": "0x01" })]).message.contains("contract creation"));
+    for percentiles in [[75, 25], [0, 101]] {
+        node.assert_refuses("eth_feeHistory", json!([1, "latest", percentiles]), -32602, "invalid reward percentile");
+    }
 }
 
 #[test]

@@ -33,7 +33,7 @@ impl Socket {
     }
 
     /// The next message that is `wanted`, or `None` once the socket has closed.
-    fn find(&mut self, wanted: impl Fn(&Value) -> bool) -> Option<Value> {
+    pub(crate) fn find(&mut self, wanted: impl Fn(&Value) -> bool) -> Option<Value> {
         let start = Instant::now();
         while start.elapsed() < TIMEOUT {
             let message = self.next()?;
@@ -109,7 +109,7 @@ fn bad_queries_get_errors_and_leave_the_socket_open() {
     ] {
         assert!(socket.request(&query).unwrap()["error"].as_str().unwrap().contains(words), "{query}");
     }
-    assert_eq!(socket.call("eth_subscribe", json!(["newPendingTransactions"]))["error"]["code"], -32602);
+    assert_eq!(socket.call("eth_subscribe", json!(["syncing"]))["error"]["code"], -32602);
     assert_eq!(socket.call("GetNetworkId", json!([]))["result"], "909");
 }
 

@@ -1,13 +1,14 @@
-//! Accounts as Ethereum shows them. None has code or storage.
+//! Accounts as Ethereum shows them.
 
-use sherd_primitives::{Account, Hash};
+use sherd_contracts::{Slot, State};
+use sherd_primitives::Account;
 
 use super::format::quantity;
 use super::tag::{BLOCK, Tag};
 use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Param, Params, RpcError, reply};
 use crate::methods::definition::Method;
-use crate::methods::definition::Run::{BlockingIf, Instant};
+use crate::methods::definition::Run::{Blocking, BlockingIf, Instant};
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -26,31 +27,24 @@ pub(super) const METHODS: &[Method] = &[
     },
     Method {
         name: "eth_getCode",
-        summary: "Always 0x: no account has code.",
+        summary: "A contract's code, or 0x.",
         params: &[Param::ADDRESS, BLOCK.optional()],
         result: "string",
-        run: Instant(|_, params| params.address(0).and_then(|_| reply("0x"))),
+        run: Blocking(|chain, params| {
+            let address = params.address(0)?;
+            reply(state(chain, params, 1)?.code(&address)?.unwrap_or_default())
+        }),
     },
     Method {
         name: "eth_getStorageAt",
-        summary: "Always zero: no account has storage.",
-        params: &[Param::ADDRESS, Param::new("slot", "string", "Ignored.").optional(), BLOCK.optional()],
+        summary: "A word of a contract's storage.",
+        params: &[Param::ADDRESS, Param::SLOT, BLOCK.optional()],
         result: "string",
-        run: Instant(|_, params| params.address(0).and_then(|_| reply(Hash::ZERO))),
-    },
-    Method {
-        name: "eth_call",
-        summary: "Always 0x, which is what calling an account without code gives.",
-        params: &[Param::new("call", "object", "Ignored.").optional(), BLOCK.optional()],
-        result: "string",
-        run: Instant(|_, _| reply("0x")),
-    },
-    Method {
-        name: "eth_getLogs",
-        summary: "Always empty: transfers leave no logs.",
-        params: &[Param::new("filter", "object", "Ignored.").optional()],
-        result: "array",
-        run: Instant(|_, _| reply([(); 0])),
+        run: Blocking(|chain, params| {
+            let (address, key) =
+                (params.address(0)?, params.slot(1)?.ok_or_else(|| params.invalid(1, "it is missing"))?);
+            reply(state(chain, params, 2)?.slot(&Slot { address, key })?)
+        }),
     },
     Method {
         name: "eth_accounts",
@@ -64,6 +58,11 @@ pub(super) const METHODS: &[Method] = &[
 fn account(chain: &Chain, params: &Params) -> Result<Account, RpcError> {
     let address = params.address(0)?;
     params.optional::<Tag>(1)?.unwrap_or_default().account(chain, address)
+}
+
+/// The state after the block that the parameter at `index` names.
+fn state<'a>(chain: &'a Chain, params: &Params, index: usize) -> Result<Box<dyn State + 'a>, RpcError> {
+    chain.state_at(params.optional::<Tag>(index)?.unwrap_or_default().height(chain)?)
 }
 
 fn names_block(params: &Params) -> bool {

@@ -1,23 +1,25 @@
-//! Final blocks as Ethereum shows them. A block's gas counts 21,000 for each transfer, so it needs no bodies.
+//! Final blocks as Ethereum shows them.
 
 use alloy_consensus::{EMPTY_OMMER_ROOT_HASH, EMPTY_ROOT_HASH};
+use alloy_primitives::Bloom;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sherd_consensus::Height;
-use sherd_directory::{FinalBody, FinalHeader};
+use sherd_directory::{FinalBlock, FinalBody, FinalHeader};
 use sherd_primitives::{Hash, codec};
 
-use super::format::{empty_bloom, gas_of, quantity};
+use super::filters::WHOLE;
+use super::format::{Inclusion, quantity};
+use super::logs;
 use super::tag::{BLOCK, Tag};
-use super::transfers::{Inclusion, show};
-use crate::chain::Chain;
-use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, code, encode, reply};
+use super::transfers::{INDEX, pages, show};
+use crate::chain::{Chain, block_gas};
+use crate::jsonrpc::{Answer, Json, List, Number, Param, Params, RpcError, code, reply};
 use crate::limits::{MAX_FEE_BLOCKS, MAX_PERCENTILES};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Blocking, Instant};
 
 const WEI_PER_GWEI: u128 = 1_000_000_000;
-const WHOLE: Param = Param::new("whole", "boolean", "Whether to list whole transfers, not ids.").optional();
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -56,6 +58,34 @@ pub(super) const METHODS: &[Method] = &[
         run: Blocking(count),
     },
     Method {
+        name: "eth_getUncleCountByBlockNumber",
+        summary: "Zero, since a final block has no uncles.",
+        params: &[BLOCK],
+        result: "string|null",
+        run: Blocking(uncle_count),
+    },
+    Method {
+        name: "eth_getUncleCountByBlockHash",
+        summary: "Zero, since a final block has no uncles.",
+        params: &[BLOCK],
+        result: "string|null",
+        run: Blocking(uncle_count),
+    },
+    Method {
+        name: "eth_getUncleByBlockNumberAndIndex",
+        summary: "Always null.",
+        params: &[BLOCK, INDEX],
+        result: "null",
+        run: Instant(uncle),
+    },
+    Method {
+        name: "eth_getUncleByBlockHashAndIndex",
+        summary: "Always null.",
+        params: &[BLOCK, INDEX],
+        result: "null",
+        run: Instant(uncle),
+    },
+    Method {
         name: "eth_feeHistory",
         summary: "The base fee and fullness of up to 1,024 blocks. The tip it advises is always zero.",
         params: &[
@@ -68,7 +98,18 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, RpcError> {
+/// The bloom filter of a block's logs. Without its receipts it has every bit set, and so hides no log.
+fn bloom(chain: &Chain, header: &FinalHeader) -> Result<Bloom, RpcError> {
+    let mut bloom = Bloom::ZERO;
+    let is_kept = chain.each_receipt(header, |it| {
+        bloom = logs::bloom(bloom, &it.receipt.logs);
+        true
+    })?;
+    Ok(if is_kept { bloom } else { Bloom::repeat_byte(0xff) })
+}
+
+fn head(chain: &Chain, block: &FinalBlock) -> Result<Value, RpcError> {
+    let (header, environment) = (&block.header, chain.environment(block)?);
     // Go's client refuses a block without transfers unless its root is that of an empty trie.
     let root = if header.transfers == 0 { Hash(EMPTY_ROOT_HASH.0) } else { header.body };
     Ok(json!({
@@ -76,25 +117,25 @@ fn head(chain: &Chain, header: &FinalHeader) -> Result<Value, RpcError> {
         "hash": header.hash(),
         "parentHash": header.parent,
         "timestamp": quantity(header.timestamp / 1_000),
-        "miner": chain.proposer(header)?.reward_to,
+        "miner": environment.coinbase,
         "stateRoot": header.state_root,
         "transactionsRoot": root,
-        "receiptsRoot": root,
-        "gasLimit": quantity(gas_of(FinalBody::MAX_TRANSFERS)),
-        "gasUsed": quantity(gas_of(header.transfers)),
+        "receiptsRoot": header.calls.map_or(root, |calls| calls.receipts),
+        "gasLimit": quantity(environment.gas_limit),
+        "gasUsed": quantity(block_gas(header)),
         "baseFeePerGas": quantity(chain.rules().min_ethereum_price.0),
         "difficulty": "0x0",
         "nonce": "0x0000000000000000",
-        "mixHash": Hash::ZERO,
+        "mixHash": environment.randomness,
         "extraData": "0x",
         "sha3Uncles": Hash(EMPTY_OMMER_ROOT_HASH.0),
-        "logsBloom": empty_bloom(),
+        "logsBloom": bloom(chain, header)?,
     }))
 }
 
 /// What a subscriber is sent for a block.
 pub(super) fn new_head(chain: &Chain, height: Height) -> Answer {
-    reply(head(chain, &chain.stored_block(height)?.block.header)?)
+    reply(head(chain, &chain.stored_block(height)?.block)?)
 }
 
 fn block(chain: &Chain, params: &Params) -> Answer {
@@ -104,21 +145,28 @@ fn block(chain: &Chain, params: &Params) -> Answer {
         head: Value,
         size: String,
         uncles: [Hash; 0],
-        transactions: Vec<Json>,
+        transactions: Json,
         #[serde(skip_serializing_if = "Option::is_none")]
         withdrawals: Option<Vec<Value>>,
     }
     let whole = params.optional(1)?.unwrap_or(false);
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
-    let transactions = if whole {
-        let included = chain.all_bodies(&block)?.into_iter().zip(Inclusion::all(&block.header));
-        included.map(|(transfer, inclusion)| encode(show(chain, &transfer, Some(inclusion)))).collect()
-    } else {
-        chain.all_transfers(&block)?.iter().map(|transfer| encode(transfer.id())).collect()
-    };
+    if whole {
+        chain.require_worker_if_large(&block.header)?;
+    }
+    let (first, mut transactions) = (Inclusion::new(&block.header, 0), List::default());
+    for page in pages(&block.header) {
+        for (transfer, position) in chain.transfers(&block, page.clone())?.iter().zip(page) {
+            match whole {
+                true => transactions.push(show(chain, transfer, Some(Inclusion { position, ..first }))),
+                false => transactions.push(transfer.id()),
+            }
+        }
+    }
+    let transactions = transactions.finish();
     let size = quantity(codec::encode(&block).len());
     let withdrawals = withdrawals(chain, &block.header)?;
-    reply(Shown { head: head(chain, &block.header)?, size, uncles: [], transactions, withdrawals })
+    reply(Shown { head: head(chain, &block)?, size, uncles: [], transactions, withdrawals })
 }
 
 /// A block's payouts, or `None` if the node skipped them with a snapshot.
@@ -144,17 +192,27 @@ fn count(chain: &Chain, params: &Params) -> Answer {
     reply(params.required::<Tag>(0)?.block(chain)?.map(|block| quantity(block.header.transfers)))
 }
 
+fn uncle_count(chain: &Chain, params: &Params) -> Answer {
+    reply(params.required::<Tag>(0)?.block(chain)?.map(|_| quantity(0)))
+}
+
+fn uncle(_: &Chain, params: &Params) -> Answer {
+    params.required::<Tag>(0).and(params.required::<Number>(1)).and_then(|_| reply(()))
+}
+
 fn fee_history(chain: &Chain, params: &Params) -> Answer {
     let (Number(count), percentiles) = (params.required(0)?, params.optional::<Vec<f64>>(2)?.unwrap_or_default());
     if percentiles.len() > MAX_PERCENTILES {
         return Err(params.invalid(2, format_args!("there may be at most {MAX_PERCENTILES}")));
     }
+    if !percentiles.is_sorted() || percentiles.iter().any(|it| !(0.0..=100.0).contains(it)) {
+        return Err(params.invalid(2, "invalid reward percentile: they must rise, from 0 to 100"));
+    }
     let newest = params.required::<Tag>(1)?.block(chain)?.ok_or_else(|| params.invalid(1, "no such block"))?;
     let newest = newest.header.height;
     let oldest = (newest + 1).saturating_sub(count.min(MAX_FEE_BLOCKS)).max(chain.visible.first_height.min(newest));
-    let fullness = |height| {
-        Ok(f64::from(chain.stored_block(height)?.block.header.transfers) / f64::from(FinalBody::MAX_TRANSFERS))
-    };
+    let fullness =
+        |height| Ok(block_gas(&chain.stored_block(height)?.block.header) as f64 / FinalBody::GAS_LIMIT as f64);
     let ratios = (oldest..=newest).map(fullness).collect::<Result<Vec<_>, RpcError>>()?;
     let mut history = json!({
         "oldestBlock": quantity(oldest),

@@ -1,10 +1,11 @@
 //! What Ethereum's tools ask about the node itself.
 
+use alloy_primitives::{Bytes, keccak256};
 use serde_json::json;
 
 use super::format::quantity;
 use crate::chain::Chain;
-use crate::jsonrpc::{Answer, Params, reply};
+use crate::jsonrpc::{Answer, Param, Params, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Blocking, Instant};
 use crate::methods::version::CLIENT_VERSION;
@@ -37,6 +38,13 @@ pub(super) const METHODS: &[Method] = &[
         params: &[],
         result: "string",
         run: Instant(|chain, _| reply(quantity(chain.node.network().stats().peers))),
+    },
+    Method {
+        name: "web3_sha3",
+        summary: "The Keccak-256 hash of some bytes.",
+        params: &[Param::new("data", "string", "The bytes, in hex.")],
+        result: "string",
+        run: Blocking(|_, params| reply(keccak256(params.required::<Bytes>(0)?))),
     },
     Method {
         name: "web3_clientVersion",

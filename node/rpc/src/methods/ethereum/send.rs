@@ -1,13 +1,9 @@
 //! Sending in Ethereum's form, and what a sender asks first. Refusals open with the words that clients recognise.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use sherd_primitives::{Form, Hash, Refusal, access_list_gas};
+use sherd_primitives::{Form, Hash, Refusal};
 use sherd_shard::Rejection;
 
 use super::format::quantity;
-use super::tag::BLOCK;
-use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Param, Params, RpcError, Text, code, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::{Instant, Submit};
@@ -23,13 +19,6 @@ pub(super) const METHODS: &[Method] = &[
         run: Submit(Form::Ethereum),
     },
     Method {
-        name: "eth_estimateGas",
-        summary: "The gas that a transfer uses: 21,000, and more for an access list.",
-        params: &[Param::new("call", "object", "The transfer, unsigned."), BLOCK.optional()],
-        result: "string",
-        run: Instant(estimate),
-    },
-    Method {
         name: "eth_chainId",
         summary: "The chain id that Ethereum's form signs.",
         params: &[],
@@ -42,6 +31,20 @@ pub(super) const METHODS: &[Method] = &[
         params: &[],
         result: "string",
         run: Instant(|chain, _| reply(quantity(chain.rules().min_ethereum_price.0))),
+    },
+    Method {
+        name: "eth_baseFee",
+        summary: "The base fee, which never moves.",
+        params: &[],
+        result: "string",
+        run: Instant(|chain, _| reply(quantity(chain.rules().min_ethereum_price.0))),
+    },
+    Method {
+        name: "eth_blobBaseFee",
+        summary: "Always 1, which is what contracts see. No transfer has blobs.",
+        params: &[],
+        result: "string",
+        run: Instant(|_, _| reply(quantity(1))),
     },
     Method {
         name: "eth_maxPriorityFeePerGas",
@@ -78,33 +81,5 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
         Err(SubmitError::HighFee(fee)) => high_fee(fee),
         Err(SubmitError::Busy) => BUSY.into(),
     };
-    Err(RpcError { code: code::REFUSED, message })
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "the fields of a transfer")]
-struct CallRequest {
-    to: Option<IgnoredAny>,
-    data: Option<String>,
-    input: Option<String>,
-    access_list: Option<Vec<AccessListItem>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AccessListItem {
-    storage_keys: Vec<IgnoredAny>,
-}
-
-/// The balance is not tested: wallets estimate before they subtract the fee, and show nonsense after an error.
-fn estimate(_: &Chain, params: &Params) -> Answer {
-    let CallRequest { to, data, input, access_list } = params.required(0)?;
-    if [data, input].iter().flatten().any(|data| !matches!(data.trim(), "" | "0x")) {
-        return Err(RpcError::new(
-            code::REFUSED,
-            if to.is_some() { Refusal::ContractCall } else { Refusal::ContractCreation },
-        ));
-    }
-    let listed = access_list_gas(access_list.iter().flatten().map(|entry| entry.storage_keys.len()));
-    reply(quantity(Form::Ethereum.gas() + listed))
+    Err(RpcError::new(code::REFUSED, message))
 }

@@ -1,23 +1,37 @@
-//! `eth_subscribe`, for new heads. Blocks are final, so none is ever taken back.
+//! `eth_subscribe`, for heads, logs and accepted transfers. Blocks are final, so none is ever taken back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::blocks::new_head;
-use super::format::quantity;
-use crate::chain::Chain;
-use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, Text, reply, to_bytes};
-use crate::limits::MAX_SUBSCRIPTIONS;
+use super::filters::{accepted, require_all_logs};
+use super::format::{Inclusion, quantity};
+use super::logs;
+use crate::chain::{Chain, LogFilter};
+use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, Text, reply, to_bytes};
+use crate::limits::{MAX_REPLY_BYTES, MAX_SUBSCRIPTIONS};
 use crate::methods::block_cache::CachedBlock;
 use crate::methods::definition::Run::Subscription;
 use crate::methods::definition::{Change, Method};
 
+/// Accepted transfers are sent this many at a time, so that they do not hold up blocks.
+const ACCEPTED_AT_ONCE: usize = 64;
+
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "eth_subscribe",
-        summary: "On a WebSocket, sends the header of every final block from now on.",
-        params: &[Param::new("kind", "string", "newHeads, or logs, of which there are none.")],
+        summary: "On a WebSocket, sends every header, matching log or accepted transfer from now on.",
+        params: &[
+            Param::new("kind", "string", "newHeads, logs or newPendingTransactions."),
+            Param::new(
+                "filter",
+                "object|boolean",
+                "For logs, address and topics. For transfers, true to get them whole.",
+            )
+            .optional(),
+        ],
         result: "string",
         run: Subscription(Change::Subscribe),
     },
@@ -30,10 +44,11 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone)]
 enum Kind {
     Heads,
-    Logs,
+    Logs(Arc<LogFilter>),
+    Pending { whole: bool },
 }
 
 /// One connection's subscriptions. Ids mean something only there, so they just count.
@@ -41,19 +56,38 @@ enum Kind {
 pub(crate) struct Subscriptions {
     active: BTreeMap<u64, Kind>,
     last_id: u64,
+    /// The number of the first accepted transfer that is yet to be sent.
+    next_accepted: u64,
 }
 
 #[derive(Serialize)]
-struct Notification<'a> {
+struct Notification<T> {
     jsonrpc: &'static str,
     method: &'static str,
-    params: Item<'a>,
+    params: Item<T>,
 }
 
 #[derive(Serialize)]
-struct Item<'a> {
+struct Item<T> {
     subscription: String,
-    result: &'a Json,
+    result: T,
+}
+
+/// The notifications that go out together. They are limited as one reply is.
+#[derive(Default)]
+struct Frames {
+    frames: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+impl Frames {
+    fn push(&mut self, id: u64, result: impl Serialize) -> Result<(), RpcError> {
+        let params = Item { subscription: quantity(id), result };
+        let frame = to_bytes(Notification { jsonrpc: "2.0", method: "eth_subscription", params });
+        self.bytes += frame.len();
+        self.frames.push(frame);
+        if self.bytes > MAX_REPLY_BYTES { Err(RpcError::limit("too many notifications at once")) } else { Ok(()) }
+    }
 }
 
 impl Subscriptions {
@@ -61,36 +95,68 @@ impl Subscriptions {
         self.active.is_empty()
     }
 
-    pub(crate) fn apply(&mut self, change: Change, params: &Params) -> Answer {
+    pub(crate) fn apply(&mut self, chain: &Chain, change: Change, params: &Params) -> Answer {
         match change {
-            Change::Subscribe => self.subscribe(params),
+            Change::Subscribe => self.subscribe(chain, params),
             Change::Unsubscribe => reply(self.active.remove(&params.required::<Number>(0)?.0).is_some()),
         }
     }
 
-    fn subscribe(&mut self, params: &Params) -> Answer {
+    fn subscribe(&mut self, chain: &Chain, params: &Params) -> Answer {
         let kind = match &*params.required::<Text>(0)?.0 {
             "newHeads" => Kind::Heads,
-            "logs" => Kind::Logs,
-            _ => return Err(params.invalid(0, "only newHeads and logs are supported")),
+            "logs" => require_all_logs(chain).and(logs::read_terms(params, 1)).map(Arc::new).map(Kind::Logs)?,
+            "newPendingTransactions" => Kind::Pending { whole: params.optional(1)?.unwrap_or(false) },
+            _ => return Err(params.invalid(0, "only newHeads, logs and newPendingTransactions are supported")),
         };
         if self.active.len() == MAX_SUBSCRIPTIONS {
             return Err(RpcError::limit(format!(
                 "a connection has at most {MAX_SUBSCRIPTIONS} subscriptions; end one"
             )));
         }
+        if self.next_accepted().is_none() {
+            self.next_accepted = chain.accepted.borrow().count;
+        }
         self.last_id += 1;
         self.active.insert(self.last_id, kind);
         reply(quantity(self.last_id))
     }
 
-    /// The frames for one block, or `None` if the node does not have it.
-    pub(crate) fn notify(&self, chain: &Chain, cached: &CachedBlock) -> Option<Vec<Vec<u8>>> {
-        let frame = |(id, _)| {
-            let head = cached.ethereum_head.get_or_init(|| new_head(chain, cached.height));
-            let params = Item { subscription: quantity(id), result: head.as_ref().ok()? };
-            Some(to_bytes(Notification { jsonrpc: "2.0", method: "eth_subscription", params }))
-        };
-        self.active.iter().filter(|(_, kind)| **kind == Kind::Heads).map(frame).collect()
+    /// The frames for one block.
+    pub(crate) fn notify(&self, chain: &Chain, cached: &CachedBlock) -> Result<Vec<Vec<u8>>, RpcError> {
+        let mut frames = Frames::default();
+        for (&id, kind) in &self.active {
+            match kind {
+                Kind::Heads => {
+                    let head = cached.ethereum_head.get_or_init(|| new_head(chain, cached.height));
+                    frames.push(id, head.as_ref().map_err(RpcError::clone)?)?;
+                }
+                Kind::Logs(filter) => {
+                    let block = chain.stored_block(cached.height)?.block;
+                    let inclusion = Inclusion::new(&block.header, 0);
+                    chain.each_log(&block, filter, |log| frames.push(id, logs::show(log, inclusion)))?;
+                }
+                Kind::Pending { .. } => {}
+            }
+        }
+        Ok(frames.frames)
+    }
+
+    /// The number of the accepted transfer that is awaited, if any are asked for.
+    pub(crate) fn next_accepted(&self) -> Option<u64> {
+        self.active.values().any(|kind| matches!(kind, Kind::Pending { .. })).then_some(self.next_accepted)
+    }
+
+    /// The frames for the next few accepted transfers.
+    pub(crate) fn notify_accepted(&mut self, chain: &Chain) -> Result<Vec<Vec<u8>>, RpcError> {
+        let (ids, next) = chain.accepted.borrow().since(self.next_accepted, ACCEPTED_AT_ONCE);
+        self.next_accepted = next;
+        let mut frames = Frames::default();
+        for (&id, kind) in &self.active {
+            if let Kind::Pending { whole } = *kind {
+                ids.iter().filter_map(|it| accepted(chain, *it, whole)).try_for_each(|shown| frames.push(id, shown))?;
+            }
+        }
+        Ok(frames.frames)
     }
 }

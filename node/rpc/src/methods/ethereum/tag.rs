@@ -32,7 +32,7 @@ impl Tag {
             // EIP-1898.
             Value::Object(fields) => Self::read(fields.get("blockHash").or(fields.get("blockNumber"))?),
             Value::String(text) => match text.trim().to_ascii_lowercase().as_str() {
-                "latest" | "safe" | "finalized" => Some(Self::Latest),
+                "latest" | "fast" | "safe" | "finalized" => Some(Self::Latest),
                 "pending" => Some(Self::Pending),
                 "earliest" => Some(Self::Height(0)),
                 text => text.parse().ok().map(Self::Hash).or_else(|| Number::parse(text).map(Self::Height)),
@@ -51,21 +51,32 @@ impl Tag {
         Ok(height.map_or(Ok(None), |height| chain.block(height))?.map(|certified| certified.block))
     }
 
-    /// An account after the block. Only the latest can be read without waiting for the disk.
-    pub(super) fn account(self, chain: &Chain, address: Address) -> Result<Account, RpcError> {
+    /// The height of a block that must exist. Only a hash has to wait for the disk.
+    pub(super) fn height(self, chain: &Chain) -> Result<Height, RpcError> {
         let height = match self {
-            Self::Latest | Self::Pending => return Ok(chain.latest().account(&address)),
+            Self::Latest | Self::Pending => chain.height(),
             Self::Height(height) => height,
-            Self::Hash(hash) => chain
-                .archive()
-                .height_of(&hash)?
-                .ok_or_else(|| chain.not_kept(format_args!("a block with hash {hash}")))?,
+            Self::Hash(hash) => match chain.archive().height_of(&hash)? {
+                Some(height) => height,
+                None if chain.visible.lookup && chain.gap().is_none() => {
+                    return Err(RpcError::new(code::REFUSED, format!("header for hash not found: {hash}")));
+                }
+                None => return Err(chain.not_kept(format_args!("a block with hash {hash}"))),
+            },
         };
         if height > chain.height() {
             let message = format!("header not found: the latest block is {}", chain.height());
             return Err(RpcError::new(code::REFUSED, message));
         }
-        chain.account_at(address, height)
+        Ok(height)
+    }
+
+    /// An account after the block. Only the latest can be read without waiting for the disk.
+    pub(super) fn account(self, chain: &Chain, address: Address) -> Result<Account, RpcError> {
+        match self {
+            Self::Latest | Self::Pending => Ok(chain.latest().account(&address)),
+            _ => chain.account_at(address, self.height(chain)?),
+        }
     }
 }
 

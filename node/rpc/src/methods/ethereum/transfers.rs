@@ -1,21 +1,25 @@
 //! Transfers of either form, as Ethereum shows them. One in Zilliqa's form looks like a legacy transaction.
 
+use std::ops::Range;
+
 use alloy_consensus::transaction::to_eip155_value;
-use alloy_primitives::Signature;
+use alloy_primitives::{Bloom, Signature};
+use serde::Serialize;
 use serde_json::{Value, json};
-use sherd_consensus::Height;
 use sherd_directory::FinalHeader;
-use sherd_primitives::{Address, Details, Form, Gas, Hash, Signed, Transfer};
+use sherd_primitives::{Details, Form, Gas, Signed, Transfer};
 use sherd_shard::PoolStatus;
 
-use super::format::{empty_bloom, gas_of, quantity};
+use super::format::{Inclusion, access_list, quantity};
+use super::logs;
 use super::tag::{BLOCK, Tag};
-use crate::chain::{Chain, TransferState};
-use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, encode, merge, reply};
+use crate::chain::{BlockLog, Chain, FinalTransfer, TransferState};
+use crate::jsonrpc::{Answer, Json, List, Number, Param, Params, RpcError, merge, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
 
-const INDEX: Param = Param::number("index", "A position in the block, from 0.");
+const PAGE: u32 = 1_024;
+pub(super) const INDEX: Param = Param::number("index", "A position in the block, from 0.");
 
 pub(super) const METHODS: &[Method] = &[
     Method {
@@ -48,14 +52,16 @@ pub(super) const METHODS: &[Method] = &[
     },
     Method {
         name: "eth_getTransactionReceipt",
-        summary: "A final transfer's receipt. A transfer that fails is dropped, costs nothing and has none.",
+        summary: "A final transfer's receipt. One that was dropped cost nothing and has none.",
         params: &[Param::ID],
         result: "object|null",
         run: Blocking(|chain, params| {
-            let found = chain.find_final(params.required(0)?)?;
-            reply(
-                found.map(|(transfer, header, position)| receipt(chain, &transfer, Inclusion::new(&header, position))),
-            )
+            let Some((transfer, header, position)) = chain.find_final(params.required(0)?)? else { return reply(()) };
+            reply(receipt(
+                chain,
+                &chain.final_transfer(transfer, &header, position)?,
+                Inclusion::new(&header, position),
+            ))
         }),
     },
     Method {
@@ -67,25 +73,10 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-/// Where a final transfer is.
-#[derive(Clone, Copy)]
-pub(super) struct Inclusion {
-    block: Hash,
-    height: Height,
-    seconds: u64,
-    position: u32,
-}
-
-impl Inclusion {
-    fn new(header: &FinalHeader, position: u32) -> Self {
-        Self { block: header.hash(), height: header.height, seconds: header.timestamp / 1_000, position }
-    }
-
-    /// Every position in a block, in order.
-    pub(super) fn all(header: &FinalHeader) -> impl Iterator<Item = Self> {
-        let first = Self::new(header, 0);
-        (0..header.transfers).map(move |position| Self { position, ..first })
-    }
+/// A block's positions, a few at a time, so that a large one is never all decoded at once.
+pub(super) fn pages(header: &FinalHeader) -> impl Iterator<Item = Range<u32>> + use<> {
+    let count = header.transfers;
+    (0..count).step_by(PAGE as usize).map(move |first| first..count.min(first + PAGE))
 }
 
 /// What a transfer and its receipt share.
@@ -93,7 +84,7 @@ fn common(transfer: &Transfer, signed: &Signed, inclusion: Option<Inclusion>) ->
     json!({
         "type": quantity(if let Signed::Ethereum(signed) = signed { signed.kind } else { 0 }),
         "from": transfer.sender(),
-        "to": transfer.recipient(),
+        "to": (!transfer.creates()).then(|| transfer.recipient()),
         "blockHash": inclusion.map(|inclusion| inclusion.block),
         "blockNumber": inclusion.map(|inclusion| quantity(inclusion.height)),
         "transactionIndex": inclusion.map(|inclusion| quantity(inclusion.position)),
@@ -125,10 +116,10 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusi
         "s": quantity(signature.s()),
     });
     if let Signed::Ethereum(signed) = &details.signed {
+        shown["input"] = const_hex::encode_prefixed(&signed.data).into();
         shown["v"] = quantity(signed.v).into();
         if let Some(list) = &signed.access_list {
-            let entry = |(address, keys): &(Address, Vec<Hash>)| json!({ "address": address, "storageKeys": keys });
-            shown["accessList"] = list.iter().map(entry).collect();
+            shown["accessList"] = access_list(list);
             shown["yParity"] = quantity(u8::from(signed.y_parity)).into();
         }
         if let Some(tip) = signed.tip {
@@ -139,20 +130,28 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusi
     merge(shown, common(transfer, &details.signed, inclusion))
 }
 
-fn receipt(chain: &Chain, transfer: &Transfer, inclusion: Inclusion) -> Value {
-    let details = transfer.details();
-    let gas = gas(chain, &details);
+fn receipt(chain: &Chain, settled: &FinalTransfer, inclusion: Inclusion) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Shown {
+        #[serde(flatten)]
+        fields: Value,
+        logs: Json,
+    }
+    let (transfer, details, mut logs) = (&settled.transfer, settled.transfer.details(), List::default());
+    for (log, index) in settled.logs().iter().zip(settled.first_log..) {
+        logs.push(logs::show(BlockLog { log, index, transfer: transfer.id(), position: settled.position }, inclusion));
+    }
     let receipt = json!({
         "transactionHash": transfer.id(),
-        "status": "0x1",
-        "gasUsed": quantity(gas.used),
-        "cumulativeGasUsed": quantity(gas_of(inclusion.position + 1)),
-        "effectiveGasPrice": quantity(gas.price.0),
-        "contractAddress": null,
-        "logs": [],
-        "logsBloom": empty_bloom(),
+        "status": quantity(u8::from(settled.succeeded())),
+        "gasUsed": quantity(settled.gas_used(Form::Ethereum)),
+        "cumulativeGasUsed": quantity(settled.cumulative_gas),
+        "effectiveGasPrice": quantity(gas(chain, &details).price.0),
+        // geth names the address even if the creation failed.
+        "contractAddress": transfer.creates().then(|| transfer.recipient()),
+        "logsBloom": logs::bloom(Bloom::ZERO, settled.logs()),
     });
-    merge(receipt, common(transfer, &details.signed, Some(inclusion)))
+    Shown { fields: merge(receipt, common(transfer, &details.signed, Some(inclusion))), logs: logs.finish() }
 }
 
 /// Finds a transfer that is final or may still be.
@@ -181,6 +180,12 @@ fn by_position(chain: &Chain, params: &Params) -> Answer {
 
 fn block_receipts(chain: &Chain, params: &Params) -> Answer {
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
-    let included = chain.all_bodies(&block)?.into_iter().zip(Inclusion::all(&block.header));
-    reply(included.map(|(transfer, inclusion)| encode(receipt(chain, &transfer, inclusion))).collect::<Vec<_>>())
+    chain.require_worker_if_large(&block.header)?;
+    let (first, mut receipts) = (Inclusion::new(&block.header, 0), List::default());
+    for page in pages(&block.header) {
+        for settled in chain.final_transfers(&block, page)? {
+            receipts.push(receipt(chain, &settled, Inclusion { position: settled.position, ..first }));
+        }
+    }
+    Ok(receipts.finish())
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use sherd_consensus::Certified;
+use sherd_contracts::Slot;
 use sherd_primitives::Hash;
 
 use crate::chain::Chain;
@@ -12,8 +13,8 @@ use crate::methods::definition::Run::Blocking;
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "sherd_getProof",
-        summary: "An account, or null, with its proof and the latest certified header.",
-        params: &[Param::ADDRESS],
+        summary: "An account, or null, with its proof and the latest certified header. With a slot, also that word.",
+        params: &[Param::ADDRESS, Param::SLOT.optional()],
         result: "object",
         run: Blocking(proof),
     },
@@ -36,13 +37,18 @@ pub(super) const METHODS: &[Method] = &[
 fn proof(chain: &Chain, params: &Params) -> Answer {
     let (address, ledger) = (params.address(0)?, chain.latest());
     let Certified { block, certificate } = chain.stored_block(ledger.height())?;
-    reply(json!({
+    let mut shown = json!({
         "genesis_hash": ledger.genesis_hash(),
         "address": address,
         "account": ledger.state().get(&address),
         "proof": ledger.state().prove(&address),
         "header": Certified { block: block.header, certificate },
-    }))
+    });
+    if let Some(key) = params.slot(1)? {
+        let (slot, state) = (Slot { address, key }, ledger.state());
+        shown["slot"] = json!({ "key": key, "value": state.slot(&slot), "proof": state.prove_slot(&slot) });
+    }
+    reply(shown)
 }
 
 fn checkpoint(chain: &Chain, params: &Params) -> Answer {

@@ -6,11 +6,11 @@ use sherd_primitives::{Address, AddressError, Form, Hash, PeerId, Transfer};
 use sherd_shard::PoolStatus;
 
 use super::overview::summary;
-use crate::chain::{Chain, TransferState};
+use crate::chain::{Chain, FinalTransfer, TransferState};
 use crate::jsonrpc::{Answer, Number, Param, Params, RpcError, Text, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
-use crate::methods::zilliqa;
+use crate::methods::{call_outcome, zilliqa};
 
 /// How many of a block's transfers one result shows.
 const PAGE: u32 = 20;
@@ -40,7 +40,9 @@ fn search(chain: &Chain, params: &Params) -> Answer {
     } else if let Ok(hash) = text.parse::<Hash>() {
         match chain.archive().height_of(&hash)? {
             Some(height) => reply(block(chain, height, from)?),
-            None => reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(chain, &transfer, &state))),
+            None => {
+                reply(chain.find(hash)?.map(|(transfer, state)| found_transfer(chain, &transfer, &state)).transpose()?)
+            }
         }
     } else if let Some(member) = member(chain, text)? {
         reply(member)
@@ -60,7 +62,7 @@ fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, RpcE
     let Some(certified) = chain.block(height)? else { return Ok(None) };
     let (block, header) = (&certified.block, &certified.block.header);
     // Most nodes keep no bodies, and can still show the rest.
-    let transfers = chain.transfers(block, from..from.saturating_add(PAGE));
+    let transfers = chain.final_transfers(block, from..from.saturating_add(PAGE));
     Ok(Some(json!({
         "kind": "block",
         "block": summary(chain, block)?,
@@ -69,12 +71,12 @@ fn block(chain: &Chain, height: Height, from: u32) -> Result<Option<Value>, RpcE
         "proposer": chain.proposer(header).ok().filter(|_| height > 0).map(|identity| identity.peer_id),
         "signers": certified.certificate.votes.signers.count(),
         "page_size": PAGE,
-        "transfers": transfers.iter().flatten().map(show).collect::<Value>(),
+        "transfers": transfers.iter().flatten().map(|it| show(chain, &it.transfer, Some(it))).collect::<Value>(),
         "transfers_missing": transfers.as_ref().err().map(|error| &error.message),
     })))
 }
 
-fn show(transfer: &Transfer) -> Value {
+fn show(chain: &Chain, transfer: &Transfer, settled: Option<&FinalTransfer>) -> Value {
     let (form, spell): (_, fn(&Address) -> String) = match transfer.form() {
         Form::Zilliqa => ("zilliqa", Address::to_bech32),
         Form::Ethereum => ("ethereum", Address::to_eip55),
@@ -85,25 +87,29 @@ fn show(transfer: &Transfer) -> Value {
         "from": spell(&transfer.sender()),
         "to": spell(&transfer.recipient()),
         "amount": transfer.amount(),
-        "fee": transfer.fee(),
+        "fee": settled.map_or_else(|| chain.offered_fee(transfer), FinalTransfer::fee),
+        "creates": transfer.creates(),
+        "outcome": settled.and_then(call_outcome::word),
         "nonce": transfer.nonce().saturating_add(transfer.form().first_nonce()),
     })
 }
 
-fn found_transfer(chain: &Chain, transfer: &Transfer, state: &TransferState) -> Value {
+fn found_transfer(chain: &Chain, transfer: &Transfer, state: &TransferState) -> Result<Value, RpcError> {
+    let settled = chain.settled(transfer, state)?;
     let (stage, header) = match state {
         TransferState::Final(header, _) => ("final", Some(header)),
         TransferState::Pooled(PoolStatus::Dropped(_)) => ("dropped", None),
         _ => ("pending", None),
     };
-    json!({
+    Ok(json!({
         "kind": "transfer",
-        "transfer": show(transfer),
+        "transfer": show(chain, transfer, settled.as_ref()),
+        "call": settled.as_ref().and_then(call_outcome::show),
         "stage": stage,
-        "reason": zilliqa::explain(chain, transfer, state).0,
+        "reason": zilliqa::explain(chain, transfer, state, settled.as_ref()).0,
         "height": header.map(|header| header.height),
         "timestamp_ms": header.map(|header| header.timestamp),
-    })
+    }))
 }
 
 /// Any peer by its whole id, or a member of this epoch by the end of it.
@@ -133,6 +139,7 @@ fn account(chain: &Chain, address: Address) -> Value {
         "zilliqa_hex": address.to_zilliqa_checksum(),
         "bech32": address.to_bech32(),
         "account": ledger.state().get(&address),
+        "code_bytes": ledger.state().contract(&address).map_or(0, |contract| contract.code.bytes().len()),
         "shard": address.shard(ledger.committees().shards.len()),
         "height": ledger.height(),
     })

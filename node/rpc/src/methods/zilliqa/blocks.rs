@@ -10,7 +10,7 @@ use sherd_shard::MicroHeader;
 use super::format::{plain, timestamp, upper};
 use super::listing::{LISTING_PAGE, listing};
 use super::transfers::show;
-use crate::chain::Chain;
+use crate::chain::{Chain, block_gas, gas_in};
 use crate::jsonrpc::{Answer, Json, Number, Param, Params, RpcError, code, encode, merge, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
@@ -64,7 +64,7 @@ pub(super) const METHODS: &[Method] = &[
         summary: "A page of the ids of a block's transfers, in one list per shard.",
         params: &[Param::HEIGHT, PAGE],
         result: "object",
-        run: Blocking(|chain, params| page(chain, params, ids_by_shard)),
+        run: Blocking(|chain, params| page(chain, params, |chain, header, _, all| ids_by_shard(chain, header, &all))),
     },
     Method {
         name: "GetTxnBodiesForTxBlock",
@@ -73,7 +73,7 @@ pub(super) const METHODS: &[Method] = &[
         result: "array",
         run: Blocking(|chain, params| {
             let block = with_transfers(chain, params)?;
-            reply(bodies(chain, &block.header, &chain.all_bodies(&block)?)?)
+            reply(bodies(chain, &block.header, 0, chain.all_bodies(&block)?)?)
         }),
     },
     Method {
@@ -98,7 +98,7 @@ pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Resu
     let microblocks = chain.microblocks(&certified.block)?;
     let payouts = if header.hands_over { chain.stored_epoch(header.next_epoch())?.payouts } else { Vec::new() };
     let deltas: Vec<_> = microblocks.iter().map(|microblock| microblock.header.delta).collect();
-    let gas = |transfers: u32| (u64::from(transfers) * Form::Zilliqa.gas()).to_string();
+    let gas = |gas| gas_in(Form::Zilliqa, gas).to_string();
     let info = |header: &MicroHeader| {
         json!({
             "MicroBlockHash": plain(header.hash()),
@@ -117,9 +117,9 @@ pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Resu
             "NumTxns": header.transfers,
             "NumPages": header.transfers.div_ceil(PAGE_SIZE),
             "NumMicroBlocks": microblocks.len(),
-            "GasLimit": gas(FinalBody::MAX_TRANSFERS),
-            "GasUsed": gas(header.transfers),
-            "TxnFees": total(microblocks.iter().map(|microblock| microblock.delta.fees)),
+            "GasLimit": gas(FinalBody::GAS_LIMIT),
+            "GasUsed": gas(block_gas(header)),
+            "TxnFees": chain.block_fees(header, &microblocks)?.map(|fees| fees.to_qa().to_string()),
             "Rewards": total(payouts.iter().map(|payout| payout.amount)),
             "MbInfoHash": plain(header.body),
             "StateRootHash": plain(header.state_root),
@@ -174,14 +174,15 @@ pub(super) fn ids_by_shard(
     Ok(lists)
 }
 
-fn bodies(chain: &Chain, header: &FinalHeader, transfers: &[Transfer]) -> Result<Vec<Json>, RpcError> {
-    Ok(transfers.iter().map(|transfer| encode(show(chain, transfer, Some(header.height)))).collect())
+fn bodies(chain: &Chain, header: &FinalHeader, first: u32, transfers: Vec<Transfer>) -> Result<Vec<Json>, RpcError> {
+    let settled = chain.with_receipts(header, first, transfers)?;
+    Ok(settled.iter().map(|it| encode(show(chain, it, header.height))).collect())
 }
 
 fn page<T: Serialize>(
     chain: &Chain,
     params: &Params,
-    list: fn(&Chain, &FinalHeader, &[Transfer]) -> Result<T, RpcError>,
+    list: fn(&Chain, &FinalHeader, u32, Vec<Transfer>) -> Result<T, RpcError>,
 ) -> Answer {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]
@@ -194,6 +195,6 @@ fn page<T: Serialize>(
     let num_pages = block.header.transfers.div_ceil(PAGE_SIZE);
     let curr_page = u32::try_from(page).ok().filter(|page| *page < num_pages).ok_or_else(no_transfers)?;
     let positions = curr_page * PAGE_SIZE..(curr_page + 1).saturating_mul(PAGE_SIZE);
-    let transactions = list(chain, &block.header, &chain.transfers(&block, positions)?)?;
+    let transactions = list(chain, &block.header, positions.start, chain.transfers(&block, positions)?)?;
     reply(Page { curr_page, num_pages, transactions })
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sherd_consensus::Height;
-use sherd_primitives::{Address, FastMap, FastSet, Transfer};
+use sherd_primitives::{Address, FastMap, FastSet};
 
 use super::blocks::{ids_by_shard, tx_block};
 use super::format::plain;
-use crate::chain::Chain;
+use crate::chain::{Chain, FinalTransfer};
 use crate::jsonrpc::{Answer, Json, encode, reply, to_bytes};
 use crate::limits::MAX_WATCHED;
 use crate::methods::block_cache::CachedBlock;
@@ -18,7 +18,7 @@ use crate::methods::block_cache::CachedBlock;
 enum Kind {
     NewBlock,
     TxnLog,
-    /// Contract events. It is accepted, and nothing ever matches.
+    /// Events of Scilla contracts. It is accepted, and nothing ever matches.
     EventLog,
     Unsubscribe,
 }
@@ -103,7 +103,7 @@ impl Queries {
         let log = self
             .active
             .contains(&Kind::TxnLog)
-            .then(|| cached.transfers(chain).map(|all| self.log(cached.height, all)));
+            .then(|| cached.final_transfers(chain).map(|all| self.log(cached.height, all)));
         let ended = (!self.ended.is_empty()).then(|| encode(std::mem::take(&mut self.ended)));
         let outcomes = self.active.iter().map(|&kind| match (kind, &log) {
             (Kind::NewBlock, _) => {
@@ -123,26 +123,26 @@ impl Queries {
         (!values.is_empty()).then(|| to_bytes(Notification { values }))
     }
 
-    /// The transfers from or to watched addresses, if there are any.
-    fn log(&self, height: Height, transfers: &[Transfer]) -> Option<Json> {
+    /// The transfers from or to watched addresses, and the coins that contracts moved, if there are any.
+    fn log(&self, height: Height, transfers: &[FinalTransfer]) -> Option<Json> {
         #[derive(Serialize)]
         struct Log {
             address: String,
             log: Vec<Json>,
         }
         let mut logs = FastMap::<Address, Vec<Json>>::default();
-        for transfer in transfers {
-            let (from, to) = (transfer.sender(), transfer.recipient());
+        for (settled, moved) in transfers.iter().flat_map(|it| it.moves().map(move |moved| (it, moved))) {
+            let (from, to) = (moved.from, moved.to.unwrap_or(Address::ZERO));
             let parties = [from].into_iter().chain((to != from).then_some(to));
             for address in parties.filter(|address| self.watched.contains(address)) {
                 logs.entry(address).or_default().push(encode(json!({
-                    "ID": plain(transfer.id()),
+                    "ID": plain(settled.transfer.id()),
                     "fromAddr": from.to_plain(),
                     "toAddr": to.to_plain(),
-                    "amount": transfer.amount().to_qa().to_string(),
-                    "amountWei": transfer.amount(),
+                    "amount": moved.amount.to_qa().to_string(),
+                    "amountWei": moved.amount,
                     "height": height,
-                    "success": true,
+                    "success": settled.succeeded(),
                 })));
             }
         }

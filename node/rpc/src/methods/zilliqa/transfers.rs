@@ -6,8 +6,9 @@ use sherd_primitives::{Form, Signed, Transfer};
 use sherd_shard::{DropReason, PoolStatus};
 
 use super::format::{plain, timestamp, upper};
-use crate::chain::{Chain, TransferState};
+use crate::chain::{Chain, FinalTransfer, TransferState};
 use crate::jsonrpc::{Answer, Param, Params, RpcError, code, merge, reply};
+use crate::methods::call_outcome;
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
 use crate::monitor::delay;
@@ -55,8 +56,17 @@ pub(super) const METHODS: &[Method] = &[
     },
 ];
 
-/// The fields that a transfer's status shares with the transfer, and its receipt if it is final at `height`.
-pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -> Value {
+/// A transfer that is final at `height`, with its receipt.
+pub(super) fn show(chain: &Chain, settled: &FinalTransfer, height: Height) -> Value {
+    let mut shown = signed_fields(chain, &settled.transfer);
+    let (success, gas) = (settled.succeeded(), settled.gas_used(Form::Zilliqa));
+    shown["receipt"] =
+        json!({ "success": success, "cumulative_gas": gas.to_string(), "epoch_num": height.to_string() });
+    shown
+}
+
+/// The fields that a transfer's status shares with the transfer.
+fn signed_fields(chain: &Chain, transfer: &Transfer) -> Value {
     let details = transfer.details();
     let gas = details.gas_in(Form::Zilliqa);
     let version = match &details.signed {
@@ -76,9 +86,10 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, height: Option<Height>) -
         "gasLimit": gas.limit.to_string(),
         "signature": upper(details.signature),
     });
-    if let Some(height) = height {
-        shown["receipt"] =
-            json!({ "success": true, "cumulative_gas": gas.used.to_string(), "epoch_num": height.to_string() });
+    if let Signed::Ethereum(signed) = &details.signed
+        && !signed.data.is_empty()
+    {
+        shown[if transfer.creates() { "code" } else { "data" }] = const_hex::encode_prefixed(&signed.data).into();
     }
     shown
 }
@@ -93,8 +104,8 @@ fn not_present(chain: &Chain) -> RpcError {
 }
 
 fn transaction(chain: &Chain, params: &Params) -> Answer {
-    let (transfer, header, _) = chain.find_final(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
-    reply(show(chain, &transfer, Some(header.height)))
+    let (transfer, header, position) = chain.find_final(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
+    reply(show(chain, &chain.final_transfer(transfer, &header, position)?, header.height))
 }
 
 /// Zilliqa's modification state and status code, and the reason in words.
@@ -118,7 +129,15 @@ fn codes(state: &TransferState) -> (u8, u8, String) {
 }
 
 /// Why a transfer is where it is, and the kind of problem that holds it up, if one does.
-pub(crate) fn explain(chain: &Chain, transfer: &Transfer, state: &TransferState) -> (String, Option<&'static str>) {
+pub(crate) fn explain(
+    chain: &Chain,
+    transfer: &Transfer,
+    state: &TransferState,
+    settled: Option<&FinalTransfer>,
+) -> (String, Option<&'static str>) {
+    if let Some(failure) = settled.and_then(call_outcome::failure) {
+        return (format!("it is in a final block, where it failed and paid only its fee: {failure}"), None);
+    }
     match matches!(state, TransferState::Pooled(PoolStatus::Pending)).then(|| delay(chain, transfer)).flatten() {
         Some((problem, reason)) => (reason, Some(problem)),
         None => (codes(state).2, None),
@@ -127,25 +146,28 @@ pub(crate) fn explain(chain: &Chain, transfer: &Transfer, state: &TransferState)
 
 fn status(chain: &Chain, params: &Params) -> Answer {
     let (transfer, state) = chain.find(params.required(0)?)?.ok_or_else(|| not_present(chain))?;
-    let ((modification_state, status, _), (reason, problem)) = (codes(&state), explain(chain, &transfer, &state));
-    let (success, header) = match &state {
-        TransferState::Final(header, _) => (true, &**header),
-        _ => (false, chain.latest().header()),
+    let settled = chain.settled(&transfer, &state)?;
+    let ((modification_state, status, _), (reason, problem)) =
+        (codes(&state), explain(chain, &transfer, &state, settled.as_ref()));
+    let header = match &state {
+        TransferState::Final(header, _) => &**header,
+        _ => chain.latest().header(),
     };
     let progress = json!({
         "modificationState": modification_state,
         "status": status,
         "amountWei": transfer.amount(),
-        "feeWei": transfer.fee(),
+        "feeWei": settled.as_ref().map_or_else(|| chain.offered_fee(&transfer), FinalTransfer::fee),
         "signedNonce": transfer.nonce().saturating_add(transfer.form().first_nonce()),
         "reason": reason,
         "problem": problem,
-        "success": success,
+        "success": settled.as_ref().is_some_and(FinalTransfer::succeeded),
+        "call": settled.as_ref().and_then(call_outcome::show),
         "epochInserted": header.height.to_string(),
         "epochUpdated": header.height.to_string(),
         "lastModified": timestamp(header.timestamp),
     });
-    reply(merge(show(chain, &transfer, None), progress))
+    reply(merge(signed_fields(chain, &transfer), progress))
 }
 
 fn pending(chain: &Chain, _: &Params) -> Answer {
