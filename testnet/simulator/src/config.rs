@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use sherd_directory::{Allocation, Claimant, EndorsementPolicy, Founder, Genesis, Profile, Recovery, Seating, Timing};
+use sherd_contracts::Code;
+use sherd_directory::{
+    Allocation, Claimant, Deployment, EndorsementPolicy, Founder, Genesis, Profile, Recovery, Seating, Timing,
+};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Millis, RulesVersion, Signer};
 use sherd_shard::EntryPoolLimits;
 
-use crate::{HostId, Micros, Usage, wallets};
+use crate::{HostId, Micros, Usage, calls, wallets};
 
 /// Unix time when a run begins.
 pub(crate) const START_TIME: Millis = 1_800_000_000_000;
@@ -210,6 +213,7 @@ impl NetworkConfig {
         };
         let idle = (0..self.idle_accounts as u64).map(|at| address(Hash::of("simulator/idle", &at).0));
         let funded = (0..self.wallets).map(wallets::address).chain(idle);
+        let contract = Deployment { address: calls::FIRST_CONTRACT, code: Code::new(calls::CODE.clone()) };
         let genesis = Genesis {
             version: self.first_rules.0,
             profile: self.profile,
@@ -221,7 +225,7 @@ impl NetworkConfig {
             open_seats: self.open_seats,
             epoch_reward: Amount::coins(100),
             founders: self.hosts.iter().enumerate().filter(|(_, spec)| spec.seats > 0).map(founder).collect(),
-            contracts: Vec::new(),
+            contracts: self.first_rules.has_contracts().then_some(contract).into_iter().collect(),
             accounts: funded.map(|address| Allocation { address, balance: Amount::coins(1_000_000) }).collect(),
             bootnodes: Vec::new(),
         };

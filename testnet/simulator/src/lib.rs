@@ -4,6 +4,7 @@
 //! lose unsynced writes and links that lose anything. A [`Referee`] watches all that they save and send. [`run_seed`]
 //! draws a network, its [`liars`] and its faults from a seed.
 
+pub mod calls;
 mod config;
 mod crypto;
 mod disk;

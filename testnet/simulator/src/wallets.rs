@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
-use sherd_primitives::{AccountKey, Address, Amount, FastMap, Form, Hash, Refusal, Transfer, TransferRules};
+use sherd_primitives::{AccountKey, Address, Amount, Call, FastMap, Form, Hash, Refusal, Transfer, TransferRules};
 
 /// The rules of every simulated chain.
 pub const RULES: TransferRules = TransferRules::new(7);
@@ -15,6 +15,7 @@ pub(crate) type Memo<K, V> = LazyLock<RwLock<FastMap<K, V>>>;
 
 static KEYS: Memo<usize, AccountKey> = LazyLock::new(RwLock::default);
 static SIGNED: Memo<(usize, u64, u64), Transfer> = LazyLock::new(RwLock::default);
+static CALLS: Memo<Hash, Transfer> = LazyLock::new(RwLock::default);
 static CHECKED: Memo<Bytes, Result<Transfer, Refusal>> = LazyLock::new(RwLock::default);
 
 pub(crate) fn memoize<K: Clone + Eq + std::hash::Hash, V: Clone>(
@@ -55,6 +56,16 @@ pub fn variant(wallet: usize, nonce: u64, variant: u64) -> Transfer {
         let to = address((wallet + 5 * nonce as usize + 1) % PAYEES);
         let amount = Amount::coins(1 + nonce % 7 + variant);
         let transfer = key(wallet).pay(form(wallet), to, amount, nonce, &RULES).expect("the terms are valid");
+        CHECKED.write().insert(transfer.bytes().clone(), Ok(transfer.clone()));
+        transfer
+    })
+}
+
+/// Signs the call of a wallet that uses Ethereum's form.
+pub fn sign(wallet: usize, call: &Call) -> Transfer {
+    memoize(&CALLS, &Hash::of("simulator/call", call), || {
+        let signed = key(wallet).sign_call(call, RULES.eth_chain_id());
+        let transfer = Transfer::from_ethereum(&signed, &RULES).expect("the terms are valid");
         CHECKED.write().insert(transfer.bytes().clone(), Ok(transfer.clone()));
         transfer
     })

@@ -7,6 +7,7 @@ use sherd_core::{Gossip, Message, Sender, Write};
 use sherd_primitives::{Address, Amount, Bitmap, Committee, CommitteeId, Group, Hash};
 use sherd_shard::{Batch, Credit, Debit, Delta, MicroHeader, Microblock, Selection};
 
+use crate::calls::{Action, CALLERS, FIRST_CONTRACT};
 use crate::{HostId, Packet, World, wallets};
 
 /// What a captured shard certifies.
@@ -20,6 +21,12 @@ pub enum Attack {
     Overdraw,
     /// It debits an account of its own from a nonce that is not the next.
     SkipNonces,
+    /// It has a real call run, whose sender belongs to another shard.
+    CallForAnotherRange,
+    /// It has a real call run, and takes its cost from another account.
+    UnpaidCall,
+    /// Its payment is real, and builds on block 0.
+    OldBase,
     /// Its delta is that of its transfer, whose signature is forged.
     ForgeDebit,
     /// Its transfer is real, and its delta takes more.
@@ -28,31 +35,64 @@ pub enum Attack {
     InventCredit,
     /// It gives nobody the body behind its delta.
     WithholdBodies,
+    /// Its call is real, and its delta gives that other data.
+    AlterCall,
+    /// It credits a contract with a real transfer's coins, so that no code runs.
+    BypassCode,
 }
 
 impl Attack {
     /// Every kind.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 13] = [
         Self::Mint,
         Self::Trespass,
         Self::Overdraw,
         Self::SkipNonces,
+        Self::CallForAnotherRange,
+        Self::UnpaidCall,
+        Self::OldBase,
         Self::ForgeDebit,
         Self::InflateDebit,
         Self::InventCredit,
         Self::WithholdBodies,
+        Self::AlterCall,
+        Self::BypassCode,
     ];
     /// Those that the ledger cannot tell from a payment, so that only endorsement stops them.
-    pub const THEFTS: &[Self] = Self::ALL.split_at(4).1;
+    pub const THEFTS: &[Self] = Self::ALL.split_at(7).1;
     /// Where the coins would go.
     pub const BENEFICIARY: Address = Address([0xba; 20]);
+
+    fn is_about_a_call(self) -> bool {
+        matches!(self, Self::CallForAnotherRange | Self::UnpaidCall | Self::AlterCall)
+    }
+}
+
+/// The body and delta of a microblock with a call of `wallet`.
+fn call_contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
+    let (ledger, address) = (world.ledger(), wallets::address(wallet));
+    let mut call = Action::Store(8, 1).call(wallet, ledger.account(&address).nonce, FIRST_CONTRACT);
+    let transfer = wallets::sign(wallet, &call);
+    let debit = Debit { address, old_nonce: call.nonce, new_nonce: call.nonce + 1, amount: transfer.cost() };
+    match attack {
+        Attack::UnpaidCall => call.sender = Attack::BENEFICIARY,
+        Attack::AlterCall => call.data = Action::Store(8, 2).call(wallet, call.nonce, FIRST_CONTRACT).data,
+        _ => {}
+    }
+    (Batch::pack(&[transfer]), Delta { debits: vec![debit], calls: vec![(0, call)], ..Delta::default() })
 }
 
 /// The body and delta of a microblock that takes from `wallet`.
 fn contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
+    if attack.is_about_a_call() {
+        return call_contents(world, wallet, attack);
+    }
     let (ledger, address, coin) = (world.ledger(), wallets::address(wallet), Amount::coins(1));
     let nonce = ledger.account(&address).nonce;
-    let transfer = wallets::variant(wallet, nonce, 200);
+    let transfer = match attack {
+        Attack::BypassCode => wallets::sign(wallet, &Action::Send(21_000).call(wallet, nonce, FIRST_CONTRACT)),
+        _ => wallets::variant(wallet, nonce, 200),
+    };
     let mut batch = Batch::pack(std::slice::from_ref(&transfer)).0.to_vec();
     let mut debit = Debit { address, old_nonce: nonce, new_nonce: nonce + 1, amount: transfer.cost() };
     let mut credit = Credit { address: Attack::BENEFICIARY, amount: transfer.amount() };
@@ -66,7 +106,8 @@ fn contents(world: &World, wallet: usize, attack: Attack) -> (Batch, Delta) {
             credit.address = transfer.recipient();
             *batch.last_mut().expect("it ends with the signature") ^= 1;
         }
-        Attack::Trespass | Attack::InventCredit | Attack::WithholdBodies => {}
+        Attack::OldBase | Attack::BypassCode => credit.address = transfer.recipient(),
+        _ => {}
     }
     (Batch(batch.into()), Delta { debits: vec![debit], credits: vec![credit], fees: transfer.fee(), calls: Vec::new() })
 }
@@ -79,8 +120,13 @@ pub fn attack_shard(world: &mut World, shard: u16, attack: Attack) -> Option<Has
     let shards = &ledger.committees().shards;
     let committee = shards.get(usize::from(shard))?;
     let is_directory = ledger.epoch_state().directory_serves(shard);
+    let trespasses = matches!(attack, Attack::Trespass | Attack::CallForAnotherRange);
+    let can_sign = |wallet: &usize| match attack {
+        Attack::BypassCode => CALLERS.contains(wallet) && ledger.state().contract(&FIRST_CONTRACT).is_some(),
+        _ => CALLERS.contains(wallet) || !attack.is_about_a_call(),
+    };
     let fits =
-        |wallet: &usize| (wallets::address(*wallet).shard(shards.len()) != shard) == (attack == Attack::Trespass);
+        |wallet: &usize| (wallets::address(*wallet).shard(shards.len()) != shard) == trespasses && can_sign(wallet);
     let wallet = (0..wallets::PAYEES).find(fits).filter(|_| !is_directory || !Attack::THEFTS.contains(&attack))?;
     let hosts = world.members(committee);
     let (member, &publisher) = (0..).zip(&hosts).find(|(_, host)| world.hosts()[**host].node().is_some())?;
@@ -92,7 +138,7 @@ pub fn attack_shard(world: &mut World, shard: u16, attack: Attack) -> Option<Has
         term: committee.id().term,
         height,
         parent,
-        base: ledger.height(),
+        base: if attack == Attack::OldBase { 0 } else { ledger.height() },
         origin: Origin { proposer: member, ..Origin::default() },
         selections: vec![Selection { batch: batch.digest(), applied: Bitmap::of(1, [0]) }],
         delta: delta.hash(),

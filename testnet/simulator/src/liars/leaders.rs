@@ -21,6 +21,8 @@ pub enum Flaw {
     WrongResult,
     /// It is stamped a day ahead, or builds on a final block that does not exist.
     FromTheFuture,
+    /// A microblock builds on block 0, where no contract was deployed yet.
+    FallingBase,
 }
 
 /// An empty block in place of the one in `packet`, if that is a proposal, signed and with the same proof of its view.
@@ -39,8 +41,14 @@ pub(super) fn counter_proposal(ctx: &Context, packet: &Packet, flaw: Flaw) -> Op
             Some(Message::Directory(*sender, propose(ctx, *sender, proposal, block)?))
         }
         Packet::Direct(Message::Shard(sender, Consensus::Proposal(proposal))) => {
+            // It needs another base only if it would otherwise be the same block, and that one may be too old (X2).
+            let is_same = proposal.block.selections.is_empty() && proposal.block.origin == origin(*sender, proposal);
             let block = MicroHeader {
-                base: if flaw == Flaw::FromTheFuture { u64::MAX } else { proposal.block.base.saturating_sub(1) },
+                base: match flaw {
+                    Flaw::FromTheFuture => u64::MAX,
+                    Flaw::FallingBase => 0,
+                    Flaw::None | Flaw::WrongResult => proposal.block.base.saturating_sub(is_same.into()),
+                },
                 origin: origin(*sender, proposal),
                 selections: Vec::new(),
                 delta: if flaw == Flaw::WrongResult { Hash::ZERO } else { Delta::default().hash() },
@@ -56,7 +64,7 @@ fn origin<B>(sender: Sender, proposal: &Proposal<B>) -> Origin {
     Origin { proposer: sender.member, view: proposal.view, attendance: None }
 }
 
-fn propose<B: Block>(ctx: &Context, sender: Sender, real: &Proposal<B>, block: B) -> Option<Consensus<B>> {
+pub(super) fn propose<B: Block>(ctx: &Context, sender: Sender, real: &Proposal<B>, block: B) -> Option<Consensus<B>> {
     let Proposal { height, view, .. } = *real;
     let ballot = Ballot { height, view, phase: Phase::Prepare, block: block.hash() };
     let signature = ballot.sign(ctx.ledger.committees().get(sender.committee)?, &ctx.signer).signature;

@@ -1,6 +1,7 @@
 //! Members that break the protocol. Each sits between an unmodified node and the network, and holds the node's key.
 
 mod accusations;
+mod calls;
 mod captured;
 mod data;
 mod endorsers;
@@ -14,6 +15,7 @@ use sherd_directory::Ledger;
 use sherd_primitives::{PeerId, Signer};
 
 pub use self::accusations::{AnswerOmitter, OnlyAnswers};
+pub use self::calls::{ChangesForger, ResultForger};
 pub use self::captured::{Attack, attack_shard, certify_in_old_term};
 pub use self::data::{Censor, TransferForger, Withholder};
 pub use self::endorsers::{LyingEndorser, SilentEndorser};

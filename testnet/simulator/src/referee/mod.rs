@@ -2,12 +2,14 @@
 
 mod fault_budget;
 mod reference;
+mod serial;
 mod votes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certificate, Certified, Height};
+use sherd_contracts::Receipt;
 use sherd_core::{Archive, Location, Table, Write};
 use sherd_directory::{FinalBlock, Genesis, Ledger, Payout, Recovery, Transition};
 use sherd_primitives::{
@@ -35,7 +37,7 @@ pub enum Check {
     AbandonedCommit,
     /// A final transfer is not signed by its sender.
     Forgery,
-    /// The chain differs from a plain ledger that applies its transfers one by one.
+    /// The chain differs from a plain ledger that applies its transfers and runs its calls one by one.
     Books,
     /// Accounts and the pot do not add up to the supply.
     Supply,
@@ -130,6 +132,16 @@ impl Referee {
         self.reference.location(id)
     }
 
+    /// The contracts that users deployed, oldest first.
+    pub fn deployed(&self) -> &[Address] {
+        &self.reference.deployed
+    }
+
+    /// Whether this is a final transfer's receipt. A plain one has none.
+    pub(crate) fn has_receipt(&self, id: &Hash, receipt: Option<&Receipt>) -> bool {
+        self.reference.has_receipt(id, receipt)
+    }
+
     /// Every transfer that a node refused, and why.
     pub fn refusals(&self) -> &[(Hash, Rejection)] {
         &self.refusals
@@ -207,7 +219,7 @@ impl Referee {
             Ok(transition) => transition,
             Err(error) => return self.fail(Check::Books, format!("block {}: {error}", block.header.height)),
         };
-        let result = self.reference.apply(&transition, &self.batches);
+        let result = self.reference.apply(&self.ledger, &transition, &self.batches);
         self.note(result);
         self.check_replacements(&transition);
         self.payouts.extend(transition.payouts.iter().map(|payout| (block.header.epoch, *payout)));

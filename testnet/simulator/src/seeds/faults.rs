@@ -6,6 +6,7 @@ use sherd_consensus::Phase;
 use sherd_core::{Gossip, Message, Reply};
 use sherd_primitives::Millis;
 
+use crate::calls::{Action, CALLERS, FIRST_CONTRACT};
 use crate::liars::{Attack, attack_shard};
 use crate::{HostId, HostSpec, LinkFaults, Packet, PacketAction, PbftMessage, Rng, World, wallets};
 
@@ -74,10 +75,29 @@ pub(super) fn submit_some(world: &mut World, rng: &mut Rng) {
         if wallet < 4 && rng.random_bool(0.3) {
             let nonce = world.ledger().account(&wallets::address(wallet)).nonce + rng.random_range(0..3);
             world.submit(host, vec![wallets::variant(wallet, nonce, 1)]);
+        } else if CALLERS.contains(&wallet) && rng.random_bool(0.7) {
+            call_some(world, rng, host, wallet);
         } else {
             world.pay(host, wallet, if wallet < 8 { rng.random_range(1..=4) } else { 1 });
         }
     }
+}
+
+/// The callee may also be an account, or a contract that the same wallet is only now deploying.
+fn call_some(world: &mut World, rng: &mut Rng, host: HostId, wallet: usize) {
+    let (sender, payee) = (wallets::address(wallet), wallets::address(rng.random_range(0..wallets::PAYEES)));
+    let known: Vec<_> = world.referee().deployed().iter().take(2).copied().chain([FIRST_CONTRACT]).collect();
+    let payee = if rng.random_bool(0.3) { known[0] } else { payee };
+    let mut actions: Vec<_> = (0..rng.random_range(1..=4)).map(|_| Action::any(payee, rng)).collect();
+    let callee = match rng.random_range(0..8) {
+        0 => payee,
+        1 => {
+            actions.insert(0, Action::Deploy);
+            sender.created_with(world.referee().next_free_nonce(&sender))
+        }
+        _ => *known.choose(rng).expect("there is one at least"),
+    };
+    world.call(host, wallet, callee, &actions);
 }
 
 fn any_host(world: &World, rng: &mut Rng) -> HostId {

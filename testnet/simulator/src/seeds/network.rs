@@ -8,8 +8,9 @@ use sherd_directory::{Profile, Timing};
 use sherd_primitives::RulesVersion;
 
 use crate::liars::{
-    AnswerOmitter, BadLeader, Censor, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar, LockBreaker,
-    LyingEndorser, Mute, OnlyAnswers, ProofForger, SilentEndorser, SilentLeader, SyncLiar, TransferForger, Withholder,
+    AnswerOmitter, BadLeader, Censor, ChangesForger, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar,
+    LockBreaker, LyingEndorser, Mute, OnlyAnswers, ProofForger, ResultForger, SilentEndorser, SilentLeader, SyncLiar,
+    TransferForger, Withholder,
 };
 use crate::{HostSpec, NetworkConfig, Rng, World};
 
@@ -96,10 +97,12 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
     hosts.shuffle(rng);
     hosts.truncate(rng.random_range(0..=hosts.len().div_ceil(3)));
     for host in hosts {
-        let liar: Box<dyn Liar> = match rng.random_range(0..28) {
+        let liar: Box<dyn Liar> = match rng.random_range(0..31) {
             0 => Box::new(Mute),
             1 => Box::new(SilentLeader),
-            2 => Box::new(BadLeader(if rng.random() { Flaw::WrongResult } else { Flaw::FromTheFuture })),
+            2 => {
+                Box::new(BadLeader([Flaw::WrongResult, Flaw::FromTheFuture, Flaw::FallingBase][rng.random_range(0..3)]))
+            }
             3 => Box::new(Equivocator),
             4 => Box::new(LockBreaker),
             5 | 6 => Box::new(Hoarder),
@@ -115,6 +118,8 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
             18 => Box::new(Impersonator),
             19 | 20 => Box::new(AnswerOmitter),
             21 => Box::new(OnlyAnswers),
+            22 => Box::new(ResultForger::ALL[rng.random_range(0..ResultForger::ALL.len())]),
+            23 => Box::new(if rng.random() { ChangesForger::Strips } else { ChangesForger::Doctors }),
             _ => {
                 world.add_twin(host);
                 continue;

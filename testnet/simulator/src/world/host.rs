@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use sherd_contracts::Receipt;
 use sherd_core::{Action, Archive, Event, Node, Notice, Step, VisibleChain, Write};
 use sherd_primitives::{BlsSecret, Crypto, FastMap, FastSet, Hash, Identity, PeerId, Transfer};
 use sherd_shard::PoolIndex;
@@ -99,6 +100,17 @@ impl Host {
     /// The chain on its disk.
     pub fn archive(&self) -> Archive<'_> {
         Archive(&self.disk)
+    }
+
+    /// The receipt on its disk for a call that it can locate.
+    pub fn receipt(&self, id: &Hash) -> Option<Receipt> {
+        let (location, mut first) = (self.archive().locate(id).expect("the disk reads")?, None);
+        let keep = |receipt| {
+            first = Some(receipt);
+            false
+        };
+        self.archive().each_receipt(location.height, location.position, keep).expect("the disk reads");
+        first.filter(|it| it.position == location.position).map(|it| it.receipt)
     }
 
     /// All the cryptography that it has done.

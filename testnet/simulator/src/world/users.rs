@@ -1,10 +1,11 @@
 //! Users: they submit transfers, and hold the network to each one that a node accepted.
 
 use sherd_core::{Event, Location, Status};
-use sherd_primitives::{Millis, Transfer};
+use sherd_primitives::{Address, Millis, Transfer};
 use sherd_shard::{PoolStatus, Rejection};
 
 use super::World;
+use crate::calls::Action;
 use crate::referee::Acceptance;
 use crate::{Check, Host, HostId, wallets};
 
@@ -29,6 +30,13 @@ impl World {
     pub fn pay(&mut self, host: HostId, wallet: usize, count: usize) {
         let first = self.referee.next_free_nonce(&wallets::address(wallet));
         self.submit(host, (first..).take(count).map(|nonce| wallets::transfer(wallet, nonce)).collect());
+    }
+
+    /// Offers a host a wallet's calls to `contract`, from its first nonce that no node has accepted yet.
+    pub fn call(&mut self, host: HostId, wallet: usize, contract: Address, actions: &[Action]) {
+        let nonces = self.referee.next_free_nonce(&wallets::address(wallet))..;
+        let sign = |(nonce, action): (u64, &Action)| wallets::sign(wallet, &action.call(wallet, nonce, contract));
+        self.submit(host, nonces.zip(actions).map(sign).collect());
     }
 
     pub(super) fn on_answer(&mut self, host: HostId, ticket: u64, answers: &[Result<(), Rejection>]) {
@@ -100,12 +108,15 @@ impl World {
     }
 
     /// An entry node must locate a final transfer, unless it has pruned or skipped that block, every honest host has
-    /// pruned the body, or it dropped the transfer unfunded.
+    /// pruned the body, or it dropped the transfer unfunded. With a call that it locates, it must have the right receipt.
     fn misreported_transfer(&self) -> Option<String> {
         self.referee.spent_acceptances().find_map(|acceptance @ Acceptance { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
             let (is_held, visible) = (self.is_held(acceptance), host.visible()?);
             let (reported, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
+            if reported.is_some() && !self.referee.has_receipt(&id, host.receipt(&id).as_ref()) {
+                return Some(format!("host {entry} has the receipt {:?} for transfer {id}", host.receipt(&id)));
+            }
             let is_gone = |truth: Location| truth.height < visible.first_height || !self.anyone_has_body(truth);
             let is_forgotten =
                 reported.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));

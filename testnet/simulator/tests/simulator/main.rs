@@ -3,6 +3,7 @@
 mod balancer;
 mod churn;
 mod consensus;
+mod contracts;
 mod crypto;
 mod endorsement;
 mod epochs;
