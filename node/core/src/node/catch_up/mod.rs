@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
 use sherd_contracts::Leaves;
-use sherd_directory::{FinalBlock, FullBlock, Ledger, TrustAnchor};
+use sherd_directory::{FinalBlock, FullBlock, Ledger, Transition, TrustAnchor};
 use sherd_primitives::{Hash, Millis, PeerId};
 use sherd_shard::Microblock;
 
@@ -224,7 +224,27 @@ impl Node {
         });
     }
 
+    /// A user can send this node a call while a job applies that call's changes.
+    fn lacks_receipts(&self, Transition { block, microblocks, calls, .. }: &Transition) -> bool {
+        block.header.calls.is_some()
+            && calls.receipts.is_empty()
+            && self.needs_receipts(microblocks.iter().map(|microblock| &**microblock))
+    }
+
+    /// Repeats a job, and this time runs every call.
+    fn import_again(&mut self, Imported { blocks, source }: Imported) {
+        let (ledger, known_rules) = (self.chain.ledger.clone(), self.config.known_rules);
+        let ahead = blocks.into_iter().filter(|(transition, _)| transition.ledger.height() > ledger.height());
+        let blocks = ahead.map(|(it, block)| Verified { block, merged: it.microblocks, changes: None }).collect();
+        self.fx.run(JobKind::Execute, move |_| {
+            Ok(JobResult::Imported(Imported { source, ..Imported::gossiped(ledger, known_rules, blocks) }))
+        });
+    }
+
     pub(super) fn on_imported(&mut self, Imported { blocks, source }: Imported) {
+        if blocks.iter().any(|(transition, _)| self.lacks_receipts(transition)) {
+            return self.import_again(Imported { blocks, source });
+        }
         let Some(Source { peer, tip, sent_forgery }) = source else {
             self.catch_up.importing_gossip = false;
             return blocks.into_iter().for_each(|(transition, block)| self.apply_fresh(transition, block));
