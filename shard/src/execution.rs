@@ -39,9 +39,9 @@ impl<'a> Accounts<'a> {
         Self { sender: Box::new(sender), finalised, rules, base }
     }
 
-    /// A sender's account, if it is this shard's.
+    /// A sender's account, if it is this shard's. One with code is nobody's, or a key and its code could both debit it.
     pub fn sender(&self, address: &Address) -> Option<Account> {
-        (self.sender)(address)
+        (self.sender)(address).filter(|_| !self.finalised.had_code(address, self.base))
     }
 
     /// X2: how a transfer would take effect.

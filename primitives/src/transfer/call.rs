@@ -93,6 +93,9 @@ pub enum NoRoute {
     /// It declares this much gas. Clients match on the opening words.
     #[error("transaction gas limit too high (cap: {cap}, tx: {0})", cap = Call::MAX_GAS)]
     TooMuchGas(u64),
+    /// Only its code can debit a contract, as in EIP-3607. Clients match on the opening words.
+    #[error("sender not an eoa: its address has code")]
+    SenderHasCode,
 }
 
 impl Transfer {

@@ -210,6 +210,9 @@ impl Ledger {
 
     /// X2: how a transfer would take effect in a microblock that builds on this block.
     pub fn route(&self, transfer: &Transfer) -> Result<Route, NoRoute> {
+        if self.had_code(&transfer.sender(), self.height()) {
+            return Err(NoRoute::SenderHasCode);
+        }
         transfer.route(self.rules(), |recipient| self.had_code(recipient, self.height()))
     }
 
