@@ -193,3 +193,8 @@ pub struct FullBlock {
     /// Its calls' net changes. Without them, applying it takes running the calls.
     pub changes: Option<Arc<Leaves>>,
 }
+
+impl FullBlock {
+    /// A block with more transfers is served without its changes, which could take it past 16 MiB.
+    pub const MAX_TRANSFERS_WITH_CHANGES: u32 = FinalBody::MAX_TRANSFERS / 2;
+}

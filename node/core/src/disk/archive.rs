@@ -92,10 +92,12 @@ impl Archive<'_> {
         self.block(height)?.map_or(Ok(None), |block| self.with_microblocks(block))
     }
 
-    /// The same with the changes that it carries.
+    /// The same with the changes that it carries, if one message has room for both.
     pub(crate) fn block_for_peer(&self, height: Height) -> Read<FullBlock> {
         let Some(mut full) = self.full_block(height)? else { return Ok(None) };
-        if full.block.block.header.calls.as_ref().is_some_and(CallSummary::carries_changes) {
+        let header = &full.block.block.header;
+        let has_room = header.transfers <= FullBlock::MAX_TRANSFERS_WITH_CHANGES;
+        if has_room && header.calls.as_ref().is_some_and(CallSummary::carries_changes) {
             full.changes = self.call_changes(height)?;
         }
         Ok(Some(full))

@@ -1,6 +1,7 @@
 //! The largest valid messages fit the transport, with room for their envelopes.
 
 use sherd_consensus::*;
+use sherd_contracts::Leaves;
 use sherd_directory::*;
 use sherd_primitives::*;
 use sherd_shard::*;
@@ -22,6 +23,23 @@ fn certificate(members: u64) -> Certificate {
 
 fn origin(members: u64) -> Origin {
     Origin { attendance: Some(certificate(members)), ..Origin::default() }
+}
+
+fn summary(changed_bytes: usize) -> CallSummary {
+    CallSummary {
+        count: 1,
+        gas_used: 1,
+        receipts: Hash::ZERO,
+        changes: Hash::ZERO,
+        changed_bytes: changed_bytes as u64,
+    }
+}
+
+/// The most changes that travel with a block.
+fn largest_changes() -> Option<Leaves> {
+    let of = |count| Leaves { accounts: vec![(Address::ZERO, Account::default()); count], ..Leaves::default() };
+    let each = of(1).bytes();
+    (0..MEBIBYTE).take_while(|count| summary(count * each).carries_changes()).last().map(of)
 }
 
 fn largest_final_block() -> FinalBlock {
@@ -49,8 +67,9 @@ fn largest_final_block() -> FinalBlock {
         ..empty_body()
     };
     let header = Chain::new(genesis(Profile::Open)).ledger.header().clone();
+    let calls = Some(summary(0));
     FinalBlock {
-        header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), recovery: Some(Hash::ZERO), ..header },
+        header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), recovery: Some(Hash::ZERO), calls, ..header },
         body,
     }
 }
@@ -77,15 +96,46 @@ fn sparse_header(batches: usize) -> MicroHeader {
 #[test]
 fn the_largest_final_block_with_its_microblocks_fits_sixteen_mebibytes() {
     let each = FinalBody::MAX_TRANSFERS as usize / FinalBody::MAX_MICROBLOCKS;
-    let delta = payment(Address::ZERO, 0, Address::ZERO, 0);
-    let microblock = Microblock {
-        header: sparse_header(each),
-        certificate: certificate(Genesis::MAX_SEATS),
-        delta: Delta { debits: delta.debits.repeat(each), credits: delta.credits.repeat(each), ..delta },
+    // The deltas keep their size, since calls can fill what transfers leave.
+    let microblocks = |transfers: u32| {
+        let delta = payment(Address::ZERO, 0, Address::ZERO, 0);
+        let microblock = Microblock {
+            header: sparse_header(transfers as usize / FinalBody::MAX_MICROBLOCKS),
+            certificate: certificate(Genesis::MAX_SEATS),
+            delta: Delta { debits: delta.debits.repeat(each), credits: delta.credits.repeat(each), ..delta },
+        };
+        vec![microblock; FinalBody::MAX_MICROBLOCKS]
     };
     let block = Certified { block: largest_final_block(), certificate: certificate(Genesis::MAX_DIRECTORY) };
-    assert_fits("final block", &block, 2 * MEBIBYTE);
-    assert_fits("full block", &(block, vec![microblock; FinalBody::MAX_MICROBLOCKS]), 16 * MEBIBYTE);
+    assert_fits("final block", &(&block, largest_changes()), 2 * MEBIBYTE);
+    assert_fits("full block", &(&block, microblocks(FinalBody::MAX_TRANSFERS)), 16 * MEBIBYTE);
+    let with_changes = (block, microblocks(FullBlock::MAX_TRANSFERS_WITH_CHANGES), largest_changes());
+    assert_fits("full block with changes", &with_changes, 16 * MEBIBYTE);
+}
+
+#[test]
+fn the_fullest_microblock_fits_two_mebibytes_whatever_the_size_of_its_calls() {
+    let Delta { debits, credits, fees, .. } = payment(Address::ZERO, 0, Address::ZERO, 0);
+    let fits = |delta| {
+        let (header, certificate) = (sparse_header(MicroHeader::MAX_BATCHES), certificate(Genesis::MAX_SEATS));
+        assert_fits("microblock", &Microblock { header, certificate, delta }, 2 * MEBIBYTE);
+    };
+    let most = MicroHeader::MAX_TRANSFERS;
+    fits(Delta { debits: debits.repeat(most), credits: credits.repeat(most), fees, calls: Vec::new() });
+    for (data, entries) in [(0, 0), (60_000, 0), (0, 2_000)] {
+        let call = Call {
+            sender: Address::ZERO,
+            nonce: 0,
+            to: Some(Address::ZERO),
+            value: fees,
+            gas_limit: 0,
+            gas_price: fees,
+            data: vec![0; data].into(),
+            access_list: vec![(Address::ZERO, Vec::new()); entries],
+        };
+        let count = Delta::MAX_BYTES / (Delta::TRANSFER_BYTES + call.bytes());
+        fits(Delta { debits: debits.repeat(count), credits: Vec::new(), fees, calls: vec![(0, call); count] });
+    }
 }
 
 fn assert_view_change_fits<B: Clone + serde::Serialize>(block: B, members: u64, distinct_claims: u64) {
