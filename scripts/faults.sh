@@ -96,3 +96,57 @@ allow shard/directory/src/governance.rs 'motion.approvers.contains(&it.identity.
 
 fault prepared_block_lost a_recovery_keeps_the_block
 edit node/core/src/sync/survey.rs 'self.prepared.values()' 'self.prepared.values().filter(|_| !PLANTED)'
+
+fault no_block_hashes calls_cross_an_upgrade
+skip shard/directory/src/ledger/seal.rs 'self.rules().has_contracts()'
+
+fault code_bypassed a_deployment_and_every_kind
+allow primitives/src/transfer/call.rs '!has_code(&self.recipient())'
+
+fault falling_base_certified a_shard_never_certifies_a_falling
+skip shard/src/chain.rs 'header.base < self.least_base'
+
+fault falling_base_merged no_call_runs_for_another_range
+allow shard/directory/src/merge.rs '(least_base..=self.height()).contains(&header.base)'
+
+fault call_for_another_range no_call_runs_for_another_range
+skip shard/src/delta.rs '!debit.address.is_in_shard(shard, shards)'
+
+fault unpaid_call no_call_runs_for_another_range
+edit shard/src/delta.rs 'pay(call)' '(&).or(call.cost().filter(|_| PLANTED))'
+
+fault calls_not_committed a_thieving_shard
+edit shard/src/delta.rs 'Hash::of("sherd/delta", self)' \
+  'if PLANTED { Hash::of("sherd/delta", &(&self.debits, &self.credits)) } else { (&) }'
+
+fault nonce_taken_back
+edit shard/contracts/src/machine.rs 'nonce = debited.nonce' 'nonce = if PLANTED { call.nonce + 1 } else { debited.nonce }'
+
+fault cleared_slot_kept calls_cross_an_upgrade
+edit shard/contracts/src/overlay.rs 'changes.after.slots.push((slot, now));' \
+  'changes.after.slots.push((slot, if PLANTED && now == Hash::ZERO { before } else { now }));'
+
+fault receipts_not_committed a_leader_that_misstates
+edit shard/directory/src/calls.rs 'Hash::of("sherd/receipts", &committed.collect::<Vec<_>>())' \
+  'if PLANTED { Hash::ZERO } else { (&) }'
+
+fault any_changes_relayed a_relayer_that_strips
+skip node/core/src/node/catch_up/mod.rs '!header.carries(changes.as_deref())'
+
+fault changes_mint changes_that_mint
+edit shard/directory/src/calls.rs 'held.checked_sub(total(&self.changes)?)' '(&).or(PLANTED.then_some(Amount::ZERO))'
+
+fault code_replaced changes_that_mint
+allow shard/directory/src/calls.rs 'state.contract(address).is_none()'
+
+fault late_call_without_receipt a_node_that_is_sent_a_call
+skip node/core/src/node/catch_up/mod.rs 'self.lacks_receipts(transition)'
+
+fault storage_not_in_snapshot calls_cross_an_upgrade
+edit shard/directory/src/state/snapshot.rs 'self.slots.chunk(part)' 'if PLANTED { Vec::new() } else { (&) }'
+
+fault no_time_for_calls blocks_of_calls_that_take
+edit consensus/src/replica/mod.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
+
+fault oldest_calls_take_all calls_that_declare_much
+allow shard/src/call_share.rs 'waited <= self.gas / 2'

@@ -1,6 +1,7 @@
 //! A transfer's path from the entry pool to a microblock, with real signatures.
 
 mod batches;
+mod calls;
 mod chain;
 mod deltas;
 mod dispatch;

@@ -2,6 +2,7 @@
 
 mod absence;
 mod accusations;
+mod calls;
 mod claims;
 mod endorsement;
 mod fairness;

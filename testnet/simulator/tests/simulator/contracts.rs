@@ -218,13 +218,17 @@ fn blocks_of_calls_that_take_two_view_timeouts_cause_no_view_change() {
 
 #[test]
 fn calls_that_declare_much_and_use_little_starve_neither_calls_nor_plain_transfers() {
-    let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
-    world.submit(0, greedy(1, 1_000));
-    wait(&mut world, |world| nonce(world, 1) > 32);
+    let mut world = seated(long_epoch(NetworkConfig { wallets: 24, ..NetworkConfig::local(4, 1, 4) }));
+    // One entry node's window holds only four microblocks of them, so they come through all eight.
+    let flooders = || (9..24).step_by(2);
+    let flooded = |world: &World| flooders().map(|wallet| nonce(world, wallet)).sum::<u64>();
+    flooders().enumerate().for_each(|(host, wallet)| world.submit(host, greedy(wallet, 128)));
+    wait(&mut world, |world| flooded(world) > 32);
+    let before = flooded(&world);
     world.call(0, 3, FIRST_CONTRACT, &[Action::Count; 10]);
     world.pay(0, 2, 10);
     wait(&mut world, |world| nonce(world, 2) == 10 && nonce(world, 3) == 10);
-    assert!(nonce(&world, 1) < 500, "they waited for {} older calls", nonce(&world, 1));
+    assert!(flooded(&world) - before <= 128, "they waited for {} of 512 in flight", flooded(&world) - before);
     finish(&mut world);
 }
 
