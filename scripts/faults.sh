@@ -149,4 +149,7 @@ fault no_time_for_calls blocks_of_calls_that_take
 edit consensus/src/replica/mod.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
 
 fault oldest_calls_take_all calls_that_declare_much
-allow shard/src/call_share.rs 'waited <= self.gas / 2'
+skip shard/src/call_share.rs 'room.order == CallOrder::Fair'
+
+fault oldest_calls_never_first calls_that_declare_much
+allow shard/src/call_share.rs 'room.order == CallOrder::Fair'

@@ -24,11 +24,15 @@ fn calls(from: u8, count: u64, edit: impl Fn(Call) -> Call) -> Vec<Transfer> {
 
 /// The delta that a leader makes of these transfers, oldest first.
 fn select(transfers: &[Transfer], gas: u64) -> Delta {
+    select_in(transfers, CallRoom { gas, order: CallOrder::Fair })
+}
+
+fn select_in(transfers: &[Transfer], room: CallRoom) -> Delta {
     let mut pool = BatchPool::default();
     Batch::split(transfers).for_each(|run| pool.insert(0, checked(run), 0));
-    let (selections, delta) = pool.snapshot().select(&senders(|_| Some(RICH)), gas);
+    let (selections, delta) = pool.snapshot().select(&senders(|_| Some(RICH)), room);
     assert_eq!(delta.check(0, 1, selections.iter().map(|it| it.applied.count() as u32).sum()), Ok(()));
-    assert!(delta.gas() <= gas);
+    assert!(delta.gas() <= room.gas || delta.calls.len() == 1);
     delta
 }
 
@@ -116,17 +120,25 @@ fn a_delta_holds_each_call_to_a_nonce_and_to_coins_of_its_own_sender() {
 }
 
 #[test]
-fn the_oldest_calls_get_half_the_gas_and_modest_or_well_paid_ones_go_first_in_the_rest() {
+fn the_oldest_calls_go_first_in_one_order_and_modest_or_well_paid_ones_in_the_other() {
     let modest = calls(1, 50, |call| Call { gas_limit: 50_000, ..call });
-    let delta = select(&[calls(0, 40, |call| call), modest.clone(), vec![pay(3, 0)]].concat(), 2 * Call::MAX_GAS);
-    assert_eq!([count(&delta, 0), count(&delta, 1), delta.credits.len()], [1, 50, 1]);
+    let pending = [calls(0, 40, |call| call), modest, vec![pay(3, 0)]].concat();
+    let taken = |gas, order| {
+        let delta = select_in(&pending, CallRoom { gas, order });
+        [count(&delta, 0), count(&delta, 1), delta.credits.len()]
+    };
+    assert_eq!(taken(2 * Call::MAX_GAS, CallOrder::Oldest), [2, 0, 1]);
+    assert_eq!(taken(2 * Call::MAX_GAS, CallOrder::Fair), [1, 50, 1]);
+    assert_eq!(
+        [taken(1, CallOrder::Oldest), taken(1, CallOrder::Fair)],
+        [[1, 0, 1], [0, 1, 1]],
+        "one call always fits"
+    );
+    assert_eq!([taken(0, CallOrder::Oldest), taken(0, CallOrder::Fair)], [[0, 0, 1]; 2]);
 
     let generous = calls(2, 40, |call| Call { gas_price: call.gas_price.checked_mul(3).unwrap(), ..call });
     let delta = select(&[calls(0, 40, |call| call), generous].concat(), Delta::MAX_GAS);
-    assert_eq!([count(&delta, 0), count(&delta, 2)], [8 + 2, 6]);
-
-    let delta = select(&[modest, vec![pay(3, 0)]].concat(), 0);
-    assert_eq!([delta.calls.len(), delta.credits.len()], [0, 1]);
+    assert_eq!([count(&delta, 0), count(&delta, 2)], [4, 12]);
 }
 
 #[test]
@@ -162,13 +174,17 @@ fn transfers_of_any_sizes_are_split_into_full_batches_that_unpack() {
 }
 
 #[test]
-fn the_gas_budget_grows_while_merges_are_quick_and_shrinks_to_what_fits_when_they_are_slow() {
-    let mut pace = GasPace::default();
-    let mut merge = |share: f64, waited| {
-        pace.note_merge((pace.budget() as f64 * share) as u64, waited);
-        pace.budget() / Call::MAX_GAS
+fn the_window_of_gas_grows_while_merges_are_quick_and_shrinks_when_they_are_slow_or_it_is_unused() {
+    let (mut pace, mut now) = (GasPace::default(), 0);
+    // Gas counts in the largest calls.
+    let mut merge = |unmerged: u64, waited| {
+        now += waited;
+        pace.note_merge(now, now - waited, unmerged * Call::MAX_GAS);
+        pace.room(now, 0) / Call::MAX_GAS
     };
-    assert_eq!([merge(0.0, 100), merge(0.1, 100), merge(0.0, 9_000)], [4; 3], "little gas shows nothing");
-    assert_eq!([merge(1.0, 100), merge(1.0, 100), merge(1.0, 100)], [8, 16, 16]);
-    assert_eq!([merge(1.0, 500), merge(1.0, 1_000), merge(1.0, Millis::MAX), merge(1.0, 0)], [16, 8, 2, 4]);
+    assert_eq!([merge(0, 100), merge(1, 100), merge(2, 100), merge(4, 100), merge(8, 100)], [1, 2, 4, 8, 16]);
+    assert_eq!([merge(16, 400), merge(1, 900), merge(16, 800), merge(8, 60_000)], [16, 16, 8, 1]);
+    assert_eq!([merge(1, 0), merge(2, 0), merge(4, 0)], [2, 4, 8]);
+    let room = |idle, unmerged| pace.room(now + idle, unmerged * Call::MAX_GAS) / Call::MAX_GAS;
+    assert_eq!([room(0, 4), room(0, 5), room(1_000, 0), room(1 << 40, 0)], [4, 0, 4, 1]);
 }

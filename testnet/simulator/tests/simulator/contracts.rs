@@ -18,9 +18,10 @@ fn signed(action: Action, wallet: usize, nonce: u64, contract: Address) -> Trans
     wallets::sign(wallet, &action.call(wallet, nonce, contract))
 }
 
-/// Counts that each declare all the gas that a call may, and use a four hundredth of it.
-fn greedy(wallet: usize, count: u64) -> Vec<Transfer> {
-    let call = |nonce| Call { gas_limit: Call::MAX_GAS, ..Action::Count.call(wallet, nonce, FIRST_CONTRACT) };
+/// Counts that each declare all the gas that a call may, and use little of it, at `times` the lowest price.
+fn greedy(wallet: usize, count: u64, times: u64) -> Vec<Transfer> {
+    let (gas_limit, gas_price) = (Call::MAX_GAS, wallets::RULES.min_ethereum_price.checked_mul(times).unwrap());
+    let call = |nonce| Call { gas_limit, gas_price, ..Action::Count.call(wallet, nonce, FIRST_CONTRACT) };
     (0..count).map(|nonce| wallets::sign(wallet, &call(nonce))).collect()
 }
 
@@ -204,7 +205,7 @@ fn changes_that_mint_or_replace_code_are_refused_by_a_node_that_runs_nothing() {
 fn blocks_of_calls_that_take_two_view_timeouts_cause_no_view_change() {
     let mut world = seated(long_epoch(NetworkConfig::local(4, 1, 4)));
     let entry = members(&world, Group::Shard(0))[0];
-    world.submit(entry, greedy(1, 400));
+    world.submit(entry, greedy(1, 400, 1));
     wait(&mut world, |world| nonce(world, 1) > 0);
     let (height, timeout) = (world.ledger().height(), world.ledger().timing().view_timeout_ms);
     for host in members(&world, Group::Directory) {
@@ -219,16 +220,22 @@ fn blocks_of_calls_that_take_two_view_timeouts_cause_no_view_change() {
 #[test]
 fn calls_that_declare_much_and_use_little_starve_neither_calls_nor_plain_transfers() {
     let mut world = seated(long_epoch(NetworkConfig { wallets: 24, ..NetworkConfig::local(4, 1, 4) }));
+    let entry = world.add_host(HostSpec::default());
+    finish(&mut world);
     // One entry node's window holds only four microblocks of them, so they come through all eight.
     let flooders = || (9..24).step_by(2);
     let flooded = |world: &World| flooders().map(|wallet| nonce(world, wallet)).sum::<u64>();
-    flooders().enumerate().for_each(|(host, wallet)| world.submit(host, greedy(wallet, 128)));
+    flooders().enumerate().for_each(|(host, wallet)| world.submit(host, greedy(wallet, 256, 4)));
     wait(&mut world, |world| flooded(world) > 32);
     let before = flooded(&world);
-    world.call(0, 3, FIRST_CONTRACT, &[Action::Count; 10]);
+    world.call(entry, 3, FIRST_CONTRACT, &[Action::Count; 10]);
+    world.submit(entry, greedy(5, 1, 1));
     world.pay(0, 2, 10);
     wait(&mut world, |world| nonce(world, 2) == 10 && nonce(world, 3) == 10);
-    assert!(flooded(&world) - before <= 128, "they waited for {} of 512 in flight", flooded(&world) - before);
+    assert!(flooded(&world) - before <= 256, "they waited for {} of 512 in flight", flooded(&world) - before);
+    // It is as greedy as the flood and pays less, so only its age gets it in.
+    wait(&mut world, |world| nonce(world, 5) == 1);
+    assert!(flooded(&world) < 1_500, "it waited for {} of 2,048", flooded(&world));
     finish(&mut world);
 }
 
