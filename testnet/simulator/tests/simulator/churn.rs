@@ -84,8 +84,8 @@ fn members_that_only_answer_cannot_hold_a_range() {
 /// Blocks are further apart than the wait for answers, so the liar's may be the first that could give a verdict.
 #[test]
 fn a_leader_that_omits_answers_evicts_nobody() {
-    for liar in 0..4 {
-        let mut config = long_epoch(two_shards());
+    for seed in 0..24 {
+        let (liar, mut config) = (seed as usize % 4, NetworkConfig { seed, ..long_epoch(two_shards()) });
         (config.timing.idle_block_ms, config.timing.mining_ms) = (2_000, 2_000);
         let mut world = seated(config);
         world.guard_seats();

@@ -29,6 +29,8 @@ fn a_minority_or_a_replay_changes_nothing() {
         approve(&mut world, approvers, &reward(coins));
         wait(&mut world, |world| world.ledger().settings().epoch_reward == Amount::coins(coins));
     }
+    // A node that lacks the last hand-over would refuse them as pointless.
+    finish(&mut world);
     first.into_iter().for_each(|approval| world.submit_approval(5, approval));
     load(&mut world, 4_000);
     finish(&mut world);
