@@ -1,6 +1,6 @@
 //! The job that executes final blocks which this node did not vote on.
 //!
-//! F2: even a certified block is executed, so a captured directory can stop this node but not fool it.
+//! F2, X5: even a certified block is executed, so a captured directory can stop this node but not make it mint.
 
 use std::sync::Arc;
 
