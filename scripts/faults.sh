@@ -52,6 +52,9 @@ skip node/core/src/seat/directory/endorser.rs 'until <= now'
 fault lookup_believes a_lookup_stops
 edit node/core/src/indexer/job.rs 'if !self.head.lookup {' 'if PLANTED || !self.head.lookup {'
 
+fault gap_left_unindexed a_lookup_fetches_what_it_skipped
+skip node/core/src/sync/backfill.rs 'microblock.transfers() > 0'
+
 fault unbound_peer_id no_seat_is_won
 allow shard/directory/src/claim.rs 'claim.binding.as_ref().map_or(!self.rules.binds_peer_ids(), is_bound)'
 

@@ -9,7 +9,7 @@ const INDEX: &str = "index";
 
 /// Tables with many small values under random keys. The rest hold few, large values, and would flush these too often.
 pub(crate) fn is_index(table: Table) -> bool {
-    matches!(table, Table::Locations | Table::Heights | Table::History)
+    matches!(table, Table::Locations | Table::Heights | Table::History | Table::SlotHistory | Table::LogIndex)
 }
 
 pub(crate) fn family_name(table: Table) -> &'static str {

@@ -9,7 +9,7 @@ use sherd_primitives::PeerId;
 use crate::history::Run;
 use crate::indexer::{BlockPart, Indexed};
 use crate::seat::{CheckedBatches, DirectoryApp, Endorsement, Execution, ShardApp};
-use crate::sync::{CheckChunk, Imported};
+use crate::sync::{Backfilled, CheckChunk, Imported};
 use crate::{Archive, Reply, Store, StoreError, Write};
 
 /// Each kind of job has threads of its own, so that no kind waits behind another.
@@ -42,6 +42,7 @@ pub(crate) enum JobResult {
     Served(PeerId, Reply, usize),
     Indexed(BlockPart, Indexed),
     History(Run),
+    Backfilled(Backfilled),
     ChunkChecked(CheckChunk, Option<(Chunk, Write)>),
     ChunkEncoded(Height, Write),
 }

@@ -25,9 +25,9 @@ mod visible;
 mod wire;
 
 pub use audit::{Audit, AuditError, audit};
-pub use disk::{Archive, EpochRecord, Head, Location, Store, StoreError, Table, Write};
+pub use disk::{Archive, EpochRecord, Gaps, Head, Location, Store, StoreError, Table, Write};
 pub use event::{Action, Clock, Event, Step, Verdict};
-pub use history::{History, HistoryCursor, HistoryEntry, HistoryError, HistoryItem};
+pub use history::{EntryKind, History, HistoryCursor, HistoryEntry, HistoryError, PastState};
 pub use indexer::MAX_INDEX_TASKS;
 pub use job::{Job, JobKind, Outcome};
 pub use mining::MinerState;

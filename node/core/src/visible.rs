@@ -12,7 +12,7 @@ use sherd_shard::VerifiedMicroblock;
 
 use crate::effects::{Effects, Wake};
 use crate::indexer::Indexer;
-use crate::{Action, Head};
+use crate::{Action, Gaps, Head};
 
 /// How long a block waits for bodies that are slow to come.
 const MAX_WAIT: Millis = 2_000;
@@ -59,7 +59,9 @@ pub struct VisibleChain {
     pub lookup: bool,
     /// The oldest block from which every block is stored with its microblocks.
     pub first_height: Height,
-    /// Every block from `first_height` to here is indexed. Later ones may be too.
+    /// What a lookup lacks below that.
+    pub gaps: Gaps,
+    /// Every stored block up to here is indexed. Later ones may be too.
     pub indexed_height: Height,
 }
 
@@ -109,19 +111,42 @@ impl fmt::Debug for VisibleChain {
     }
 }
 
+/// The effects of the last blocks, each with when it was shown.
+#[derive(Default)]
+struct Recent {
+    effects: VecDeque<(Arc<Effect>, Millis)>,
+    bytes: usize,
+}
+
+impl Recent {
+    fn push(&mut self, now: Millis, effect: Effect) {
+        self.bytes += effect.bytes();
+        self.effects.push_back((Arc::new(effect), now));
+    }
+
+    /// Drops those that are past a bound, and gives the rest.
+    fn trim(&mut self, now: Millis) -> Vec<Arc<Effect>> {
+        while let Some((effect, shown)) = self.effects.front()
+            && (shown + RECENT_FOR < now || self.effects.len() > MAX_RECENT_BLOCKS || self.bytes > MAX_RECENT_BYTES)
+        {
+            self.bytes -= effect.bytes();
+            self.effects.pop_front();
+        }
+        self.effects.iter().map(|(effect, _)| effect.clone()).collect()
+    }
+}
+
 pub(crate) struct Visibility {
     latest: Ledger,
-    /// Each with when it was shown.
-    recent: VecDeque<(Arc<Effect>, Millis)>,
-    recent_bytes: usize,
+    recent: Recent,
     waiting: VecDeque<(Ledger, Effect, Millis)>,
-    published: Option<[Height; 3]>,
+    published: Option<[Height; 4]>,
 }
 
 impl Visibility {
     pub(crate) fn starting_at(ledger: &Ledger) -> Self {
         let (recent, waiting) = Default::default();
-        Self { latest: ledger.clone(), recent, recent_bytes: 0, waiting, published: None }
+        Self { latest: ledger.clone(), recent, waiting, published: None }
     }
 
     pub(crate) fn latest(&self) -> &Ledger {
@@ -144,41 +169,66 @@ impl Visibility {
         self.waiting.push_back((ledger.clone(), effect, now + MAX_WAIT));
     }
 
-    pub(crate) fn advance(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexer: &Indexer) -> Wake {
+    pub(crate) fn advance(
+        &mut self,
+        fx: &mut Effects,
+        applied: &Ledger,
+        head: &Head,
+        indexer: &Indexer,
+        gaps: &Gaps,
+    ) -> Wake {
         while let Some((ledger, _, deadline)) = self.waiting.front()
             && (indexer.is_indexed(ledger.height()) || self.waiting.len() > MAX_WAITING || *deadline <= fx.now)
             && let Some((ledger, effect, _)) = self.waiting.pop_front()
         {
             self.latest = ledger;
-            self.recent_bytes += effect.bytes();
-            self.recent.push_back((Arc::new(effect), fx.now));
+            self.recent.push(fx.now, effect);
         }
         let height = head.height - self.waiting.len() as Height;
         assert_eq!(self.latest.height(), height, "blocks are shown in order");
         let indexed_height = indexer.indexed_height(height).min(height);
-        let heights = [head.height, height, indexed_height];
+        let heights = [head.height, height, indexed_height, gaps.first().map_or(0, |gap| *gap.start())];
         if self.published.replace(heights) != Some(heights) {
-            self.publish(fx, applied, head, indexed_height);
+            fx.act(Action::Show(Arc::new(VisibleChain {
+                latest: self.latest.clone(),
+                recent: self.recent.trim(fx.now),
+                applied: applied.clone(),
+                lookup: head.lookup,
+                first_height: head.first_height,
+                gaps: gaps.clone(),
+                indexed_height,
+            })));
         }
         self.waiting.front().map(|(.., deadline)| *deadline)
     }
+}
 
-    fn publish(&mut self, fx: &mut Effects, applied: &Ledger, head: &Head, indexed_height: Height) {
-        while let Some((effect, shown)) = self.recent.front()
-            && (shown + RECENT_FOR < fx.now
-                || self.recent.len() > MAX_RECENT_BLOCKS
-                || self.recent_bytes > MAX_RECENT_BYTES)
-        {
-            self.recent_bytes -= effect.bytes();
-            self.recent.pop_front();
-        }
-        fx.act(Action::Show(Arc::new(VisibleChain {
-            latest: self.latest.clone(),
-            recent: self.recent.iter().map(|(effect, _)| effect.clone()).collect(),
-            applied: applied.clone(),
-            lookup: head.lookup,
-            first_height: head.first_height,
-            indexed_height,
-        })));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn overwriting(slots: usize) -> Effect {
+        let overwritten = Leaves { slots: vec![(Slot::of_block_hash(0), Hash::ZERO); slots], ..Leaves::default() };
+        Effect { microblocks: Vec::new(), payouts: Vec::new(), overwritten }
+    }
+
+    #[test]
+    fn a_state_is_kept_for_a_minute_after_the_next_is_shown() {
+        let mut recent = Recent::default();
+        [0, 5_000].into_iter().for_each(|now| recent.push(now, overwriting(1)));
+        assert_eq!([60_000, 60_001, 65_000, 65_001].map(|now| recent.trim(now).len()), [2, 1, 1, 0]);
+        assert_eq!(recent.bytes, 0);
+    }
+
+    #[test]
+    fn the_oldest_states_make_way_past_8192_blocks_or_128_mib() {
+        let mut recent = Recent::default();
+        (0..8_200).for_each(|block| recent.push(0, overwriting(usize::from(block >= 8))));
+        let kept = recent.trim(0);
+        assert!(kept.len() == 8_192 && kept.iter().all(|effect| effect.overwritten.len() == 1));
+
+        // Each takes a little over 32 MiB.
+        (0..4).for_each(|_| recent.push(0, overwriting(400_000)));
+        assert_eq!(recent.trim(0).len(), 3);
     }
 }

@@ -14,7 +14,7 @@ import { Refusal, call } from "./rpc.js";
  *   account: { balance: string, nonce: number } | null, shard: number, height: number }} FoundAddress
  * @typedef {{ kind: "member", peer_id: string, epoch: number,
  *   seats: import("./rpc.js").Status["seats"] }} FoundMember
- * @typedef {{ height: number, id: string | null, from: string | null, to: string, amount: string, fee: string }} Entry
+ * @typedef {{ height: number, id: string | null, from: string | null, to: string | null, amount: string, fee: string }} Entry
  * @typedef {{ title: string, body: HTMLElement[], path?: string, mayChange: boolean }} Result
  */
 
@@ -206,7 +206,7 @@ async function entries(address, cursor) {
   const rows = page.entries.map(({ height, id, from, to, amount, fee }) => {
     const sent = from?.toLowerCase() === own;
     const other = sent ? to : from;
-    const sign = sent ? (to.toLowerCase() === own ? "" : "−") : "+";
+    const sign = sent ? (to?.toLowerCase() === own ? "" : "−") : "+";
     return row("td", [
       link("block", height, count(height)),
       id ? link("transfer", id, sent ? "Sent" : "Received") : height ? "Reward" : "Genesis",

@@ -22,6 +22,8 @@ pub const MAX_UNREAD_BYTES: usize = 128 << 20;
 pub const MAX_BODIES: u32 = 25_000;
 /// Entries in one answer of `sherd_getHistory`.
 pub const HISTORY_PAGE: usize = 100;
+/// How old a block that a lookup has yet to index may be, while it still answers `null` for an unknown id.
+pub const INDEX_GRACE: Duration = Duration::from_secs(10);
 /// Blocks in one answer of `eth_feeHistory`.
 pub const MAX_FEE_BLOCKS: u64 = 1_024;
 /// Percentiles in one call of `eth_feeHistory`.

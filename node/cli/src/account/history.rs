@@ -1,4 +1,4 @@
-//! `sherd history`: every transfer and reward of an address.
+//! `sherd history`: every transfer, call and reward of an address.
 
 use std::fmt::Display;
 
@@ -38,15 +38,18 @@ struct Entry {
     height: u64,
     id: Option<Hash>,
     from: Option<Address>,
-    to: Address,
+    to: Option<Address>,
     amount: Amount,
     fee: Amount,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Transfer,
+    Call,
     Reward,
 }
 
@@ -93,23 +96,30 @@ fn or_blank(value: Option<impl Display>) -> String {
 
 impl Entry {
     fn row(&self) -> String {
-        let Self { kind, height, id, from, to, amount, fee } = *self;
+        let Self { kind, height, id, from, to, amount, fee, .. } = *self;
         let kind = match kind {
             Kind::Transfer => "transfer",
+            Kind::Call => "call",
             Kind::Reward => "reward",
         };
-        format!("{kind},{height},{},{},{to},{},{}", or_blank(id), or_blank(from), amount.0, fee.0)
+        format!("{kind},{height},{},{},{},{},{}", or_blank(id), or_blank(from), or_blank(to), amount.0, fee.0)
     }
 
     fn words(&self, own: Address) -> String {
-        let Self { height, id, from, to, amount, fee, .. } = *self;
-        let what = match from {
-            None if height == 0 => format!("+{amount} coins from genesis"),
-            None => format!("+{amount} coins as a reward"),
-            Some(from) if from != own => format!("+{amount} coins from {from}"),
-            Some(_) if to == own => format!("{amount} coins to itself, fee {fee}"),
-            Some(_) => format!("-{amount} coins to {to}, fee {fee}"),
+        let Self { kind, height, id, from, to, amount, fee, failed } = *self;
+        let what = match (from, to) {
+            (None, _) if height == 0 => format!("+{amount} coins from genesis"),
+            (None, _) => format!("+{amount} coins as a reward"),
+            (Some(from), _) if from != own => format!("+{amount} coins from {from}"),
+            (_, None) => format!("-{amount} coins lost as it destroyed itself"),
+            (_, Some(to)) if to == own => format!("{amount} coins to itself, fee {fee}"),
+            (_, Some(to)) => format!("-{amount} coins to {to}, fee {fee}"),
         };
-        format!("block {height}: {what}{}", or_blank(id.map(|id| format!(", id {id}"))))
+        let how = match kind {
+            Kind::Call if failed => ", in a call that failed",
+            Kind::Call => ", in a call",
+            Kind::Transfer | Kind::Reward => "",
+        };
+        format!("block {height}: {what}{how}{}", or_blank(id.map(|id| format!(", id {id}"))))
     }
 }

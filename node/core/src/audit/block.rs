@@ -10,49 +10,72 @@ use sherd_shard::{Execution, MicroHeader, ShardChain, VerifiedMicroblock};
 
 use super::{AuditError, Flaw, require};
 use crate::disk::{applied, key};
-use crate::{Archive, Location, Table};
+use crate::{Archive, Location, Table, history};
 
 /// A block as it was read, and the replayed ledger before it.
 pub(super) struct Stored {
     pub(super) before: Ledger,
     pub(super) full: FullBlock,
+    /// The ledger after it, unless it did not replay.
+    pub(super) after: Option<Ledger>,
 }
 
-/// Transfers that the node had not got to when it stopped.
+/// What was counted in the blocks checked.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Backlog {
+pub(super) struct Tally {
+    /// Transfers that the node had not got to when it stopped.
     pub(super) to_fetch: u64,
     pub(super) to_index: u64,
+    /// What they must have added to the history index, unless missing bodies left some of that unchecked.
+    pub(super) history: u64,
+    pub(super) history_unchecked: bool,
 }
 
-impl AddAssign for Backlog {
+impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.to_fetch += other.to_fetch;
         self.to_index += other.to_index;
+        self.history += other.history;
+        self.history_unchecked |= other.history_unchecked;
+    }
+}
+
+impl Tally {
+    pub(super) fn check_history(
+        &mut self,
+        archive: Archive,
+        before: Option<&Ledger>,
+        after: &Ledger,
+    ) -> Result<(), Flaw> {
+        match history::check::check_block(archive, before, after)? {
+            Some(count) => self.history += count,
+            None => self.history_unchecked = true,
+        }
+        Ok(())
     }
 }
 
 /// Checks consecutive blocks, with the signatures of all their transfers in one multiplication.
-pub(super) fn check_run(archive: Archive, run: &[Stored]) -> Result<Backlog, AuditError> {
-    let (mut backlog, mut signed) = (Backlog::default(), Vec::new());
+pub(super) fn check_run(archive: Archive, run: &[Stored]) -> Result<Tally, AuditError> {
+    let (mut tally, mut signed) = (Tally::default(), Vec::new());
     let checked = run.iter().try_for_each(|stored| {
-        let transfers = stored.check(archive, &mut backlog).map_err(|flaw| flaw.at(stored.before.height() + 1))?;
+        let transfers = stored.check(archive, &mut tally).map_err(|flaw| flaw.at(stored.before.height() + 1))?;
         signed.push(transfers);
         Ok(())
     });
-    let Some(Stored { before: ledger, .. }) = run.first() else { return Ok(backlog) };
+    let Some(Stored { before: ledger, .. }) = run.first() else { return Ok(tally) };
     let verify = |transfers: &[Bytes]| ledger.crypto().check_transfers(transfers, &ledger.genesis().transfers);
     if verify(&signed.concat()).is_err() {
         for (height, transfers) in (ledger.height() + 1..).zip(&signed) {
             verify(transfers).map_err(|refusal| Flaw(format!("a transfer is forged: {refusal}")).at(height))?;
         }
     }
-    checked.map(|()| backlog)
+    checked.map(|()| tally)
 }
 
 impl Stored {
     /// Checks all but the signatures of the transfers, which it returns.
-    fn check(&self, archive: Archive, backlog: &mut Backlog) -> Result<Vec<Bytes>, Flaw> {
+    fn check(&self, archive: Archive, tally: &mut Tally) -> Result<Vec<Bytes>, Flaw> {
         self.check_final_block(archive)?;
         let height = self.before.height() + 1;
         // The index is written in the same step that removes this note.
@@ -75,7 +98,7 @@ impl Stored {
                 };
                 let name = |Flaw(what)| Flaw(format!("microblock {} of shard {shard}: {what}", header.height));
                 let transfers = check().map_err(name)?;
-                backlog.to_fetch += u64::from(if transfers.is_none() { header.transfers() } else { 0 });
+                tally.to_fetch += u64::from(if transfers.is_none() { header.transfers() } else { 0 });
                 for (position, transfer) in (position..).zip(transfers.unwrap_or_default()) {
                     let location = archive.read(Table::Locations, &key::hash(0, &transfer.id()))?;
                     if location != indexed.then_some(Location { height, position }) {
@@ -86,7 +109,10 @@ impl Stored {
                 position += header.transfers();
             }
         }
-        backlog.to_index += u64::from(if indexed { 0 } else { position });
+        tally.to_index += u64::from(if indexed { 0 } else { position });
+        if let Some(after) = &self.after {
+            tally.check_history(archive, Some(&self.before), after)?;
+        }
         Ok(signed)
     }
 

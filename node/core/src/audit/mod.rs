@@ -15,9 +15,10 @@ use sherd_directory::{Genesis, Ledger, Recovery, Transition};
 use sherd_primitives::{Account, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
-use self::block::{Backlog, Stored};
+use self::block::{Stored, Tally};
 use crate::disk::key;
-use crate::{Archive, Head, StoreError, Table, Write};
+use crate::history;
+use crate::{Archive, Gaps, Head, StoreError, Table, Write};
 
 /// A *run* of blocks is one thread's work. It ends once it has enough transfers for a good multiplication.
 const RUN_TRANSFERS: u32 = 8_192;
@@ -60,17 +61,12 @@ pub enum AuditError {
     /// It is not a lookup's.
     #[error("this node does not keep the whole chain: audit the data of a node that has always run with --lookup")]
     Pruned,
-    /// It is a lookup's that took a snapshot.
+    /// It is a lookup's that took a snapshot, and has yet to fetch what it skipped.
     #[error(
-        "this lookup's history has a gap from block {first} to block {last}: no peer served those blocks, so it took a \
-         snapshot; audit another lookup, or sync into a new data directory from one that has them"
+        "this lookup's history has a gap: it lacks {0}, which no peer served, so it took a snapshot; run it with a \
+         lookup that has them as a bootnode until it has fetched them, or audit another lookup"
     )]
-    Gap {
-        /// The first block that it skipped.
-        first: Height,
-        /// The last one. After several snapshots it has some of those between.
-        last: Height,
-    },
+    Gap(Gaps),
     /// The first thing wrong.
     #[error("block {height}: {what}")]
     Wrong {
@@ -82,7 +78,7 @@ pub enum AuditError {
 }
 
 /// Something wrong, before it is given a height.
-struct Flaw(String);
+pub(crate) struct Flaw(pub(crate) String);
 
 impl<E: std::error::Error> From<E> for Flaw {
     fn from(error: E) -> Self {
@@ -116,17 +112,15 @@ pub fn audit(
     if !head.lookup {
         return Err(AuditError::Pruned);
     }
-    if let Some(last) = head.first_height.checked_sub(1) {
-        let mut first = 1;
-        while first < last && archive.block(first)?.is_some() {
-            first += 1;
-        }
-        return Err(AuditError::Gap { first, last });
+    let gaps = archive.gaps(&head)?;
+    if gaps.first().is_some() {
+        return Err(AuditError::Gap(gaps));
     }
     let mut founding = Ledger::found(genesis, crypto);
     founding.ledger = founding.ledger.following(recovery).map_err(|error| Flaw::from(error).at(0))?;
     let mut replay = Replay::found(archive, &head, founding).map_err(|flaw| flaw.at(0))?;
-    let mut backlog = Backlog::default();
+    let mut tally = Tally::default();
+    tally.check_history(archive, None, &replay.ledger).map_err(|flaw| flaw.at(0))?;
     while replay.ledger.height() < head.height {
         let mut runs = Vec::new();
         let replayed = replay.fill(&mut runs);
@@ -138,13 +132,13 @@ pub fn audit(
             }
         });
         for outcome in outcomes {
-            backlog += outcome.into_inner().expect("`spread` uses at least one thread")?;
+            tally += outcome.into_inner().expect("`spread` uses at least one thread")?;
         }
         // The runs end with the block that did not replay, so what they found comes first.
         replayed?;
         progress(replay.ledger.height(), head.height);
     }
-    replay.finish(backlog).map_err(|flaw| flaw.at(head.height))
+    replay.finish(tally).map_err(|flaw| flaw.at(head.height))
 }
 
 struct Replay<'a> {
@@ -179,7 +173,7 @@ impl<'a> Replay<'a> {
     fn step(&mut self, run: &mut Vec<Stored>) -> Result<(), Flaw> {
         let full = self.archive.full_block(self.ledger.height() + 1)?;
         let full = full.ok_or(Flaw("it or one of its microblocks is missing".into()))?;
-        run.push(Stored { before: self.ledger.clone(), full: full.clone() });
+        let stored = run.push_mut(Stored { before: self.ledger.clone(), full: full.clone(), after: None });
         let microblocks = full.microblocks.into_iter().map(VerifiedMicroblock::trusted).collect();
         let transition = self.ledger.replay(&full.block.block, microblocks)?;
 
@@ -190,7 +184,9 @@ impl<'a> Replay<'a> {
         };
         // What the accounts that it left alone must hold cannot have changed.
         require(held(before).is_some() && held(before) == held(after), "it does not conserve coins")?;
-        self.adopt(transition)
+        self.adopt(transition)?;
+        stored.after = Some(self.ledger.clone());
+        Ok(())
     }
 
     /// Moves to the ledger after a block, once the records that were written with it prove right.
@@ -248,7 +244,7 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn finish(self, backlog: Backlog) -> Result<Audit, Flaw> {
+    fn finish(self, tally: Tally) -> Result<Audit, Flaw> {
         let Self { archive, head, ledger } = self;
         let (header, supply) = (ledger.header(), ledger.supply());
         let balances = ledger.state().iter().map(|(_, account)| account.balance);
@@ -262,7 +258,7 @@ impl<'a> Replay<'a> {
             (Table::Heights, head.height + 1),
             (Table::Epochs, head.epoch + 1),
             (Table::Proofs, head.epoch),
-            (Table::Locations, header.total_transfers - backlog.to_index),
+            (Table::Locations, header.total_transfers - tally.to_index),
         ] {
             let mut found = 0;
             archive.0.scan(table, &[], &mut |_, _| {
@@ -274,6 +270,9 @@ impl<'a> Replay<'a> {
                 &format!("{found} {table:?} are stored, and the chain up to it has {expected}"),
             )?;
         }
+        require(archive.history_end()? <= head.height + 1, "the history index claims blocks after it")?;
+        let is_exact = tally.history_unchecked || history::check::count(archive)? == tally.history;
+        require(is_exact, "the history index holds more than the chain up to it gives")?;
         Ok(Audit {
             height: head.height,
             block_hash: ledger.hash(),
@@ -282,8 +281,8 @@ impl<'a> Replay<'a> {
             transfers: header.total_transfers,
             accounts: ledger.state().len(),
             supply,
-            transfers_to_fetch: backlog.to_fetch,
-            transfers_to_index: backlog.to_index,
+            transfers_to_fetch: tally.to_fetch,
+            transfers_to_index: tally.to_index,
         })
     }
 }

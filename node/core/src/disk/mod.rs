@@ -5,6 +5,7 @@
 //! account, where a key per account would cost more than the rest of a node's work on a transfer.
 
 mod archive;
+mod gaps;
 mod rebase;
 mod schema;
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 
 pub use self::archive::Archive;
 pub(crate) use self::archive::applied;
+pub use self::gaps::Gaps;
 pub(crate) use self::rebase::Rebase;
 pub(crate) use self::schema::key;
 pub use self::schema::{EpochRecord, Head, Location, Table};

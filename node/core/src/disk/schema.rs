@@ -17,7 +17,7 @@ const RECEIPT_PAGE_BYTES: usize = 16 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Table {
-    /// The format, the [`Head`], the epoch state, and how far [`Table::History`] reaches.
+    /// The format, the [`Head`], the epoch state, how far the history index reaches, and a lookup's gaps.
     Meta = 0,
     /// Height and chunk index to leaves of the state.
     Base = 1,
@@ -53,9 +53,14 @@ pub enum Table {
     CallChanges = 16,
     /// Height and last position to a page of receipts. A lookup has all, and another node those of the blocks it must answer for.
     Receipts = 17,
+    /// Slot and height, newest first, to what a run of blocks from there on wrote to it. Only on a lookup.
+    SlotHistory = 18,
+    /// Contract or bucket of topics, and height, to the blocks with such logs in a run up to there. Only on a lookup.
+    LogIndex = 19,
 }
 
 pub(crate) mod key {
+    use sherd_contracts::Slot;
     use sherd_primitives::{Address, CommitteeId, Group, Hash};
     use sherd_shard::MicroblockId;
 
@@ -63,6 +68,7 @@ pub(crate) mod key {
     pub(crate) const HEAD: &[u8] = b"head";
     pub(crate) const EPOCH_STATE: &[u8] = b"agenda";
     pub(crate) const HISTORY_END: &[u8] = b"history";
+    pub(crate) const GAPS: &[u8] = b"gaps";
 
     pub(crate) fn number(number: u64) -> Vec<u8> {
         number.to_be_bytes().to_vec()
@@ -82,6 +88,10 @@ pub(crate) mod key {
 
     pub(crate) fn newest_first(address: &Address, height: u64) -> Vec<u8> {
         [&address.0[..], &(!height).to_be_bytes()].concat()
+    }
+
+    pub(crate) fn slot_newest_first(slot: &Slot, height: u64) -> Vec<u8> {
+        [&slot.address.0[..], &slot.key.0, &(!height).to_be_bytes()].concat()
     }
 
     pub(crate) fn shard(epoch: u64, shard: u16) -> Vec<u8> {
@@ -146,12 +156,8 @@ impl Head {
     /// Makes `block` the head. `ledger` is the state after it.
     pub(crate) fn advance(&mut self, block: &Certified<FinalBlock>, ledger: &Ledger) -> [Write; 4] {
         (self.height, self.epoch) = (ledger.height(), ledger.epoch());
-        [
-            Write::put(Table::Blocks, key::number(self.height), block),
-            Write::put(Table::Heights, key::hash(self.generation(ledger.header().epoch), &ledger.hash()), &self.height),
-            Write::put(Table::Meta, key::EPOCH_STATE.into(), ledger.epoch_state()),
-            self.save(),
-        ]
+        let [block, height] = Write::block(self.generation(ledger.header().epoch), block, ledger);
+        [block, height, Write::put(Table::Meta, key::EPOCH_STATE.into(), ledger.epoch_state()), self.save()]
     }
 
     /// Adopts the chunks written for `height` as the base.
@@ -195,11 +201,19 @@ pub struct EpochRecord {
     pub start: Height,
     /// The difficulty of its mining window.
     pub difficulty: Difficulty,
-    /// What that block paid for the epoch before. Empty if the node skipped the block with a snapshot.
+    /// What that block paid for the epoch before. Empty while the node lacks the block, which a snapshot skipped.
     pub payouts: Vec<Payout>,
 }
 
 impl Write {
+    /// Stores a block, and its height under its hash. `ledger` is the state after it.
+    pub(crate) fn block(generation: u64, block: &Certified<FinalBlock>, ledger: &Ledger) -> [Self; 2] {
+        [
+            Self::put(Table::Blocks, key::number(ledger.height()), block),
+            Self::put(Table::Heights, key::hash(generation, &ledger.hash()), &ledger.height()),
+        ]
+    }
+
     pub(crate) fn microblock(microblock: &VerifiedMicroblock) -> [Self; 2] {
         let key = key::microblock(microblock.header.epoch, &microblock.id());
         let certified = Certified { block: &microblock.header, certificate: microblock.certificate.clone() };

@@ -1,18 +1,26 @@
-//! A lookup node's index by address: which blocks changed an account, with which transfers, and what they left in it.
+//! A lookup node's index of the past: every version of each account and slot, and which blocks have which logs.
 //!
 //! It is built from the stored blocks, oldest first, so an old chain and a new block take the same path. A key for each
-//! transfer would cost too much, so blocks are taken in *runs*, with one record for each account that a run changes.
-//! Readers work out the few blocks after the last run for themselves.
+//! transfer would cost too much, so blocks are taken in *runs*, with one record for each account, slot or bucket of
+//! logs that a run touches. Readers work out the *tail*, the few blocks after the last run, for themselves.
 
-mod changes;
-mod read;
+mod accounts;
+mod block;
+pub(crate) mod check;
+mod entries;
+mod logs;
+mod records;
+mod state;
+
+use std::ops::RangeInclusive;
 
 use sherd_consensus::Height;
-use sherd_directory::Ledger;
-use sherd_primitives::{Address, FastMap};
+use sherd_directory::{Genesis, Ledger};
 
-use self::changes::{Change, StoredBlock};
-pub use self::read::{History, HistoryCursor, HistoryEntry, HistoryError, HistoryItem};
+use self::block::StoredBlock;
+pub use self::entries::{EntryKind, History, HistoryCursor, HistoryEntry};
+use self::records::Records;
+pub use self::state::PastState;
 use crate::disk::key;
 use crate::effects::Effects;
 use crate::job::JobResult;
@@ -24,6 +32,49 @@ const RUN_TRANSFERS: u64 = 16_384;
 /// A run over an old chain ends once it has this many.
 const MAX_RUN_BLOCKS: Height = 1_024;
 const MAX_RUN_TRANSFERS: u64 = 65_536;
+const MAX_RUN_ITEMS: usize = 1 << 20;
+/// How far past the index a reader goes.
+const MAX_TAIL_BLOCKS: Height = 4 * RUN_BLOCKS;
+const MAX_TAIL_TRANSFERS: u64 = 2 * MAX_RUN_TRANSFERS;
+const MAX_TAIL_LEAVES: usize = 1 << 19;
+
+/// Why there is no answer.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HistoryError {
+    /// The disk failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The answer needs this block, which is not in the index yet.
+    #[error("block {0} is not in the history index yet")]
+    Unindexed(Height),
+    /// A search for logs had read as much as one may, and was at this block.
+    #[error("the search for logs got no further than block {0}; ask for fewer blocks, addresses or topics")]
+    TooWide(Height),
+}
+
+impl Archive<'_> {
+    /// The first block that the history index lacks.
+    pub fn history_end(&self) -> Result<Height, StoreError> {
+        Ok(self.read(Table::Meta, key::HISTORY_END)?.unwrap_or(0))
+    }
+}
+
+fn read_tail(
+    archive: Archive,
+    genesis: &Genesis,
+    heights: RangeInclusive<Height>,
+) -> Result<Vec<StoredBlock>, HistoryError> {
+    let (first, last, mut blocks, mut transfers, mut leaves) = (*heights.start(), *heights.end(), Vec::new(), 0, 0);
+    for height in heights {
+        if last - first > MAX_TAIL_BLOCKS || transfers > MAX_TAIL_TRANSFERS || leaves > MAX_TAIL_LEAVES {
+            return Err(HistoryError::Unindexed(first));
+        }
+        let block = StoredBlock::read(archive, genesis, height)?.ok_or(HistoryError::Unindexed(height))?;
+        (transfers, leaves) = (transfers + u64::from(block.header().transfers), leaves + block.changes.len());
+        blocks.push(block);
+    }
+    Ok(blocks)
+}
 
 /// What a run made.
 pub(crate) struct Run {
@@ -52,9 +103,9 @@ impl HistoryBuilder {
         Ok(Self { next: archive.history_end()?, total_transfers: 0, ledger: None, goal: None, busy: false })
     }
 
-    /// Starts a run if one is due. The bodies of every block up to `indexed` are on disk.
+    /// Starts a run if one is due. Every block up to `indexed` is on disk with its bodies.
     pub(crate) fn advance(&mut self, fx: &mut Effects, head: &Head, latest: &Ledger, indexed: Height) {
-        if self.busy || !head.lookup || head.first_height > self.next || latest.height() < self.next {
+        if self.busy || !head.lookup || latest.height() < self.next {
             return;
         }
         let transfers = latest.header().total_transfers - self.total_transfers;
@@ -87,29 +138,12 @@ fn build(
     before: Option<Ledger>,
     goal: Ledger,
 ) -> Result<Run, StoreError> {
-    let mut records = FastMap::<Address, Vec<Change>>::default();
-    let (genesis, mut next, mut taken, mut total_transfers) = (goal.genesis(), first, 0, 0);
-    while next <= last && next - first < MAX_RUN_BLOCKS && taken < MAX_RUN_TRANSFERS {
-        let Some(block) = StoredBlock::read(archive, genesis, next)? else { break };
-        let Some(transfers) = block.transfers(archive, genesis)? else { break };
-        for (address, step) in block.steps(&transfers) {
-            let changes = records.entry(address).or_default();
-            let account = match (changes.last(), &before) {
-                (Some(change), _) => change.account,
-                (None, Some(ledger)) => ledger.account(&address),
-                (None, None) => archive.recorded_account(&address, first)?,
-            };
-            step.record(changes, next, account);
-        }
-        (next, taken) = (next + 1, taken + transfers.len() as u64);
+    let (mut records, mut next, mut taken, mut total_transfers) = (Records::default(), first, 0, 0);
+    while next <= last && next - first < MAX_RUN_BLOCKS && taken < MAX_RUN_TRANSFERS && records.items < MAX_RUN_ITEMS {
+        let Some(block) = records.add(archive, goal.genesis(), next, before.as_ref())? else { break };
+        (next, taken) = (next + 1, taken + u64::from(block.header().transfers));
         total_transfers = block.header().total_transfers;
     }
-    // The store takes keys in order much faster.
-    let mut records: Vec<_> = records.into_iter().collect();
-    records.sort_unstable_by_key(|(address, _)| *address);
-    let put = |(address, changes): &(_, Vec<Change>)| {
-        Write::put(Table::History, key::newest_first(address, changes[0].height), changes)
-    };
     let ledger = (next == goal.height() + 1).then_some(goal);
-    Ok(Run { writes: records.iter().map(put).collect(), next, total_transfers, ledger })
+    Ok(Run { writes: records.into_writes(), next, total_transfers, ledger })
 }

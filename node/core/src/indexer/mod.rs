@@ -33,12 +33,14 @@ const PASSES_TO_SALVAGE: u32 = 4;
 struct Task {
     spent: Arc<[Transfer]>,
     failed_passes: u32,
+    /// For a block that fills a gap, the peer that served it.
+    source: Option<PeerId>,
 }
 
 #[derive(Default)]
 pub(crate) struct Indexer {
     tasks: BTreeMap<BlockPart, Task>,
-    /// Tasks that wait for their job, by when it may run. That is 0 unless a pass has just failed.
+    /// Tasks that wait for their job, by when it may run. That is 0 unless a pass has just failed or the block is old.
     queue: BTreeSet<(Millis, BlockPart)>,
     running: usize,
     fetching: BTreeMap<BlockPart, (Missing, Fetch)>,
@@ -81,7 +83,7 @@ impl Indexer {
     }
 
     fn enqueue(&mut self, part: BlockPart, spent: Vec<Transfer>) {
-        self.tasks.insert(part, Task { spent: spent.into(), failed_passes: 0 });
+        self.tasks.insert(part, Task { spent: spent.into(), failed_passes: 0, source: None });
         self.queue.insert((0, part));
     }
 
@@ -90,6 +92,18 @@ impl Indexer {
         let ids: Vec<_> = spent.iter().map(Transfer::id).collect();
         fx.write(Write::put(Table::Unindexed, key::shard(part.0, part.1), &ids));
         self.enqueue(part, spent);
+    }
+
+    /// The same for a block that fills a gap. It waits for new blocks, and its bodies are first asked of `source`.
+    pub(crate) fn add_old(&mut self, fx: &mut Effects, part: BlockPart, source: PeerId) {
+        fx.write(Write::put(Table::Unindexed, key::shard(part.0, part.1), &Vec::<Hash>::new()));
+        self.tasks.insert(part, Task { spent: Arc::default(), failed_passes: 0, source: Some(source) });
+        self.queue.insert((fx.now.max(1), part));
+    }
+
+    /// Whether more than `parts` are left to do of the blocks below `height`.
+    pub(crate) fn has_backlog_below(&self, height: Height, parts: usize) -> bool {
+        self.tasks.range(..(height, 0)).nth(parts).is_some()
     }
 
     /// Notes that `peer` says it has every block from `first` on.
@@ -155,7 +169,7 @@ impl Indexer {
             return spent.iter().map(|transfer| (transfer.id(), lost.contains(&transfer.id()))).collect();
         };
         let mut fetch = Fetch::with_timeout(TIMEOUT);
-        fetch.want(fx.now, self.helper.filter(|_| task.failed_passes == 0));
+        fetch.want(fx.now, task.source.or(self.helper).filter(|_| task.failed_passes == 0));
         self.fetching.insert(part, (missing, fetch));
         let given_up =
             if task.failed_passes >= PASSES_TO_SALVAGE { std::mem::take(&mut task.spent) } else { Arc::default() };
@@ -176,7 +190,9 @@ impl Indexer {
             }
             let fresh = found.into_iter().filter(|(digest, _)| stored.insert((missing.epoch, **digest)));
             fx.write_all(fresh.map(|(digest, batch)| Write::batch(missing.epoch, digest, batch)));
-            self.helper = (!missing.signers.contains(&peer)).then_some(peer);
+            if self.tasks[part].source.is_none() {
+                self.helper = (!missing.signers.contains(&peer)).then_some(peer);
+            }
             self.queue.insert((0, *part));
             false
         });

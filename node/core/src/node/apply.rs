@@ -110,19 +110,16 @@ impl Node {
         let (fx, head) = (&mut self.fx, &mut self.chain.head);
         head.first_height = header.height + 1;
         if head.lookup {
-            tracing::warn!(
-                "no peer served blocks {} to {}, so this lookup skipped them and cannot tell which transfers they hold; \
-                 for the whole history, sync into a new data directory with a lookup that has it as a bootnode",
-                old.height() + 1,
-                header.height
-            );
+            self.backfill.skip(fx, old.height(), header.height);
         } else {
             fx.write_all(head.prune(header.epoch, header.height));
             self.chain.kept_epochs.clear();
         }
         fx.write_all(head.rebase(header.height, offer.outline.chunks(), 0));
         fx.write_all(head.advance(&offer.block, &ledger));
-        fx.write(Write::epoch(&ledger, Vec::new()));
+        if ledger.epoch() > old.epoch() {
+            fx.write(Write::epoch(&ledger, Vec::new()));
+        }
         self.chain.rebase = Rebase::default();
         self.visibility = Visibility::starting_at(&ledger);
         self.entry.skip_to(fx.now, &ledger);

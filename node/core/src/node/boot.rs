@@ -17,7 +17,7 @@ use crate::indexer::Indexer;
 use crate::microblocks::Microblocks;
 use crate::mining::Mining;
 use crate::pending::Pending;
-use crate::sync::Server;
+use crate::sync::{Backfill, Server};
 use crate::visible::Visibility;
 use crate::{Archive, Clock, Head, Store, StoreError, Table, Write};
 
@@ -122,6 +122,7 @@ impl Node {
             visibility: Visibility::starting_at(ledger),
             mining: Mining::new(keys.clone(), config.mine),
             catch_up: CatchUp::new(fx.now, checkpoint),
+            backfill: Backfill::load(&mut fx, archive, &chain.head)?,
             server: Server::default(),
             holding: Holding::default(),
             skew: Skew::default(),

@@ -37,7 +37,7 @@ use crate::microblocks::Microblocks;
 use crate::mining::Mining;
 use crate::pending::Pending;
 use crate::seat::Context;
-use crate::sync::Server;
+use crate::sync::{Backfill, Server};
 use crate::visible::Visibility;
 use crate::{Action, Clock, Event, Gossip, Head, Status, Step, Verdict};
 
@@ -72,6 +72,7 @@ pub struct Node {
     visibility: Visibility,
     mining: Mining,
     catch_up: CatchUp,
+    backfill: Backfill,
     server: Server,
     holding: Holding,
     skew: Skew,
@@ -156,6 +157,9 @@ impl Node {
                 resolved.iter().for_each(|(id, lost)| self.entry.resolve(id, *lost));
             }
             JobResult::History(run) => self.history.on_run(&mut self.fx, run),
+            JobResult::Backfilled(done) => {
+                self.backfill.on_filled(&mut self.fx, &mut self.chain.head, &mut self.indexer, done);
+            }
             JobResult::ChunkChecked(job, found) => self.on_chunk_checked(&job, found),
             JobResult::ChunkEncoded(height, chunk) => {
                 self.chain.rebase.on_chunk(&mut self.fx, &mut self.chain.head, height, chunk);
@@ -206,15 +210,17 @@ impl Node {
         let (seats, mut cx) = self.seats();
         let (seats_at, blocks_at, halt_at) = (seats.advance(&mut cx), self.catch_up(), self.watch_for_halt());
         let (fx, Chain { ledger, head, .. }) = (&mut self.fx, &self.chain);
-        self.history.advance(fx, head, self.visibility.latest(), self.indexer.indexed_height(head.height));
+        let unbroken = self.backfill.gaps().first().map_or(head.height, |gap| gap.start() - 1);
+        self.history.advance(fx, head, self.visibility.latest(), self.indexer.indexed_height(unbroken).min(unbroken));
         earliest([
             seats_at,
             blocks_at,
             halt_at,
+            self.backfill.advance(fx, ledger, &self.indexer),
             self.microblocks.advance(fx, ledger),
             self.mining.advance(fx, ledger, syncing),
             self.indexer.advance(fx, ledger, head),
-            self.visibility.advance(fx, ledger, head, &self.indexer),
+            self.visibility.advance(fx, ledger, head, &self.indexer, self.backfill.gaps()),
             self.entry.advance(fx, ledger, syncing),
         ])
     }

@@ -10,6 +10,11 @@ use sherd_directory::{FinalBlock, FullBlock, Ledger, Transition, TrustAnchor};
 use sherd_primitives::{PeerId, RulesVersion};
 use sherd_shard::VerifiedMicroblock;
 
+/// A peer is asked again only after a reply this large, so that a slow one cannot keep a node behind.
+pub(crate) fn is_generous(blocks: Height, transfers: u64) -> bool {
+    blocks >= 32 || transfers >= 8_192
+}
+
 /// A final block and its microblocks, with every certificate checked.
 pub(crate) struct Verified {
     pub(crate) block: Arc<Certified<FinalBlock>>,

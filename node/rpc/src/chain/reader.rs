@@ -73,10 +73,9 @@ impl Chain<'_> {
         self.latest().committees().shards.iter().map(|shard| (shard.members().to_vec(), shard.id().term)).collect()
     }
 
-    /// The history that a lookup lacks for good, in words.
+    /// The history that a lookup lacks until another supplies it, in words.
     pub(crate) fn gap(&self) -> Option<String> {
-        let last = self.visible.first_height.checked_sub(1).filter(|_| self.visible.lookup)?;
-        Some(format!("skipped blocks up to {last} with a snapshot"))
+        self.visible.gaps.first().map(|_| format!("skipped {} with a snapshot", self.visible.gaps))
     }
 
     pub(crate) fn not_kept(&self, what: impl std::fmt::Display) -> RpcError {

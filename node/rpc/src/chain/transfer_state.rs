@@ -3,6 +3,8 @@
 //! It can move from the pool to the index between two looks, so one found in neither is looked for in the index again.
 //! Its block becomes visible later still, and until then it is pending.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use sherd_core::Location;
 use sherd_directory::FinalHeader;
 use sherd_primitives::{Hash, Transfer};
@@ -11,6 +13,7 @@ use sherd_shard::PoolStatus;
 use super::final_transfer::FinalTransfer;
 use super::reader::Chain;
 use crate::jsonrpc::RpcError;
+use crate::limits::INDEX_GRACE;
 
 pub(crate) enum TransferState {
     /// In this block, at this position.
@@ -24,26 +27,48 @@ pub(crate) enum TransferState {
 pub(crate) type Found = Option<(Transfer, TransferState)>;
 
 impl Chain<'_> {
-    /// Finds a transfer anywhere. A lookup with a gap in its history cannot say that there is none.
+    /// Finds a transfer anywhere. A lookup with a gap in its history, or long behind on its index, cannot say that there
+    /// is none. One that is briefly behind does, since wallets take that for "not yet" and an error for failure.
     pub(crate) fn find(&self, id: Hash) -> Result<Found, RpcError> {
         if let Some(found) = self.find_stored(id)? {
             return Ok(Some(found));
         }
         match self.node.pool(|pool| pool.find(&id).map(|(transfer, status)| (transfer.clone(), status))) {
             Some((transfer, status)) => Ok(Some((transfer, TransferState::Pooled(status)))),
-            None => match (self.find_stored(id)?, self.gap()) {
-                (None, Some(gap)) => Err(RpcError::unavailable(format!(
-                    "the outcome of this transfer is unknown here: this lookup node {gap}, and it may be in one of \
-                     them; ask another lookup node before you pay again"
-                ))),
-                (found, _) => Ok(found),
+            None => match self.find_stored(id)? {
+                None => self.require_whole_index(INDEX_GRACE).map(|()| None),
+                found => Ok(found),
             },
         }
     }
 
-    /// Finds a final transfer, with its block and position. Only a gap in the history makes it look at the pool.
+    /// Refuses to call a transfer absent while a lookup lacks blocks, or has not indexed one that is `grace` old.
+    pub(crate) fn require_whole_index(&self, grace: Duration) -> Result<(), RpcError> {
+        let first = self.visible.indexed_height + 1;
+        let is_overdue = || {
+            let made = Duration::from_millis(self.stored_block(first)?.block.header.timestamp);
+            Ok::<_, RpcError>(UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(made) >= grace)
+        };
+        let lack = match self.gap() {
+            Some(gap) => gap,
+            None if self.may_miss_transfers() && is_overdue()? => {
+                format!("is still indexing blocks {first} to {}", self.height())
+            }
+            None => return Ok(()),
+        };
+        Err(RpcError::unavailable(format!(
+            "the outcome of this transfer is unknown here: this lookup node {lack}, and it may be in one of them; \
+             try again later, or ask another lookup node, before you pay again"
+        )))
+    }
+
+    fn may_miss_transfers(&self) -> bool {
+        self.visible.lookup && (self.visible.first_height > 0 || self.visible.indexed_height < self.height())
+    }
+
+    /// Finds a final transfer, with its block and position. Only a doubt about the index makes it look at the pool.
     pub(crate) fn find_final(&self, id: Hash) -> Result<Option<(Transfer, Box<FinalHeader>, u32)>, RpcError> {
-        let found = if self.gap().is_some() { self.find(id) } else { self.find_stored(id) };
+        let found = if self.may_miss_transfers() { self.find(id) } else { self.find_stored(id) };
         Ok(match found? {
             Some((transfer, TransferState::Final(header, position))) => Some((transfer, header, position)),
             _ => None,

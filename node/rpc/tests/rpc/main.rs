@@ -9,6 +9,7 @@ mod history;
 mod logs;
 mod monitor;
 mod network;
+mod past;
 mod pool;
 mod proofs;
 mod receipts;

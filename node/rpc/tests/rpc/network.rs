@@ -235,10 +235,17 @@ impl Node {
     }
 }
 
-impl Drop for Node {
-    fn drop(&mut self) {
-        let (stop, task) = self.running.take().unwrap();
+impl Node {
+    /// Stops it. Its handle still reads its disk.
+    pub(crate) fn stop(&mut self) {
+        let Some((stop, task)) = self.running.take() else { return };
         drop(stop);
         assert!(RUNTIME.block_on(task).is_ok() || std::thread::panicking(), "the node failed");
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

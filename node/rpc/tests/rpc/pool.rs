@@ -215,8 +215,12 @@ fn a_lookup_that_skipped_a_paid_transfer_calls_its_outcome_unknown() {
     for method in ["GetTransaction", "GetTransactionStatus", "eth_getTransactionByHash", "eth_getTransactionReceipt"] {
         let Fault { code, message, .. } = lookup.refusal(method, [paid.id()]);
         assert!(code == -32002 && message.contains("unknown here"), "{method}: {message}");
-        assert!(message.contains(&format!("blocks up to {last} ")), "{method}: {message}");
+        assert!(message.contains(&format!("blocks 1 to {last} ")), "{method}: {message}");
     }
+    for refusal in [lookup.refusal("sherd_getHistory", [paid.sender()]), lookup.refusal("eth_getBalance", (paid.sender(), 1))] {
+        assert!(refusal.code == -32002 && refusal.message.contains(&format!("blocks 1 to {last} ")), "{refusal:?}");
+    }
+    assert_eq!(lookup.ask("eth_getBalance", (paid.recipient(), 0)), "0x0");
 
     until("it has caught up", || (lookup.ask("eth_syncing", ()) == false).then_some(()));
     let waiting = pay(1, Form::Ethereum, 5);

@@ -1,5 +1,6 @@
 //! Whole networks, put through one failure each. The referee's checks run in all of them.
 
+mod backfill;
 mod balancer;
 mod churn;
 mod consensus;

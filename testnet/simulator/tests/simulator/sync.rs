@@ -1,6 +1,6 @@
 //! Joining late, and catching up.
 
-use sherd_core::{AuditError, Message, Reply, Request};
+use sherd_core::{Message, Reply, Request};
 use sherd_primitives::Hash;
 use sherd_simulator::HostSpec;
 use sherd_simulator::liars::SyncLiar;
@@ -120,7 +120,7 @@ fn lookups_take_a_snapshot_when_nobody_has_the_blocks() {
 }
 
 /// A network that has pruned what its two lookups missed. The first is up to date, and both are off.
-fn lookup_outage() -> (World, [HostId; 2]) {
+pub(super) fn lookup_outage() -> (World, [HostId; 2]) {
     let mut config = NetworkConfig::local(4, 1, 4);
     config.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
     let mut world = World::new(config);
@@ -141,19 +141,6 @@ fn a_lookup_waits_for_another_that_connects_late() {
     world.start(complete);
     finish(&mut world);
     assert!(!used_a_snapshot(&world, behind));
-}
-
-#[test]
-fn an_audit_names_the_blocks_that_a_lookup_skipped() {
-    let (mut world, [_, behind]) = lookup_outage();
-    world.start(behind);
-    let first = world.node(behind).ledger().height() + 1;
-    wait(&mut world, |world| world.hosts()[behind].visible().is_some_and(|chain| chain.first_height > 0));
-    let (host, ledger) = (&world.hosts()[behind], world.ledger());
-    let (genesis, crypto) = (ledger.genesis().clone(), ledger.crypto().clone());
-    let outcome = sherd_core::audit(host.archive(), genesis, Default::default(), crypto, |work| work(), |_, _| ());
-    assert!(first > 1);
-    assert_eq!(outcome, Err(AuditError::Gap { first, last: host.visible().unwrap().first_height - 1 }));
 }
 
 #[test]

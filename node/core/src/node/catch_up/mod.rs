@@ -17,16 +17,13 @@ use super::Node;
 use crate::effects::{Wake, earliest};
 use crate::fetch::{Fetch, GRACE, anyone};
 use crate::job::JobResult;
-use crate::sync::{FastSync, Imported, Source, Verified};
+use crate::sync::{FastSync, Imported, Source, Verified, is_generous};
 use crate::{JobKind, Request, Verdict};
 
 /// How many blocks ahead of the chain gossip is kept.
 const WINDOW: Height = 32;
 /// How long a reply that left more to fetch counts as a sign of being behind.
 const SYNCING_FOR: Millis = 2_000;
-/// A peer is asked again only after a reply this large, so that a slow one cannot keep a node behind.
-const GENEROUS_BLOCKS: Height = 32;
-const GENEROUS_TRANSFERS: u64 = 8_192;
 
 /// A block, and the changes that it carries.
 type Gossiped = (Arc<Certified<FinalBlock>>, Option<Arc<Leaves>>);
@@ -198,6 +195,7 @@ impl Node {
 
     pub(super) fn on_blocks(&mut self, peer: PeerId, first: Height, tip: Height, blocks: Vec<FullBlock>) {
         self.indexer.note_history(&self.fx, peer, first);
+        let Some(blocks) = self.backfill.on_blocks(&self.fx, &self.chain.head, peer, blocks) else { return };
         if blocks.is_empty() {
             self.catch_up.fetch.note_empty_answer(peer);
         }
@@ -267,7 +265,7 @@ impl Node {
         }
         if tip > height {
             let transfers = self.chain.ledger.header().total_transfers - transfers_before;
-            let generous = height - before >= GENEROUS_BLOCKS || transfers >= GENEROUS_TRANSFERS;
+            let generous = is_generous(height - before, transfers);
             self.catch_up.fetch.restart(now, generous.then_some(peer));
         }
         // The claimed tip is unproven, so it counts only from a peer that has just supplied a good many real blocks.

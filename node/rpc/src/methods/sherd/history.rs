@@ -1,8 +1,7 @@
 //! What it takes to keep books: every entry of an address, and every payout of an epoch.
 
 use serde_json::{Value, json};
-use sherd_core::{HistoryCursor, HistoryEntry, HistoryItem};
-use sherd_primitives::{Address, Amount};
+use sherd_core::{EntryKind, HistoryCursor, HistoryEntry};
 
 use crate::chain::Chain;
 use crate::jsonrpc::{Answer, Number, Param, Params, Text, reply};
@@ -12,7 +11,7 @@ use crate::methods::definition::Run::Blocking;
 pub(super) const METHODS: &[Method] = &[
     Method {
         name: "sherd_getHistory",
-        summary: "Up to 100 of an address's transfers and rewards, newest first, on a lookup node.",
+        summary: "Up to 100 of an address's transfers, calls and rewards, newest first, on a lookup node.",
         params: &[Param::ADDRESS, Param::new("cursor", "string", "The `next` of the page before.").optional()],
         result: "object",
         run: Blocking(history),
@@ -29,7 +28,7 @@ pub(super) const METHODS: &[Method] = &[
 fn history(chain: &Chain, params: &Params) -> Answer {
     let address = params.address(0)?;
     let from = match params.optional::<Text>(1)? {
-        None => HistoryCursor { height: chain.height(), position: u32::MAX },
+        None => HistoryCursor::end_of(chain.height()),
         Some(text) => {
             parse_cursor(&text.0).ok_or_else(|| params.invalid(1, "expected the `next` of an earlier page"))?
         }
@@ -39,25 +38,29 @@ fn history(chain: &Chain, params: &Params) -> Answer {
     }
     let (entries, next) = chain.history_page(address, from)?;
     reply(json!({
-        "entries": entries.iter().map(|entry| show(address, entry)).collect::<Value>(),
-        "next": next.map(|next| format!("{}-{}", next.height, next.position)),
+        "entries": entries.iter().map(show).collect::<Value>(),
+        "next": next.map(|next| format!("{}-{}-{}", next.height, next.position, next.part)),
         "height": from.height,
     }))
 }
 
 fn parse_cursor(text: &str) -> Option<HistoryCursor> {
-    let (height, position) = text.split_once('-')?;
-    Some(HistoryCursor { height: height.parse().ok()?, position: position.parse().ok()? })
+    let (height, rest) = text.split_once('-')?;
+    let (position, part) = rest.split_once('-')?;
+    Some(HistoryCursor { height: height.parse().ok()?, position: position.parse().ok()?, part: part.parse().ok()? })
 }
 
-fn show(address: Address, HistoryEntry { cursor, item }: &HistoryEntry) -> Value {
-    let (kind, id, from, to, amount, fee) = match item {
-        HistoryItem::Transfer(it) => {
-            ("transfer", Some(it.id()), Some(it.sender()), it.recipient(), it.amount(), it.fee())
-        }
-        HistoryItem::Reward(amount) => ("reward", None, None, address, *amount, Amount::ZERO),
+fn show(&HistoryEntry { cursor, kind, id, from, to, amount, fee }: &HistoryEntry) -> Value {
+    let name = match kind {
+        EntryKind::Transfer => "transfer",
+        EntryKind::Call | EntryKind::FailedCall => "call",
+        EntryKind::Reward => "reward",
     };
-    json!({ "kind": kind, "height": cursor.height, "id": id, "from": from, "to": to, "amount": amount, "fee": fee })
+    let mut shown = json!({ "kind": name, "height": cursor.height, "id": id, "from": from, "to": to, "amount": amount, "fee": fee });
+    if kind == EntryKind::FailedCall {
+        shown["failed"] = true.into();
+    }
+    shown
 }
 
 fn rewards(chain: &Chain, params: &Params) -> Answer {

@@ -95,6 +95,10 @@ fn signed_fields(chain: &Chain, transfer: &Transfer) -> Value {
 }
 
 fn not_present(chain: &Chain) -> RpcError {
+    // This answer is an error either way, so it need not wait to be the true one.
+    if let Err(unknown) = chain.require_whole_index(std::time::Duration::ZERO) {
+        return unknown;
+    }
     let hint = if chain.visible.lookup {
         ""
     } else {
