@@ -51,7 +51,7 @@ enum Command {
     Send(account::send::Args),
     /// Show where a transfer is
     Tx(account::tx::Args),
-    /// List an account's transfers and rewards, newest first
+    /// List an account's transfers, calls and rewards, newest first
     History(account::history::Args),
     /// Put a running network under load, and verify the outcome
     Bench(bench::Args),

@@ -165,8 +165,16 @@ fn fill(
     let ledger =
         ledger.map_or_else(|| found().following(latest.recovery().clone()), Ok).map_err(StoreError::damaged)?;
     let (ledger, writes, parts) = (replay(archive, ledger, first - 1)?, Vec::new(), Vec::new());
-    let mut done =
-        Backfilled { ledger, waiting: None, peer, sent_forgery: false, was_generous: false, is_other_chain: false, writes, parts };
+    let mut done = Backfilled {
+        ledger,
+        waiting: None,
+        peer,
+        sent_forgery: false,
+        was_generous: false,
+        is_other_chain: false,
+        writes,
+        parts,
+    };
     if done.ledger.height() + 1 < first {
         return Ok(Backfilled { waiting: Some(Offer { peer, blocks }), ..done });
     }

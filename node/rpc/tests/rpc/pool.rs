@@ -217,7 +217,9 @@ fn a_lookup_that_skipped_a_paid_transfer_calls_its_outcome_unknown() {
         assert!(code == -32002 && message.contains("unknown here"), "{method}: {message}");
         assert!(message.contains(&format!("blocks 1 to {last} ")), "{method}: {message}");
     }
-    for refusal in [lookup.refusal("sherd_getHistory", [paid.sender()]), lookup.refusal("eth_getBalance", (paid.sender(), 1))] {
+    for refusal in
+        [lookup.refusal("sherd_getHistory", [paid.sender()]), lookup.refusal("eth_getBalance", (paid.sender(), 1))]
+    {
         assert!(refusal.code == -32002 && refusal.message.contains(&format!("blocks 1 to {last} ")), "{refusal:?}");
     }
     assert_eq!(lookup.ask("eth_getBalance", (paid.recipient(), 0)), "0x0");

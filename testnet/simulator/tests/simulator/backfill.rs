@@ -95,7 +95,7 @@ fn history_is_refused_until_a_block_has_its_bodies() {
     let lookup = world.add_host(HostSpec::lookup());
     finish(&mut world);
     intercept_if(&mut world, PacketAction::Drop, move |_, to, packet| {
-        to == lookup && matches!(packet, Packet::Message(Message::Reply(Reply::Batches(_))))
+        to == lookup && matches!(packet, Packet::Direct(Message::Reply(Reply::Batches(_))))
     });
     let id = wallets::transfer(0, 0).id();
     world.pay(0, 0, 1);

@@ -5,8 +5,10 @@ mod disk;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
+use serde_json::Value;
 use sherd_core::{Archive, AuditError, Head, Table, Write};
 use sherd_directory::{FullBlock, Genesis};
 use sherd_primitives::{
@@ -48,6 +50,7 @@ fn a_benched_chain_passes_its_audit_until_anything_is_changed() {
     chain.a_certified_forgery_is_named();
     chain.a_missing_body_is_damage_unless_it_was_still_to_be_fetched();
     assert_eq!(sandbox.json(AUDIT), audit);
+    chain.a_lookup_restarted_alone_says_what_it_has_yet_to_index();
 }
 
 fn contents(folder: &Path) -> Vec<(String, Vec<u8>)> {
@@ -176,6 +179,30 @@ impl<'a> StoppedChain<'a> {
         let audit = self.disk.with(writes, |sandbox| sandbox.json(AUDIT));
         assert_eq!(audit["transfers_to_index"], self.full.block.block.header.transfers);
         assert!(audit["transfers_to_fetch"].as_u64() > Some(0));
+    }
+
+    fn a_lookup_restarted_alone_says_what_it_has_yet_to_index(&self) {
+        let last = Archive(&self.disk.database()).block(self.head.height).unwrap().unwrap().block.header.timestamp;
+        let writes = vec![
+            Write::Delete(Table::Batches, self.batch().0),
+            put(Table::Unindexed, &[&self.height.to_be_bytes()[..], &[0, 0]].concat(), &Vec::<Hash>::new()),
+            put(Table::Unindexed, &[&self.height.to_be_bytes()[..], &[0, 1]].concat(), &Vec::<Hash>::new()),
+            Write::Delete(Table::Meta, b"history".into()),
+        ];
+        self.disk.database().write(writes, false).unwrap();
+        let least_age = UNIX_EPOCH.elapsed().unwrap().as_millis() as u64 - last;
+        let (_lookup, rpc) = self.disk.0.node(LOOKUP, "--join net/genesis.json");
+        assert!(status(&rpc)["last_block_age_ms"].as_u64() >= Some(least_age), "{}", status(&rpc));
+
+        let refusal = |method, param: String| rpc.call::<Value>(method, [param]).err().map(|error| error.to_string());
+        let payer = self.full.microblocks.iter().flat_map(|it| &it.delta.debits).next().unwrap().address;
+        let history = refusal("sherd_getHistory", payer.to_string()).unwrap();
+        assert!(history.contains("still indexing its history"), "{history}");
+        let unknown =
+            format!("unknown here: this lookup node is still indexing blocks {} to {},", self.height, self.head.height);
+        let says_so = |method| refusal(method, Hash::ZERO.to_string()).is_some_and(|it| it.contains(&unknown));
+        assert!(says_so("GetTransaction") && says_so("GetTransactionStatus"));
+        wait_until("the block to be overdue", || says_so("eth_getTransactionReceipt"));
     }
 }
 
