@@ -114,6 +114,7 @@ impl Backfill {
             }
             // Peers are asked in quick turn, with a pause after each round.
             None if self.fetch.last_asked() == Some(peer) => {
+                self.fetch.note_empty_answer(peer);
                 self.refusals += 1;
                 if !self.refusals.is_multiple_of(fx.peers.len()) {
                     self.fetch.skip(fx.now);

@@ -1,8 +1,5 @@
 //! Finds the logs that match a filter.
 
-use std::ops::RangeInclusive;
-
-use sherd_consensus::Height;
 use sherd_contracts::Log;
 use sherd_directory::{BlockReceipt, FinalBlock};
 use sherd_primitives::{Address, Hash, Transfer};
@@ -68,17 +65,5 @@ impl Chain<'_> {
             result.is_ok()
         })?;
         if is_kept { result } else { Err(self.lacks_receipts(&block.header)) }
-    }
-
-    /// The first `limit` heights, rising, whose blocks may hold a matching log: all that have calls.
-    pub(crate) fn log_blocks(
-        &self,
-        _addresses: &[Address],
-        _topics: &[Vec<Hash>],
-        heights: RangeInclusive<Height>,
-        limit: usize,
-    ) -> Result<Vec<Height>, RpcError> {
-        let has_calls = |height| Ok(self.stored_block(height)?.block.header.calls.map(|_| height));
-        heights.filter_map(|height| has_calls(height).transpose()).take(limit).collect()
     }
 }

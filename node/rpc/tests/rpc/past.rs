@@ -98,7 +98,8 @@ fn calls_are_in_the_past_before_and_after_the_index_takes_them() {
     let burner = call(1, None, 77, const_hex::decode(BURNER).unwrap());
     let (sender, contract, burnt) = (creation.sender(), creation.recipient(), burner.recipient());
     let dispense = |nonce, wei, slot, moves| call(nonce, Some(contract), wei, [word(slot).0, word(moves).0].concat());
-    let created = node.settle(&[creation, burner]);
+    let created = node.settle(&[creation]);
+    node.settle(&[burner]);
     let first = node.settle(&[pay(2, Form::Zilliqa, 0), dispense(2, 9, 5, MOVES)]);
     node.settle(&[dispense(3, 1_000, 0, 1)]);
     let second = node.settle(&[dispense(4, 0, 6, 0)]);

@@ -9,11 +9,11 @@ use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use serde_json::Value;
+use sherd_contracts::Leaves;
 use sherd_core::{Archive, AuditError, Head, Table, Write};
 use sherd_directory::{FullBlock, Genesis};
 use sherd_primitives::{
-    Account, Address, BlsKey, BlsSecret, BlsSignature, Crypto, Hash, RealCrypto, Refusal, Transfer, TransferRules,
-    codec,
+    BlsKey, BlsSecret, BlsSignature, Crypto, Hash, RealCrypto, Refusal, Transfer, TransferRules, codec,
 };
 
 use self::disk::{AUDIT, Disk, LOOKUP};
@@ -99,26 +99,32 @@ impl<'a> StoppedChain<'a> {
     /// Their order is free.
     fn a_changed_balance_is_named(&self) {
         let (key, value) = self.entry(Table::Changes, &self.height.to_be_bytes());
-        let mut accounts: Vec<(Address, Account)> = codec::decode(&value).unwrap();
-        accounts.reverse();
-        self.disk.with(vec![put(Table::Changes, &key, &accounts)], |sandbox| sandbox.run(AUDIT));
-        accounts[0].1.balance.0 += 1;
-        self.expect(vec![put(Table::Changes, &key, &accounts)], self.height, &format!("account {}", accounts[0].0));
+        let mut leaves: Leaves = codec::decode(&value).unwrap();
+        leaves.accounts.reverse();
+        self.disk.with(vec![put(Table::Changes, &key, &leaves)], |sandbox| sandbox.run(AUDIT));
+        leaves.accounts[0].1.balance.0 += 1;
+        self.expect(
+            vec![put(Table::Changes, &key, &leaves)],
+            self.height,
+            &format!("account {}", leaves.accounts[0].0),
+        );
     }
 
     /// A node writes its first base only after many more changes, so this writes one in its place.
     fn a_changed_balance_in_the_base_is_named(&self) {
-        let mut accounts: Vec<_> = Archive(&self.disk.database()).state(&self.head).unwrap().iter().collect();
+        let state = Archive(&self.disk.database()).state(&self.head).unwrap();
+        let (outline, mut leaves) = (state.outline(), Leaves::default());
+        (0..outline.chunks()).for_each(|index| leaves.append(&state.chunk(&outline, index)));
         let head = Head { base_height: self.head.height, base_chunks: 1, ..self.head.clone() };
-        let rebase = |accounts: &Vec<(Address, Account)>| {
-            let chunk = put(Table::Base, &[&head.height.to_be_bytes()[..], &[0; 4]].concat(), accounts);
+        let rebase = |leaves: &Leaves| {
+            let chunk = put(Table::Base, &[&head.height.to_be_bytes()[..], &[0; 4]].concat(), leaves);
             let changes = self.disk.entries(Table::Changes).into_iter();
             let changes = changes.map(|(key, _)| Write::Delete(Table::Changes, key));
             changes.chain([chunk, put(Table::Meta, b"head", &head)]).collect()
         };
-        self.disk.with(rebase(&accounts), |sandbox| sandbox.run(AUDIT));
-        accounts[5].1.balance.0 += 1;
-        self.expect(rebase(&accounts), head.height, &format!("account {}", accounts[5].0));
+        self.disk.with(rebase(&leaves), |sandbox| sandbox.run(AUDIT));
+        leaves.accounts[5].1.balance.0 += 1;
+        self.expect(rebase(&leaves), head.height, &format!("account {}", leaves.accounts[5].0));
     }
 
     fn a_changed_transfer_is_named(&self) {
