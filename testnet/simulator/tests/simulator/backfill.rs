@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use sherd_consensus::Height;
 use sherd_core::{Audit, AuditError, History, HistoryCursor, HistoryError, Message, Reply, Table, Write};
 use sherd_simulator::HostSpec;
+use sherd_simulator::calls::{Action, CALLERS, FIRST_CONTRACT};
 use sherd_simulator::liars::SyncLiar;
 
 use super::sync::lookup_outage;
@@ -59,7 +60,9 @@ fn a_lookup_fetches_what_it_skipped_across_restarts_and_past_a_forger() {
     for _ in 0..2 {
         world.kill(behind);
         for turn in 0..160 {
-            world.pay(turn % 4, turn % 8, 1);
+            let actions = Action::all(wallets::address(turn % 8), world.rng());
+            world.call(turn % 4, CALLERS[turn % 4], FIRST_CONTRACT, &[actions[turn % actions.len()]]);
+            world.pay(turn % 4, 2 * (turn % 4), 1);
             world.run_for(100);
         }
         world.cut(&[complete, forger], &[behind]);
@@ -82,11 +85,14 @@ fn a_lookup_fetches_what_it_skipped_across_restarts_and_past_a_forger() {
 
     assert_eq!(world.hosts()[behind].visible().unwrap().first_height, 0);
     let report = audit(&world, behind).unwrap();
-    assert!(report.transfers > 320 && report.transfers_to_index == 0, "{report:?}");
+    assert!(report.transfers > 500 && report.transfers_to_index == 0, "{report:?}");
     for wallet in 0..8 {
         let page = |host| history(&world, host, wallet).page(HistoryCursor::end_of(height), 1_000).unwrap();
         assert!(page(behind).0.len() > 40 && page(behind) == page(complete));
     }
+    let logs =
+        |host: HostId| world.hosts()[host].archive().log_blocks(&[FIRST_CONTRACT], &[], 0..=height, 999).unwrap();
+    assert!(logs(behind).iter().any(|height| gaps[1].contains(height)));
 }
 
 #[test]
