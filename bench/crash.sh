@@ -4,7 +4,7 @@
 #   bench/crash.sh [FLAGS OF sherd testnet up]
 #
 # KILLS  how many times to send SIGKILL: to one node, to the entry node, to three nodes, or to all at once (200)
-# RATE   transfers a second (1000)
+# RATE   plain transfers a second, beside a fifth as many calls (1000)
 # SEED   repeats a run's choice of victims and pauses
 # KEEP   set it to keep the chains and logs
 set -euo pipefail
@@ -16,18 +16,28 @@ RATE=${RATE:-1000}
 SEED=${SEED:-$RANDOM}
 # Each `sherd bench` lasts this long if nothing holds it up. It then verifies every sender, and the next one starts.
 LOAD_SECONDS=10
+CALLS=(swap transfer compute)
+# The process of each load: 0 sends plain transfers, and 1 calls.
+loads=()
+call_runs=0
 
+# start_load NUMBER
 # It sends a transfer again only if no reply came, so the network alone must finish what it acknowledged.
 start_load() {
-  : >"$WORK/load.log"
-  SHERD_PRIVATE_KEY=$(manifest '.accounts[0].private_key') timeout "$STEP_LIMIT" "$SHERD" bench --rpc "$rpc" \
-    --rate "$RATE" --transfers $((RATE * LOAD_SECONDS)) --senders 200 --batch 20 --record "$WORK/acknowledged" \
-    >/dev/null 2>>"$WORK/load.log" &
-  load=$!
-  await "the load to start" grep -qE '^(Sending|error)' "$WORK/load.log"
+  local log=$WORK/load-$1.log rate=$RATE kind=(--senders 200)
+  if (($1 == 1)); then
+    rate=$(((RATE + 4) / 5))
+    kind=(--senders 40 --call "${CALLS[call_runs++ % ${#CALLS[@]}]}")
+  fi
+  : >"$log"
+  SHERD_PRIVATE_KEY=$(manifest ".accounts[$1].private_key") timeout "$STEP_LIMIT" "$SHERD" bench --rpc "$rpc" \
+    --rate "$rate" --transfers $((rate * LOAD_SECONDS)) "${kind[@]}" --batch 20 --record "$WORK/acknowledged" \
+    >/dev/null 2>>"$log" &
+  loads[$1]=$!
+  await "the load to start" grep -qE '^(Sending|error)' "$log"
 }
 
-finish_load() { wait "$load" || fail "the load failed with SEED=$SEED: $(tail -n 1 "$WORK/load.log")"; }
+finish_load() { wait "${loads[$1]}" || fail "the load failed with SEED=$SEED: $(tail -n 1 "$WORK/load-$1.log")"; }
 
 require_all_running() {
   # This brings the process ids in network.json up to date.
@@ -79,16 +89,18 @@ mapfile -t names < <(manifest '.nodes[].name')
 say "SEED=$SEED"
 RANDOM=$SEED
 
-start_load
+for load in 0 1; do start_load "$load"; done
 for ((number = 1; number <= KILLS; number++)); do
-  kill -0 "$load" 2>/dev/null || { finish_load && start_load; }
+  for load in 0 1; do
+    kill -0 "${loads[load]}" 2>/dev/null || { finish_load "$load" && start_load "$load"; }
+  done
   pause
   require_all_running
   choose_victims "$number"
   say "Kill $number of $KILLS: ${victims[*]}"
   crash "${victims[@]}"
 done
-finish_load
+for load in 0 1; do finish_load "$load"; done
 
 say "Checking that all nodes agree"
 require_all_running
@@ -104,5 +116,5 @@ final=$(count_final <"$WORK/acknowledged")
 testnet down >/dev/null
 audit=$(bounded "$SHERD" audit --data "$(manifest '.nodes[] | select(.lookup).data')" --json)
 jq -e '.transfers_to_index == 0' <<<"$audit" >/dev/null || fail "the audit could not check every transfer: $audit"
-echo "After $KILLS kills, all $acknowledged acknowledged transfers are final and all ${#names[@]} nodes agree."
+echo "After $KILLS kills, all $acknowledged acknowledged transfers and calls are final and all ${#names[@]} nodes agree."
 jq -r '"The audit passed \(.height) blocks, \(.hand_overs) hand-overs and \(.transfers) transfers."' <<<"$audit"

@@ -1,4 +1,4 @@
-// `sherd balance --verify` against a real chain, directly and through a mock node that alters one answer.
+// `--verify` against a real chain, directly and through a mock node that alters one answer.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -6,6 +6,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
 
+import { deploy, send } from "./contract.js";
 import { call, network, sherd, until } from "./testnet.js";
 
 const HOLDER = network.accounts[5].address;
@@ -20,7 +21,15 @@ const verify = (...args) => sherd("balance", "--verify", "--genesis", network.ge
  * @param {(result: any) => unknown} alter Changes that method's true result in place.
  * @param {string[]} args
  */
-async function verifyThroughMock(method, alter, ...args) {
+const verifyThroughMock = (method, alter, ...args) =>
+  throughMock(method, alter, (url) => verify(HOLDER, "--rpc", url, ...args));
+
+/**
+ * @param {string} method
+ * @param {(result: any) => unknown} alter
+ * @param {(url: string) => ReturnType<typeof sherd>} run
+ */
+async function throughMock(method, alter, run) {
   const mock = createServer(async (request, response) => {
     const asked = /** @type {{ id: number, method: string, params: unknown[] }} */ (await json(request));
     const result = await call(asked.method, ...asked.params);
@@ -29,7 +38,7 @@ async function verifyThroughMock(method, alter, ...args) {
   });
   await once(mock.listen(0, "127.0.0.1"), "listening");
   const { port } = /** @type {import("node:net").AddressInfo} */ (mock.address());
-  return verify(HOLDER, "--rpc", `http://127.0.0.1:${port}`, ...args).finally(() => mock.close());
+  return run(`http://127.0.0.1:${port}`).finally(() => mock.close());
 }
 
 const early = await until("a header past the first hand-over", 30, async () => {
@@ -40,6 +49,10 @@ const checkpoint = await until("a later block", 30, async () => {
   const { height, hash } = await call("sherd_getBlock");
   return height > early.header.block.height && hash;
 });
+
+const { address: contract } = await deploy();
+const unset = await call("sherd_getProof", contract, "0x0");
+await send({ to: contract, value: 7 });
 
 test("a balance is proven from genesis, with the header's age", async () => {
   const { stdout, stderr } = await verify(HOLDER);
@@ -129,6 +142,47 @@ const LIES = [
 for (const [lie, method, alter, cause, ...args] of LIES) {
   test(`a node that lies about ${lie} is rejected`, async () => {
     const { ok, stdout, stderr } = await verifyThroughMock(method, alter, ...args);
+    assert.deepEqual({ ok, stdout }, { ok: false, stdout: "" });
+    assert.match(stderr, cause);
+  });
+}
+
+/** @param {string[]} args */
+const verifySlot = (...args) => sherd("storage", "--verify", "--genesis", network.genesis, contract, ...args);
+const ZERO = `0x${"0".repeat(64)}`;
+
+test("a storage slot is proven, and so is one that was never set", async () => {
+  const { stdout, stderr } = await throughMock(
+    PROOF,
+    () => {},
+    (url) => verifySlot("0", "--rpc", url),
+  );
+  assert.match(stdout, /^0x0{63}7\nVerified from genesis at block \d+/, stderr);
+  const { value, verified } = JSON.parse((await verifySlot("0x1", "--json")).stdout);
+  assert.deepEqual({ value, verified }, { value: ZERO, verified: true });
+});
+
+/** @type {[lie: string, alter: (result: any) => unknown, cause: RegExp][]} */
+const SLOT_LIES = [
+  ["a slot's value", (it) => (it.slot.value = HASH), /its own proof contradicts/],
+  ["a slot being unset", (it) => (it.slot.value = ZERO), /its own proof contradicts/],
+  [
+    "a slot's proof",
+    (it) => (it.slot = JSON.parse(JSON.stringify(it.slot).replaceAll(it.slot.value, HASH))),
+    /proof is false: .*does not lead/,
+  ],
+  ["the block of a slot's proof", (it) => (it.slot = unset.slot), /proof is false: .*does not lead/],
+  [
+    "the state root above a slot",
+    (it) => ((it.slot = unset.slot), (it.header.block.state_root = unset.header.block.state_root)),
+    /header is false/,
+  ],
+  ["having a slot's proof", (it) => delete it.slot, /no proof of the slot/],
+];
+
+for (const [lie, alter, cause] of SLOT_LIES) {
+  test(`a node that lies about ${lie} is rejected`, async () => {
+    const { ok, stdout, stderr } = await throughMock(PROOF, alter, (url) => verifySlot("0", "--rpc", url));
     assert.deepEqual({ ok, stdout }, { ok: false, stdout: "" });
     assert.match(stderr, cause);
   });

@@ -6,6 +6,7 @@ import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
+import { REASON, deploy, send } from "./contract.js";
 import { TESTNET, call, kill, network, sherd, until } from "./testnet.js";
 
 const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
@@ -57,6 +58,35 @@ test("search finds a transfer, and links lead on to its block and its recipient"
   await shows("#result dd", "100,000,001.5 coins");
   await shows("#result tr", /Received.*\+1\.5 coins/);
   await shows("#result tr", /Genesis.*\+100,000,000 coins/);
+});
+
+test("a creation leads to its contract, and a call shows its gas and logs", async () => {
+  const { id, address } = await deploy();
+  const paid = await send({ to: address, value: 0xabcdef });
+  await search(id);
+  await shows("#result-title", "Contract creation");
+  await page.locator("#result .fact", { hasText: "Created" }).getByText(address).click();
+  await shows("#result .fact", /Code128 bytes/);
+  await page.locator(`#result a[href="#/transfer/${paid}"]`).click();
+  await shows("#result .fact", /OutcomeSucceeded/);
+  await shows("#result .fact", /Gas[\d,]+ of 200,000/);
+  await shows("#result .fact", new RegExp(`Log 1From ${address}Topic 0x[0-9a-f]{64}Data 0x0{58}abcdef`));
+  await page.locator('#result a[href^="#/block/"]').click();
+  await shows("#result td", /, call$/);
+});
+
+test("a reverted call is not shown as paid, and its reason stays text on a narrow screen", async () => {
+  const id = await send({ to: (await deploy()).address });
+  await page.setViewportSize({ width: 320, height: 740 });
+  await search(id);
+  await shows("#result .stage-dropped", "Failed");
+  await shows("#result dd", "not moved");
+  assert.equal(await page.locator("#result bdi").innerText(), REASON);
+  assert.equal(await page.locator("#result img, #result .stage-final").count(), 0);
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  await page.locator('#result a[href^="#/block/"]').click();
+  await shows("#result td", "Reverted");
+  await page.setViewportSize({ width: 1280, height: 720 });
 });
 
 test("a search for nothing that exists says so", async () => {

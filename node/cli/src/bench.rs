@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{ValueEnum, value_parser};
 use sherd_client::{Rpc, RpcUrl};
-use sherd_load::{Node, Options, Recipients, Target};
+use sherd_load::{CallLoad, Node, Options, Recipients, Target};
 use sherd_primitives::AccountKey;
 use sherd_testnet::{Folder, NodeEntry};
 
@@ -41,6 +41,15 @@ pub(crate) struct Args {
     /// How many accounts `--recipients existing` pays in turn [default: 100000]
     #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS))]
     accounts: Option<usize>,
+    /// Time calls to a contract that the run deploys, in place of plain transfers
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    call: Option<CallChoice>,
+    /// Fill this many storage slots of that contract before the clock starts
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_TRANSFERS), requires = "call")]
+    slots: Option<usize>,
+    /// Keep the blocks full of endless loops while the clock runs, with at most this many
+    #[arg(long, value_name = "N", value_parser = up_to(1_000_000))]
+    loops: Option<usize>,
     /// Transfers in one request [default: 100, or 1 with --latency]
     #[arg(long, value_name = "N", value_parser = up_to(sherd_rpc::limits::MAX_BATCH as u64))]
     batch: Option<usize>,
@@ -73,6 +82,13 @@ enum RecipientChoice {
     Existing,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum CallChoice {
+    Transfer,
+    Swap,
+    Compute,
+}
+
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
 }
@@ -88,6 +104,14 @@ impl Args {
         let Self { senders, latency, patience, .. } = *self;
         let accounts_apply = self.accounts.is_none() || self.recipients == RecipientChoice::Existing;
         ensure!(accounts_apply, "--accounts counts existing recipients: add --recipients existing");
+        if let Some(call) = self.call {
+            ensure!(matches!(self.form, FormChoice::Ethereum), "only Ethereum's form can call: leave out --form");
+            let is_hot_token = (call, self.recipients) == (CallChoice::Transfer, RecipientChoice::Hot);
+            ensure!(
+                self.recipients == RecipientChoice::Fresh || is_hot_token,
+                "calls take no --recipients, but for `--call transfer --recipients hot`"
+            );
+        }
         let by_mode = |for_throughput, for_latency| if latency { for_latency } else { for_throughput };
         Ok(Options {
             transfers: self.transfers.unwrap_or(by_mode(100_000, 200)),
@@ -98,6 +122,13 @@ impl Args {
                 RecipientChoice::Hot => Recipients::Hot,
                 RecipientChoice::Existing => Recipients::Existing(self.accounts.unwrap_or(100_000)),
             },
+            call: self.call.map(|call| match call {
+                CallChoice::Transfer => CallLoad::Transfer,
+                CallChoice::Swap => CallLoad::Swap,
+                CallChoice::Compute => CallLoad::Compute,
+            }),
+            slots: self.slots.unwrap_or(0),
+            loops: self.loops.unwrap_or(0),
             batch: self.batch.unwrap_or(by_mode(100, 1)),
             connections: self.connections.unwrap_or(by_mode(4, 16)),
             window: self.window.unwrap_or(if self.rate.is_some() { usize::MAX } else { 20_000 }),

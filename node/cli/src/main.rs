@@ -47,6 +47,8 @@ enum Command {
     Wallet(account::wallet::Args),
     /// Show what an account holds
     Balance(account::balance::Args),
+    /// Show one word of a contract's storage
+    Storage(account::storage::Args),
     /// Send coins and wait until the transfer is final
     Send(account::send::Args),
     /// Show where a transfer is
@@ -89,6 +91,7 @@ impl Command {
             Self::Completions { shell } => completions(shell),
             Self::Wallet(args) => account::wallet::run(args),
             Self::Balance(args) => account::balance::run(args),
+            Self::Storage(args) => account::storage::run(args),
             Self::Send(args) => account::send::run(args),
             Self::Tx(args) => account::tx::run(args),
             Self::History(args) => account::history::run(args),

@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
+use alloy_primitives::U256;
 use serde::Serialize;
-use sherd_primitives::{Address, Amount, Form};
+use serde_json::json;
+use sherd_primitives::{Address, Amount, Form, Hash};
 
 use crate::{Rpc, RpcError};
 
@@ -36,6 +38,16 @@ impl Rpc {
         self.quantity("eth_getBalance", (address, "latest")).map(Amount)
     }
 
+    /// One word of a contract's final storage.
+    pub fn storage(&self, address: Address, key: Hash) -> Result<Hash, RpcError> {
+        self.call("eth_getStorageAt", (address, key, "latest"))
+    }
+
+    /// The gas that a payment in Ethereum's form needs: 21,000, unless it runs code. It fails if that code does.
+    pub fn payment_gas(&self, from: Address, to: Address, amount: Amount) -> Result<u64, RpcError> {
+        self.quantity("eth_estimateGas", [json!({ "from": from, "to": to, "value": format!("{:#x}", amount.0) })])
+    }
+
     /// The ledger's nonce for the next transfer, counting those that the node still holds.
     pub fn next_nonce(&self, address: Address) -> Result<u64, RpcError> {
         self.quantity("eth_getTransactionCount", (address, "pending"))
@@ -54,7 +66,28 @@ impl Rpc {
     }
 }
 
+/// Reads the key of a storage slot: a number below 2^256, in decimal or in `0x` hex.
+pub fn parse_slot_key(text: &str) -> Option<Hash> {
+    let (digits, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
+    let is_number = !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix));
+    U256::from_str_radix(digits, radix.into()).ok().filter(|_| is_number).map(|key| Hash(key.to_be_bytes()))
+}
+
 /// Reads a number as Ethereum's API writes it, in `0x` hex, if it fits `T`.
 pub fn parse_quantity<T: TryFrom<u128>>(text: &str) -> Option<T> {
     u128::from_str_radix(text.strip_prefix("0x")?, 16).ok()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_key_is_decimal_or_hex_and_fits_a_word() {
+        assert_eq!(parse_slot_key("16"), Some(Hash(U256::from(16).to_be_bytes())));
+        assert_eq!(parse_slot_key("0x10"), parse_slot_key("16"));
+        for text in ["", "0x", "ff", "-1", "1_0", &format!("0x1{:064}", 0)] {
+            assert_eq!(parse_slot_key(text), None, "{text}");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod account;
 mod call;
 mod light;
+mod outcome;
 mod resolver;
 mod rpc;
 mod status;
@@ -10,9 +11,10 @@ mod text;
 mod url;
 mod wallet;
 
-pub use account::parse_quantity;
+pub use account::{parse_quantity, parse_slot_key};
 pub use call::{Batch, Call, SubmitOptions};
-pub use light::{LightClient, ProvenAccount, VerifyError};
+pub use light::{LightClient, ProvenAccount, ProvenSlot, VerifyError};
+pub use outcome::{CallOutcome, Ending, Hex, Log};
 pub use rpc::{Fault, Rpc, RpcError, RpcFailure};
 pub use status::{Stage, Terms, TransferStatus, WaitError};
 pub use text::{printable, printable_up_to};

@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use sherd_consensus::Certified;
+use sherd_contracts::Slot;
 use sherd_directory::{
-    EpochProof, FinalHeader, Genesis, Ledger, ProofError, Recovery, RecoveryError, StateProof, TrustAnchor, TrustError,
+    EpochProof, FinalHeader, Genesis, Ledger, ProofError, Recovery, RecoveryError, SlotProof, StateProof, TrustAnchor,
+    TrustError,
 };
 use sherd_primitives::{Account, Address, Hash, RealCrypto, RulesVersion, UnknownRules};
 
 use crate::{Rpc, RpcError};
 
-/// Proves accounts through one node. It keeps the epochs that it has checked, so later proofs cost one call.
+/// Proves accounts and storage through one node. It keeps the epochs that it has checked, so later proofs cost one call.
 pub struct LightClient {
     rpc: Rpc,
     genesis_hash: Hash,
@@ -25,6 +27,15 @@ pub struct LightClient {
 pub struct ProvenAccount {
     /// `None` if it had no account.
     pub account: Option<Account>,
+    /// That block's header.
+    pub header: FinalHeader,
+}
+
+/// What a storage slot held after one final block.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProvenSlot {
+    /// Zero if it was not set.
+    pub value: Hash,
     /// That block's header.
     pub header: FinalHeader,
 }
@@ -65,6 +76,12 @@ pub enum VerifyError {
     /// The account that it states is not the one that it proves.
     #[error("the node states a balance or nonce that its own proof contradicts; ask another node")]
     Account,
+    /// It left out the slot that was asked for.
+    #[error("the node gave no proof of the slot; ask a node of a later release")]
+    MissingSlot,
+    /// The word that it states is not the one that it proves.
+    #[error("the node states a value that its own proof contradicts; ask another node")]
+    Slot,
 }
 
 impl VerifyError {
@@ -84,6 +101,13 @@ struct Claimed {
     account: Option<Account>,
     proof: StateProof,
     header: Certified<FinalHeader>,
+    slot: Option<ClaimedSlot>,
+}
+
+#[derive(Deserialize)]
+struct ClaimedSlot {
+    value: Hash,
+    proof: SlotProof,
 }
 
 fn found(genesis: Genesis) -> Ledger {
@@ -115,6 +139,27 @@ impl LightClient {
     /// Proves what `address` holds, or that it has no account, at the node's latest block.
     pub fn account(&mut self, address: Address) -> Result<ProvenAccount, VerifyError> {
         let claimed: Claimed = self.rpc.call("sherd_getProof", [address])?;
+        self.check_header(&claimed)?;
+        let account = claimed.proof.verify(claimed.header.block.state_root, &address)?;
+        if account != claimed.account {
+            return Err(VerifyError::Account);
+        }
+        Ok(ProvenAccount { account, header: claimed.header.block })
+    }
+
+    /// Proves the word under `key` in the storage of `address`, at the node's latest block.
+    pub fn slot(&mut self, address: Address, key: Hash) -> Result<ProvenSlot, VerifyError> {
+        let claimed: Claimed = self.rpc.call("sherd_getProof", (address, key))?;
+        self.check_header(&claimed)?;
+        let (slot, header) = (claimed.slot.ok_or(VerifyError::MissingSlot)?, claimed.header.block);
+        let value = slot.proof.verify(header.state_root, &Slot { address, key })?.unwrap_or(Hash::ZERO);
+        if value != slot.value {
+            return Err(VerifyError::Slot);
+        }
+        Ok(ProvenSlot { value, header })
+    }
+
+    fn check_header(&mut self, claimed: &Claimed) -> Result<(), VerifyError> {
         // This only explains an honest mistake. Every certificate signs the genesis hash.
         if claimed.genesis_hash != self.genesis_hash {
             return Err(VerifyError::OtherNetwork(claimed.genesis_hash));
@@ -125,12 +170,7 @@ impl LightClient {
         }
         self.reach(header.epoch)?;
         let checked = self.trust.check_final(header, &claimed.header.certificate);
-        checked.map_err(|error| VerifyError::of(error, VerifyError::Header))?;
-        let account = claimed.proof.verify(header.state_root, &address)?;
-        if account != claimed.account {
-            return Err(VerifyError::Account);
-        }
-        Ok(ProvenAccount { account, header: claimed.header.block })
+        checked.map_err(|error| VerifyError::of(error, VerifyError::Header))
     }
 
     /// Follows hand-overs up to `epoch`. Each must be certified, so a liar cannot keep this going.

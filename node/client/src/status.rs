@@ -1,4 +1,4 @@
-//! Where a transfer is. Only the node's word that it is in a final block counts as success.
+//! Where a transfer is. Only the node's word that it is in a final block counts, and a final call may have failed.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use sherd_primitives::{Address, Amount, Hash};
 
-use crate::{Rpc, RpcError, printable};
+use crate::{CallOutcome, Rpc, RpcError, printable};
 
 /// Zilliqa's error code for an id that the node does not know.
 const NOT_FOUND: i64 = -20;
@@ -47,6 +47,8 @@ pub struct TransferStatus {
     pub recipient: Address,
     /// What was signed, if the node adds it to Zilliqa's fields.
     pub terms: Option<Terms>,
+    /// How it ended, if it is a final call.
+    pub call: Option<CallOutcome>,
 }
 
 /// A transfer's exact amounts and its nonce.
@@ -87,6 +89,7 @@ struct Reply {
     epoch_updated: u64,
     sender_addr: Address,
     to_addr: Address,
+    call: Option<CallOutcome>,
     #[serde(flatten)]
     terms: Option<Terms>,
 }
@@ -132,6 +135,7 @@ impl From<Reply> for TransferStatus {
             sender: reply.sender_addr,
             recipient: reply.to_addr,
             terms: reply.terms,
+            call: reply.call,
         }
     }
 }

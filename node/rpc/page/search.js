@@ -2,19 +2,22 @@
 
 import { byId, element, facts, link, mono, setText, update } from "./dom.js";
 import { capitalize, coins, count, moment, plural, seatList, shorten } from "./format.js";
+import { hasFailed, logs, outcomeFacts } from "./outcome.js";
 import { Refusal, call } from "./rpc.js";
 
 /**
- * @typedef {{ id: string, form: string, from: string, to: string, amount: string, fee: string, nonce: number }} Transfer
+ * @typedef {{ id: string, form: string, from: string, to: string, amount: string, fee: string, nonce: number,
+ *   creates: boolean, outcome: string | null }} Transfer
  * @typedef {{ kind: "block", block: import("./rpc.js").Block, hash: string, state_root: string, proposer: string | null,
  *   signers: number, page_size: number, transfers: Transfer[], transfers_missing: string | null }} FoundBlock
  * @typedef {{ kind: "transfer", transfer: Transfer, stage: string, reason: string, height: number | null,
- *   timestamp_ms: number | null }} FoundTransfer
+ *   timestamp_ms: number | null, call: import("./outcome.js").Outcome | null }} FoundTransfer
  * @typedef {{ kind: "address", address: string, zilliqa_hex: string, bech32: string,
- *   account: { balance: string, nonce: number } | null, shard: number, height: number }} FoundAddress
+ *   account: { balance: string, nonce: number } | null, code_bytes: number, shard: number, height: number }} FoundAddress
  * @typedef {{ kind: "member", peer_id: string, epoch: number,
  *   seats: import("./rpc.js").Status["seats"] }} FoundMember
- * @typedef {{ height: number, id: string | null, from: string | null, to: string | null, amount: string, fee: string }} Entry
+ * @typedef {{ kind: string, height: number, id: string | null, from: string | null, to: string | null, amount: string,
+ *   fee: string, failed?: boolean }} Entry
  * @typedef {{ title: string, body: HTMLElement[], path?: string, mayChange: boolean }} Result
  */
 
@@ -145,12 +148,14 @@ const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag
 
 /** @param {Transfer[]} transfers */
 function table(transfers) {
-  const rows = transfers.map(({ id, from, to, amount }) =>
+  const rows = transfers.map(({ id, from, to, amount, creates, outcome }) =>
     row("td", [
       link("transfer", id, shorten(id)),
       link("address", from, shorten(from)),
       link("address", to, shorten(to)),
-      coins(amount),
+      hasFailed(outcome)
+        ? element("span", "stage-dropped", capitalize(outcome))
+        : `${coins(amount)}${creates ? ", creation" : outcome ? ", call" : ""}`,
     ]),
   );
   return element("div", "scroll", element("table", "", row("th", ["Transfer", "From", "To", "Amount"]), ...rows));
@@ -172,19 +177,25 @@ function pager({ block: { height, transfers: total }, transfers, page_size: size
  * @param {FoundTransfer} found
  * @returns {Result}
  */
-function transfer({ transfer: { id, form, from, to, amount, fee, nonce }, stage, reason, height, timestamp_ms }) {
+function transfer({ transfer, call, stage, reason, height, timestamp_ms }) {
+  const { id, form, from, to, amount, fee, nonce, creates, outcome } = transfer;
+  const failed = hasFailed(outcome);
   const body = facts({
     Id: mono(id),
-    Status: element("span", "", element("b", `stage-${stage}`, capitalize(stage)), `: ${reason}`),
+    Status: failed
+      ? element("span", "", element("b", "stage-dropped", "Failed"), ": it is final, and paid only its fee")
+      : element("span", "", element("b", `stage-${stage}`, capitalize(stage)), `: ${reason}`),
     Block: height !== null && link("block", height, count(height)),
     Time: timestamp_ms !== null && moment(timestamp_ms),
     From: link("address", from),
-    To: link("address", to),
-    Amount: coins(amount),
+    To: creates ? "A new contract" : link("address", to),
+    Amount: `${coins(amount)}${failed ? ", not moved" : ""}`,
     Fee: coins(fee),
     Form: `${capitalize(form)}, with nonce ${nonce}`,
   });
-  return { title: "Transfer", body, path: `transfer/${id}`, mayChange: stage === "pending" };
+  if (call) body.push(...outcomeFacts(call), ...logs(call));
+  const title = creates ? "Contract creation" : call ? "Call" : "Transfer";
+  return { title, body, path: `transfer/${id}`, mayChange: stage === "pending" };
 }
 
 /**
@@ -203,15 +214,17 @@ async function entries(address, cursor) {
   }
   if (!page.entries.length) return [element("p", "", "No transfers or rewards.")];
   const own = address.toLowerCase();
-  const rows = page.entries.map(({ height, id, from, to, amount, fee }) => {
+  const rows = page.entries.map(({ kind, height, id, from, to, amount, fee, failed }) => {
     const sent = from?.toLowerCase() === own;
     const other = sent ? to : from;
     const sign = sent ? (to?.toLowerCase() === own ? "" : "−") : "+";
+    const direction = sent ? "Sent" : "Received";
+    const entry = failed ? "Failed call" : kind === "call" ? `${direction} in a call` : direction;
     return row("td", [
       link("block", height, count(height)),
-      id ? link("transfer", id, sent ? "Sent" : "Received") : height ? "Reward" : "Genesis",
+      id ? link("transfer", id, entry) : height ? "Reward" : "Genesis",
       other ? link("address", other, shorten(other)) : "",
-      `${sign}${coins(amount)}${sent ? `, fee ${coins(fee)}` : ""}`,
+      `${amount === "0" ? "" : sign}${coins(amount)}${sent && fee !== "0" ? `, fee ${coins(fee)}` : ""}`,
     ]);
   });
   const pages = [];
@@ -226,17 +239,23 @@ async function entries(address, cursor) {
  * @param {HTMLElement[]} past
  * @returns {Result}
  */
-function address({ address, zilliqa_hex, bech32, account, shard, height }, past) {
+function address({ address, zilliqa_hex, bech32, account, code_bytes, shard, height }, past) {
   const body = facts({
     Bech32: mono(bech32),
     "Zilliqa hex": mono(zilliqa_hex),
     "Ethereum hex": mono(address),
     Balance: account ? coins(account.balance) : "Nothing: this address has no account",
-    Sent: plural(account?.nonce ?? 0, "transfer"),
-    Shard: `Shard ${shard} handles what it sends in this epoch`,
+    Code: code_bytes > 0 && plural(code_bytes, "byte"),
+    Sent: !code_bytes && plural(account?.nonce ?? 0, "transfer"),
+    Shard: !code_bytes && `Shard ${shard} handles what it sends in this epoch`,
     "As of block": count(height),
   });
-  return { title: "Address", body: [...body, ...past], path: `address/${address}`, mayChange: true };
+  return {
+    title: code_bytes ? "Contract" : "Address",
+    body: [...body, ...past],
+    path: `address/${address}`,
+    mayChange: true,
+  };
 }
 
 /**

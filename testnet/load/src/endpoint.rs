@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use alloy_primitives::U256;
 use anyhow::Context;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 use sherd_client::{Batch, Call, Fault, Rpc, RpcError, RpcFailure, parse_quantity};
-use sherd_primitives::{Address, Amount, PeerId};
+use sherd_primitives::{Address, Amount, Hash, PeerId};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const READS_PER_REQUEST: usize = 100;
@@ -117,15 +118,29 @@ impl Endpoint {
         self.read_each("eth_getBalance", accounts)
     }
 
+    pub(crate) fn storage(&self, contract: Address, slots: &[U256]) -> anyhow::Result<Vec<U256>> {
+        let words = self.ask_each("eth_getStorageAt", slots, |slot| (contract, Hash(slot.to_be_bytes()), "latest"))?;
+        Ok(words.into_iter().map(|Hash(word)| U256::from_be_bytes(word)).collect())
+    }
+
     fn read_each<T: TryFrom<u128>>(&self, method: &'static str, accounts: &[Address]) -> anyhow::Result<Vec<T>> {
-        let mut numbers = Vec::with_capacity(accounts.len());
-        for accounts in accounts.chunks(READS_PER_REQUEST) {
-            let calls: Vec<_> = accounts.iter().map(|account| Call::new(method, (account, "latest"))).collect();
-            let batch = Batch::new(&calls);
-            for outcome in self.with_retries(|rpc| rpc.batch::<Quantity<T>>(&batch)).context(method)? {
-                numbers.push(outcome.context(method)?.0);
+        let numbers = self.ask_each(method, accounts, |account| (*account, "latest"))?;
+        Ok(numbers.into_iter().map(|Quantity(number)| number).collect())
+    }
+
+    fn ask_each<K, P: Serialize, T: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        keys: &[K],
+        params: impl Fn(&K) -> P,
+    ) -> anyhow::Result<Vec<T>> {
+        let mut answers = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(READS_PER_REQUEST) {
+            let batch = Batch::new(&keys.iter().map(|key| Call::new(method, params(key))).collect::<Vec<_>>());
+            for outcome in self.with_retries(|rpc| rpc.batch(&batch)).context(method)? {
+                answers.push(outcome.context(method)?);
             }
         }
-        Ok(numbers)
+        Ok(answers)
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
     Ok(Measurement { seconds, sending_seconds: seconds, tenths_tps: Vec::new(), latency })
 }
 
-fn wait_until_final(submitter: &Submitter, request: &Request) -> anyhow::Result<()> {
+pub(crate) fn wait_until_final(submitter: &Submitter, request: &Request) -> anyhow::Result<()> {
     let (endpoint, workload, sent_at) = (submitter.endpoint, submitter.signed.workload, Instant::now());
     for index in request.indices.clone() {
         while endpoint.nonces(&[workload.sender(index)])?[0] <= workload.nonce(index) {

@@ -2,11 +2,15 @@
 //!
 //! A run funds new senders and signs everything first, so that the clock times the network and not this tool.
 
+mod assembler;
+mod contract;
 mod endpoint;
 mod latency;
+mod loops;
 mod options;
 mod prepare;
 mod report;
+mod storage;
 mod submit;
 mod throughput;
 mod usage;
@@ -16,7 +20,8 @@ mod workload;
 use anyhow::Context;
 
 use crate::endpoint::Endpoint;
-pub use crate::options::{Node, Options, Recipients, Target};
+pub use crate::options::{CallLoad, Node, Options, Recipients, Target};
+use crate::prepare::Prepared;
 pub use crate::report::{Checks, Conservation, Latency, Measurement, NodeUsage, Report, Usage};
 use crate::submit::Submitter;
 use crate::usage::Meters;
@@ -28,22 +33,28 @@ pub type Progress<'a> = &'a (dyn Fn(std::fmt::Arguments) + Sync);
 /// Prepares a run, times it and verifies its outcome.
 pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Result<Report> {
     let endpoint = Endpoint::open(target.rpc.clone(), options.patience)?;
-    let workload = prepare::prepare(&endpoint, &target.funder, options, progress)?;
+    let Prepared { timed: workload, loops } = prepare::prepare(&endpoint, &target.funder, options, progress)?;
     let signed = workload.sign(options.batch, progress);
     let submitter = Submitter::new(&endpoint, &signed, options.record.as_deref())?;
     let baseline = Baseline::read(&endpoint, &target.nodes, &workload)?;
 
-    let meters = Meters::read(&target.nodes);
-    progress(format_args!("Sending {} transfers to {}", workload.count, target.rpc.url()));
-    let timing = match options.latency {
-        true => latency::measure(&submitter, options, progress)?,
-        false => throughput::measure(&submitter, options, progress)?,
+    let timed = || {
+        let meters = Meters::read(&target.nodes);
+        progress(format_args!("Sending {} transfers to {}", workload.count, target.rpc.url()));
+        let timing = match options.latency {
+            true => latency::measure(&submitter, options, progress)?,
+            false => throughput::measure(&submitter, options, progress)?,
+        };
+        Ok((timing, Meters::read(&target.nodes).since(&meters)))
     };
-    let spent = Meters::read(&target.nodes).since(&meters);
+    let ((timing, spent), loops) = match &loops {
+        Some(loops) => loops::beside(&endpoint, loops, progress, timed)?,
+        None => (timed()?, loops::Paid::default()),
+    };
     let (before, after) = (baseline.status(), endpoint.status()?);
 
     progress(format_args!("Verifying"));
-    let checks = baseline.verify(&endpoint, &target.nodes, &workload).context("verification failed")?;
+    let (checks, fees) = baseline.verify(&endpoint, &target.nodes, &workload, loops).context("verification failed")?;
     let statuses = before.zip(after.as_ref());
     let epochs = statuses.map(|(before, after)| before.epoch..=after.epoch);
     Ok(Report {
@@ -51,6 +62,10 @@ pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Re
         senders: workload.senders.len(),
         form: options.form,
         recipients: options.recipients,
+        call: options.call,
+        gas_per_call: options.call.and(fees.checked_div(workload.terms.price.0 * workload.count as u128)),
+        slots: options.slots,
+        loops: loops.count,
         tps: workload.count as f64 / timing.seconds,
         offered_tps: submitter.offered() as f64 / timing.sending_seconds,
         refusals: submitter.refusals(),

@@ -39,7 +39,19 @@ pub enum Recipients {
     Existing(usize),
 }
 
-/// The shape of a run. Every count is at least 1.
+/// A function of the run's own contract.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CallLoad {
+    /// Moves a token, and logs it.
+    Transfer,
+    /// Trades with one pool, whose reserves every call changes.
+    Swap,
+    /// Hashes a word 1,000 times.
+    Compute,
+}
+
+/// The shape of a run. Every count but `slots` and `loops` is at least 1.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// How many transfers to time.
@@ -50,6 +62,12 @@ pub struct Options {
     pub form: Form,
     /// Who is paid.
     pub recipients: Recipients,
+    /// Time calls in place of plain transfers.
+    pub call: Option<CallLoad>,
+    /// How many storage slots the contract is given before the clock starts.
+    pub slots: usize,
+    /// The most endless loops to send while the clock runs.
+    pub loops: usize,
     /// Transfers in one request.
     pub batch: usize,
     /// Requests under way at once.

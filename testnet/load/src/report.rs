@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde::Serialize;
 use sherd_primitives::Form;
 
-use crate::Recipients;
+use crate::{CallLoad, Recipients};
 
 /// A run in which every transfer became final and every check passed.
 #[derive(Debug, Serialize)]
@@ -18,6 +18,14 @@ pub struct Report {
     pub form: Form,
     /// Who was paid.
     pub recipients: Recipients,
+    /// What they called, unless they were plain.
+    pub call: Option<CallLoad>,
+    /// The mean gas that a call paid for.
+    pub gas_per_call: Option<u128>,
+    /// The storage slots that were filled first.
+    pub slots: usize,
+    /// The endless loops that ran beside them, each until its gas was gone.
+    pub loops: usize,
     /// Transfers made final each second.
     pub tps: f64,
     /// What the clock showed.
@@ -70,10 +78,12 @@ pub struct Latency {
 /// What was verified after a run.
 #[derive(Debug, Serialize)]
 pub struct Checks {
-    /// Senders with the exact nonce and balance: all of them.
+    /// Senders with the exact nonce and balance: all of them. A call's fee is held only to its gas limit.
     pub senders: usize,
     /// Recipients with the exact balance: all of them, or a sample.
     pub recipients: usize,
+    /// Storage slots that hold what the timed calls must have left there.
+    pub slots: usize,
     /// How far the fees could be followed.
     pub conservation: Conservation,
     /// Nodes with the same block hash and state root: all that still run.
@@ -126,7 +136,8 @@ impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let Self { transfers, senders, tps, offered_tps, refusals, outages, checks, .. } = self;
         let Measurement { seconds, tenths_tps, latency, .. } = &self.timing;
-        write!(out, "{transfers} transfers from {senders} senders were final in {seconds:.2} s: {tps:.0} a second")?;
+        let kind = if self.call.is_some() { "calls" } else { "transfers" };
+        write!(out, "{transfers} {kind} from {senders} senders were final in {seconds:.2} s: {tps:.0} a second")?;
         if let Some(Latency { p50_ms, p90_ms, p99_ms, max_ms }) = latency {
             write!(
                 out,
@@ -135,6 +146,12 @@ impl Display for Report {
         } else {
             write!(out, "\nTenths   ")?;
             tenths_tps.iter().try_for_each(|rate| write!(out, " {rate:.0}"))?;
+        }
+        if let Some(gas) = self.gas_per_call {
+            write!(out, "\nGas       {gas} a call, with {} storage slots filled first", self.slots)?;
+        }
+        if self.loops > 0 {
+            write!(out, "\nBeside    {} endless loops, each of which used up its gas", self.loops)?;
         }
         write!(out, "\nOffered   {offered_tps:.0} a second, with {refusals} refusals and {outages} outages")?;
         if let Some(percent) = self.tool_cpu_percent {
@@ -150,7 +167,10 @@ impl Display for Report {
 
 impl Display for Checks {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        write!(out, "{} senders and {} recipients, to the wei\n          ", self.senders, self.recipients)?;
+        match self.slots {
+            0 => write!(out, "{} senders and {} recipients, to the wei\n          ", self.senders, self.recipients)?,
+            slots => write!(out, "{} senders and {slots} storage slots\n          ", self.senders)?,
+        }
         out.write_str(match self.conservation {
             Conservation::Exact => "fees and new supply are all in the pot or paid as rewards",
             Conservation::Bounded => "no coins appeared; some rewards went to accounts that this run cannot see",

@@ -10,8 +10,9 @@ use sherd_client::{RpcError, RpcFailure};
 use sherd_primitives::{Address, Amount, Hash};
 
 use crate::endpoint::{Endpoint, Status};
+use crate::loops::Paid;
 use crate::workload::{Workload, round_robin_share};
-use crate::{Checks, Conservation, Node};
+use crate::{Checks, Conservation, Node, storage};
 
 const SAMPLE: usize = 10_000;
 const POLL_EVERY: Duration = Duration::from_millis(50);
@@ -51,7 +52,8 @@ impl FeeBalances {
 
 impl Baseline {
     pub(crate) fn read(endpoint: &Endpoint, nodes: &[Node], workload: &Workload) -> anyhow::Result<Self> {
-        let places: Vec<_> = sample(workload.payees.len().min(workload.count)).collect();
+        let paid = if workload.calls.is_some() { 0 } else { workload.payees.len().min(workload.count) };
+        let places: Vec<_> = sample(paid).collect();
         let addresses: Vec<_> = places.iter().map(|place| workload.payees.of(*place)).collect();
         let balances = endpoint.balances(&addresses)?;
         let recipients = (0..places.len()).map(|at| (places[at], addresses[at], balances[at])).collect();
@@ -72,30 +74,47 @@ impl Baseline {
         self.fee_balances.as_ref().map(|fee_balances| &fee_balances.status)
     }
 
-    pub(crate) fn verify(&self, endpoint: &Endpoint, nodes: &[Node], workload: &Workload) -> anyhow::Result<Checks> {
-        self.check_senders(endpoint, workload)?;
+    /// Gives the checks, and the fees that `workload` paid.
+    pub(crate) fn verify(
+        &self,
+        endpoint: &Endpoint,
+        nodes: &[Node],
+        workload: &Workload,
+        loops: Paid,
+    ) -> anyhow::Result<(Checks, u128)> {
+        let fees = self.check_senders(endpoint, workload)?;
+        let slots = storage::check(endpoint, workload)?;
+        let paid = Paid { count: workload.count + loops.count, fees: fees + loops.fees };
         self.check_recipients(endpoint, workload)?;
         let fee_balances = FeeBalances::read(endpoint, &self.reward_addresses)?;
         let conservation = match self.fee_balances.as_ref().zip(fee_balances.as_ref()) {
-            Some((before, after)) => conservation(before, after, workload)?,
+            Some((before, after)) => conservation(before, after, paid)?,
             None => Conservation::Unchecked,
         };
         let agreed_height = fee_balances.filter(|_| !nodes.is_empty()).map(|fee_balances| fee_balances.status.height);
         let nodes_agreeing = agreed_height.map_or(Ok(0), |height| check_agreement(endpoint, nodes, height))?;
         let (senders, recipients) = (self.senders.len(), self.recipients.len());
-        Ok(Checks { senders, recipients, conservation, nodes_agreeing, agreed_height })
+        Ok((Checks { senders, recipients, slots, conservation, nodes_agreeing, agreed_height }, fees))
     }
 
-    fn check_senders(&self, endpoint: &Endpoint, workload: &Workload) -> anyhow::Result<()> {
+    /// Returns the fees that they paid.
+    fn check_senders(&self, endpoint: &Endpoint, workload: &Workload) -> anyhow::Result<u128> {
+        let mut fees = 0;
         let (nonces, balances) = (endpoint.nonces(&workload.senders)?, endpoint.balances(&workload.senders)?);
         for (place, sender) in workload.senders.iter().enumerate() {
             let (sent, nonce) = (workload.sent_by(place), nonces[place]);
             let expected = workload.first_nonce + sent;
             ensure!(nonce == expected, "sender {sender} has nonce {nonce}, and should have {expected}");
-            let spent = u128::from(sent) * (workload.amount.0 + workload.terms.fee());
-            expect_balance("sender", sender, balances[place], self.senders[place].checked_sub(spent))?;
+            let (before, balance) = (self.senders[place], balances[place]);
+            let (least, most) =
+                (u128::from(sent) * workload.terms.max_fee(None), u128::from(sent) * workload.max_fee());
+            // A call's gas depends on its input and its turn, so only its bounds are known.
+            let fee = before.saturating_sub(balance).clamp(least, most);
+            let spent = u128::from(sent) * workload.amount.0 + fee;
+            expect_balance("sender", sender, balance, before.checked_sub(spent))?;
+            fees += fee;
         }
-        Ok(())
+        Ok(fees)
     }
 
     fn check_recipients(&self, endpoint: &Endpoint, workload: &Workload) -> anyhow::Result<()> {
@@ -109,7 +128,12 @@ impl Baseline {
     }
 }
 
-fn expect_balance(role: &str, address: &Address, balance: u128, expected: Option<u128>) -> anyhow::Result<()> {
+pub(crate) fn expect_balance(
+    role: &str,
+    address: &Address,
+    balance: u128,
+    expected: Option<u128>,
+) -> anyhow::Result<()> {
     let expected =
         expected.with_context(|| format!("{role} {address} had a balance that these transfers do not fit"))?;
     ensure!(balance == expected, "{role} {address} holds {}, and should hold {}", Amount(balance), Amount(expected));
@@ -117,14 +141,13 @@ fn expect_balance(role: &str, address: &Address, balance: u128, expected: Option
 }
 
 /// The run's fees and the coins minted meanwhile must be in the pot, or paid out.
-fn conservation(before: &FeeBalances, after: &FeeBalances, workload: &Workload) -> anyhow::Result<Conservation> {
+fn conservation(before: &FeeBalances, after: &FeeBalances, paid: Paid) -> anyhow::Result<Conservation> {
     let (old, new) = (&before.status, &after.status);
-    if new.total_transfers.checked_sub(old.total_transfers) != Some(workload.count as u64) {
+    if new.total_transfers.checked_sub(old.total_transfers) != Some(paid.count as u64) {
         return Ok(Conservation::Unchecked);
     }
     let minted = new.supply.checked_sub(old.supply).context("the supply fell")?;
-    let fees = Amount(workload.count as u128 * workload.terms.fee());
-    let due = old.pot.saturating_add(fees).saturating_add(minted);
+    let due = old.pot.saturating_add(Amount(paid.fees)).saturating_add(minted);
     let found = new.pot.saturating_add(Amount(after.rewards.saturating_sub(before.rewards)));
     let same_epoch = new.epoch == old.epoch;
     ensure!(!same_epoch || minted == Amount::ZERO, "the supply grew by {minted} coins within an epoch");

@@ -7,6 +7,7 @@ use sherd_client::Call;
 use sherd_primitives::{AccountKey, Address, Amount, EthereumPrice, Form, Hash, ZilliqaTransfer};
 
 use crate::Progress;
+use crate::contract::Function;
 
 /// How many transfers are signed between two lines of progress.
 const SIGNING_STEP: usize = 250_000;
@@ -21,9 +22,17 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    pub(crate) fn fee(&self) -> u128 {
-        self.price.0 * u128::from(self.form.gas())
+    /// The most that a transaction pays: a call of `function`, or without one a plain transfer.
+    pub(crate) fn max_fee(&self, function: Option<Function>) -> u128 {
+        self.price.0 * u128::from(function.map_or(self.form.gas(), Function::gas_limit))
     }
+}
+
+/// What a workload calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Calls {
+    pub(crate) contract: Address,
+    pub(crate) function: Function,
 }
 
 /// Accounts that are paid in turn.
@@ -72,9 +81,28 @@ pub(crate) struct Workload {
     /// A whole number of Qa.
     pub(crate) amount: Amount,
     pub(crate) count: usize,
+    /// With these, payees get tokens at most.
+    pub(crate) calls: Option<Calls>,
 }
 
 impl Workload {
+    /// `count` calls from `senders` new accounts, which are yet to be funded.
+    pub(crate) fn of_calls(terms: Terms, calls: Calls, senders: usize, count: usize) -> Self {
+        let keys: Vec<_> = (0..senders.min(count)).map(|_| AccountKey::random()).collect();
+        let (senders, payees) =
+            (keys.iter().map(AccountKey::ethereum_address).collect(), Payees::Listed(vec![calls.contract]));
+        Self { terms, keys, senders, first_nonce: 0, payees, amount: Amount::ZERO, count, calls: Some(calls) }
+    }
+
+    pub(crate) fn max_fee(&self) -> u128 {
+        self.terms.max_fee(self.calls.map(|calls| calls.function))
+    }
+
+    /// What the sender with the most to send must hold.
+    pub(crate) fn cost_each(&self) -> u128 {
+        self.count.div_ceil(self.senders.len()) as u128 * (self.amount.0 + self.max_fee())
+    }
+
     pub(crate) fn sender(&self, index: usize) -> Address {
         self.senders[index % self.senders.len()]
     }
@@ -110,18 +138,34 @@ impl Workload {
         let mut packed = Vec::new();
         for index in indices.clone() {
             let (key, to, nonce) = (&self.keys[index % self.keys.len()], self.payees.of(index), self.nonce(index));
-            let bytes = match form {
-                Form::Ethereum => key.sign_ethereum(to, self.amount, nonce, EthereumPrice::Legacy(price), chain_id),
-                Form::Zilliqa => {
+            let bytes = match (self.calls, form) {
+                (Some(calls), _) => key.sign_call(&self.call(calls, index), chain_id),
+                (None, Form::Ethereum) => {
+                    key.sign_ethereum(to, self.amount, nonce, EthereumPrice::Legacy(price), chain_id)
+                }
+                (None, Form::Zilliqa) => {
                     let signed = key.sign_zilliqa(to, self.amount, nonce, price, chain_id as u16);
                     let signed = signed.expect("the amount is whole Qa and the nonce is small");
                     [&signed.public_key[..], &signed.signature].concat()
                 }
             };
-            packed.push(bytes.len().try_into().expect("a plain transfer is under 256 bytes"));
+            packed.extend(u16::try_from(bytes.len()).expect("inputs are short").to_be_bytes());
             packed.extend(bytes);
         }
         Request { indices: indices.clone(), packed: packed.as_slice().into() }
+    }
+
+    fn call(&self, Calls { contract, function }: Calls, index: usize) -> sherd_primitives::Call {
+        sherd_primitives::Call {
+            sender: self.sender(index),
+            nonce: self.nonce(index),
+            to: (function != Function::Deploy).then_some(contract),
+            value: self.amount,
+            gas_limit: function.gas_limit(),
+            gas_price: self.terms.price,
+            data: function.input(index, self.payees.of(index)).into(),
+            access_list: Vec::new(),
+        }
     }
 
     fn unpack(&self, index: usize, bytes: &[u8]) -> Call {
@@ -146,7 +190,7 @@ impl Workload {
 /// Transfers that are sent together.
 pub(crate) struct Request {
     pub(crate) indices: Range<usize>,
-    /// For each, a length and then about 100 bytes: a raw Ethereum transaction, or Zilliqa's key and signature.
+    /// For each, two bytes of length and then 100 or so: a raw Ethereum transaction, or Zilliqa's key and signature.
     packed: Box<[u8]>,
 }
 
@@ -162,7 +206,7 @@ impl Signed<'_> {
         let mut rest = &request.packed[..];
         let call = |index| {
             let bytes;
-            (bytes, rest) = rest[1..].split_at(rest[0].into());
+            (bytes, rest) = rest[2..].split_at(u16::from_be_bytes([rest[0], rest[1]]).into());
             self.workload.unpack(index, bytes)
         };
         request.indices.clone().map(call).collect()
@@ -188,6 +232,7 @@ mod tests {
                 payees: Payees::Derived { seed: 1, count: 5 },
                 amount: Amount::coins(2),
                 count: 11,
+                calls: None,
             };
             let signed = workload.sign(4, &|_| {});
             let sent = signed.requests.iter().flat_map(|request| signed.calls(request)).map(|call| call.encode());

@@ -8,5 +8,7 @@ pub(crate) mod balance;
 pub(crate) mod history;
 mod password;
 pub(crate) mod send;
+pub(crate) mod storage;
 pub(crate) mod tx;
+mod verify;
 pub(crate) mod wallet;

@@ -1,4 +1,4 @@
-//! `sherd send`: signs on this machine, submits, and succeeds only once the transfer is final.
+//! `sherd send`: signs on this machine, submits, and succeeds only once the transfer is final and has paid.
 
 use std::env;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use sherd_client::{Call, Fault, Rpc, RpcError, Stage, SubmitOptions, TransferStatus, WaitError, Wallets};
-use sherd_primitives::{AccountKey, Address, Amount, Form, Refusal, Transfer, TransferRules};
+use sherd_primitives::{AccountKey, Address, Amount, Form, NoRoute, Refusal, Transfer, TransferRules};
 use sherd_rpc::limits::MAX_PRICE_MULTIPLE;
 
 use super::address;
@@ -21,6 +21,8 @@ pub(crate) const KEY_VARIABLE: &str = "SHERD_PRIVATE_KEY";
 const MAX_UNASKED_FEE: Amount = Amount::coins(10);
 /// Each lost race for a nonce means that another payment of the same key got through.
 const MAX_NONCE_RACES: usize = 1_000;
+/// With `all`, the amount depends on the gas, and a contract may make the gas depend on the amount.
+const MAX_ESTIMATES: usize = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -86,7 +88,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (key, rpc) = (args.key()?, args.rpc.connect_synced()?);
     let options = SubmitOptions { allow_high_fee: args.allow_high_fee, require_free_nonce: args.nonce.is_none() };
     let transfer = submit(&rpc, &key, options, || args.sign(&rpc, &key, to, amount))?;
-    let (id, amount, fee) = (transfer.id(), transfer.amount(), transfer.fee());
+    let (id, amount, fee) = (transfer.id(), transfer.amount(), max_fee(&transfer));
 
     let follow = format!("sherd tx {id} --rpc {}", rpc.url());
     let mut told = None;
@@ -95,11 +97,21 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             output::note(format_args!("Transfer {id} is waiting: {}", status.reason));
         }
     };
-    let height = match (!args.no_wait).then(|| rpc.follow_until_final(id, args.timeout, tell_of_delay)).transpose() {
-        Ok(status) => status.and_then(|status| status.height),
+    let status = match (!args.no_wait).then(|| rpc.follow_until_final(id, args.timeout, tell_of_delay)).transpose() {
+        Ok(status) => status,
         Err(dropped @ WaitError::Dropped(_)) => bail!("transfer {id} {dropped}"),
         Err(late) => bail!("transfer {id} {late}; it may still apply, so check `{follow}` before you send again"),
     };
+    let (height, terms, call) = status.map_or((None, None, None), |status| (status.height, status.terms, status.call));
+    // A call pays only for the gas that it used.
+    let fee = terms.filter(|_| call.is_some()).map_or(fee, |terms| terms.fee);
+    if let Some(failure) = call.as_ref().and_then(|call| call.failure()) {
+        bail!("transfer {id} paid a fee of {fee} and moved no coins, since its call {failure}");
+    }
+    ensure!(
+        height.is_none() || call.is_some() || !transfer.is_always_call(),
+        "transfer {id} is final, but the node does not say whether its call succeeded: ask a lookup node with `sherd tx`"
+    );
     let (stage, outcome) = match height {
         Some(height) => (Stage::Final, format!("Final in block {height}")),
         None => (Stage::Pending, format!("Accepted, not final yet: follow it with `{follow}`")),
@@ -113,6 +125,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         "amount": amount.to_string(),
         "fee": fee.to_string(),
         "nonce": transfer.nonce() + transfer.form().first_nonce(),
+        "call": call,
     });
     let text = format!("Sent {amount} coins to {} for a fee of {fee}\nTransfer {id}\n{outcome}", args.to.trim());
     args.format.report(&json, text)
@@ -127,10 +140,10 @@ impl Args {
         key_from_environment()?.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))
     }
 
-    fn price(&self, rpc: &Rpc, form: Form) -> anyhow::Result<Amount> {
+    fn price(&self, rpc: &Rpc, form: Form, gas: u64) -> anyhow::Result<Amount> {
         let least = rpc.min_price(form)?;
         let Some(fee) = self.fee else { return Ok(least) };
-        let price = Amount(fee.0 / u128::from(form.gas()));
+        let price = Amount(fee.0 / u128::from(gas));
         ensure!(
             self.allow_high_fee || least.checked_mul(MAX_PRICE_MULTIPLE).is_none_or(|cap| price <= cap),
             "a fee of {fee} coins is over {MAX_PRICE_MULTIPLE} times the minimum: lower --fee, or add --allow-high-fee"
@@ -141,25 +154,67 @@ impl Args {
     /// With no `amount`, it signs for all that the account can send.
     fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Option<Amount>) -> anyhow::Result<Transfer> {
         let form = Form::from(self.form);
-        let price = self.price(rpc, form)?;
         let nonce = match self.nonce {
             Some(nonce) => nonce.checked_sub(form.first_nonce()).ok_or(Refusal::ZeroNonce)?,
             None => rpc.next_nonce(key.address(form))?,
         };
-        // A key pays the least that the rules ask, so these ask for our price.
-        let rules = TransferRules { chain_id: rpc.chain_id()?, min_zilliqa_price: price, min_ethereum_price: price };
-        let pay = |amount| key.pay(form, to, amount, nonce, &rules);
-        let transfer = match amount {
-            Some(amount) => pay(amount)?,
-            None => pay(spendable(rpc, &pay(Amount::ZERO)?)?)?,
-        };
-        let fee = transfer.fee();
-        ensure!(
-            self.fee.is_some() || fee <= MAX_UNASKED_FEE,
-            "the node asks a fee of {fee} coins: give --fee {fee} to pay it"
-        );
-        Ok(transfer)
+        let (chain_id, mut gas) = (rpc.chain_id()?, form.gas());
+        for _ in 0..MAX_ESTIMATES {
+            let price = self.price(rpc, form, gas)?;
+            // A key pays the least that the rules ask, so these ask for our price.
+            let rules = TransferRules { chain_id, min_zilliqa_price: price, min_ethereum_price: price };
+            let pay = |value| {
+                if gas == form.gas() {
+                    return key.pay(form, to, value, nonce, &rules);
+                }
+                let (sender, to, data, access_list) = (key.address(form), Some(to), Default::default(), Vec::new());
+                let call = sherd_primitives::Call {
+                    sender,
+                    nonce,
+                    to,
+                    value,
+                    gas_limit: gas,
+                    gas_price: price,
+                    data,
+                    access_list,
+                };
+                Transfer::from_ethereum(&key.sign_call(&call, rules.eth_chain_id()), &rules)
+            };
+            let transfer = match amount {
+                Some(amount) => pay(amount)?,
+                None => pay(spendable(rpc, &pay(Amount::ZERO)?)?)?,
+            };
+            let needed = needed_gas(rpc, key, &transfer)?;
+            if needed > gas {
+                gas = needed;
+                continue;
+            }
+            let fee = max_fee(&transfer);
+            ensure!(
+                self.fee.is_some() || fee <= MAX_UNASKED_FEE,
+                "the node asks a fee of {fee} coins: give --fee {fee} to pay it"
+            );
+            return Ok(transfer);
+        }
+        bail!("the contract needs more gas at each estimate, and nothing was sent: name an amount")
     }
+}
+
+/// The fee if all of its gas is used, as a plain transfer's is.
+fn max_fee(transfer: &Transfer) -> Amount {
+    Amount(transfer.upfront().0 - transfer.amount().0)
+}
+
+/// More than a plain transfer's only if the recipient has code, which the node then tries.
+fn needed_gas(rpc: &Rpc, key: &AccountKey, transfer: &Transfer) -> anyhow::Result<u64> {
+    if transfer.form() == Form::Zilliqa {
+        return Ok(transfer.gas_limit());
+    }
+    rpc.payment_gas(transfer.sender(), transfer.recipient(), transfer.amount()).map_err(|error| match error.fault() {
+        Some(fault) => low_balance(fault, rpc, key, transfer)
+            .unwrap_or_else(|| anyhow!("nothing was sent, since a trial of the payment failed: {fault}")),
+        None => error.into(),
+    })
 }
 
 /// The most that `empty`, a transfer of nothing, could carry. Zilliqa's form moves whole Qa only.
@@ -199,13 +254,16 @@ fn explain(error: RpcError, rpc: &Rpc, key: &AccountKey, transfer: &Transfer) ->
         let id = transfer.id();
         return anyhow!("{error}; it may have taken the transfer, so check `sherd tx {id}` before you send again");
     };
+    if fault.message.contains(&NoRoute::ZilliqaToContract.to_string()) {
+        return anyhow!("the recipient is a contract, which Zilliqa's form cannot run: add --form ethereum");
+    }
     let explanation = low_fee(rpc, transfer).or_else(|| low_balance(fault, rpc, key, transfer));
     explanation.unwrap_or_else(|| error.into())
 }
 
 fn low_fee(rpc: &Rpc, transfer: &Transfer) -> Option<anyhow::Error> {
-    let (form, fee) = (transfer.form(), transfer.fee());
-    let least = rpc.min_price(form).ok()?.checked_mul(form.gas())?;
+    let (form, fee) = (transfer.form(), max_fee(transfer));
+    let least = rpc.min_price(form).ok()?.checked_mul(transfer.gas_limit())?;
     (fee < least).then(|| anyhow!("the fee is below the minimum of {least} coins: raise --fee, or leave it out"))
 }
 

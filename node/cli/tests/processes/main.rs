@@ -5,6 +5,7 @@
 mod accounts;
 mod audit;
 mod churn;
+mod contracts;
 mod disk;
 mod faults;
 mod first_run;

@@ -96,7 +96,7 @@ impl Sandbox {
     /// Starts `sherd node --data NAME` on free loopback ports, and waits until it serves.
     pub(crate) fn node(&self, name: &str, flags: &str) -> (Process, Rpc) {
         let line = format!("sherd node --data {name} --rpc-port 0 --listen /ip4/127.0.0.1/tcp/0 {flags}");
-        let process = self.spawn(name, &line);
+        let process = self.spawn(&name.replace('/', "-"), &line);
         (process, self.connect(name))
     }
 

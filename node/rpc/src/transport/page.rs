@@ -27,6 +27,7 @@ const FILES: &[(&str, &str, &str)] = &[
     script!("format.js"),
     script!("main.js"),
     script!("node.js"),
+    script!("outcome.js"),
     script!("rpc.js"),
     script!("search.js"),
     script!("throughput.js"),

@@ -6,6 +6,7 @@
 use rustix::process::Signal;
 use sherd_primitives::{Address, Amount};
 
+use crate::contracts::{deploy, deployed, line, word};
 use crate::history::reconcile;
 use crate::network::{Network, block, height, status};
 use crate::sandbox::{Sandbox, wait_until};
@@ -60,5 +61,28 @@ fn a_testnet_of_0_1_0_resumes_loses_nothing_and_moves_to_rules_2() {
     wait_until("a new lookup to index the chain", || status(&lookup)["indexed_height"].as_u64() >= Some(tip));
     assert!(process.end_with(Signal::TERM).success());
     assert_eq!(sandbox.json("sherd audit --data lookup")["transfers"], 6);
+    network.audit();
+}
+
+#[test]
+fn a_testnet_of_0_1_0_refuses_a_contract_until_its_hand_over_and_then_runs_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("cp -R '{HERE}/0.1.0-testnet' net"));
+    let network = Network { sandbox: &sandbox, dir: "net" };
+    let key = network.keys().remove(0);
+    // Alone, the lookup node stays before the hand-over.
+    let (mut process, alone) = sandbox.node("net/nodes/lookup", "--lookup");
+    assert_eq!(status(&alone)["rules"], 1);
+    let refusal = deploy(&alone, &key).unwrap_err().to_string();
+    assert!(refusal.contains("contracts need rules version 2"), "{refusal}");
+    assert!(process.end_with(Signal::TERM).success());
+
+    let rpc = Network::up(&sandbox, "net", "").rpc();
+    wait_until("rules 2", || status(&rpc)["rules"] == 2);
+    let (_, contract) = deployed(&rpc, &key);
+    sandbox.run(&line(&rpc, &key, &format!("send {contract} 2 --form ethereum")));
+    let proven = sandbox.json(&line(&rpc, &key, &format!("storage {contract} 0 --verify --genesis net/genesis.json")));
+    assert_eq!(proven["value"], word(Amount::coins(2).0).to_string());
+    network.assert_agreement();
     network.audit();
 }
