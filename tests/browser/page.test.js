@@ -67,7 +67,7 @@ test("a creation leads to its contract, and a call shows its gas and logs", asyn
   await shows("#result-title", "Contract creation");
   await page.locator("#result .fact", { hasText: "Created" }).getByText(address).click();
   await shows("#result .fact", /Code128 bytes/);
-  await page.locator(`#result a[href="#/transfer/${paid}"]`).click();
+  await page.locator(`#result a[href="#/transfer/${paid}"]`, { hasText: "Received in a call" }).click();
   await shows("#result .fact", /OutcomeSucceeded/);
   await shows("#result .fact", /Gas[\d,]+ of 200,000/);
   await shows("#result .fact", new RegExp(`Log 1From ${address}Topic 0x[0-9a-f]{64}Data 0x0{58}abcdef`));
@@ -86,6 +86,8 @@ test("a reverted call is not shown as paid, and its reason stays text on a narro
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
   await page.locator('#result a[href^="#/block/"]').click();
   await shows("#result td", "Reverted");
+  await page.locator("#result tr", { hasText: "Reverted" }).locator('a[href^="#/address/"]').first().click();
+  await shows("#result tr", /Failed call.*0 coins, fee/);
   await page.setViewportSize({ width: 1280, height: 720 });
 });
 

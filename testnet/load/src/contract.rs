@@ -60,7 +60,7 @@ impl Function {
             Self::Fill(slots) => 30_000 + 22_400 * slots.min(SLOTS_PER_FILL) as u64,
             Self::Transfer => 53_000,
             Self::Swap => 63_000,
-            Self::Compute => 125_000,
+            Self::Compute => 102_000,
             Self::Loop => Call::MAX_GAS,
         }
     }

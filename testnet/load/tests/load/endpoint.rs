@@ -31,6 +31,8 @@ pub(crate) enum Fault {
     Undercharges,
     /// Says that the funder has used every nonce.
     LastNonce,
+    /// Takes calls, and runs none of them.
+    RunsNoCode,
 }
 
 #[derive(Default)]
@@ -96,6 +98,7 @@ impl Ledger {
             "eth_getBlockTransactionCountByNumber" => Ok("0x1".into()),
             "eth_getBalance" => Ok(format!("{:#x}", account().balance.0)),
             "eth_getTransactionCount" => Ok(format!("{:#x}", account().nonce)),
+            "eth_getStorageAt" => Ok(Hash::ZERO.to_string()),
             "eth_sendRawTransaction" => {
                 self.offer(Transfer::from_ethereum(&const_hex::decode(first).unwrap(), &RULES).unwrap(), fault)
             }

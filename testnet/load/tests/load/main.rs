@@ -4,7 +4,7 @@ mod endpoint;
 
 use std::time::Duration;
 
-use sherd_load::{Options, Recipients, Report, Target};
+use sherd_load::{CallLoad, Options, Recipients, Report, Target};
 use sherd_primitives::{AccountKey, Form};
 
 use crate::endpoint::{Fault, Ledger};
@@ -20,7 +20,7 @@ fn run(fault: Fault) -> (Result<Report, String>, Ledger) {
         senders: SENDERS,
         form: Form::Ethereum,
         recipients: Recipients::Fresh,
-        call: None,
+        call: (fault == Fault::RunsNoCode).then_some(CallLoad::Swap),
         slots: 0,
         loops: 0,
         batch: 10,
@@ -70,4 +70,10 @@ fn one_wrong_wei_fails_the_run() {
 fn a_funder_without_nonces_left_fails_the_run() {
     let error = run(Fault::LastNonce).0.unwrap_err();
     assert!(error.contains("leaves too few to fund 7 senders"), "{error}");
+}
+
+#[test]
+fn calls_that_are_final_and_leave_the_wrong_storage_fail_the_run() {
+    let error = run(Fault::RunsNoCode).0.unwrap_err();
+    assert!(error.starts_with("slot 0x0 of contract 0x") && error.contains("holds 0, and should hold"), "{error}");
 }
