@@ -52,7 +52,7 @@ pub(crate) enum Function {
 const ENTRIES: [&str; 6] = ["transfer", "swap", "compute", "mint", "fill", "loop"];
 
 impl Function {
-    /// Tight, since a block is bounded by the gas that its calls declare.
+    /// Just above the dearest call, which sets a new slot, since a block is bounded by the gas that its calls declare.
     pub(crate) fn gas_limit(self) -> u64 {
         match self {
             Self::Deploy => 300_000,
@@ -60,7 +60,7 @@ impl Function {
             Self::Fill(slots) => 30_000 + 22_400 * slots.min(SLOTS_PER_FILL) as u64,
             Self::Transfer => 53_000,
             Self::Swap => 63_000,
-            Self::Compute => 102_000,
+            Self::Compute => 117_000,
             Self::Loop => Call::MAX_GAS,
         }
     }
