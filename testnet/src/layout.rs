@@ -8,8 +8,7 @@ use sherd_directory::{Allocation, EndorsementPolicy, Founder, Genesis, Profile, 
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Millis, TransferRules};
 
-use crate::FundedAccount;
-use crate::accounts::well_known_addresses;
+use crate::create2_factory;
 
 /// The most processes in one local network.
 pub(crate) const MAX_NODES: u32 = 128;
@@ -19,8 +18,10 @@ const DIFFICULTY: Difficulty = Difficulty(50_000);
 const EPOCH_REWARD: Amount = Amount::coins(1_000);
 
 /// What the user asked for. The rest is as it was, or the default for a new network.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct UpOptions {
+    /// More accounts that start with coins.
+    pub accounts: Vec<Allocation>,
     /// See [`Layout::shards`].
     pub shards: Option<u16>,
     /// See [`Layout::shard_size`].
@@ -91,7 +92,7 @@ impl Layout {
             .or_else(|| differs("--endorsement", self.endorsement, options.endorsement))
     }
 
-    pub(crate) fn genesis(&self, founders: Vec<Founder>) -> anyhow::Result<Genesis> {
+    pub(crate) fn genesis(&self, founders: Vec<Founder>, accounts: Vec<Allocation>) -> anyhow::Result<Genesis> {
         Ok(Genesis {
             version: Genesis::VERSION,
             profile: Profile::Local,
@@ -111,10 +112,8 @@ impl Layout {
             open_seats: None,
             epoch_reward: EPOCH_REWARD,
             founders,
-            contracts: Vec::new(),
-            accounts: well_known_addresses()
-                .map(|address| Allocation { address, balance: FundedAccount::BALANCE })
-                .collect(),
+            contracts: vec![create2_factory::deployment()],
+            accounts,
             bootnodes: Vec::new(),
         })
     }

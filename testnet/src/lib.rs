@@ -1,6 +1,7 @@
 //! Whole networks: a local one of real processes, and the files that run one in containers.
 
 mod accounts;
+mod create2_factory;
 mod deploy;
 mod folder;
 mod layout;

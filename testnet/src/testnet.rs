@@ -1,7 +1,7 @@
 //! Everything that changes a local network. Each change is in `network.json` before the next command gets the lock.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde::de::IgnoredAny;
 use sherd_client::Call;
+use sherd_directory::{Allocation, Genesis};
 use sherd_node::Keys;
 use sherd_primitives::{AccountKey, Address, Amount, Crypto, Form, Hash, RealCrypto, TransferRules};
 
-use crate::accounts::well_known_keys;
+use crate::accounts::{allocations, well_known_keys};
 use crate::layout::MAX_NODES;
 use crate::process::{self, Stop};
 use crate::{DEFAULT_RPC_PORT, Folder, FundedAccount, Launcher, Layout, Manifest, NodeEntry, UpOptions};
@@ -38,6 +39,7 @@ impl Testnet {
 
     /// Makes a network in `folder`, or opens the one that is there if it is stopped and fits `options`.
     pub fn prepare(folder: &Folder, options: &UpOptions) -> anyhow::Result<Self> {
+        let accounts = allocations(&options.accounts)?;
         if !folder.has_network() {
             // What can be refused is refused before anything is written.
             Layout::new(options)?;
@@ -45,7 +47,8 @@ impl Testnet {
         }
         folder.adopt()?;
         let lock = folder.lock()?;
-        let mut manifest = if folder.has_network() { folder.load()? } else { create(folder, Layout::new(options)?)? };
+        let mut manifest =
+            if folder.has_network() { folder.load()? } else { create(folder, Layout::new(options)?, accounts)? };
         let path = folder.path().display();
         if let Some((made, given)) = manifest.layout.conflict(options) {
             bail!(
@@ -53,6 +56,7 @@ impl Testnet {
                  or delete it with `sherd testnet reset`"
             );
         }
+        check_accounts(folder, &options.accounts)?;
         ensure!(
             manifest.running().next().is_none(),
             "the testnet in {path} is already running; see it with `sherd testnet status`, revive a node with \
@@ -173,12 +177,12 @@ impl Testnet {
     }
 }
 
-fn create(folder: &Folder, layout: Layout) -> anyhow::Result<Manifest> {
+fn create(folder: &Folder, layout: Layout, accounts: Vec<Allocation>) -> anyhow::Result<Manifest> {
     let names = (1..=layout.miners()).map(|number| format!("node-{number}")).chain([LOOKUP.to_owned()]);
     let (nodes, keys): (Vec<_>, Vec<_>) = names.map(|name| new_node(folder, &name)).collect::<anyhow::Result<_>>()?;
     let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
     let founders = keys[..layout.directory_size.into()].iter().map(|keys| keys.founder(crypto.clone(), None));
-    let genesis = layout.genesis(founders.collect())?;
+    let genesis = layout.genesis(founders.collect(), accounts)?;
     genesis.validate(&*crypto)?;
     let manifest = Manifest {
         version: Manifest::VERSION,
@@ -195,6 +199,22 @@ fn create(folder: &Folder, layout: Layout) -> anyhow::Result<Manifest> {
     folder.save_genesis(&genesis.to_json())?;
     folder.save(&manifest)?;
     Ok(manifest)
+}
+
+/// A network that is resumed must have started with the accounts that are `asked` for.
+fn check_accounts(folder: &Folder, asked: &[Allocation]) -> anyhow::Result<()> {
+    if asked.is_empty() {
+        return Ok(());
+    }
+    let genesis: Genesis = serde_json::from_slice(&fs::read(folder.genesis())?)?;
+    if let Some(Allocation { address, balance }) = asked.iter().find(|account| !genesis.accounts.contains(account)) {
+        bail!(
+            "the testnet in {} was made without --account {address}={balance}; drop the flag and use \
+             `sherd testnet fund`, or delete it with `sherd testnet reset`",
+            folder.path().display()
+        );
+    }
+    Ok(())
 }
 
 fn new_node(folder: &Folder, name: &str) -> anyhow::Result<(NodeEntry, Keys)> {

@@ -70,7 +70,7 @@ enum PermanentChoice {
     None,
 }
 
-fn allocation(text: &str) -> anyhow::Result<Allocation> {
+pub(crate) fn allocation(text: &str) -> anyhow::Result<Allocation> {
     let (address, coins) = text.split_once('=').context("expected an address, then =, then a number of coins")?;
     Ok(Allocation { address: crate::account::address::parse(address)?, balance: coins.parse()? })
 }

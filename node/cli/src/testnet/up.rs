@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone [default: directory]
     #[arg(long, value_name = "POLICY")]
     endorsement: Option<sherd_directory::EndorsementPolicy>,
+    /// One more account that a new network funds; may be repeated
+    #[arg(long = "account", value_name = "ADDRESS=COINS", value_parser = crate::genesis::allocation)]
+    accounts: Vec<sherd_directory::Allocation>,
     /// The lookup node's JSON-RPC port; 0 takes a free one [default: 4201, or as in the last run]
     #[arg(long, value_name = "N")]
     rpc_port: Option<u16>,
@@ -56,10 +59,12 @@ pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result
 }
 
 fn up(args: Args, folder: &Folder, dir_flag: &str, launcher: &Launcher, printer: &Printer) -> anyhow::Result<()> {
-    let Args { shards, shard_size, directory_size, epoch, endorsement, rpc_port, detach, format } = args;
+    let Args { shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port, detach, format } = args;
     let (began, quietly) = (Instant::now(), format.json);
-    let mut testnet =
-        Testnet::prepare(folder, &UpOptions { shards, shard_size, directory_size, epoch, endorsement, rpc_port })?;
+    let mut testnet = Testnet::prepare(
+        folder,
+        &UpOptions { shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port },
+    )?;
     testnet.start_all(launcher)?;
     drop(testnet);
 

@@ -3,6 +3,7 @@
 //! Each test owns a [`sandbox::Sandbox`]. They take turns, since a small machine has room for one network.
 
 mod accounts;
+mod allocations;
 mod audit;
 mod churn;
 mod contracts;

@@ -92,8 +92,9 @@ fn genesis_keeps_a_quorum_permanent_and_refuses_what_would_hurt() {
     let sandbox = Sandbox::new();
     sandbox.run("for name in a b c d; do (sherd identity --data $name > $name.json); done");
     let genesis = "sherd genesis --chain-id 77 --founder a.json b.json c.json d.json";
-    let well_known = "zil19nehntq5pu2n04rfpxaeg6a84y842px739rnvy";
-    sandbox.refuse(&format!("{genesis} --account {well_known}=5"), &["everyone knows"]);
+    for well_known in ["zil19nehntq5pu2n04rfpxaeg6a84y842px739rnvy", "0xf39Fd6e51aad88F6F4ce6aB8827279cffFb92266"] {
+        sandbox.refuse(&format!("{genesis} --account {well_known}=5"), &["everyone knows"]);
+    }
     sandbox.refuse(&format!("{genesis} a.json"), &["listed twice"]);
     sandbox.refuse(&format!("{genesis} a/identity.json"), &["not what `sherd identity` prints"]);
     sandbox.refuse(&format!("{genesis} --shards 64 --shard-size 600"), &["--shard-size"]);
