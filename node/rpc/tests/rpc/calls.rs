@@ -38,6 +38,25 @@ fn a_call_reads_any_recent_state_or_a_pretended_one_and_changes_nothing() {
 }
 
 #[test]
+fn an_estimate_is_enough_in_a_later_block_and_second() {
+    let (node, mut caller) = (solo(), Caller::default());
+    let [checkpoint] = caller.deploy(&node, [CHECKPOINT]);
+    let call = json!({ "to": checkpoint });
+    // The node may make a block at any moment, so only a try that none came into counts.
+    let tried = (0..100).find_map(|_| {
+        let latest = node.ask("eth_getBlockByNumber", ["latest"]);
+        let [height, time] = ["number", "timestamp"].map(|field| word(number(&latest[field])).to_string());
+        let set = json!({ checkpoint.to_eip55(): { "stateDiff": { height: word(1), time: word(1) } } });
+        let blocks = [json!("latest"), json!("pending"), latest["number"].clone()];
+        let estimates = blocks.map(|block| number(&node.ask("eth_estimateGas", (&call, block, &set))));
+        (node.ask("eth_blockNumber", json!([])) == latest["number"]).then_some(estimates)
+    });
+    let [latest, pending, by_height] = tried.unwrap();
+    let used = number(&node.receipt_of(&caller.call(checkpoint, []))["gasUsed"]);
+    assert!(latest >= used && pending == latest && by_height < 30_000, "{tried:?} for {used}");
+}
+
+#[test]
 fn a_call_that_fails_gets_the_error_that_geth_gives() {
     let (node, mut caller) = (solo(), Caller::default());
     let [revert, endless] = caller.deploy(&node, [REVERT, LOOP]);

@@ -1,5 +1,7 @@
 //! Calls that are tried and not sent. They run after a final block, and see that block's number and time.
+//! Only an estimate at the tip sees the next block's, since that is the earliest in which it can be sent.
 
+use alloy_primitives::U256;
 use alloy_rpc_types_eth::state::StateOverride;
 use alloy_rpc_types_eth::{BlockOverrides, TransactionRequest};
 use serde_json::json;
@@ -125,6 +127,15 @@ impl<'a> Trial<'a> {
         })
     }
 
+    /// Moves it one block and one second on, unless it names its own. Many contracts do more in the first call of a block
+    /// or a second: Uniswap then writes its oracle.
+    fn in_next_block(mut self, chain: &Chain) -> Result<Self, RpcError> {
+        let header = chain.stored_block(self.height)?.block.header;
+        self.block.number.get_or_insert(U256::from(header.height.saturating_add(1)));
+        self.block.time.get_or_insert(header.timestamp / 1_000 + 1);
+        Ok(self)
+    }
+
     /// The most gas that the sender can pay for, besides the value. It fails if that is under `needed`.
     fn affordable_gas(&self, needed: u64) -> Result<u64, RpcError> {
         let (Call { sender, value, .. }, Amount(price)) = (&self.call, self.max_price);
@@ -178,6 +189,10 @@ fn estimate(chain: &Chain, params: &Params) -> Answer {
         return Err(refused(NoRoute::NoContracts));
     }
     chain.require_worker()?;
+    let trial = match params.optional(1)?.unwrap_or_default() {
+        Tag::Latest | Tag::Pending => trial.in_next_block(chain)?,
+        Tag::Height(_) | Tag::Hash(_) => trial,
+    };
     let allowed = trial.gas.filter(|gas| *gas >= Form::Ethereum.gas()).unwrap_or(u64::MAX).min(Call::MAX_GAS);
     let affordable = trial.affordable_gas(Form::Ethereum.gas())?;
     match trial.run_with_gas(chain, allowed.min(affordable), |simulation, call| simulation.estimate(call))? {
