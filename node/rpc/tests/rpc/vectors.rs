@@ -151,7 +151,7 @@ fn an_ethereum_transaction_that_can_never_apply_is_refused_by_name_and_costs_not
     let node = funding(ETHEREUM, "address");
     for entry in entries(ETHEREUM, &["signed_but_not_plain_transfers", "malformed"]) {
         let words = match text(&entry, "name") {
-            "legacy without a chain id" => "EIP-155",
+            "legacy without a chain id" => "only replay-protected (EIP-155)",
             "signed for 909 instead of 33677" => "invalid chain id",
             "contract creation" | "call data set" => continue,
             "value 2^256-1" => "more than any account",

@@ -70,6 +70,11 @@ pub(crate) fn answer_submission(outcome: Result<Hash, SubmitError>) -> Answer {
             Refusal::PriceTooLow { .. } => format!("max fee per gas less than block base fee: {refusal}"),
             Refusal::TipAboveMaxFee => "max priority fee per gas higher than max fee per gas".into(),
             Refusal::WrongChain { .. } => format!("invalid chain id: {refusal}"),
+            Refusal::Unprotected => format!("only replay-protected (EIP-155) transactions allowed over RPC: {refusal}"),
+            Refusal::UnsupportedType(kind) => {
+                format!("transaction type not supported: {kind}; send a legacy, EIP-2930 or EIP-1559 transfer")
+            }
+            Refusal::TooLarge { .. } => format!("oversized data: {refusal}"),
             _ => refusal.to_string(),
         },
         Err(SubmitError::Rejected(Rejection::InsufficientFunds { balance, needed })) => format!(
