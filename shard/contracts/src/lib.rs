@@ -9,6 +9,7 @@ mod leaves;
 mod machine;
 mod overlay;
 mod receipt;
+mod self_destruct;
 mod simulation;
 mod state;
 mod trace;

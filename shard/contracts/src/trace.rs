@@ -8,6 +8,7 @@ use revm::primitives::{Log, U256};
 use revm_inspectors::tracing::{TracingInspector, TracingInspectorConfig};
 use sherd_primitives::Call;
 
+use crate::self_destruct::UnreportedSelfDestructs;
 use crate::{CallError, Environment, Machine, Outcome, Simulation, State, Unreadable};
 
 /// About what a frame or a log takes in JSON, besides its data.
@@ -55,16 +56,16 @@ impl<C: ContextTr> Inspector<C> for SizeLimit {
     }
 }
 
-type Recorder = (SizeLimit, TracingInspector);
+type Recorder = (SizeLimit, (UnreportedSelfDestructs, TracingInspector));
 
 fn recorder(config: CallConfig, max_bytes: usize) -> Recorder {
     let tracing = TracingInspector::new(TracingInspectorConfig::from_geth_call_config(&config));
-    (SizeLimit { bytes: 0, max_bytes, config }, tracing)
+    (SizeLimit { bytes: 0, max_bytes, config }, (UnreportedSelfDestructs::default(), tracing))
 }
 
 /// Takes the trace of the call that just ran, given the gas that it used.
 fn take_frame(
-    (limit, tracing): &mut Recorder,
+    (limit, (unreported, tracing)): &mut Recorder,
     call: &Call,
     gas_used: Result<u64, CallError>,
 ) -> Result<CallFrame, CallError> {
@@ -72,7 +73,8 @@ fn take_frame(
         return Err(CallError::TraceTooLarge(limit.max_bytes));
     }
     tracing.set_transaction_gas_limit(call.gas_limit);
-    let frame = tracing.geth_builder().geth_call_traces(limit.config, gas_used?);
+    let mut frame = tracing.geth_builder().geth_call_traces(limit.config, gas_used?);
+    std::mem::take(unreported).fill_in(&mut frame);
     tracing.fuse();
     Ok(frame)
 }

@@ -15,6 +15,8 @@ pub(crate) const FORWARD: &str = "5f355f525f5f60205f346020355af100";
 pub(crate) const RECURSE: &str = "5f3580600b5760018055005b600190035f525f5f60205f5f305af100";
 /// Sets the slots that its block's number and time name, which is cheap if they are set already.
 pub(crate) const CHECKPOINT: &str = "600143556001425500";
+/// Destroys itself in its own favour.
+pub(crate) const DESTROY: &str = "30ff";
 /// Never ends.
 pub(crate) const LOOP: &str = "5b5f56";
 /// Logs and returns the height, its caller's balance, the parent's hash and the randomness.

@@ -163,6 +163,19 @@ fn a_trace_shows_what_each_call_of_a_block_saw_and_did() {
 }
 
 #[test]
+fn a_trace_names_a_contract_that_destroys_itself_in_its_own_favour() {
+    let (node, mut caller) = (solo(), Caller::default());
+    let [forward, destroy] = caller.deploy(&node, [FORWARD, DESTROY]);
+    for balance in [5_u64, 10] {
+        let call = caller.sign(Some(forward), &forwarding(0, destroy), |call| call.value = Amount(5));
+        let id = node.receipt_of(&call)["transactionHash"].take();
+        let trace = node.ask("debug_traceTransaction", (id, json!({ "tracer": "callTracer" })));
+        let shown = ["type", "from", "to", "value"].map(|field| &trace["calls"][0]["calls"][0][field]);
+        assert_eq!(json!(shown), json!(["SELFDESTRUCT", destroy, destroy, hex(balance)]));
+    }
+}
+
+#[test]
 fn the_deepest_trace_is_given_and_a_huge_one_is_refused() {
     let (node, mut caller) = (solo(), Caller::default());
     let ([recurse, chatter], tracer) = (caller.deploy(&node, [RECURSE, CHATTER]), json!({ "tracer": "callTracer" }));
