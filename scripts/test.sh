@@ -21,7 +21,7 @@ fi
 step cargo fmt --all --check
 # Everything uses the release profile, so that build scripts and macros compile once.
 step cargo clippy --release --locked --workspace --all-targets -- -D warnings
-step shellcheck --external-sources .ci/run bench/*.sh scripts/*.sh testnet/*.sh tests/*/*.sh
+step shellcheck --external-sources .ci/run bench/*.sh scripts/*.sh testnet/*.sh tests/*.sh tests/*/*.sh
 # Built together with the tests, the binary shares their dependencies' features and nothing compiles twice.
 step cargo build --release --locked --workspace --bins --tests
 step cargo test --release --locked --workspace

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 
 /** @typedef {{ private_key: `0x${string}`, address: string, bech32: string, eth_address: `0x${string}` }} Account */
 
-/** @type {{ rpc: string, chain_id: number, eth_chain_id: number, accounts: Account[] }} */
+/** @type {{ rpc: string, chain_id: number, eth_chain_id: number, layout: { shards: number }, accounts: Account[] }} */
 export const testnet = JSON.parse(readFileSync(`${process.env.TESTNET}/network.json`, "utf8"));
 
 export const socketUrl = testnet.rpc.replace("http", "ws");
