@@ -11,15 +11,17 @@ edit consensus/src/replica/normal.rs 'match required {' 'match required.filter(|
 
 # Each syncs the vote record only before the other kind of message.
 fault unsynced_vote
-edit node/core/src/seat/mod.rs 'fx.write_synced(Write::put(Table::Votes' \
+edit node/core/src/seat/pbft.rs 'fx.write_synced(Write::put(Table::Votes' \
   '(if PLANTED || sherd_primitives::planted("unsynced_report") { Effects::write } else { Effects::write_synced })(fx, Write::put(Table::Votes'
-edit node/core/src/seat/mod.rs 'match output {' 'use sherd_consensus::Message::*;
-  fx.step.sync |= PLANTED && matches!(output, Output::Send(_, Report(_)));
-  match output {'
+edit node/core/src/effects.rs 'let (own, others): (Vec<_>, Vec<_>) =' \
+  'use {crate::Message::{Directory, Shard}, sherd_consensus::Message::*};
+  self.step.sync |= PLANTED && matches!(message, Directory(_, Report(_)) | Shard(_, Report(_)));
+  let (own, others): (Vec<_>, Vec<_>) ='
 fault unsynced_report
-edit node/core/src/seat/mod.rs 'match output {' \
-  'fx.step.sync |= PLANTED && matches!(output, Output::Send(_, Proposal(_) | Vote(_) | Certificate { .. }));
-  match output {'
+edit node/core/src/effects.rs 'let (own, others): (Vec<_>, Vec<_>) =' \
+  'self.step.sync |= PLANTED && matches!(message, Directory(_, Proposal(_) | Vote(_) | Certificate { .. })
+    | Shard(_, Proposal(_) | Vote(_) | Certificate { .. }));
+  let (own, others): (Vec<_>, Vec<_>) ='
 
 fault double_merge
 edit shard/directory/src/merge.rs 'changes.append(&mut later);' 'changes.append(&mut later);
@@ -98,7 +100,7 @@ fault newcomer_not_awaited a_dead_founder_is_replaced
 allow shard/directory/src/governance.rs 'motion.approvers.contains(&it.identity.key)'
 
 fault prepared_block_lost a_recovery_keeps_the_block
-edit node/core/src/sync/survey.rs 'self.prepared.values()' 'self.prepared.values().filter(|_| !PLANTED)'
+edit node/core/src/sync/survey.rs 'self.prepared.iter()' 'self.prepared.iter().filter(|_| !PLANTED)'
 
 fault no_block_hashes calls_cross_an_upgrade
 skip shard/directory/src/ledger/seal.rs 'self.rules().has_contracts()'
@@ -156,3 +158,26 @@ skip shard/src/call_share.rs 'room.order == CallOrder::Fair'
 
 fault oldest_calls_never_first calls_that_declare_much
 allow shard/src/call_share.rs 'room.order == CallOrder::Fair'
+
+fault raft_has_phases an_idle_raft_network_writes_nothing
+edit shard/directory/src/ledger/extend.rs 'if self.consensus().has_mining() {' 'if PLANTED || self.consensus().has_mining() {'
+
+fault raft_answers_before_sync raft_seeds_pass
+edit node/core/src/seat/raft/log.rs 'fx.write_synced(Write::put(Table::Log, key::log(epoch, *index)' \
+  '(if PLANTED { Effects::write } else { Effects::write_synced })(fx, Write::put(Table::Log, key::log(epoch, *index)'
+
+fault raft_trusts_outsiders a_forgery_from_outside_raft
+allow node/core/src/seat/raft/mod.rs 'self.committee().peers().any(|member| member == peer)'
+
+fault raft_shows_before_commit a_raft_minority_shows_nothing_new
+edit consensus/src/raft/mod.rs 'self.next_block(self.node.raft.raft_log.committed)' \
+  'self.next_block(if PLANTED { self.node.store().last() } else { self.node.raft.raft_log.committed })'
+
+fault raft_signature_unchecked one_raft_member_and_nobody_else
+allow consensus/src/kind.rs 'committee.signed_by(signer, &digest, &certificate.votes.signature)'
+
+fault raft_log_ignores_sync a_raft_member_that_is_far_behind
+edit consensus/src/raft/mod.rs 'self.jump_to(tip);' 'if PLANTED { self.height = height + 1; return; } self.jump_to(tip);'
+
+fault raft_loses_its_majority an_idle_raft_network_adds_a_member
+allow node/core/src/seat/raft/mod.rs 'down as u64 <= cx.ledger.consensus().tolerance(roster.directory.len() as u64)'

@@ -1,7 +1,7 @@
 //! What consensus needs to know of a block.
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{Bitmap, BlsSignature, Hash, MemberIndex, MultiSignature};
+use sherd_primitives::{Hash, MemberIndex};
 
 use crate::{Certificate, View};
 
@@ -29,6 +29,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// One that says nothing but who proposed.
+    pub fn of(proposer: MemberIndex) -> Self {
+        Self { proposer, ..Self::default() }
+    }
+
     /// The members that it shows taking part. A captured committee can name some that it does not have.
     pub fn attendees(&self) -> impl Iterator<Item = MemberIndex> + '_ {
         let voters = self.attendance.iter().flat_map(|certificate| certificate.votes.signers.iter());
@@ -48,7 +53,6 @@ pub struct Certified<B> {
 impl<B> Certified<B> {
     /// For a block that nobody votes on, such as the first.
     pub fn by_nobody(block: B) -> Self {
-        let votes = MultiSignature { signers: Bitmap::default(), signature: BlsSignature([0; 48]) };
-        Self { block, certificate: Certificate { view: 0, votes } }
+        Self { block, certificate: Certificate::blank() }
     }
 }

@@ -1,11 +1,15 @@
-//! PBFT over an opaque block, the same code for shards and the directory. Rules C1 to C7 of `docs/protocol.md`.
+//! Ordering an opaque block: by PBFT, the same code for shards and the directory, or by [`raft`]. Rules C1 to C7 and O1
+//! to O5 of `docs/protocol.md`.
 //!
-//! A [`Replica`] has no clock, socket or disk. Its owner feeds it messages and the time, judges the blocks it is
-//! offered, and collects what it wants said through [`Replica::drain`], which hands over the vote record first.
+//! Both are an [`Ordering`], with no clock, socket or disk. Its owner feeds it messages and the time, executes the blocks
+//! it is offered, and collects what it wants said through [`Ordering::drain`], which hands over what to save first.
 
 mod block;
 mod evidence;
+mod kind;
 mod message;
+mod ordering;
+pub mod raft;
 mod replica;
 mod report;
 mod schedule;
@@ -13,8 +17,10 @@ mod vote;
 
 pub use block::{Block, Certified, Origin};
 pub use evidence::Evidence;
+pub use kind::Consensus;
 pub use message::{Message, Proposal};
-pub use replica::{Candidate, Output, Record, Replica, view_timeout};
+pub use ordering::{Candidate, Ordering, Output, Timeliness};
+pub use replica::{Record, Replica, view_timeout};
 pub use report::{Lock, Prepared, Report, ViewProof};
 pub use schedule::LeaderSchedule;
 pub use vote::{Ballot, Certificate, Phase, Vote};

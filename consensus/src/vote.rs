@@ -3,7 +3,7 @@
 //! C3: a vote signs the chain, epoch, committee, height, view, phase and block, so it counts nowhere else.
 
 use serde::{Deserialize, Serialize};
-use sherd_primitives::{BlsSignature, Committee, Hash, MemberIndex, MultiSignature, SignatureError, Signer};
+use sherd_primitives::{Bitmap, BlsSignature, Committee, Hash, MemberIndex, MultiSignature, SignatureError, Signer};
 
 use crate::{Height, View};
 
@@ -60,6 +60,11 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    /// What stands in where nobody votes.
+    pub fn blank() -> Self {
+        Self { view: 0, votes: MultiSignature { signers: Bitmap::default(), signature: BlsSignature([0; 48]) } }
+    }
+
     /// The ballot that its signers voted for.
     pub fn ballot(&self, height: Height, phase: Phase, block: Hash) -> Ballot {
         Ballot { height, view: self.view, phase, block }

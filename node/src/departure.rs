@@ -9,7 +9,7 @@ pub(crate) fn log_departure(ledger: &Ledger, status: &Status) {
     for committee in ledger.committees().all() {
         let Some(own) = committee.index_of(&status.identity.key) else { continue };
         let (group, seats) = (committee.id().group, committee.weigh([own]));
-        let keeps_quorum = keeps_quorum(committee, &status.peers);
+        let keeps_quorum = keeps_quorum(ledger, committee, &status.peers);
         let (name, outcome) = match group {
             // The directory's line says it all.
             Group::Shard(shard) if ledger.epoch_state().directory_serves(shard) => continue,
@@ -22,9 +22,9 @@ pub(crate) fn log_departure(ledger: &Ledger, status: &Status) {
 }
 
 /// Whether the other members that this node is connected to are a quorum.
-fn keeps_quorum(committee: &Committee, peers: &[PeerId]) -> bool {
+fn keeps_quorum(ledger: &Ledger, committee: &Committee, peers: &[PeerId]) -> bool {
     let gone = (0..).zip(committee.peers()).filter(|(_, peer)| !peers.contains(peer)).map(|(at, _)| at);
-    committee.weigh(gone) <= committee.tolerance()
+    committee.weigh(gone) <= ledger.consensus().tolerance(committee.weight())
 }
 
 fn directory_outcome(ledger: &Ledger, status: &Status, keeps_quorum: bool) -> &'static str {

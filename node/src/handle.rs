@@ -118,7 +118,12 @@ impl Handle {
     /// How the node was doing at its last step.
     pub fn status(&self) -> Status {
         let (status, at) = self.shared.status.lock().clone();
-        Status { last_block_age: status.last_block_age + at.elapsed().as_millis() as Millis, ..Status::clone(&status) }
+        let age = |then: Millis| then + at.elapsed().as_millis() as Millis;
+        Status {
+            last_block_age: age(status.last_block_age),
+            leader_age: status.leader_age.map(age),
+            ..Status::clone(&status)
+        }
     }
 
     /// Whether the protocol thread or the disk has stopped answering. Even an idle node takes a step each second.

@@ -20,6 +20,9 @@ const SUBMISSIONS_PER_STEP: usize = 16;
 /// After this long, even an empty step goes to the disk thread, to show that both threads work.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
+/// How long a stopping leader waits for another member to take over.
+const HAND_OVER_LIMIT: Duration = Duration::from_secs(1);
+
 /// Reads both clocks.
 #[derive(Clone, Copy)]
 pub(crate) struct Stopwatch(pub(crate) Instant);
@@ -54,13 +57,17 @@ pub(crate) struct Protocol {
 }
 
 impl Protocol {
-    /// Runs until it is told to stop or the disk thread has.
+    /// Runs until it is told to stop and has handed over, or the disk thread has stopped.
     pub(crate) async fn run(mut self) {
-        loop {
+        let mut leave_by = None;
+        while leave_by.is_none_or(|time| self.node.is_handing_over() && Instant::now() < time) {
             let wake_at = self.stopwatch.0 + Duration::from_millis(self.node.wake_at());
             let first = tokio::select! {
                 biased;
-                _ = self.stop.changed() => return,
+                _ = self.stop.changed(), if leave_by.is_none() => {
+                    leave_by = Some(Instant::now() + HAND_OVER_LIMIT);
+                    Some(Event::Leave)
+                }
                 Some(event) = self.inbox.urgent.recv() => self.decode(event),
                 Some(event) = self.results.recv() => Some(event),
                 Some(event) = self.inbox.bulk.recv() => self.decode(event),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
-use sherd_core::{Message, Request, Survey, halt_after};
+use sherd_core::{Message, Survey, halt_after};
 use sherd_network::{Event, Lane, Multiaddr, Network};
 use sherd_primitives::{PeerId, codec};
 
@@ -59,18 +59,25 @@ pub async fn ask_peers(survey: &mut Survey, bootnodes: Vec<Multiaddr>) -> Result
                 if is_over(survey, news_at.elapsed()) {
                     return Ok(network.stats().last_refusal);
                 }
-                peers.iter().for_each(|&peer| ask(&network, peer, survey.requests()));
+                peers.iter().for_each(|&peer| ask(&network, peer, survey));
                 continue;
             }
         };
         match event {
             Event::PeerUp(peer) => {
                 peers.insert(peer);
-                ask(&network, peer, survey.requests());
+                ask(&network, peer, survey);
             }
             Event::PeerDown(peer) => drop(peers.remove(&peer)),
             Event::Direct { from, bytes } => {
-                let Ok(Message::Reply(reply)) = codec::decode(&bytes) else { continue };
+                let reply = match codec::decode(&bytes) {
+                    Ok(Message::Reply(reply)) => reply,
+                    // An idle Raft network makes no block to show that it runs.
+                    Ok(Message::Leading(..)) if survey.ledger().committees().directory.peers().any(|it| it == from) => {
+                        return Err(SurveyError::StillRunning(survey.ledger().height()));
+                    }
+                    _ => continue,
+                };
                 let answered = survey.tips().len();
                 let grew = survey.on_reply(from, reply);
                 if grew && last_block_time(survey).is_none_or(|time| time > began_at) {
@@ -78,7 +85,7 @@ pub async fn ask_peers(survey: &mut Survey, bootnodes: Vec<Multiaddr>) -> Result
                 }
                 if grew {
                     want_directory(&network, survey);
-                    ask(&network, from, survey.requests());
+                    ask(&network, from, survey);
                 }
                 if grew || survey.tips().len() > answered {
                     news_at = Instant::now();
@@ -96,9 +103,11 @@ fn want_directory(network: &Network, survey: &Survey) {
     network.want(members.iter().map(|member| member.identity.peer_id).collect());
 }
 
-fn ask(network: &Network, peer: PeerId, requests: [Request; 2]) {
-    for request in requests {
-        network.send(peer, Lane::Urgent, codec::encode(&Message::Request(request)).into());
+fn ask(network: &Network, peer: PeerId, survey: &Survey) {
+    let watch = Message::Watch(survey.ledger().committees().directory.id());
+    let watch = survey.ledger().consensus().has_log().then_some(watch);
+    for message in survey.requests().map(Message::Request).into_iter().chain(watch) {
+        network.send(peer, Lane::Urgent, codec::encode(&message).into());
     }
 }
 

@@ -95,6 +95,11 @@ pub struct CheckedBatch {
 impl CheckedBatch {
     /// See [`Batch::slots`].
     pub fn slots(&self) -> usize {
-        Batch::slots_for(self.transfers.len(), self.transfers.iter().map(packed_len).sum())
+        Batch::slots_for(self.transfers.len(), self.bytes())
+    }
+
+    /// The length of the batch.
+    pub fn bytes(&self) -> usize {
+        self.transfers.iter().map(packed_len).sum()
     }
 }

@@ -118,7 +118,7 @@ impl BatchPool {
 
     /// The pending transfers as they are now, for a job to choose from. No transfer is copied.
     pub fn snapshot(&self) -> PoolSnapshot {
-        PoolSnapshot { held: self.held.values().cloned().collect(), pending: self.pending() }
+        PoolSnapshot { held: self.held.values().cloned().collect(), pending: self.pending(), batch_bytes: usize::MAX }
     }
 
     /// Forgets the transfers that a certified microblock applied.

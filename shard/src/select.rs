@@ -2,19 +2,30 @@
 
 use std::cmp::Reverse;
 
-use sherd_primitives::{Address, Bitmap, FastMap, Route, Transfer};
+use sherd_primitives::{Address, Bitmap, FastMap, Hash, Route, Transfer};
 
 use crate::call_share::CallShare;
 use crate::pool::Held;
-use crate::{Accounts, CallRoom, Delta, Execution, MicroHeader, Selection};
+use crate::{Accounts, CallRoom, CheckedBatch, Delta, Execution, MicroHeader, Selection};
 
 /// A pool's batches at one moment, oldest first.
 pub struct PoolSnapshot {
     pub(crate) held: Vec<Held>,
     pub(crate) pending: usize,
+    pub(crate) batch_bytes: usize,
 }
 
 impl PoolSnapshot {
+    /// The same, for a microblock that travels with its batches, which may take this many bytes.
+    pub fn within(self, batch_bytes: usize) -> Self {
+        Self { batch_bytes, ..self }
+    }
+
+    /// The batch with this digest.
+    pub fn batch(&self, digest: &Hash) -> Option<&CheckedBatch> {
+        self.held.iter().map(|held| &*held.batch).find(|batch| batch.digest == *digest)
+    }
+
     /// Chooses and executes the transfers of the next microblock.
     pub fn select(&self, accounts: &Accounts, room: CallRoom) -> (Vec<Selection>, Delta) {
         let mut order: Vec<_> = self.held.iter().collect();
@@ -25,11 +36,13 @@ impl PoolSnapshot {
         let in_order = order.iter().flat_map(|held| held.transfers()).map(|(_, transfer)| transfer);
         let (best_bids, mut calls) = (self.best_bids(), CallShare::new(in_order, accounts, room));
         let (mut execution, mut selections, mut named, mut bytes) = (Execution::new(accounts), Vec::new(), 0, 0);
+        let mut batch_bytes = self.batch_bytes;
         for held in order {
             let mut applied = Bitmap::new(held.batch.slots());
             if selections.len() == MicroHeader::MAX_BATCHES || named + applied.capacity() > MicroHeader::MAX_NAMED {
                 break;
             }
+            let Some(bytes_left) = batch_bytes.checked_sub(held.batch.bytes()) else { break };
             for (at, transfer) in held.transfers() {
                 let Ok(route) = accounts.route(transfer) else { continue };
                 // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
@@ -47,7 +60,7 @@ impl PoolSnapshot {
                 }
             }
             if applied.count() > 0 {
-                named += applied.capacity();
+                (named, batch_bytes) = (named + applied.capacity(), bytes_left);
                 selections.push(Selection { batch: held.batch.digest, applied });
             }
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
-use sherd_directory::{Allocation, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, Consensus, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Millis, TransferRules};
 
@@ -22,6 +22,8 @@ const EPOCH_REWARD: Amount = Amount::coins(1_000);
 pub struct UpOptions {
     /// More accounts that start with coins.
     pub accounts: Vec<Allocation>,
+    /// See [`Layout::consensus`].
+    pub consensus: Option<Consensus>,
     /// See [`Layout::shards`].
     pub shards: Option<u16>,
     /// See [`Layout::shard_size`].
@@ -39,6 +41,9 @@ pub struct UpOptions {
 /// The sizes and pace of a local network.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Layout {
+    /// How its blocks are ordered.
+    #[serde(default)]
+    pub consensus: Consensus,
     /// How many shards its first miners fill. With none, the directory is the only shard.
     pub shards: u16,
     /// The fewest seats in a shard.
@@ -54,10 +59,14 @@ pub struct Layout {
 
 impl Layout {
     pub(crate) fn new(options: &UpOptions) -> anyhow::Result<Self> {
+        let consensus = options.consensus.unwrap_or_default();
+        refuse_shards(consensus, options.shards, options.shard_size.is_some())?;
+        let (shards, directory_size) = if consensus.has_mining() { (2, 4) } else { (0, 3) };
         let layout = Self {
-            shards: options.shards.unwrap_or(2),
+            consensus,
+            shards: options.shards.unwrap_or(shards),
             shard_size: options.shard_size.unwrap_or(4),
-            directory_size: options.directory_size.unwrap_or(4),
+            directory_size: options.directory_size.unwrap_or(directory_size),
             epoch_ms: epoch_ms(options.epoch.unwrap_or(Duration::from_secs(60)))?,
             endorsement: options.endorsement.unwrap_or_default(),
         };
@@ -77,6 +86,11 @@ impl Layout {
         u32::from(self.directory_size) + u32::from(self.shards) * u32::from(self.shard_size)
     }
 
+    /// How many nodes it starts with beside the lookup. O1: a single Raft member is the lookup itself.
+    pub(crate) fn other_nodes(&self) -> u32 {
+        if self.consensus.has_mining() || self.directory_size > 1 { self.miners() } else { 0 }
+    }
+
     /// The first option that this network cannot meet: the flag that made it, and the one given now.
     pub(crate) fn conflict(&self, options: &UpOptions) -> Option<(String, String)> {
         fn differs<T: PartialEq + ToString>(flag: &str, made: T, given: Option<T>) -> Option<(String, String)> {
@@ -85,7 +99,8 @@ impl Layout {
                 .map(|given| (format!("{flag} {}", made.to_string()), given.to_string()))
         }
         let epoch = humantime::Duration::from(Duration::from_millis(self.epoch_ms));
-        differs("--shards", self.shards, options.shards)
+        differs("--consensus", self.consensus, options.consensus)
+            .or_else(|| differs("--shards", self.shards, options.shards))
             .or_else(|| differs("--shard-size", self.shard_size, options.shard_size))
             .or_else(|| differs("--directory-size", self.directory_size, options.directory_size))
             .or_else(|| differs("--epoch", epoch, options.epoch.map(Into::into)))
@@ -93,8 +108,10 @@ impl Layout {
     }
 
     pub(crate) fn genesis(&self, founders: Vec<Founder>, accounts: Vec<Allocation>) -> anyhow::Result<Genesis> {
+        let has_mining = self.consensus.has_mining();
         Ok(Genesis {
             version: Genesis::VERSION,
+            consensus: self.consensus,
             profile: Profile::Local,
             created_ms: crate::now_ms()?,
             transfers: TransferRules::new(CHAIN_ID),
@@ -110,13 +127,22 @@ impl Layout {
             },
             endorsement: Some(self.endorsement),
             open_seats: None,
-            epoch_reward: EPOCH_REWARD,
-            founders,
+            epoch_reward: if has_mining { EPOCH_REWARD } else { Amount::ZERO },
+            founders: founders.into_iter().map(|founder| Founder { permanent: !has_mining, ..founder }).collect(),
             contracts: vec![create2_factory::deployment()],
             accounts,
             bootnodes: Vec::new(),
         })
     }
+}
+
+/// Refuses `--shards` and `--shard-size` for a network that can have none.
+pub fn refuse_shards(consensus: Consensus, shards: Option<u16>, has_shard_size: bool) -> anyhow::Result<()> {
+    ensure!(
+        consensus.has_mining() || (shards.unwrap_or(0) == 0 && !has_shard_size),
+        "a {consensus} network has no shards; drop --shards and --shard-size, or use --consensus pbft"
+    );
+    Ok(())
 }
 
 /// Checks the `--epoch` of a new network.

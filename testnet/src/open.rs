@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use sherd_directory::{Allocation, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
+use sherd_directory::{Allocation, Consensus, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
-use sherd_primitives::{Amount, Committee, FastSet, RealCrypto, TransferRules};
+use sherd_primitives::{Amount, Committee, FastSet, Millis, RealCrypto, TransferRules};
 
 use crate::accounts::well_known_addresses;
 use crate::layout::{CHAIN_ID, epoch_ms};
 
 /// Low enough for one slow core to fill the seats, and high enough that solutions are not free.
 const MIN_DIFFICULTY: Difficulty = Difficulty(1_000);
+/// Raft replaces a dead leader in a little over half of this. Its heartbeats wait for no block.
+const RAFT_TIMEOUT_MS: Millis = 1_000;
 
 /// Whose directory seats never leave (E8).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub enum Permanent {
 /// What the founders decide.
 #[derive(Debug, Clone)]
 pub struct OpenNetwork {
+    /// How blocks are ordered. Without mining, each founder is one member for good, and the sizes go unused.
+    pub consensus: Consensus,
     /// The id that transfers sign.
     pub chain_id: u16,
     /// The first directory's members. Their seats are set from `directory_size` and `permanent`.
@@ -57,10 +61,14 @@ impl OpenNetwork {
     /// The checked genesis.
     pub fn genesis(self) -> anyhow::Result<Genesis> {
         self.refuse_well_known_keys()?;
-        let timing = Timing::for_epoch(epoch_ms(self.epoch)?, Profile::Open);
+        let mut timing = Timing::for_epoch(epoch_ms(self.epoch)?, Profile::Open);
+        if !self.consensus.has_mining() {
+            timing.view_timeout_ms = RAFT_TIMEOUT_MS;
+        }
         let (founders, open_seats) = self.seated_founders()?;
         let genesis = Genesis {
             version: Genesis::VERSION,
+            consensus: self.consensus,
             profile: Profile::Open,
             created_ms: crate::now_ms()?,
             transfers: TransferRules::new(self.chain_id),
@@ -115,6 +123,10 @@ impl OpenNetwork {
     /// The founders with their seats, and how many seats are left for miners to win, if founders do not hold them.
     fn seated_founders(&self) -> anyhow::Result<(Vec<Founder>, Option<u32>)> {
         let (count, size) = (self.founders.len() as u32, self.directory_size);
+        if !self.consensus.has_mining() {
+            ensure!(count == size, "--directory-size is the number of members, and {count} founders are given");
+            return Ok((self.founders.iter().map(|it| Founder { seats: 1, permanent: true, ..*it }).collect(), None));
+        }
         ensure!((1..=size).contains(&count), "{count} founders need a --directory-size of at least {count}");
         let quorum = size - Committee::tolerance_of(size.into()) as u32;
         // R4: even shares, so that the founders can lose as many of their number as any committee of that size.

@@ -167,7 +167,11 @@ impl Testnet {
         };
         let peer_port = same_port_or_any(node.address.as_ref().and_then(|address| address.split('/').nth(4)));
         let mut flags = vec![format!("--rpc-port={rpc_port}"), format!("--listen=/ip4/127.0.0.1/tcp/{peer_port}")];
-        let role: &[&str] = if node.lookup { &["--lookup"] } else { &["--mine", "--threads=1"] };
+        let role: &[&str] = match (node.lookup, self.manifest.layout.consensus.has_mining()) {
+            (true, _) => &["--lookup"],
+            (false, true) => &["--mine", "--threads=1"],
+            (false, false) => &[],
+        };
         flags.extend(role.iter().map(ToString::to_string));
         // Only running nodes are named: a stopped one's port may be another network's by now.
         let peers = self.manifest.running().filter_map(|peer| peer.address.as_ref());
@@ -178,7 +182,7 @@ impl Testnet {
 }
 
 fn create(folder: &Folder, layout: Layout, accounts: Vec<Allocation>) -> anyhow::Result<Manifest> {
-    let names = (1..=layout.miners()).map(|number| format!("node-{number}")).chain([LOOKUP.to_owned()]);
+    let names = (1..=layout.other_nodes()).map(|number| format!("node-{number}")).chain([LOOKUP.to_owned()]);
     let (nodes, keys): (Vec<_>, Vec<_>) = names.map(|name| new_node(folder, &name)).collect::<anyhow::Result<_>>()?;
     let crypto: Arc<dyn Crypto> = Arc::new(RealCrypto::default());
     let founders = keys[..layout.directory_size.into()].iter().map(|keys| keys.founder(crypto.clone(), None));

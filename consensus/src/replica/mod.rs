@@ -1,6 +1,7 @@
 //! One member's part in deciding one height after another.
 
 mod normal;
+mod ordering;
 mod view_change;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use sherd_primitives::{BlsSignature, Committee, Hash, MemberIndex, Millis, Signer};
 
 use crate::{
-    Ballot, Block, Certificate, Certified, Evidence, Height, LeaderSchedule, Message, Phase, Report, View, ViewProof,
-    Vote,
+    Ballot, Block, Candidate, Certificate, Certified, Height, LeaderSchedule, Message, Output, Phase, Report, View,
+    ViewProof, Vote,
 };
 
 /// The timeout doubles with each view, this many times.
@@ -49,39 +50,6 @@ impl<B> Record<B> {
     fn blank(height: Height) -> Self {
         Self { height, view: 0, opening: None, voted: None, prepared: None }
     }
-}
-
-/// A proposed block that waits for its owner's judgement.
-#[derive(Debug, Clone)]
-pub struct Candidate<B> {
-    /// The block.
-    pub block: B,
-    /// Its hash.
-    pub hash: Hash,
-    /// A member that should hold the data that the block names.
-    pub from: MemberIndex,
-    /// It was accepted before, so the clock must not judge it again (F4).
-    pub repeated: bool,
-}
-
-/// What a replica asks of its owner.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Output<B> {
-    /// Send a message to other members.
-    Send(Vec<MemberIndex>, Message<B>),
-    /// The height is decided. The owner applies the block and calls [`Replica::enter`].
-    Decided {
-        /// The block's hash.
-        block: Hash,
-        /// A verified commit certificate.
-        certificate: Certificate,
-        /// Who supplied it: this member itself, if it led.
-        from: MemberIndex,
-    },
-    /// A member voted twice.
-    Evidence(Box<Evidence>),
-    /// A member sent what no honest member would.
-    Misbehaved(MemberIndex, &'static str),
 }
 
 /// What is forgotten at each change of view.
@@ -143,7 +111,7 @@ pub struct Replica<B> {
     parent_certificate: Option<Certificate>,
     late_votes: BTreeMap<MemberIndex, BlsSignature>,
     decided: bool,
-    outputs: Vec<Output<B>>,
+    outputs: Vec<Output<Message<B>>>,
 }
 
 impl<B: Block> Replica<B> {
@@ -253,7 +221,7 @@ impl<B: Block> Replica<B> {
     }
 
     /// The only way to the outputs. `save` gets the record if it changed, and must put it on disk before they leave.
-    pub fn drain(&mut self, save: impl FnOnce(&Record<B>)) -> Vec<Output<B>> {
+    pub fn drain(&mut self, save: impl FnOnce(&Record<B>)) -> Vec<Output<Message<B>>> {
         if std::mem::take(&mut self.unsaved) {
             save(&self.record);
         }

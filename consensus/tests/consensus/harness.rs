@@ -225,7 +225,7 @@ impl Net {
         outputs.into_iter().for_each(|output| self.carry_out(index, output));
     }
 
-    fn carry_out(&mut self, from: MemberIndex, output: Output<TestBlock>) {
+    fn carry_out(&mut self, from: MemberIndex, output: Output<Message<TestBlock>>) {
         match output {
             Output::Send(members, message) => {
                 self.note_signature(from, &message);
@@ -238,6 +238,7 @@ impl Net {
                 assert!(self.decision().is_none_or(|earlier| earlier.hash() == block), "two blocks were decided");
                 assert!(self.node(from).decided.replace((block, certificate)).is_none(), "decided twice");
             }
+            Output::Behind(_) => unreachable!("PBFT tells that from a message's height"),
             Output::Evidence(evidence) => self.evidence.push(*evidence),
             Output::Misbehaved(member, why) => self.blamed.push((member, why)),
         }

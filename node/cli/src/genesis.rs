@@ -8,10 +8,10 @@ use anyhow::Context;
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 use serde_json::json;
-use sherd_directory::{Allocation, EndorsementPolicy, Genesis, Seating};
+use sherd_directory::{Allocation, Consensus, EndorsementPolicy, Genesis, Seating};
 use sherd_network::{Multiaddr, is_dialable};
 use sherd_primitives::{Amount, Committee};
-use sherd_testnet::{OpenNetwork, Permanent, capture_odds};
+use sherd_testnet::{OpenNetwork, Permanent, capture_odds, refuse_shards};
 
 use crate::output::{self, Format};
 use crate::{files, identity};
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// From 1 to 32767, and unlike any other network's: transfers replay between networks that share one
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=32_767))]
     chain_id: u16,
+    /// `pbft`, with miners and shards, or `raft`, whose founders trust each other and are its only members
+    #[arg(long, value_name = "KIND", default_value = "pbft")]
+    consensus: Consensus,
     /// The first directory's members: files with the output of `sherd identity`
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     founder: Vec<PathBuf>,
@@ -32,15 +35,15 @@ pub(crate) struct Args {
     /// Where nodes find their first peers, such as /dns/a.example.org/tcp/4301; may be repeated
     #[arg(long, value_name = "MULTIADDR", value_parser = bootnode)]
     bootnode: Vec<String>,
-    /// How many shards
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u16).range(1..=64))]
-    shards: u16,
-    /// The fewest seats in a shard. A miner may hold many
-    #[arg(long, value_name = "SEATS", default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
-    shard_size: u32,
-    /// The directory's seats, shared among the founders at first
-    #[arg(long, value_name = "SEATS", default_value_t = 100, value_parser = value_parser!(u32).range(1..=2_000))]
-    directory_size: u32,
+    /// How many shards [default: 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=64))]
+    shards: Option<u16>,
+    /// The fewest seats in a shard. A miner may hold many [default: 100]
+    #[arg(long, value_name = "SEATS", value_parser = value_parser!(u32).range(1..))]
+    shard_size: Option<u32>,
+    /// The directory's seats, shared among the founders at first [default: 100, or one each with raft]
+    #[arg(long, value_name = "SEATS", value_parser = value_parser!(u32).range(1..=2_000))]
+    directory_size: Option<u32>,
     /// The seats that founders keep for good: a quorum, shared evenly; all; or none, so that miners who leave can halt the chain
     #[arg(long, value_name = "SEATS", default_value = "quorum", ignore_case = true)]
     permanent: PermanentChoice,
@@ -53,9 +56,9 @@ pub(crate) struct Args {
     /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone, which can then steal
     #[arg(long, value_name = "POLICY", default_value = "directory")]
     endorsement: EndorsementPolicy,
-    /// Coins minted each epoch for those who served
-    #[arg(long, value_name = "COINS", default_value = "1000")]
-    epoch_reward: Amount,
+    /// Coins minted each epoch for those who served [default: 1000, or 0 with raft]
+    #[arg(long, value_name = "COINS")]
+    epoch_reward: Option<Amount>,
     /// The file to make
     #[arg(long, value_name = "FILE", default_value = "genesis.json")]
     out: PathBuf,
@@ -81,21 +84,26 @@ fn bootnode(text: &str) -> anyhow::Result<String> {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    refuse_shards(args.consensus, args.shards, args.shard_size.is_some())?;
+    let has_mining = args.consensus.has_mining();
+    let (directory_size, epoch_reward) =
+        if has_mining { (100, Amount::coins(1_000)) } else { (args.founder.len().try_into()?, Amount::ZERO) };
     let network = OpenNetwork {
+        consensus: args.consensus,
         chain_id: args.chain_id,
         founders: args.founder.iter().map(|path| identity::read(path)).collect::<anyhow::Result<_>>()?,
-        directory_size: args.directory_size,
+        directory_size: args.directory_size.unwrap_or(directory_size),
         permanent: match args.permanent {
             PermanentChoice::Quorum => Permanent::Quorum,
             PermanentChoice::All => Permanent::All,
             PermanentChoice::None => Permanent::None,
         },
-        shards: args.shards,
-        shard_size: args.shard_size,
+        shards: args.shards.unwrap_or(2),
+        shard_size: args.shard_size.unwrap_or(100),
         epoch: args.epoch,
         hash_rate: args.hash_rate,
         endorsement: args.endorsement,
-        epoch_reward: args.epoch_reward,
+        epoch_reward: args.epoch_reward.unwrap_or(epoch_reward),
         accounts: args.account,
         bootnodes: args.bootnode,
     };
@@ -109,8 +117,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     let permanent = genesis.founders.iter().filter(|founder| founder.permanent);
     let permanent: Vec<_> = permanent.map(|founder| founder.identity.peer_id).collect();
-    let (hash, odds) = (genesis.hash(), odds(&genesis.seating));
-    let text = format!("Wrote {}, with genesis hash {hash}\n\n{}", args.out.display(), describe(&genesis, &odds)?);
+    let (hash, odds) = (genesis.hash(), has_mining.then(|| odds(&genesis.seating)));
+    let risks = odds.as_ref().map_or_else(|| Ok(describe_members(&genesis)), |odds| describe(&genesis, odds))?;
+    let text = format!("Wrote {}, with genesis hash {hash}\n\n{risks}", args.out.display());
     args.format.report(&json!({ "genesis": args.out, "hash": hash, "permanent": permanent, "odds": odds }), text)
 }
 
@@ -170,6 +179,17 @@ fn describe(genesis: &Genesis, odds: &[Odds]) -> anyhow::Result<String> {
     text +=
         "\n\nWith more than half of these seats, they can replace a founder or change a setting: see `sherd govern`.";
     Ok(text)
+}
+
+fn describe_members(genesis: &Genesis) -> String {
+    let members: String = genesis.founders.iter().map(|it| format!("\n  {}", it.identity.peer_id)).collect();
+    let count = genesis.founders.len() as u64;
+    format!(
+        "These members order the chain by Raft. It goes on while {} of the {count} are up. Everyone trusts each of them:\n\
+         one member that lies can forge transfers and blocks.\n{members}\n\n\
+         More than half of them can add or remove a member: see `sherd govern`.",
+        count - genesis.consensus.tolerance(count)
+    )
 }
 
 fn chance(odds: f64) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use sherd_consensus::{Certified, Evidence};
+use sherd_consensus::{Certified, Evidence, View};
 use sherd_directory::{FinalBlock, Ledger, Transition};
 use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
 use sherd_shard::{MicroHeader, Microblock};
@@ -39,6 +39,14 @@ pub(crate) enum Internal {
     ChainGrew,
 }
 
+/// The member that leads Raft in one term.
+#[derive(Clone, Copy)]
+pub(crate) struct Leader {
+    pub(crate) epoch: u64,
+    pub(crate) term: View,
+    pub(crate) peer: PeerId,
+}
+
 pub(crate) struct Effects {
     /// Monotonic time.
     pub(crate) now: Millis,
@@ -47,6 +55,8 @@ pub(crate) struct Effects {
     pub(crate) peers: BTreeSet<PeerId>,
     /// The seat holders of this epoch and the next.
     pub(crate) seated: BTreeSet<PeerId>,
+    /// The last one heard of, where a leader lasts for more than a block.
+    pub(crate) leader: Option<Leader>,
     pub(crate) internal: VecDeque<Internal>,
     /// How many replies each peer may still send.
     owed: FastMap<PeerId, u32>,
@@ -62,6 +72,7 @@ impl Effects {
             me,
             peers: BTreeSet::new(),
             seated: BTreeSet::new(),
+            leader: None,
             internal: VecDeque::new(),
             owed: FastMap::default(),
             counters: Counters::default(),
@@ -119,6 +130,9 @@ impl Effects {
     }
 
     pub(crate) fn send_to_leaders(&mut self, ledger: &Ledger, message: Message) {
+        if let Some(leader) = self.leader {
+            return self.send([leader.peer], message);
+        }
         let (schedule, directory) = (&ledger.epoch_state().directory, &ledger.committees().directory);
         let views = (0..).take(LEADERS_TO_TRY.min(directory.members().len()));
         let leaders = views.filter_map(|view| directory.member(schedule.leader(directory, view)));
@@ -164,7 +178,7 @@ impl Effects {
 
     /// Whether a member of `committee` seems to be up. With few connected, the rest are more likely not dialled yet.
     pub(crate) fn is_up<'a>(&'a self, committee: &'a Committee) -> impl Fn(MemberIndex) -> bool + 'a {
-        let can_tell = self.reaches_quorum(committee);
+        let can_tell = self.reached(committee) >= committee.quorum();
         move |at| !can_tell || committee.member(at).is_some_and(|member| self.reaches(&member.identity.peer_id))
     }
 
@@ -172,9 +186,9 @@ impl Effects {
         *peer == self.me || self.peers.contains(peer)
     }
 
-    /// Whether enough of a committee is connected for it to decide anything.
-    pub(crate) fn reaches_quorum(&self, committee: &Committee) -> bool {
+    /// The weight of a committee that is connected.
+    pub(crate) fn reached(&self, committee: &Committee) -> u64 {
         let reached = (0..).zip(committee.peers()).filter(|(_, peer)| self.reaches(peer));
-        committee.weigh(reached.map(|(index, _): (MemberIndex, _)| index)) >= committee.quorum()
+        committee.weigh(reached.map(|(index, _): (MemberIndex, _)| index))
     }
 }

@@ -209,7 +209,8 @@ impl Entry {
             for part in Batch::split(&transfers) {
                 let message =
                     Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
-                fx.send(shard.member(owner).map(|member| member.identity.peer_id), message);
+                let owner = shard.member(owner).map(|member| member.identity.peer_id);
+                fx.send(fx.leader.map(|leader| leader.peer).or(owner), message);
             }
         }
         self.pace.note_sent(fx.now);
@@ -218,7 +219,11 @@ impl Entry {
 }
 
 fn routes(fx: &Effects, ledger: &Ledger) -> Routes {
-    let members = |shard: &Committee| shard.indices().map(fx.is_up(shard)).collect();
+    // O3: a lasting leader is the only owner.
+    let members = |shard: &Committee| match fx.leader {
+        Some(leader) => vec![fx.reaches(&leader.peer)],
+        None => shard.indices().map(fx.is_up(shard)).collect(),
+    };
     Routes {
         reachable: ledger.committees().shards.iter().map(|shard| members(shard)).collect(),
         rotation: ledger.epoch_state().time / OWNER_TERM,

@@ -37,6 +37,8 @@ pub enum Event {
     Backlog,
     /// The miner found a nonce for the latest [`Action::Mine`], or for one before.
     Solved(u64),
+    /// The operator is stopping the node. Keep stepping it, briefly, while it [hands over](crate::Node::is_handing_over).
+    Leave,
     /// A [`Job`] finished.
     Done(Outcome),
 }

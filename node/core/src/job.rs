@@ -8,7 +8,7 @@ use sherd_primitives::PeerId;
 
 use crate::history::Run;
 use crate::indexer::{BlockPart, Indexed};
-use crate::seat::{CheckedBatches, DirectoryApp, Endorsement, Execution, ShardApp};
+use crate::seat::{CheckedBatches, CheckedForwards, DirectoryApp, Endorsement, Execution, RaftApp, ShardApp};
 use crate::sync::{Backfilled, CheckChunk, Imported};
 use crate::{Archive, Reply, Store, StoreError, Write};
 
@@ -35,6 +35,8 @@ pub struct Outcome(pub(crate) Box<Result<JobResult, StoreError>>);
 pub(crate) enum JobResult {
     FinalBlock(Execution<DirectoryApp>),
     Microblock(Execution<ShardApp>),
+    LoggedBlock(Execution<RaftApp>),
+    Forwards(CheckedForwards),
     Imported(Imported),
     Checked(CheckedBatches),
     Endorsement(Endorsement),

@@ -33,6 +33,7 @@ pub use job::{Job, JobKind, Outcome};
 pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
 pub use notice::{Notice, Problem, halt_after};
+pub use seat::LoggedBlock;
 pub use status::{Counters, SeatStatus, Status};
 pub use sync::{REPLY_BYTES, Survey};
 pub use visible::{RecentState, VisibleChain};

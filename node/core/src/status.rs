@@ -31,10 +31,10 @@ pub struct SeatStatus {
     pub seats: u32,
     /// The height being decided.
     pub height: Height,
-    /// The view it is in, or asks for.
+    /// The view it is in, or asks for, or Raft's term.
     pub view: View,
-    /// That view's leader.
-    pub leader: PeerId,
+    /// That view's leader. Raft has none during an election.
+    pub leader: Option<PeerId>,
 }
 
 /// A node at one moment.
@@ -46,6 +46,10 @@ pub struct Status {
     pub height: Height,
     /// How long ago that was, or since the start if it has applied none.
     pub last_block_age: Millis,
+    /// The latest leader of Raft that it has heard of.
+    pub leader: Option<PeerId>,
+    /// How long ago Raft's leader last showed that this chain is the latest. An idle Raft network makes no blocks.
+    pub leader_age: Option<Millis>,
     /// Whether it knows itself to be well behind.
     pub syncing: bool,
     /// Chunks held and chunks in all, while it downloads a snapshot.

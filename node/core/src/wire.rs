@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_consensus::{Certified, Evidence, Height};
+use sherd_consensus::{Certified, Evidence, Height, View, raft};
 use sherd_contracts::Leaves;
 use sherd_directory::{Approval, Claim, EpochProof, EpochState, FinalBlock, FullBlock, Outline, Statement};
-use sherd_primitives::{BlsKey, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId};
+use sherd_primitives::{BlsKey, BlsSignature, Committee, CommitteeId, Hash, MemberIndex, PeerId, RulesVersion};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId};
+
+use crate::LoggedBlock;
 
 /// A seat, mostly the one that a message is sent from. That counts only if it comes from that member's peer id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +67,14 @@ pub enum Message {
     Accused(Sender, BlsKey, Height),
     /// For the directory's next leaders to record (R5).
     Approval(Box<Approval>),
+    /// Raft's consensus, with the latest rules that the sender knows (U2).
+    Raft(Sender, RulesVersion, raft::Message<LoggedBlock>),
+    /// To Raft's members from another node: "If you lead, say so, and send me the next blocks."
+    Watch(CommitteeId),
+    /// "I lead in this term, and hold the blocks below this height."
+    Leading(Sender, View, Height),
+    /// From that leader to those who watch.
+    Committed(Sender, Certified<LoggedBlock>),
 }
 
 impl Message {
@@ -77,8 +87,11 @@ impl Message {
             | Self::Offer(sender, _)
             | Self::Proposed(sender, _)
             | Self::Body(sender, _)
+            | Self::Raft(sender, ..)
+            | Self::Leading(sender, ..)
+            | Self::Committed(sender, _)
             | Self::Attest(sender, ..) => Some(sender.committee),
-            Self::Forward { committee, .. } | Self::Overdue(committee) => Some(*committee),
+            Self::Forward { committee, .. } | Self::Overdue(committee) | Self::Watch(committee) => Some(*committee),
             Self::Claim(_)
             | Self::Accused(..)
             | Self::Approval(_)
@@ -90,7 +103,12 @@ impl Message {
 
     /// Whether it is small and must not wait behind bulk data.
     pub fn is_urgent(&self) -> bool {
-        !matches!(self, Self::Batch(..) | Self::Body(..) | Self::Forward { .. } | Self::Reply(_))
+        match self {
+            // An empty append keeps its place too. If it overtook an entry, it would be refused and that sent again.
+            Self::Raft(.., message) => !matches!(message.body, raft::Body::Append { .. }),
+            Self::Batch(..) | Self::Body(..) | Self::Forward { .. } | Self::Reply(_) | Self::Committed(..) => false,
+            _ => true,
+        }
     }
 }
 

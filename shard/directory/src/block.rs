@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sherd_consensus::raft::Position;
 use sherd_consensus::{Block, Certified, Evidence, Height, Origin};
 use sherd_contracts::Leaves;
 use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
@@ -121,9 +122,11 @@ pub struct FinalBody {
     pub waited_for: Height,
     /// R5: approvals to record.
     pub approvals: Vec<Approval>,
+    /// O5: its place in Raft's log.
+    pub position: Option<Position>,
 }
 
-extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations, accuses, waited_for, approvals });
+extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations, accuses, waited_for, approvals, position });
 
 impl FinalBody {
     /// The most microblocks that one block merges.
@@ -148,8 +151,19 @@ impl FinalBody {
 
     /// A body that holds nothing but what every block must.
     pub fn empty(reveal: BlsSignature, signal: RulesVersion) -> Self {
-        let (microblocks, claims, evidence, attestations, accuses, approvals) = Default::default();
-        Self { reveal, microblocks, claims, evidence, signal, attestations, accuses, waited_for: 0, approvals }
+        let (microblocks, claims, evidence, attestations, accuses, approvals, position) = Default::default();
+        Self {
+            reveal,
+            microblocks,
+            claims,
+            evidence,
+            signal,
+            attestations,
+            accuses,
+            waited_for: 0,
+            approvals,
+            position,
+        }
     }
 
     /// The body of a block that nobody proposes: the first, or a restart.

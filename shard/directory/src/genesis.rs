@@ -1,7 +1,9 @@
 //! The file that defines a network. Its hash is in every signature and every puzzle.
 
 use serde::{Deserialize, Serialize};
+use sherd_consensus::Consensus;
 use sherd_contracts::Code;
+use sherd_primitives::codec::layout::is_default;
 use sherd_primitives::{
     Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, PeerSignature, RulesVersion, TransferRules,
 };
@@ -60,6 +62,9 @@ pub struct Deployment {
 pub struct Genesis {
     /// The format of this file, up to [`Genesis::VERSION`]. It is also the rules version that the chain starts under.
     pub version: u32,
+    /// How blocks are ordered (O1). Format 1 has none, and so gets the default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub consensus: Consensus,
     /// How seats are won.
     pub profile: Profile,
     /// Unix time of block 0.
@@ -145,6 +150,7 @@ impl Genesis {
     pub fn hash(&self) -> Hash {
         let Self {
             version,
+            consensus,
             profile,
             created_ms,
             transfers,
@@ -162,7 +168,7 @@ impl Genesis {
         if *version == 1 {
             Hash::of("sherd/genesis", &first)
         } else {
-            Hash::of("sherd/genesis", &(first, endorsement, open_seats, contracts))
+            Hash::of("sherd/genesis", &(first, endorsement, open_seats, contracts, consensus))
         }
     }
 
@@ -204,10 +210,20 @@ impl Genesis {
             self.version > 1 || (self.endorsement.is_none() && self.open_seats.is_none() && self.contracts.is_empty()),
             || "format 1 has no `endorsement`, `open_seats` or `contracts`".into(),
         )?;
+        self.validate_consensus()?;
         self.validate_coins()?;
         self.validate_contracts()?;
         self.validate_founders(crypto)?;
         self.settings().validate(self.supply())
+    }
+
+    fn validate_consensus(&self) -> Result<(), GenesisError> {
+        let consensus = self.consensus;
+        require(self.version > 1 || is_default(&consensus), || "format 1 has no `consensus`".into())?;
+        let are_named = self.founders.iter().all(|it| it.permanent && it.seats == 1) && self.settings().open_seats == 0;
+        require(consensus.has_mining() || are_named, || {
+            format!("with {consensus}, each founder has one permanent seat, and no seat is open")
+        })
     }
 
     fn validate_coins(&self) -> Result<(), GenesisError> {

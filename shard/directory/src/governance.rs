@@ -255,6 +255,9 @@ impl Ledger {
         let mut permanent: Vec<_> = roster.permanent_members().iter().map(|member| member.identity).collect();
         let mut amended = Roster::clone(roster);
         match change {
+            Change::Set(setting) if !self.consensus().has_mining() && !matches!(setting, Setting::EpochReward(_)) => {
+                return Err(GovernanceError::Pointless("this network has no mining and no shards"));
+            }
             Change::Set(setting) => {
                 let next = settings.with(*setting, settings.supply_after(self.supply(), 1))?;
                 return if next == settings {
@@ -293,7 +296,8 @@ impl Ledger {
         }
         let missing = state.missing_from_directory(&self.committees().directory, self.timing());
         let lost = amended.directory.iter().filter(|seat| missing.contains(&seat.identity.key)).count();
-        if lost as u64 > Committee::tolerance_of(amended.directory.len() as u64) {
+        // O5: the chain does not see named members take part. Their leader does, and it makes this check.
+        if self.consensus().has_mining() && lost as u64 > Committee::tolerance_of(amended.directory.len() as u64) {
             return Err(GovernanceError::NoLiveQuorum);
         }
         Ok((amended, settings))

@@ -42,6 +42,7 @@ pub use recovery::{Recovery, RecoveryError, Restart};
 pub use rewards::Payout;
 pub use roster::{Attendance, DirectorySeat, Roster};
 pub use settings::{Profile, Seating, Setting, Settings};
+pub use sherd_consensus::Consensus;
 pub use state::*;
 pub use term::{Presence, Seated, Service, Term};
 pub use timing::Timing;

@@ -2,8 +2,10 @@
 //!
 //! So a captured shard can neither mint nor touch another range. An invalid delta ends that shard's run.
 
+use std::sync::Arc;
+
 use sherd_primitives::{Account, Address, Amount};
-use sherd_shard::{Credit, Debit, DeltaError, VerifiedMicroblock};
+use sherd_shard::{Credit, Debit, DeltaError, Microblock, MicroblockError, VerifiedMicroblock};
 
 use crate::{FinalBody, Ledger, Payout, StateTree};
 
@@ -36,6 +38,17 @@ impl Ledger {
         let follows =
             self.committees().serves(header.committee()) && (header.height, header.parent) == next && suits_rules;
         if follows { Ok(()) } else { Err(MergeError::NotNext) }
+    }
+
+    /// Checks a microblock that a final block of this epoch names.
+    pub fn verify_named(&self, microblock: Arc<Microblock>) -> Result<VerifiedMicroblock, MicroblockError> {
+        let shards = &self.committees().shards;
+        let committee = shards.get(usize::from(microblock.header.shard)).ok_or(MicroblockError::Malformed)?;
+        if self.consensus().has_log() {
+            VerifiedMicroblock::verify_uncertified(microblock, committee, shards.len())
+        } else {
+            VerifiedMicroblock::verify(microblock, committee, shards.len())
+        }
     }
 
     /// As much of one shard's `chain` as the next block could merge. It reads every sender, so it is for suspects.

@@ -91,7 +91,9 @@ impl Roster {
 
     /// R5: shares the permanent seats evenly among `holders`, and so that they are a quorum whatever their number.
     pub(crate) fn share_permanent_seats(&mut self, holders: Vec<Identity>, genesis: &Genesis) {
-        let seats = genesis.seats(true).max(2 * u64::from(genesis.settings().open_seats) + 1) as usize;
+        // Without miners there is nobody to outweigh, and one seat each will do.
+        let founded = if genesis.consensus.has_mining() { genesis.seats(true) } else { 0 };
+        let seats = founded.max(2 * u64::from(genesis.settings().open_seats) + 1) as usize;
         let (open, each) =
             (self.directory.extract_if(.., |seat| !seat.permanent).collect::<Vec<_>>(), seats.div_ceil(holders.len()));
         self.directory.clear();

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_consensus::{Certificate, Certified, Height, Phase};
+use sherd_consensus::{Certificate, Certified, Consensus, Height};
 use sherd_primitives::{Committee, CommitteeId, Crypto, Hash, Member, RulesVersion, SignatureError};
 
 use crate::{FinalBlock, FinalHeader, Ledger, Recovery, RecoveryError};
@@ -56,6 +56,7 @@ pub struct TrustAnchor {
     height: Height,
     hash: Hash,
     rules: RulesVersion,
+    consensus: Consensus,
     genesis: Hash,
     recovery: Recovery,
     directory: Arc<Committee>,
@@ -71,6 +72,7 @@ impl TrustAnchor {
             height: ledger.height(),
             hash: ledger.hash(),
             rules: ledger.rules(),
+            consensus: ledger.consensus(),
             genesis: ledger.genesis_hash(),
             recovery: ledger.recovery().clone(),
             directory: ledger.committees().directory.clone(),
@@ -115,7 +117,7 @@ impl TrustAnchor {
         // The trusted block's certificate is stored, served and built on, so it too is checked wherever that can be done.
         let mut known = std::iter::once(&self.directory).chain(&self.outgoing);
         match known.find(|directory| directory.id().epoch == header.epoch && header.height > 0) {
-            Some(directory) => Ok(certificate.verify(directory, header.height, Phase::Commit, hash)?),
+            Some(directory) => Ok(self.consensus.check_decided(directory, certificate, header.height, hash)?),
             None => Ok(()),
         }
     }

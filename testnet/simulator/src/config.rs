@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use sherd_contracts::Code;
 use sherd_directory::{
-    Allocation, Claimant, Deployment, EndorsementPolicy, Founder, Genesis, Profile, Recovery, Seating, Timing,
+    Allocation, Claimant, Consensus, Deployment, EndorsementPolicy, Founder, Genesis, Profile, Recovery, Seating,
+    Timing,
 };
 use sherd_pow::Difficulty;
 use sherd_primitives::{Address, Amount, BlsSecret, Crypto, Hash, Millis, RulesVersion, Signer};
@@ -128,6 +129,8 @@ impl HostSpec {
 pub struct NetworkConfig {
     /// Decides keys, and all that is left to chance.
     pub seed: u64,
+    /// How blocks are ordered.
+    pub consensus: Consensus,
     /// The rules that the chain starts under.
     pub first_rules: RulesVersion,
     /// Who must vouch for a microblock.
@@ -167,6 +170,7 @@ impl NetworkConfig {
         hosts.extend(vec![HostSpec::miner(); seats as usize]);
         Self {
             seed: 0,
+            consensus: Consensus::Pbft,
             endorsement: EndorsementPolicy::default(),
             first_rules: RulesVersion::LATEST,
             profile: Profile::Local,
@@ -197,6 +201,14 @@ impl NetworkConfig {
         }
     }
 
+    /// A Raft network with this many members, and then a lookup.
+    pub fn raft(members: usize) -> Self {
+        let mut hosts = vec![HostSpec { seats: 1, permanent: true, ..HostSpec::default() }; members];
+        hosts.push(HostSpec::lookup());
+        let local = Self::local(0, 0, 1);
+        Self { consensus: Consensus::Raft, timing: Timing { view_timeout_ms: 1_000, ..local.timing }, hosts, ..local }
+    }
+
     /// A host's voting secret, its transport secret, and what follows from them.
     pub(crate) fn keys(&self, host: HostId, crypto: &Arc<dyn Crypto>) -> (BlsSecret, [u8; 32], Claimant) {
         let draw = |domain| Hash::of(domain, &(self.seed, host as u64)).0;
@@ -216,6 +228,7 @@ impl NetworkConfig {
         let contract = Deployment { address: calls::FIRST_CONTRACT, code: Code::new(calls::CODE.clone()) };
         let genesis = Genesis {
             version: self.first_rules.0,
+            consensus: self.consensus,
             profile: self.profile,
             created_ms: START_TIME,
             transfers: wallets::RULES,

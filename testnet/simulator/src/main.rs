@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
-use sherd_directory::EndorsementPolicy;
+use sherd_directory::{Consensus, EndorsementPolicy};
 use sherd_simulator::{LIVENESS_BOUND, SeedResult, Workload, run_seed};
 
 /// Runs whole sherd networks under faults and liars, on simulated time. One seed gives one run.
@@ -25,6 +25,9 @@ struct Options {
     /// Make every shard hostile, under this endorsement policy: `directory` or `shard`.
     #[arg(long, value_name = "POLICY")]
     captured: Option<EndorsementPolicy>,
+    /// The networks' consensus: `pbft` or `raft`.
+    #[arg(long, value_name = "KIND", default_value = "pbft", conflicts_with = "captured")]
+    consensus: Consensus,
     /// Stop at the first seed that fails.
     #[arg(long)]
     fail_fast: bool,
@@ -34,7 +37,11 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    let Options { first, seeds, threads, captured, fail_fast, log } = Options::parse();
+    let Options { first, seeds, threads, captured, consensus, fail_fast, log } = Options::parse();
+    let workload = match consensus {
+        Consensus::Pbft => captured.map_or(Workload::Mixed, Workload::CapturedShards),
+        Consensus::Raft => Workload::Raft,
+    };
     if let Some(level) = log {
         tracing_subscriber::fmt()
             .with_max_level(level)
@@ -46,7 +53,7 @@ fn main() -> ExitCode {
     let (started, next) = (Instant::now(), AtomicU64::new(0));
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&turn| turn < seeds);
-        let results = turns.map(|turn| run(first.wrapping_add(turn), captured));
+        let results = turns.map(|turn| run(first.wrapping_add(turn), workload));
         let stop_if_failed = |(_, result): &(u64, SeedResult)| {
             if fail_fast && !result.failures.is_empty() {
                 next.store(seeds, Ordering::Relaxed);
@@ -63,13 +70,17 @@ fn main() -> ExitCode {
     if results.iter().all(|(_, result)| result.failures.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(seed: u64, captured: Option<EndorsementPolicy>) -> (u64, SeedResult) {
-    let result = run_seed(seed, captured.map_or(Workload::Mixed, Workload::CapturedShards));
+fn run(seed: u64, workload: Workload) -> (u64, SeedResult) {
+    let result = run_seed(seed, workload);
     for (check, what) in &result.failures {
         println!("seed {seed} fails {check:?}: {what}");
     }
     if !result.failures.is_empty() {
-        let flag = captured.map(|policy| format!(" --captured {policy}")).unwrap_or_default();
+        let flag = match workload {
+            Workload::Mixed => String::new(),
+            Workload::CapturedShards(policy) => format!(" --captured {policy}"),
+            Workload::Raft => " --consensus raft".into(),
+        };
         println!("  replay: cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info{flag}");
     }
     (seed, result)

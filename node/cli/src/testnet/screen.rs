@@ -74,7 +74,8 @@ pub(super) fn live(manifest: &Manifest) -> Vec<String> {
 fn chain_lines(manifest: &Manifest, status: &ChainStatus) -> Vec<String> {
     let ChainStatus { height, epoch, phase, total_transfers, last_block_age_ms: age, .. } = status;
     let pace = match *age {
-        STALLED_MS.. => format!("no block for {} s", age / 1_000),
+        // An idle Raft network makes no blocks.
+        STALLED_MS.. if manifest.layout.consensus.has_idle_blocks() => format!("no block for {} s", age / 1_000),
         _ => format!("{phase:?}").to_lowercase(),
     };
     let directory = format!("directory  block      {height:<7} transfers {total_transfers:<9} epoch {epoch}, {pace}");

@@ -16,13 +16,16 @@ const REPRINT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// `pbft`, with miners and shards, or `raft`, with members that trust each other and neither [default: pbft]
+    #[arg(long, value_name = "KIND")]
+    consensus: Option<sherd_directory::Consensus>,
     /// How many shards; with 0, the directory is the only one [default: 2]
     #[arg(long, value_name = "N")]
     shards: Option<u16>,
     /// How many miners make a shard [default: 4]
     #[arg(long, value_name = "N")]
     shard_size: Option<u16>,
-    /// How many members the directory has [default: 4]
+    /// How many members the directory has. A single raft member is its own lookup [default: 4, or 3 with raft]
     #[arg(long, value_name = "N")]
     directory_size: Option<u16>,
     /// How often the seats are won anew [default: 60s]
@@ -59,18 +62,19 @@ pub(crate) fn run(args: Args, folder: &Folder, dir_flag: &str) -> anyhow::Result
 }
 
 fn up(args: Args, folder: &Folder, dir_flag: &str, launcher: &Launcher, printer: &Printer) -> anyhow::Result<()> {
-    let Args { shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port, detach, format } = args;
+    let Args { consensus, shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port, detach, format } =
+        args;
     let (began, quietly) = (Instant::now(), format.json);
     let mut testnet = Testnet::prepare(
         folder,
-        &UpOptions { shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port },
+        &UpOptions { consensus, shards, shard_size, directory_size, epoch, endorsement, accounts, rpc_port },
     )?;
     testnet.start_all(launcher)?;
     drop(testnet);
 
     let report_ready = || {
         if io::stderr().is_terminal() {
-            printer.note("The nodes are running. Waiting for every shard's first microblock…");
+            printer.note("The nodes are running. Waiting for the network to be ready…");
         }
         await_ready(folder, launcher, |message| printer.note(message))?;
         let manifest = folder.load()?;

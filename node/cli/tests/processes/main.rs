@@ -18,6 +18,7 @@ mod log;
 mod network;
 mod open_network;
 mod paths;
+mod raft;
 mod recovery;
 mod released;
 mod sandbox;

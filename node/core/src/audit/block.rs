@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sherd_consensus::{Block, Certified};
 use sherd_directory::{EpochProof, FinalHeader, FullBlock, Ledger, TrustAnchor};
 use sherd_primitives::Transfer;
-use sherd_shard::{Execution, MicroHeader, ShardChain, VerifiedMicroblock};
+use sherd_shard::{Execution, MicroHeader, ShardChain};
 
 use super::{AuditError, Flaw, require};
 use crate::disk::{applied, key};
@@ -88,8 +88,9 @@ impl Stored {
             for microblock in run {
                 let header = &microblock.header;
                 let mut check = || {
-                    let verified = VerifiedMicroblock::verify(microblock.clone(), committee, shards.len())?;
-                    require(chain.schedule().admits(committee, &header.origin), "its proposer or attendance is wrong")?;
+                    let verified = self.before.verify_named(microblock.clone())?;
+                    let is_admitted = self.before.consensus().admits(committee, chain.schedule(), &header.origin);
+                    require(is_admitted, "its proposer or attendance is wrong")?;
                     require(header.base < height, "it builds on a final block that came after it")?;
                     let transfers = self.execute(archive, &chain, header)?;
                     require(transfers.is_some() || !indexed, "one of its batches is missing")?;
@@ -120,7 +121,8 @@ impl Stored {
         let (Certified { block, certificate }, directory) = (&*self.full.block, &self.before.committees().directory);
         TrustAnchor::of(&self.before).check_block(&self.full.block)?;
         if !block.header.restarts {
-            require(self.before.schedule().admits(directory, block.origin()), "its proposer or attendance is wrong")?;
+            let is_admitted = self.before.consensus().admits(directory, &self.before.schedule(), block.origin());
+            require(is_admitted, "its proposer or attendance is wrong")?;
             self.before.check_signatures(block, |_| false)?;
         }
         if block.header.hands_over {

@@ -12,6 +12,7 @@ use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
 use super::{EpochRecord, Head, Location, Store, StoreError, Table, key};
 use crate::Reply;
+use crate::seat::next_logged_block;
 
 type Read<T> = Result<Option<T>, StoreError>;
 
@@ -103,11 +104,15 @@ impl Archive<'_> {
         Ok(Some(full))
     }
 
-    /// R6: the last final block that this node prepared in its current directory, with its prepare certificate.
+    /// R6: the last final block that this node prepared in its current directory, with its prepare certificate, or
+    /// the next block in its Raft log.
     pub(crate) fn prepared_block(&self) -> Read<FullBlock> {
         let Some(head) = self.head()? else { return Ok(None) };
         let record: Option<Record<_>> = self.read(Table::Votes, &key::committee(CommitteeId::directory(head.epoch)))?;
-        record.and_then(Record::into_prepared).map_or(Ok(None), |block| self.with_microblocks(block))
+        match record.and_then(Record::into_prepared) {
+            Some(block) => self.with_microblocks(block),
+            None => self.block(head.height)?.map_or(Ok(None), |tip| next_logged_block(*self, &tip.block)),
+        }
     }
 
     fn with_microblocks(&self, block: Certified<FinalBlock>) -> Read<FullBlock> {

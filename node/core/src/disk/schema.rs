@@ -57,6 +57,8 @@ pub enum Table {
     SlotHistory = 18,
     /// Contract or bucket of topics, and height, to the blocks with such logs in a run up to there. Only on a lookup.
     LogIndex = 19,
+    /// Epoch and index to an entry of Raft's log that the chain does not hold yet. Index 0 has the term and vote (O2).
+    Log = 20,
 }
 
 pub(crate) mod key {
@@ -80,6 +82,10 @@ pub(crate) mod key {
 
     pub(crate) fn chunk(height: u64, index: u32) -> Vec<u8> {
         [&height.to_be_bytes()[..], &index.to_be_bytes()].concat()
+    }
+
+    pub(crate) fn log(epoch: u64, index: u64) -> Vec<u8> {
+        [epoch.to_be_bytes(), index.to_be_bytes()].concat()
     }
 
     pub(crate) fn hash(epoch: u64, hash: &Hash) -> Vec<u8> {

@@ -131,8 +131,10 @@ impl IndexBlock {
                 return Ok(directory.map(|member| member.identity.peer_id).collect());
             }
         };
-        let signed = header.certificate.votes.signers.iter().filter_map(|at| members.get(at));
-        Ok(signed.map(|member| member.identity.peer_id).collect())
+        // O3: one without a certificate went to every member.
+        let signers = &header.certificate.votes.signers;
+        let signed = members.iter().enumerate().filter(|(at, _)| signers.count() == 0 || signers.contains(*at));
+        Ok(signed.map(|(_, member)| member.identity.peer_id).collect())
     }
 }
 

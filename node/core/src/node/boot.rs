@@ -126,6 +126,7 @@ impl Node {
             server: Server::default(),
             holding: Holding::default(),
             skew: Skew::default(),
+            watch: Default::default(),
             last_answer: None,
             halted_since: None,
             logged_accusations: Default::default(),

@@ -106,7 +106,14 @@ impl Node {
             }
         }
         let (seats, mut cx) = self.seats();
+        if let Some(seat) = &mut seats.raft {
+            return seat.on_message(&mut cx, peer, message);
+        }
         match message {
+            Message::Leading(sender, term, height) if cx.ledger.consensus().has_log() => {
+                self.on_leading(peer, *sender, *term, *height)
+            }
+            Message::Committed(sender, committed) => self.on_committed(peer, *sender, committed),
             Message::Directory(sender, message) => {
                 return seats
                     .directory(committee)

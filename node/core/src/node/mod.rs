@@ -9,6 +9,7 @@ mod boot;
 mod catch_up;
 mod governance;
 mod inbox;
+mod leader;
 mod seats;
 mod skew;
 mod trouble;
@@ -24,6 +25,7 @@ use sherd_shard::VerifiedMicroblock;
 pub(crate) use self::boot::restore;
 pub use self::boot::{BootError, Config};
 use self::catch_up::CatchUp;
+use self::leader::LeaderWatch;
 use self::seats::Seats;
 use self::skew::Skew;
 use crate::disk::Rebase;
@@ -76,6 +78,7 @@ pub struct Node {
     server: Server,
     holding: Holding,
     skew: Skew,
+    watch: LeaderWatch,
     /// Every directory member asks for the same one.
     last_answer: Option<(Statement, BlsSignature)>,
     /// When the last block before a halt came, once that halt is logged.
@@ -106,6 +109,9 @@ impl Node {
     fn handle(&mut self, event: Event) {
         match event {
             Event::PeerUp(peer) => {
+                if self.fx.is_seated(&peer) {
+                    self.watch.ask_at = 0;
+                }
                 if self.fx.peers.insert(peer) && self.fx.peers.len() == 1 {
                     self.catch_up.fetch.restart(self.fx.now, Some(peer));
                 }
@@ -120,6 +126,7 @@ impl Node {
             Event::Approve(approval) => self.approve(&approval),
             Event::Backlog => self.entry.on_backlog(self.fx.now),
             Event::Solved(nonce) => self.mining.on_solved(nonce),
+            Event::Leave => self.leave(),
             Event::Done(outcome) => match *outcome.0 {
                 Ok(result) => self.on_job_result(result),
                 Err(error) => self.fx.stop(format_args!("cannot read the database: {error}")),
@@ -138,6 +145,16 @@ impl Node {
             JobResult::Microblock(execution) => {
                 if let Some(seat) = seats.shard(execution.committee) {
                     seat.on_executed(&mut cx, execution);
+                }
+            }
+            JobResult::LoggedBlock(execution) => {
+                if let Some(seat) = seats.raft(execution.committee.epoch) {
+                    seat.on_executed(&mut cx, execution);
+                }
+            }
+            JobResult::Forwards(checked) => {
+                if let Some(seat) = seats.raft(checked.epoch) {
+                    seat.app.on_checked(cx.fx, cx.ledger, checked);
                 }
             }
             JobResult::Checked(checked) => {
@@ -208,12 +225,14 @@ impl Node {
     fn advance(&mut self) -> Wake {
         let syncing = self.is_syncing();
         let (seats, mut cx) = self.seats();
-        let (seats_at, blocks_at, halt_at) = (seats.advance(&mut cx), self.catch_up(), self.watch_for_halt());
+        let (seats_at, leader_at) = (seats.advance(&mut cx), self.watch_leader());
+        let (blocks_at, halt_at) = (self.catch_up(), self.watch_for_halt());
         let (fx, Chain { ledger, head, .. }) = (&mut self.fx, &self.chain);
         let unbroken = self.backfill.gaps().first().map_or(head.height, |gap| gap.start() - 1);
         self.history.advance(fx, head, self.visibility.latest(), self.indexer.indexed_height(unbroken).min(unbroken));
         earliest([
             seats_at,
+            leader_at,
             blocks_at,
             halt_at,
             self.backfill.advance(fx, ledger, &self.indexer),
@@ -234,6 +253,8 @@ impl Node {
             microblocks: &mut self.microblocks,
             pending: &self.pending,
             blocks: &mut self.catch_up.fetch,
+            entry: &self.entry,
+            lookup: self.chain.head.lookup,
         };
         (&mut self.seats, cx)
     }
@@ -249,6 +270,8 @@ impl Node {
             identity: self.keys.identity,
             height: self.chain.ledger.height(),
             last_block_age: self.fx.now - self.chain.applied_at,
+            leader: self.fx.leader.map(|leader| leader.peer),
+            leader_age: self.watch.heard_at.map(|time| self.fx.now - time),
             syncing: self.is_syncing(),
             snapshot_progress: self.catch_up.snapshot_progress(),
             peers: self.fx.peers.iter().copied().collect(),
@@ -256,7 +279,7 @@ impl Node {
             miner: self.mining.state(),
             earned: self.chain.head.earned,
             entry_pending: self.entry.pending(),
-            shard_pending: self.seats.shards.iter().map(|seat| seat.app.pending()).sum(),
+            shard_pending: self.seats.pending(),
             held_bytes: self.holding.bytes(),
             clock_skew: self.skew.confirmed(),
             problems: self.problems(),

@@ -47,28 +47,29 @@ impl Node {
 
     fn halt(&self) -> Option<Problem> {
         let (ledger, directory) = (&self.chain.ledger, &self.chain.ledger.committees().directory);
-        let duration = self.fx.now - self.chain.applied_at;
+        let duration = self.fx.now - self.alive_at();
         (duration >= halt_after(ledger.timing()) && self.catch_up.snapshot_progress().is_none()).then(|| {
             let missing = (0..).zip(directory.peers()).filter(|(_, peer)| !self.fx.reaches(peer)).map(|(at, _)| at);
             let missing: Vec<_> = missing.collect();
-            let lacking = directory.weigh(missing.iter().copied()).saturating_sub(directory.tolerance());
+            let tolerance = ledger.consensus().tolerance(directory.weight());
+            let lacking = directory.weigh(missing.iter().copied()).saturating_sub(tolerance);
             Problem::Halted { height: ledger.height(), duration, missing: peers(directory, missing), lacking }
         })
     }
 
     /// Logs a halt when it begins, and when it ends.
     pub(super) fn watch_for_halt(&mut self) -> Wake {
-        let applied_at = self.chain.applied_at;
-        if let Some(since) = self.halted_since.take_if(|since| *since < applied_at) {
-            self.fx.act(Action::Log(Notice::Resumed { after: applied_at - since }));
+        let alive_at = self.alive_at();
+        if let Some(since) = self.halted_since.take_if(|since| *since < alive_at) {
+            self.fx.act(Action::Log(Notice::Resumed { after: alive_at - since }));
         }
         if self.halted_since.is_none()
             && let Some(halt) = self.halt()
         {
-            self.halted_since = Some(applied_at);
+            self.halted_since = Some(alive_at);
             self.fx.act(Action::Log(Notice::Began(halt)));
         }
-        Some(applied_at + halt_after(self.chain.ledger.timing())).filter(|&time| time > self.fx.now)
+        Some(alive_at + halt_after(self.chain.ledger.timing())).filter(|&time| time > self.fx.now)
     }
 
     /// Logs what the block that leads from this node's ledger to `next` shows.

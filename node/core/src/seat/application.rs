@@ -1,21 +1,18 @@
-//! What a seat's driver asks of the directory or of a shard.
+//! What a seat's driver asks of the directory, of a shard, or of a Raft network's members.
 
-use std::sync::Arc;
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use sherd_consensus::{Block, Candidate, Certificate, Certified, Height, LeaderSchedule, Origin};
+use sherd_consensus::{Block, Candidate, Certificate, Certified, Height, Ordering};
 use sherd_directory::{FinalBlock, Ledger};
-use sherd_primitives::{Committee, MemberIndex, Millis, PeerId};
+use sherd_primitives::{MemberIndex, Millis, PeerId, Signer};
 use sherd_shard::pace::RoundPace;
 
 use super::Execution;
 use crate::effects::{Effects, Internal, Wake};
+use crate::entry::Entry;
 use crate::fetch::Fetch;
 use crate::job::JobResult;
 use crate::microblocks::Microblocks;
 use crate::pending::Pending;
-use crate::{Message, Sender};
+use crate::{Archive, Message, Sender, StoreError};
 
 /// The rest of the node, as a seat sees it.
 pub(crate) struct Context<'a> {
@@ -27,6 +24,9 @@ pub(crate) struct Context<'a> {
     pub(crate) pending: &'a Pending,
     /// The fetch for final blocks.
     pub(crate) blocks: &'a mut Fetch,
+    pub(crate) entry: &'a Entry,
+    /// Whether the node indexes everything.
+    pub(crate) lookup: bool,
 }
 
 impl Context<'_> {
@@ -40,11 +40,13 @@ impl Context<'_> {
 pub(crate) type Work<A> = Box<dyn FnOnce() -> Result<<A as Application>::Executed, String> + Send>;
 
 /// Where a committee's chain stands.
-pub(crate) struct NextHeight {
-    pub(crate) schedule: LeaderSchedule,
-    pub(crate) parent_certificate: Option<Certificate>,
+pub(crate) struct NextHeight<A: Application> {
+    pub(crate) tip: <A::Ordering as Ordering>::Tip,
     pub(crate) parent_transfers: u32,
 }
+
+/// What a seat's members say to each other.
+pub(crate) type SeatMessage<A> = <<A as Application>::Ordering as Ordering>::Message;
 
 /// When the next block should be made.
 pub(crate) struct Due {
@@ -77,14 +79,21 @@ pub(crate) struct Round<'a> {
 /// The blocks of one committee. No method does work that grows with a block's transfers: that goes into a [`Work`].
 pub(crate) trait Application: Sized + 'static {
     /// What the committee votes on.
-    type Block: Block + Serialize + DeserializeOwned;
+    type Block: Block;
+    /// How it does.
+    type Ordering: Ordering<Block = Self::Block>;
     /// A valid block with its effects.
     type Executed: Send;
 
-    fn committee(&self) -> &Arc<Committee>;
+    /// Takes the seat of `signer`, if it has one, with what `saved` holds of it after a restart.
+    fn start(&self, cx: &Context, signer: Signer, saved: Option<Archive>)
+    -> Result<Option<Self::Ordering>, StoreError>;
+
+    /// Writes what the next messages depend on.
+    fn save(&self, fx: &mut Effects, record: &<Self::Ordering as Ordering>::Record);
 
     /// Takes in the committee's certified blocks, and says so if the next height is no longer `height`.
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight>;
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>>;
 
     /// Notes that `peer` has more of the committee's chain.
     fn catch_up(&self, cx: &mut Context, peer: PeerId);
@@ -92,7 +101,11 @@ pub(crate) trait Application: Sized + 'static {
     /// `None` while no block can be made.
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due>;
 
-    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>>;
+    fn build(
+        &self,
+        cx: &mut Context,
+        origin: impl FnOnce() -> <Self::Ordering as Ordering>::Origin,
+    ) -> Option<Work<Self>>;
 
     /// `holder` should have all that the block names.
     fn judge(&mut self, cx: &mut Context, candidate: &Candidate<Self::Block>, holder: PeerId) -> Judgement<Self>;
@@ -105,10 +118,10 @@ pub(crate) trait Application: Sized + 'static {
 
     fn block(executed: &Self::Executed) -> &Self::Block;
 
-    fn message(sender: Sender, message: sherd_consensus::Message<Self::Block>) -> Message;
+    fn message(&self, sender: Sender, message: SeatMessage<Self>) -> Message;
 
     fn job_result(execution: Execution<Self>) -> JobResult;
 
     /// How the node hears of a decided block. `led` says that this member made the certificate, and so must publish it.
-    fn decided(executed: Self::Executed, certificate: Certificate, led: bool) -> Internal;
+    fn decided(&self, fx: &mut Effects, executed: Self::Executed, certificate: Certificate, led: bool) -> Internal;
 }

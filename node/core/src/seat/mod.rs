@@ -1,21 +1,24 @@
 //! A node's seat in one committee. One driver runs any seat: its [`Application`] builds and judges blocks, in jobs,
-//! and a PBFT replica orders them. The directory and a shard are the two applications.
+//! and an [`Ordering`] decides them. The directory and a shard use PBFT; a Raft network's members are the third application.
 
 mod application;
 mod directory;
+mod pbft;
+mod raft;
 mod shard;
 
-use sherd_consensus::{Block, Candidate, Certificate, Height, Output, Record, Replica, View};
+use sherd_consensus::{Block, Candidate, Certificate, Height, Ordering, Output, Timeliness, View};
 use sherd_primitives::{Committee, CommitteeId, Hash, MemberIndex, Millis, PeerId, Signer};
 use sherd_shard::pace::RoundPace;
 
 pub(crate) use self::application::{Application, Context};
-use self::application::{Judgement, NextHeight, Round, Work};
+use self::application::{Judgement, NextHeight, Round, SeatMessage, Work};
 pub(crate) use self::directory::{DirectoryApp, Endorsement};
+pub use self::raft::LoggedBlock;
+pub(crate) use self::raft::{CheckedForwards, RaftApp, next_logged_block};
 pub(crate) use self::shard::{CheckedBatches, ShardApp};
-use crate::disk::key;
 use crate::effects::{Effects, Internal, Wake, earliest};
-use crate::{JobKind, Message, SeatStatus, Sender, Table, Write};
+use crate::{Archive, JobKind, Message, SeatStatus, Sender, StoreError};
 
 /// Whether a message could be used at another time, and if so when.
 pub(crate) enum Arrival {
@@ -74,57 +77,67 @@ impl<A: Application> Progress<A> {
 
 pub(crate) struct Seat<A: Application> {
     pub(crate) app: A,
-    replica: Replica<A::Block>,
+    ordering: A::Ordering,
     view_timeout: Millis,
     pace: RoundPace,
     progress: Progress<A>,
 }
 
 impl<A: Application> Seat<A> {
-    /// Takes the seat of `signer` in the application's committee, if it has one. `saved` is its last vote record.
-    pub(crate) fn new(app: A, signer: &Signer, view_timeout: Millis, saved: Option<Record<A::Block>>) -> Option<Self> {
-        let replica = Replica::new(app.committee().clone(), signer.clone(), view_timeout, saved)?;
-        Some(Self { app, replica, view_timeout, pace: RoundPace::default(), progress: Progress::new() })
+    /// Takes the seat of `signer` in the application's committee, if it has one. After a restart, `saved` is the disk.
+    pub(crate) fn new(
+        app: Option<A>,
+        cx: &Context,
+        signer: &Signer,
+        saved: Option<Archive>,
+    ) -> Result<Option<Self>, StoreError> {
+        let Some(app) = app else { return Ok(None) };
+        let (ordering, view_timeout) = (app.start(cx, signer.clone(), saved)?, cx.ledger.timing().view_timeout_ms);
+        Ok(ordering.map(|ordering| Self {
+            app,
+            ordering,
+            view_timeout,
+            pace: RoundPace::default(),
+            progress: Progress::new(),
+        }))
     }
 
     /// Moves to the height after the committee's last certified block. Call it whenever that chain may have grown.
     pub(crate) fn follow(&mut self, cx: &mut Context) {
-        if let Some(NextHeight { schedule, parent_certificate, parent_transfers }) =
-            self.app.follow(cx, self.replica.height())
-        {
-            self.replica.enter(cx.fx.now, schedule, parent_certificate);
+        if let Some(NextHeight { tip, parent_transfers }) = self.app.follow(cx, self.ordering.height()) {
+            self.ordering.enter(cx.fx.now, tip);
             self.pace.enter(cx.fx.now, parent_transfers as usize);
             self.progress = Progress::new();
         }
     }
 
-    /// Hands a consensus message to the replica, or answers one for a finished height (C4).
+    /// Hands a consensus message to the ordering, or answers one for a finished height (C4).
     pub(crate) fn receive(
         &mut self,
         cx: &mut Context,
         peer: PeerId,
         sender: Sender,
-        message: &sherd_consensus::Message<A::Block>,
+        message: &SeatMessage<A>,
     ) -> Arrival {
-        use sherd_consensus::Message::{Proposal, Report};
-        if !sender.is(peer, self.replica.committee()) {
-            cx.fx.penalize(peer, "spoke for a seat that is not its own");
-        } else if message.height() > self.replica.height() {
-            self.app.catch_up(cx, peer);
-            return Arrival::Early;
-        } else if message.height() == self.replica.height() {
-            self.replica.receive(cx.fx.now, sender.member, message.clone());
-            self.flush(cx);
-        } else if matches!(message, Proposal(_) | Report(_)) {
-            // Votes that merely missed their quorum are normal, and need no answer.
-            cx.fx.send([peer], Message::Ahead(sender.committee, self.replica.height()));
+        match self.ordering.timeliness(message) {
+            _ if !sender.is(peer, self.committee()) => cx.fx.penalize(peer, "spoke for a seat that is not its own"),
+            Timeliness::Current => {
+                self.ordering.receive(cx.fx.now, sender.member, message.clone());
+                self.flush(cx);
+            }
+            Timeliness::Early => {
+                self.app.catch_up(cx, peer);
+                return Arrival::Early;
+            }
+            Timeliness::Stuck => cx.fx.send([peer], Message::Ahead(sender.committee, self.ordering.height())),
+            Timeliness::Late => {}
         }
         Arrival::Handled
     }
 
     /// Proposes a block that was built, or votes for one that was judged.
     pub(crate) fn on_executed(&mut self, cx: &mut Context, Execution { height, purpose, result, .. }: Execution<A>) {
-        if self.progress.job.take_if(|job| (height, purpose) == (self.replica.height(), *job)).is_none() {
+        if self.progress.job.take_if(|job| (height, purpose) == (self.ordering.height(), *job)).is_none() {
             return;
         }
         let group = self.committee().id().group;
@@ -135,8 +148,8 @@ impl<A: Application> Seat<A> {
                     matches!(purpose, Purpose::Build(_)) || purpose == Purpose::Judge(hash),
                     "a job keeps its block"
                 );
-                if purpose == Purpose::Build(self.replica.view()) {
-                    self.replica.propose(cx.fx.now, block.clone());
+                if purpose == Purpose::Build(self.ordering.view()) {
+                    self.ordering.propose(cx.fx.now, block.clone());
                 }
                 self.app.on_executed(cx, &executed);
                 self.progress.executed.push((hash, executed));
@@ -172,45 +185,46 @@ impl<A: Application> Seat<A> {
     /// Starts the view timer once a block is due, and the job that judges or builds one.
     pub(crate) fn advance(&mut self, cx: &mut Context) -> Wake {
         let (now, due_at) = (cx.fx.now, self.due_at(cx));
-        if due_at.is_some_and(|time| time <= now) && cx.fx.reaches_quorum(self.committee()) {
-            self.replica.expect_block(now);
+        if due_at.is_some_and(|time| time <= now) && cx.fx.reached(self.committee()) >= self.ordering.quorum() {
+            self.ordering.expect_block(now);
         }
-        if self.replica.candidate().is_some() || self.replica.must_propose() {
+        if self.ordering.candidate().is_some() || self.ordering.must_propose() {
             self.pace.note_proposal(now);
         }
         let judge_at = self.judge(cx);
         self.note_leader(cx.fx);
-        self.replica.tick(now);
+        self.ordering.tick(now);
         self.note_leader(cx.fx);
         self.build(cx);
         let round = Round {
             pace: &self.pace,
-            has_candidate: self.replica.candidate().is_some(),
+            has_candidate: self.ordering.candidate().is_some(),
             has_block: self.progress.job.is_some() || !self.progress.executed.is_empty(),
         };
         let upkeep_at = self.app.upkeep(cx, round);
         self.flush(cx);
-        earliest([due_at.filter(|&time| time > now), judge_at, upkeep_at, self.replica.wake_at()])
+        earliest([due_at.filter(|&time| time > now), judge_at, upkeep_at, self.ordering.wake_at()])
     }
 
     /// Whatever the pace, a leader leaves half of a view timeout for its round.
     fn due_at(&mut self, cx: &mut Context) -> Option<Millis> {
-        let due = self.app.due(cx, &mut self.pace, self.replica.leads())?;
+        let due = self.app.due(cx, &mut self.pace, self.ordering.leads())?;
         self.progress.execution_time = due.execution_time;
         self.progress.work_since = due.has_work.then(|| self.progress.work_since.unwrap_or(cx.fx.now));
         let latest =
-            self.progress.work_since.filter(|_| self.replica.leads()).map(|since| since + self.view_timeout / 2);
+            self.progress.work_since.filter(|_| self.ordering.leads()).map(|since| since + self.view_timeout / 2);
         earliest([Some(due.at), latest])
     }
 
     fn note_leader(&mut self, fx: &Effects) {
-        self.replica.note_leader(fx.now, fx.reaches(&self.peer(self.replica.leader())), self.progress.execution_time);
+        let is_reachable = self.leader().is_some_and(|leader| fx.reaches(&leader));
+        self.ordering.note_leader(fx.now, is_reachable, self.progress.execution_time);
     }
 
     fn judge(&mut self, cx: &mut Context) -> Wake {
         self.approve_if_executed(cx.fx.now);
         let candidate @ &Candidate { hash, from, .. } =
-            self.replica.candidate().filter(|_| self.progress.job.is_none())?;
+            self.ordering.candidate().filter(|_| self.progress.job.is_none())?;
         match self.app.judge(cx, candidate, self.peer(from)) {
             Judgement::Execute(work) => self.start(cx.fx, Purpose::Judge(hash), work),
             Judgement::Wait(until) => return until,
@@ -220,28 +234,28 @@ impl<A: Application> Seat<A> {
     }
 
     fn approve_if_executed(&mut self, now: Millis) {
-        if self.replica.candidate().is_some_and(|candidate| self.progress.has_executed(candidate.hash)) {
-            self.replica.approve(now);
+        if self.ordering.candidate().is_some_and(|candidate| self.progress.has_executed(candidate.hash)) {
+            self.ordering.approve(now);
         }
     }
 
     fn refuse(&mut self, block: Hash, why: &str) {
-        if let Some(candidate) = self.replica.candidate().filter(|candidate| candidate.hash == block) {
+        if let Some(candidate) = self.ordering.candidate().filter(|candidate| candidate.hash == block) {
             let (group, from) = (self.committee().id().group, self.peer(candidate.from));
             tracing::warn!(
-                height = self.replica.height(),
+                height = self.ordering.height(),
                 "refused the block that {from} proposed to the {group}: {why}"
             );
-            self.replica.refuse();
+            self.ordering.refuse();
         }
     }
 
     fn build(&mut self, cx: &mut Context) {
-        let view = self.replica.view();
-        if self.replica.must_propose()
+        let view = self.ordering.view();
+        if self.ordering.must_propose()
             && self.progress.job.is_none()
             && self.progress.built_in != Some(view)
-            && let Some(work) = self.app.build(cx, || self.replica.origin())
+            && let Some(work) = self.app.build(cx, || self.ordering.origin())
         {
             self.progress.built_in = Some(view);
             self.start(cx.fx, Purpose::Build(view), work);
@@ -250,23 +264,22 @@ impl<A: Application> Seat<A> {
 
     fn start(&mut self, fx: &mut Effects, purpose: Purpose, work: Work<A>) {
         assert!(self.progress.job.replace(purpose).is_none(), "a seat runs one job at a time");
-        let (committee, height) = (self.committee().id(), self.replica.height());
+        let (committee, height) = (self.committee().id(), self.ordering.height());
         fx.run(JobKind::Execute, move |_| Ok(A::job_result(Execution { committee, height, purpose, result: work() })));
     }
 
-    /// Saves what the replica promised, sends what it said, and acts on what it decided.
+    /// Saves what the ordering promised, sends what it said, and acts on what it decided.
     fn flush(&mut self, cx: &mut Context) {
-        let (fx, sender) = (&mut *cx.fx, Sender { committee: self.committee().id(), member: self.replica.me() });
-        let save =
-            |record: &Record<_>| fx.write_synced(Write::put(Table::Votes, key::committee(sender.committee), record));
-        for output in self.replica.drain(save) {
+        let (fx, sender) = (&mut *cx.fx, Sender { committee: self.committee().id(), member: self.ordering.me() });
+        for output in self.ordering.drain(|record| self.app.save(fx, record)) {
             match output {
                 Output::Send(to, message) => {
-                    fx.send(to.into_iter().map(|to| self.peer(to)), A::message(sender, message))
+                    fx.send(to.into_iter().map(|to| self.peer(to)), self.app.message(sender, message))
                 }
                 Output::Decided { block, certificate, from } => {
                     self.progress.decision = Some(Decision { block, certificate, from: self.peer(from) });
                 }
+                Output::Behind(member) => cx.blocks.hint(fx, self.peer(member)),
                 Output::Evidence(evidence) => fx.tell(Internal::Evidence(evidence)),
                 Output::Misbehaved(member, why) => fx.penalize(self.peer(member), why),
             }
@@ -281,13 +294,21 @@ impl<A: Application> Seat<A> {
             return;
         };
         match executed.iter().position(|(hash, _)| *hash == block) {
-            Some(at) => cx.fx.tell(A::decided(executed.swap_remove(at).1, certificate, from == cx.fx.me)),
+            Some(at) => {
+                let led = from == cx.fx.me;
+                let decided = self.app.decided(cx.fx, executed.swap_remove(at).1, certificate, led);
+                cx.fx.tell(decided);
+            }
             None => self.app.catch_up(cx, from),
         }
     }
 
     pub(crate) fn committee(&self) -> &Committee {
-        self.replica.committee()
+        self.ordering.committee()
+    }
+
+    fn leader(&self) -> Option<PeerId> {
+        self.ordering.leader().map(|leader| self.peer(leader))
     }
 
     fn peer(&self, member: MemberIndex) -> PeerId {
@@ -297,10 +318,10 @@ impl<A: Application> Seat<A> {
     pub(crate) fn status(&self) -> SeatStatus {
         SeatStatus {
             group: self.committee().id().group,
-            seats: self.committee().members()[usize::from(self.replica.me())].seats,
-            height: self.replica.height(),
-            view: self.replica.view(),
-            leader: self.peer(self.replica.leader()),
+            seats: self.committee().members()[usize::from(self.ordering.me())].seats,
+            height: self.ordering.height(),
+            view: self.ordering.view(),
+            leader: self.leader(),
         }
     }
 }

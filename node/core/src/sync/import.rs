@@ -72,14 +72,12 @@ pub(super) fn verify_microblocks(
     ledger: &Ledger,
     FullBlock { block, microblocks, changes }: FullBlock,
 ) -> Option<Verified> {
-    let (shards, named) = (&ledger.committees().shards, &block.block.body.microblocks);
+    let named = &block.block.body.microblocks;
     if named.len() != microblocks.len() || (changes.is_some() && !block.block.header.carries(changes.as_deref())) {
         return None;
     }
-    let merged = named.iter().zip(microblocks).map(|(id, microblock)| {
-        let verified = VerifiedMicroblock::verify(microblock, shards.get(usize::from(id.shard))?, shards.len());
-        verified.ok().filter(|verified| verified.id() == *id)
-    });
+    let verify = |(id, microblock): (&_, _)| ledger.verify_named(microblock).ok().filter(|it| it.id() == *id);
+    let merged = named.iter().zip(microblocks).map(verify);
     let merged = merged.collect::<Option<_>>()?;
     Some(Verified { block, merged, changes })
 }

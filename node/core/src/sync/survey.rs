@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Height, Phase};
-use sherd_directory::{FullBlock, Genesis, Ledger, NewMember, Recovery, RecoveryError};
+use sherd_consensus::{Block, Certified, Height, Phase};
+use sherd_directory::{FinalBlock, FullBlock, Genesis, Ledger, NewMember, Recovery, RecoveryError};
 use sherd_primitives::{Crypto, PeerId, RulesVersion};
 
 use super::Imported;
@@ -68,15 +68,25 @@ impl Survey {
 
     /// The recovery that hands the chain to `founders`.
     ///
-    /// A block that was prepared may have been final on a node that is lost, so the one from the latest view is kept.
+    /// A block that was prepared may have been final on a node that is lost, so the one from the latest view or term is kept.
     pub fn conclude(&self, founders: Vec<NewMember>) -> Result<Recovery, RecoveryError> {
         let (ledger, directory) = (&self.ledger, &self.ledger.committees().directory);
-        let valid = self.prepared.values().filter_map(|full| {
-            let (block, certificate) = (&full.block.block, &full.block.certificate);
-            certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).ok()?;
-            Some((full, ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger))
-        });
-        match valid.max_by_key(|(full, _)| full.block.certificate.view) {
+        let is_prepared = |from: &Option<PeerId>, Certified { block, certificate }: &Certified<FinalBlock>| {
+            if ledger.consensus().has_log() {
+                // O4: nobody has signed it, so it rests on a member's word.
+                from.is_none_or(|peer| directory.peers().any(|member| member == peer))
+            } else {
+                certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).is_ok()
+            }
+        };
+        let valid =
+            self.prepared.iter().filter(|(from, full)| is_prepared(from, &full.block)).filter_map(|(_, full)| {
+                let block = &full.block.block;
+                Some((full, ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger))
+            });
+        match valid
+            .max_by_key(|(full, _)| (full.block.certificate.view, full.block.block.body.position.map(|it| it.term)))
+        {
             Some((adopted, after)) => after.recover(founders, Some(adopted.clone())),
             None => ledger.recover(founders, None),
         }

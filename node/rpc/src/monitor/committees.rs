@@ -7,7 +7,7 @@
 use serde::Serialize;
 use sherd_consensus::{Height, LeaderSchedule, View};
 use sherd_core::Status;
-use sherd_directory::{EpochState, Ledger};
+use sherd_directory::Ledger;
 use sherd_primitives::{Committee, FastSet, Group, Member, MemberIndex, PeerId};
 
 /// One committee. Members are named by their indices among those who sit in it now.
@@ -46,28 +46,27 @@ impl CommitteeHealth {
         let committees = ledger.committees().all().zip(ledger.epoch_state().schedules());
         let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
         committees
-            .map(|(committee, schedule)| {
-                Self::of(committee, schedule, ledger.epoch_state(), status, &reached, reaches_network)
-            })
+            .map(|(committee, schedule)| Self::of(committee, schedule, ledger, status, &reached, reaches_network))
             .collect()
     }
 
     fn of(
         committee: &Committee,
         schedule: &LeaderSchedule,
-        epoch_state: &EpochState,
+        ledger: &Ledger,
         status: &Status,
         reached: &FastSet<PeerId>,
         reaches_network: bool,
     ) -> Self {
         let those = |test: &dyn Fn(MemberIndex) -> bool| committee.indices().filter(|&at| test(at)).collect::<Vec<_>>();
         let peer = |at: MemberIndex| committee.members()[usize::from(at)].identity.peer_id;
-        let group = committee.id().group;
+        let (group, epoch_state) = (committee.id().group, ledger.epoch_state());
+        let tolerance = ledger.consensus().tolerance(committee.weight());
         let seat = status.seats.iter().find(|seat| seat.group == group);
         let expects_all = seat.is_some() || reaches_network || reaches_half(committee.members().iter(), reached);
         let unconnected = those(&|at| !reached.contains(&peer(at)));
         let down: Vec<_> = unconnected.iter().copied().filter(|&at| expects_all || schedule.is_benched(at)).collect();
-        let leading = seat.and_then(|seat| committee.indices().find(|&at| peer(at) == seat.leader));
+        let leading = seat.and_then(|seat| committee.indices().find(|&at| Some(peer(at)) == seat.leader));
         Self {
             group,
             members: committee.members().len(),
@@ -78,8 +77,7 @@ impl CommitteeHealth {
             leader: leading.unwrap_or_else(|| schedule.leader(committee, 0)),
             benched: those(&|at| schedule.is_benched(at)),
             unseen: those(&|at| !epoch_state.has_seen(group, at)),
-            spare_seats: expects_all
-                .then(|| committee.tolerance() as i64 - committee.weigh(down.iter().copied()) as i64),
+            spare_seats: expects_all.then(|| tolerance as i64 - committee.weigh(down.iter().copied()) as i64),
             unconnected,
             down,
         }

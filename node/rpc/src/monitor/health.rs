@@ -44,11 +44,13 @@ impl Health {
         let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
         let timing = chain.latest().timing();
         let limit = STALL_MS.max(2 * timing.step_cap_ms());
-        let (mut state, mut reason) = classify(status.map(|status| status.syncing), age, limit, peers);
+        // An idle Raft network makes no blocks, and its leader shows that it is live.
+        let silence = status.and_then(|status| status.leader_age).map_or(age, |heard| heard.min(age));
+        let (mut state, mut reason) = classify(status.map(|status| status.syncing), silence, limit, peers);
         if state == State::Live && status.is_some_and(|status| chain.is_syncing(status)) {
             (state, reason) =
                 (State::Syncing, "the node has no peer yet, so it cannot tell whether it is behind".into());
-        } else if state == State::Live && age >= halt_after(timing) {
+        } else if state == State::Live && silence >= halt_after(timing) {
             reason =
                 format!("no final block for {} s; the node counts as stalled after {} s", age / 1_000, limit / 1_000);
         }

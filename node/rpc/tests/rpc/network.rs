@@ -80,6 +80,7 @@ impl Plan {
         let own = (1..=FUNDED_KEYS).flat_map(|at| [key(at).zilliqa_address(), key(at).ethereum_address()]);
         let difficulty = Difficulty(1 << 10);
         Genesis {
+            consensus: Default::default(),
             contracts: Vec::new(),
             version: Genesis::VERSION,
             profile: Profile::Local,

@@ -7,6 +7,7 @@ use sherd_contracts::Leaves;
 use sherd_primitives::{BlsKey, Group, Hash, MemberIndex, Millis};
 use sherd_shard::VerifiedMicroblock;
 
+use super::hand_over::Turnover;
 use super::seal::Draft;
 use super::{Ledger, Transition};
 use crate::accusation::place;
@@ -60,9 +61,14 @@ impl Ledger {
         let proposer = self.committees.directory.member(origin.proposer);
         let proposer = proposer.ok_or(BlockError::Broken("its proposer is not in the directory"))?.identity.key;
         require(body.accuses.len() as u64 <= Genesis::MAX_SHARDS, "it accuses too many shards")?;
+        let is_placed =
+            body.position.map_or(!self.consensus().has_log(), |it| self.consensus().has_log() && it.is_well_formed());
+        require(is_placed, "its place in the log is missing or wrong")?;
         let (mut state, timing) = (EpochState::clone(&self.epoch_state), self.timing());
         state.epoch_parent.get_or_insert(self.hash);
-        state.time += (timestamp - self.header.timestamp).min(timing.step_cap_ms());
+        // Without idle blocks, a long step is no sign of a halt.
+        let step_cap = if self.consensus().has_idle_blocks() { timing.step_cap_ms() } else { Millis::MAX };
+        state.time += (timestamp - self.header.timestamp).min(step_cap);
         state.beacon = Hash::of("sherd/beacon", &(state.beacon, body.reveal));
         // The block's hash covers the schedule, which therefore cannot hold it. See `Ledger::schedule`.
         state.directory.advance(&self.committees.directory, Hash::ZERO, &origin);
@@ -75,16 +81,11 @@ impl Ledger {
         require(body.approvals.len() <= FinalBody::MAX_APPROVALS, "it records too many approvals")?;
         body.approvals.iter().try_for_each(|approval| self.record_approval(&mut state.governance, approval))?;
         self.drop_lapsed_motions(&mut state);
-        let has_new_term = self.rules().replaces_absent_seats() && self.judge_accusations(&mut state, &origin, &body);
-        state.call_roll(timing.idle_block_ms);
-
-        let (roster, mut next_rules, mut payouts) = (self.turn_phase(&mut state), self.rules(), Vec::new());
-        let has_new_committees = has_new_term || roster.is_some();
-        if let Some(roster) = roster {
-            let directories = [self.committees.directory.members(), &roster.directory_members()];
-            next_rules = state.signals.hand_over(self.rules(), body.signal, directories);
-            payouts = self.hand_over(&mut state, roster, next_rules);
-        }
+        let Turnover { next_rules, payouts, has_new_committees } = if self.consensus().has_mining() {
+            self.turn_over_mined_seats(&mut state, &origin, &body)
+        } else {
+            self.turn_over_named_members(&mut state, &body)
+        };
         Ok(Draft {
             origin,
             timestamp,

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use sherd_consensus::Origin;
 use sherd_primitives::{BlsKey, Hash, RulesVersion};
 
 use super::seal::Draft;
@@ -28,11 +29,32 @@ pub enum Hurry {
     Governance,
 }
 
+/// What a block changes of the committees and the rules.
+pub(super) struct Turnover {
+    pub(super) next_rules: RulesVersion,
+    pub(super) payouts: Vec<Payout>,
+    pub(super) has_new_committees: bool,
+}
+
 impl Ledger {
+    /// Gives the verdicts that are due, and moves through the epoch's phases.
+    pub(super) fn turn_over_mined_seats(&self, state: &mut EpochState, origin: &Origin, body: &FinalBody) -> Turnover {
+        let has_new_term = self.rules().replaces_absent_seats() && self.judge_accusations(state, origin, body);
+        state.call_roll(self.timing().idle_block_ms);
+        let Some(roster) = self.turn_phase(state) else {
+            return Turnover { next_rules: self.rules(), payouts: Vec::new(), has_new_committees: has_new_term };
+        };
+        let directories = [self.committees.directory.members(), &roster.directory_members()];
+        let next_rules = state.signals.hand_over(self.rules(), body.signal, directories);
+        Turnover { next_rules, payouts: self.hand_over(state, roster, next_rules), has_new_committees: true }
+    }
+
     /// Why an epoch in `state` should end early, if it should.
     pub fn hurry(&self, state: &EpochState) -> Option<Hurry> {
         let is_silent = |shard: &crate::ShardTip| state.time - shard.merged_at >= self.timing().shard_silence_ms();
-        if state.epoch() == 0 {
+        if !self.consensus().has_mining() {
+            self.ready_change(state).map(|_| Hurry::Governance)
+        } else if state.epoch() == 0 {
             Some(Hurry::FirstEpoch)
         } else if !self.rules().replaces_absent_seats() {
             state.shards.iter().any(is_silent).then_some(Hurry::SilentShard)
@@ -44,7 +66,7 @@ impl Ledger {
     }
 
     /// Ends the phase with the next block if it is due. Returns the next roster when that ends the epoch.
-    pub(super) fn turn_phase(&self, state: &mut EpochState) -> Option<Arc<Roster>> {
+    fn turn_phase(&self, state: &mut EpochState) -> Option<Arc<Roster>> {
         let (height, time_is_up) = (self.height() + 1, state.phase_time_left(self.timing()) == 0);
         // A lying leader may leave solutions out and knows its own reveal, so both windows outlast f leaders.
         let honest_leader_had_a_turn =
@@ -88,7 +110,8 @@ impl Ledger {
         next_rules: RulesVersion,
     ) -> Vec<Payout> {
         let (old, new) = (self.settings(), self.amend_settings(state));
-        let payouts = rewards::pay(state, state.service(self.timing()), old.epoch_reward);
+        let service = if self.consensus().has_mining() { state.service(self.timing()) } else { self.equal_service() };
+        let payouts = rewards::pay(state, service, old.epoch_reward);
         // E6: the next window's difficulty follows the work seen in this one, and that window's length.
         if old.profile == Profile::Open {
             let scores: Vec<_> = state.solutions.as_slice().iter().map(|solution| solution.score).collect();
@@ -118,7 +141,9 @@ impl Ledger {
         state.terms[0].presence.iter_mut().for_each(|presence| presence.heard_at = state.time);
         // As in epoch 0, mining opens at once. The window that was cut short says nothing of the work.
         state.beacon = Hash::of("sherd/restart", &(state.beacon, founders));
-        (state.phase, state.seed, state.difficulty) = (EpochPhase::Mining, state.beacon, difficulty);
+        if self.consensus().has_mining() {
+            (state.phase, state.seed, state.difficulty) = (EpochPhase::Mining, state.beacon, difficulty);
+        }
         let (body, timestamp) = (FinalBody::uncertified(next_rules), self.header.timestamp + 1);
         let (origin, microblocks) = Default::default();
         let draft = Draft {

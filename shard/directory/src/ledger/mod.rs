@@ -2,12 +2,13 @@
 
 mod extend;
 mod hand_over;
+mod named_members;
 mod propose;
 mod seal;
 
 use std::sync::Arc;
 
-use sherd_consensus::{Height, LeaderSchedule, Origin};
+use sherd_consensus::{Consensus, Height, LeaderSchedule, Origin};
 use sherd_contracts::{Contract, Leaves};
 use sherd_primitives::{Account, Address, Amount, Crypto, Group, Hash, NoRoute, Route, RulesVersion, Transfer};
 use sherd_shard::{FinalState, ShardChain, VerifiedMicroblock};
@@ -145,6 +146,11 @@ impl Ledger {
     /// That recovery.
     pub fn recovery(&self) -> &Recovery {
         &self.recovery
+    }
+
+    /// O1: how the chain's blocks are ordered.
+    pub fn consensus(&self) -> Consensus {
+        self.genesis.consensus
     }
 
     /// The settings of the next block's epoch.

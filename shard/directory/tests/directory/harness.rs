@@ -47,6 +47,7 @@ pub(crate) fn founder(seed: u8, seats: u32) -> Founder {
 /// Four founders, eight funded accounts, and up to two shards of three seats or more.
 pub(crate) fn genesis(profile: Profile) -> Genesis {
     Genesis {
+        consensus: Default::default(),
         version: Genesis::VERSION,
         profile,
         created_ms: 1_700_000_000_000,

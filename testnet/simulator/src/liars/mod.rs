@@ -7,6 +7,7 @@ mod data;
 mod endorsers;
 mod leaders;
 mod miners;
+mod outsiders;
 mod sync;
 mod voters;
 
@@ -24,6 +25,7 @@ pub use self::miners::Impersonator;
 pub use self::sync::SyncLiar;
 pub use self::voters::{DoubleVoter, Mute, ProofForger};
 use crate::{Packet, Rng};
+pub use outsiders::forward_forgery;
 
 /// What a liar has to work with.
 pub struct Context<'a> {

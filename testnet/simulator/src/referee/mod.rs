@@ -191,7 +191,9 @@ impl Referee {
 
     fn on_certified(&mut self, host: HostId, id: CommitteeId, height: Height, block: Hash, certificate: &Certificate) {
         let signers = certificate.votes.signers.iter().map(|at| at as MemberIndex);
-        if self.committees.get(&id).is_some_and(|committee| !is_quorum(committee, signers)) {
+        // O4: one Raft member's signature is enough.
+        let needs_quorum = !self.ledger.consensus().has_log();
+        if needs_quorum && self.committees.get(&id).is_some_and(|committee| !is_quorum(committee, signers)) {
             self.fail(Check::ThinCertificate, format!("host {host} took one for height {height} of {id:?}"));
         }
         if *self.certified.entry((id, height)).or_insert(block) != block && !self.captured.contains(&id) {

@@ -10,7 +10,7 @@ use crate::calls::{Action, CALLERS, FIRST_CONTRACT};
 use crate::liars::{Attack, attack_shard};
 use crate::{HostId, HostSpec, LinkFaults, Packet, PacketAction, PbftMessage, Rng, World, wallets};
 
-type Fault = fn(&mut World, &mut Rng);
+pub(super) type Fault = fn(&mut World, &mut Rng);
 
 const FAULTS: [Fault; 13] = [
     degrade_links,
@@ -112,7 +112,7 @@ fn halves(world: &World, rng: &mut Rng) -> (Vec<HostId>, Vec<HostId>) {
     (hosts, rest)
 }
 
-fn degrade_links(world: &mut World, rng: &mut Rng) {
+pub(super) fn degrade_links(world: &mut World, rng: &mut Rng) {
     world.set_link_faults(LinkFaults {
         loss: rng.random_range(0.0..0.3),
         duplication: rng.random_range(0.0..0.2),
@@ -124,7 +124,7 @@ fn degrade_links(world: &mut World, rng: &mut Rng) {
 }
 
 /// Half the time nobody is told, so that timers run on both sides.
-fn split(world: &mut World, rng: &mut Rng) {
+pub(super) fn split(world: &mut World, rng: &mut Rng) {
     let (side, _) = halves(world, rng);
     world.heal();
     if rng.random() {
@@ -138,12 +138,12 @@ fn split(world: &mut World, rng: &mut Rng) {
     );
 }
 
-fn one_way_cut(world: &mut World, rng: &mut Rng) {
+pub(super) fn one_way_cut(world: &mut World, rng: &mut Rng) {
     let (side, rest) = halves(world, rng);
     if rng.random() { world.cut(&side, &rest) } else { world.cut(&rest, &side) }
 }
 
-fn reboot(world: &mut World, rng: &mut Rng) {
+pub(super) fn reboot(world: &mut World, rng: &mut Rng) {
     let longest = if rng.random() { 30 } else { 2_500 };
     world.reboot(any_host(world, rng), rng.random_range(0..longest));
 }
@@ -155,18 +155,18 @@ fn long_absence(world: &mut World, rng: &mut Rng) -> Millis {
     absence
 }
 
-fn reboot_many(world: &mut World, rng: &mut Rng) {
+pub(super) fn reboot_many(world: &mut World, rng: &mut Rng) {
     let hosts = if rng.random() { (0..world.hosts().len()).collect() } else { halves(world, rng).1 };
     hosts.into_iter().for_each(|host| world.reboot(host, rng.random_range(0..300)));
 }
 
-fn freeze(world: &mut World, rng: &mut Rng) {
+pub(super) fn freeze(world: &mut World, rng: &mut Rng) {
     let longest = if rng.random_bool(0.1) { 8_000 } else { 1_500 };
     world.freeze(any_host(world, rng), rng.random_range(0..longest));
 }
 
 /// Only one clock is ever far out: a quorum that stamped blocks far ahead would have to wait for that time to come.
-fn skew(world: &mut World, rng: &mut Rng) {
+pub(super) fn skew(world: &mut World, rng: &mut Rng) {
     let host = any_host(world, rng);
     let most = if host == 1 { 30_000 } else { 2_000 };
     world.skew_clock(host, rng.random_range(-most..=most));

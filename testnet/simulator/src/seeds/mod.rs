@@ -4,6 +4,7 @@ mod captured;
 mod churn;
 mod faults;
 mod network;
+mod raft;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -54,6 +55,8 @@ pub enum Workload {
     Mixed,
     /// Every seat of every shard tries to steal, under this policy.
     CapturedShards(EndorsementPolicy),
+    /// A Raft network, with crashes, partitions, changes of members and a forger that is not one.
+    Raft,
 }
 
 /// Runs one seed.
@@ -65,12 +68,15 @@ pub fn run_seed(seed: u64, workload: Workload) -> SeedResult {
     let mut world = World::new(match workload {
         Workload::Mixed if has_churn => churn::generate(seed, &mut rng),
         Workload::Mixed => network::generate(seed, &mut rng),
+        Workload::Raft => raft::generate(seed, &mut rng),
         Workload::CapturedShards(policy) => captured::generate(seed, &mut rng, policy),
     });
     let recovery = catch_unwind(AssertUnwindSafe(|| {
         if workload == Workload::Mixed {
             network::corrupt(&mut world, &mut rng);
             (if has_churn { churn::run } else { faults::inject })(&mut world, &mut rng);
+        } else if workload == Workload::Raft {
+            raft::run(&mut world, &mut rng);
         } else {
             captured::attack(&mut world, &mut rng);
         }

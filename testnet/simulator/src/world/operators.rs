@@ -23,6 +23,14 @@ impl World {
         self.enqueue(host, Event::Approve(Box::new(approval)));
     }
 
+    /// Asks a running host to stop, as a signal does, and ends it once it has handed over.
+    pub fn stop_cleanly(&mut self, host: HostId) {
+        self.enqueue(host, Event::Leave);
+        self.run_for(5);
+        let _ = self.run_until(1_000, |world| world.hosts[host].node().is_none_or(|node| !node.is_handing_over()));
+        self.kill(host);
+    }
+
     /// Writes a recovery from what one host's disk holds.
     pub fn write_recovery(&self, host: HostId, founders: &[HostId]) -> Recovery {
         let (genesis, recovery) = (self.ledger().genesis().clone(), self.hosts[host].spec.recovery.clone());

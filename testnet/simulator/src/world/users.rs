@@ -48,12 +48,13 @@ impl World {
 
     /// Runs until the network owes nothing, and returns how long that took. Past `bound`, the referee records a stall.
     ///
-    /// Every accepted transfer that can apply must be final, its entry node must say so, the chain must have grown, and
+    /// Every accepted transfer that can apply must be final, its entry node must say so, a chain with idle blocks must have grown, and
     /// every running honest node must have the block that was then the latest.
     pub fn settle(&mut self, bound: Millis) -> Millis {
         let (start, height_before) = (self.now(), self.ledger().height());
-        let finished = self
-            .run_until(bound, |world| world.ledger().height() > height_before && world.unfinished_transfer().is_none());
+        let least = height_before + u64::from(self.ledger().consensus().has_idle_blocks());
+        let finished =
+            self.run_until(bound, |world| world.ledger().height() >= least && world.unfinished_transfer().is_none());
         let height = self.ledger().height();
         let laggard = |world: &World| {
             let lags =

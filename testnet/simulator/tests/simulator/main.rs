@@ -12,6 +12,7 @@ mod execution;
 mod fuzz;
 mod governance;
 mod load;
+mod raft;
 mod seeds;
 mod shards;
 mod storage;

@@ -6,9 +6,9 @@ mod shares;
 
 use std::sync::Arc;
 
-use sherd_consensus::{Candidate, Certificate, Certified, Height, Origin};
+use sherd_consensus::{Candidate, Certificate, Certified, Height, Origin, Record, Replica};
 use sherd_directory::{Claimant, EpochPhase, FinalBlock, FinalBody, Ledger, Statement, Transition};
-use sherd_primitives::{Committee, CommitteeId, FastMap, Group, Hash, MemberIndex, Millis, PeerId};
+use sherd_primitives::{Committee, CommitteeId, FastMap, Group, Hash, MemberIndex, Millis, PeerId, Signer};
 use sherd_shard::pace::{self, RoundPace};
 use sherd_shard::{Batch, MicroHeader, VerifiedMicroblock};
 
@@ -16,11 +16,11 @@ use self::accuser::Accuser;
 pub(crate) use self::endorser::Endorsement;
 use self::endorser::Endorser;
 use self::shares::SharePool;
-use super::Execution;
 use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use super::{Execution, pbft};
 use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::job::JobResult;
-use crate::{Message, Sender};
+use crate::{Archive, Message, Sender, StoreError};
 
 /// How far ahead of a voter's clock a timestamp may be (F4).
 const CLOCK_TOLERANCE: Millis = 1_000;
@@ -132,13 +132,23 @@ fn idle_time(ledger: &Ledger, is_urgent: bool) -> Millis {
 
 impl Application for DirectoryApp {
     type Block = FinalBlock;
+    type Ordering = Replica<FinalBlock>;
     type Executed = ValidBlock;
 
-    fn committee(&self) -> &Arc<Committee> {
-        &self.committee
+    fn start(
+        &self,
+        cx: &Context,
+        signer: Signer,
+        saved: Option<Archive>,
+    ) -> Result<Option<Self::Ordering>, StoreError> {
+        pbft::start(cx, &self.committee, signer, saved)
     }
 
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
+    fn save(&self, fx: &mut Effects, record: &Record<FinalBlock>) {
+        pbft::save(fx, &self.committee, record);
+    }
+
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>> {
         if height > cx.ledger.height() {
             return None;
         }
@@ -154,8 +164,7 @@ impl Application for DirectoryApp {
         });
         self.waiting = passed.collect();
         Some(NextHeight {
-            schedule: cx.ledger.schedule(),
-            parent_certificate: Some(cx.tip.certificate.clone()),
+            tip: (cx.ledger.schedule(), Some(cx.tip.certificate.clone())),
             parent_transfers: cx.ledger.header().transfers,
         })
     }
@@ -256,7 +265,7 @@ impl Application for DirectoryApp {
         &executed.transition.block
     }
 
-    fn message(sender: Sender, message: sherd_consensus::Message<FinalBlock>) -> Message {
+    fn message(&self, sender: Sender, message: sherd_consensus::Message<FinalBlock>) -> Message {
         Message::Directory(sender, message)
     }
 
@@ -264,7 +273,13 @@ impl Application for DirectoryApp {
         JobResult::FinalBlock(execution)
     }
 
-    fn decided(ValidBlock { transition, .. }: ValidBlock, certificate: Certificate, led: bool) -> Internal {
+    fn decided(
+        &self,
+        _: &mut Effects,
+        ValidBlock { transition, .. }: ValidBlock,
+        certificate: Certificate,
+        led: bool,
+    ) -> Internal {
         let block = Arc::new(Certified { block: transition.block.clone(), certificate });
         Internal::FinalBlockDecided { transition: Box::new(transition), block, led }
     }

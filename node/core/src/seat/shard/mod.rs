@@ -7,9 +7,9 @@ mod check_queue;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Candidate, Certificate, Height, Origin};
+use sherd_consensus::{Block, Candidate, Certificate, Height, Origin, Record, Replica};
 use sherd_directory::Ledger;
-use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId};
+use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId, Signer};
 use sherd_shard::pace::{GasPace, RoundPace, ShardLoad};
 use sherd_shard::{
     Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Parking, Selection, ShardChain, VerifiedMicroblock,
@@ -17,12 +17,12 @@ use sherd_shard::{
 
 use self::check_queue::CheckQueue;
 pub(crate) use self::check_queue::CheckedBatches;
-use super::Execution;
 use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
-use crate::effects::{Internal, Wake, earliest};
+use super::{Execution, pbft};
+use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::fetch::Fetch;
 use crate::job::JobResult;
-use crate::{Message, Request, Sender};
+use crate::{Archive, Message, Request, Sender, StoreError};
 
 pub(crate) struct ShardApp {
     shard: u16,
@@ -179,13 +179,23 @@ impl ShardApp {
 
 impl Application for ShardApp {
     type Block = MicroHeader;
+    type Ordering = Replica<MicroHeader>;
     type Executed = (MicroHeader, Delta);
 
-    fn committee(&self) -> &Arc<Committee> {
-        &self.committee
+    fn start(
+        &self,
+        cx: &Context,
+        signer: Signer,
+        saved: Option<Archive>,
+    ) -> Result<Option<Self::Ordering>, StoreError> {
+        pbft::start(cx, &self.committee, signer, saved)
     }
 
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight> {
+    fn save(&self, fx: &mut Effects, record: &Record<MicroHeader>) {
+        pbft::save(fx, &self.committee, record);
+    }
+
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>> {
         while let Some(next) = cx.microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
             self.note_certified(next);
             self.chain.push(next.clone());
@@ -204,8 +214,7 @@ impl Application for ShardApp {
         self.fetch.clear();
         let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == next_height);
         Some(NextHeight {
-            schedule: self.chain.schedule().clone(),
-            parent_certificate: parent.map(|(.., certificate)| certificate.clone()),
+            tip: (self.chain.schedule().clone(), parent.map(|(.., certificate)| certificate.clone())),
             parent_transfers: parent.map_or(0, |(_, transfers, _)| *transfers),
         })
     }
@@ -281,7 +290,7 @@ impl Application for ShardApp {
         header
     }
 
-    fn message(sender: Sender, message: sherd_consensus::Message<MicroHeader>) -> Message {
+    fn message(&self, sender: Sender, message: sherd_consensus::Message<MicroHeader>) -> Message {
         Message::Shard(sender, message)
     }
 
@@ -289,7 +298,13 @@ impl Application for ShardApp {
         JobResult::Microblock(execution)
     }
 
-    fn decided((header, delta): Self::Executed, certificate: Certificate, led: bool) -> Internal {
+    fn decided(
+        &self,
+        _: &mut Effects,
+        (header, delta): Self::Executed,
+        certificate: Certificate,
+        led: bool,
+    ) -> Internal {
         Internal::MicroblockDecided { microblock: Arc::new(Microblock { header, certificate, delta }), led }
     }
 }

@@ -72,6 +72,8 @@ fn status(chain: &Chain, _: &Params) -> Answer {
         "last_block_age_ms": health.last_block_age_ms,
         "epoch": ledger.epoch(),
         "rules": ledger.rules(),
+        "consensus": ledger.consensus(),
+        "leader": status.leader,
         "endorsement": ledger.endorsement_policy(),
         "phase": epoch_state.phase,
         "phase_ms_left": epoch_state.phase_time_left(ledger.timing()),
