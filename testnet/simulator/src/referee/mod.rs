@@ -168,8 +168,22 @@ impl Referee {
         matches!(write, Write::Put(Table::Blocks | Table::MicroHeaders | Table::Batches, ..))
     }
 
+    /// Notes the batches among writes that a disk may keep.
+    pub(crate) fn keep_batches(&mut self, writes: &[Write]) {
+        for write in writes {
+            if let Write::Put(Table::Batches, _, bytes) = write {
+                let batch = Batch(bytes.clone());
+                self.batches.entry(batch.digest()).or_insert(batch);
+            }
+        }
+    }
+
     /// Even a liar's node is unmodified, so what any of them stores as final must agree.
     pub(crate) fn on_saved(&mut self, host: HostId, archive: Archive, writes: &[Write]) {
+        self.keep_batches(writes);
+        // A lone Raft member that is killed during a sync may keep blocks that nobody has seen.
+        let unseen = (self.blocks.len() as Height..).map_while(|height| archive.block(height).expect("the disk reads"));
+        unseen.for_each(|block| self.on_block(host, archive, &block));
         for write in writes {
             match write {
                 Write::Put(Table::Blocks, _, bytes) => {
@@ -179,10 +193,6 @@ impl Referee {
                     let Certified::<MicroHeader> { block, certificate } =
                         codec::decode(bytes).expect("a node stores what it can read");
                     self.on_certified(host, block.committee(), block.height, block.hash(), &certificate);
-                }
-                Write::Put(Table::Batches, _, bytes) => {
-                    let batch = Batch(bytes.clone());
-                    self.batches.entry(batch.digest()).or_insert(batch);
                 }
                 _ => {}
             }

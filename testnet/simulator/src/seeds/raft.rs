@@ -35,7 +35,7 @@ pub(super) fn generate(seed: u64, rng: &mut Rng) -> NetworkConfig {
     let mut config = NetworkConfig::raft(*[1, 2, 3, 3, 3, 4, 5].choose(rng).expect("there are sizes"));
     config.hosts.extend(vec![HostSpec::default(); 3]);
     for host in config.hosts.iter_mut().filter(|host| !host.lookup) {
-        host.keep_epochs = rng.random_bool(0.3).then_some(0);
+        host.keep_epochs = rng.random_bool(0.3).then_some(1);
         host.costs.sync = rng.random_range(200..8_000);
         host.costs.execute = rng.random_range(100..20_000);
     }

@@ -11,7 +11,8 @@ use crate::{Check, HostId, HostSpec, LinkFaults, Packet, PacketAction};
 impl World {
     /// Ends a host's process. Steps not yet saved are lost with their actions; the disk keeps what it was given.
     pub fn kill(&mut self, host: HostId) {
-        if self.hosts[host].process.take().is_some() {
+        if let Some(process) = self.hosts[host].process.take() {
+            process.syncing.iter().for_each(|(writes, _)| self.referee.keep_batches(writes));
             tracing::info!(ms = self.now(), "host {host} goes down");
             self.referee.reachable.retain(|member| *member != self.hosts[host].identity);
             self.relink_all();
