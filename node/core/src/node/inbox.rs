@@ -110,9 +110,9 @@ impl Node {
             return seat.on_message(&mut cx, peer, message);
         }
         match message {
-            Message::Leading(sender, term, height) if cx.ledger.consensus().has_log() => {
-                self.on_leading(peer, *sender, *term, *height)
-            }
+            // Elsewhere no one member's word counts.
+            Message::Leading(..) | Message::Committed(..) if !cx.ledger.consensus().has_log() => {}
+            Message::Leading(sender, term, height) => self.on_leading(peer, *sender, *term, *height),
             Message::Committed(sender, committed) => self.on_committed(peer, *sender, committed),
             Message::Directory(sender, message) => {
                 return seats

@@ -92,9 +92,10 @@ impl Node {
         self.watch.leaving = self.fx.leader.filter(|_| is_handing_over).map(|leader| (leader.epoch, leader.term));
     }
 
-    /// Whether, after [`Event::Leave`](crate::Event::Leave), another member has yet to take over from this one.
+    /// Whether, after [`Event::Leave`](crate::Event::Leave), another member has yet to take over from this one, and can.
     pub fn is_handing_over(&self) -> bool {
         self.fx.leader.is_some_and(|leader| self.watch.leaving == Some((leader.epoch, leader.term)))
+            && self.seats.raft.as_ref().is_some_and(|seat| seat.reaches_quorum(&self.fx))
     }
 
     /// When the network last showed that it can make blocks, or this node started.

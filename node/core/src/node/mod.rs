@@ -194,7 +194,7 @@ impl Node {
                         let changes = carried.map(|_| transition.calls.changes.clone());
                         self.fx.act(Action::Publish(Gossip::Block(block.clone(), changes)));
                     }
-                    self.apply_fresh(*transition, block);
+                    self.apply_decided(*transition, block);
                 }
                 Internal::MicroblockDecided { microblock, led } => {
                     if led {

@@ -185,7 +185,7 @@ impl<A: Application> Seat<A> {
     /// Starts the view timer once a block is due, and the job that judges or builds one.
     pub(crate) fn advance(&mut self, cx: &mut Context) -> Wake {
         let (now, due_at) = (cx.fx.now, self.due_at(cx));
-        if due_at.is_some_and(|time| time <= now) && cx.fx.reached(self.committee()) >= self.ordering.quorum() {
+        if due_at.is_some_and(|time| time <= now) && self.reaches_quorum(cx.fx) {
             self.ordering.expect_block(now);
         }
         if self.ordering.candidate().is_some() || self.ordering.must_propose() {
@@ -305,6 +305,11 @@ impl<A: Application> Seat<A> {
 
     pub(crate) fn committee(&self) -> &Committee {
         self.ordering.committee()
+    }
+
+    /// Whether enough members are connected to decide anything.
+    pub(crate) fn reaches_quorum(&self, fx: &Effects) -> bool {
+        fx.reached(self.committee()) >= self.ordering.quorum()
     }
 
     fn leader(&self) -> Option<PeerId> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use sherd_consensus::raft::{self, Body, Entry, Position};
 use sherd_consensus::{Certificate, Phase};
 use sherd_core::{Message, Sender};
-use sherd_directory::{Change, TrustAnchor};
-use sherd_primitives::{Hash, MultiSignature, RulesVersion};
+use sherd_directory::{Change, Setting, TrustAnchor};
+use sherd_primitives::{Amount, Hash, MultiSignature, RulesVersion};
 use sherd_simulator::liars::forward_forgery;
 use sherd_simulator::{HostSpec, Workload, run_seed};
 
@@ -227,6 +227,20 @@ fn a_raft_member_that_is_far_behind_syncs_and_votes_again() {
     finish(&mut world);
     world.kill(other);
     assert!(time_to_final(&mut world, 3) < 1_000);
+    finish(&mut world);
+}
+
+#[test]
+fn a_node_catches_up_with_an_idle_raft_chain_whose_few_blocks_are_pruned() {
+    let mut config = NetworkConfig::raft(1);
+    config.hosts = vec![HostSpec { keep_epochs: Some(1), ..config.hosts[0].clone() }, HostSpec::default()];
+    let mut world = started(config);
+    world.kill(1);
+    for epoch in 1..=2 {
+        approve(&mut world, Change::Set(Setting::EpochReward(Amount::coins(epoch))));
+        wait(&mut world, |world| world.ledger().epoch() == epoch && leading(world).is_some());
+    }
+    world.start(1);
     finish(&mut world);
 }
 

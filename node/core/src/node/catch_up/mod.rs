@@ -229,6 +229,15 @@ impl Node {
             && self.needs_receipts(microblocks.iter().map(|microblock| &**microblock))
     }
 
+    /// Applies a block that this node's seat decided.
+    pub(super) fn apply_decided(&mut self, transition: Transition, block: Arc<Certified<FinalBlock>>) {
+        if self.lacks_receipts(&transition) {
+            self.catch_up.importing_gossip = true;
+            return self.import_again(Imported { blocks: vec![(transition, block)], source: None });
+        }
+        self.apply_fresh(transition, block);
+    }
+
     /// Repeats a job, and this time runs every call.
     fn import_again(&mut self, Imported { blocks, source }: Imported) {
         let (ledger, known_rules) = (self.chain.ledger.clone(), self.config.known_rules);

@@ -48,7 +48,9 @@ impl Node {
                 _ => TrustAnchor::of(ledger),
             };
             // Never the checkpoint itself, whose certificate nobody may be known to check.
-            let at_least = (trust.height() + 1).max(height + MIN_SNAPSHOT_GAIN);
+            // An idle chain that makes no blocks may never get that far past the ones that were pruned.
+            let gain = if ledger.consensus().has_idle_blocks() { MIN_SNAPSHOT_GAIN } else { 1 };
+            let at_least = (trust.height() + 1).max(height + gain);
             catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
         }
         catch_up.fast.is_some()
