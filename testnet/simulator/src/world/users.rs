@@ -2,7 +2,7 @@
 
 use sherd_core::{Event, Location, Status};
 use sherd_primitives::{Address, Millis, Transfer};
-use sherd_shard::{PoolStatus, Rejection};
+use sherd_shard::{DropReason, PoolStatus, Rejection};
 
 use super::World;
 use crate::calls::Action;
@@ -109,21 +109,26 @@ impl World {
     }
 
     /// An entry node must locate a final transfer, unless it has pruned or skipped that block, every honest host has
-    /// pruned the body, or it dropped the transfer unfunded. With a call that it locates, it must have the right receipt.
+    /// pruned the body, it dropped the transfer unfunded, or it dropped it for a higher bid while another node held it too.
+    /// With a call that it locates, it must have the right receipt.
     fn misreported_transfer(&self) -> Option<String> {
         self.referee.spent_acceptances().find_map(|acceptance @ Acceptance { transfer, entry }| {
             let (host, id) = (&self.hosts[*entry], transfer.id());
             let (is_held, visible) = (self.is_held(acceptance), host.visible()?);
             let (reported, truth) = (host.archive().locate(&id).expect("the disk reads"), self.referee.location(&id));
-            if reported.is_some() && !self.referee.has_receipt(&id, host.receipt(&id).as_ref()) {
+            // A snapshot within an epoch prunes its earlier blocks, and leaves their locations.
+if reported.is_some_and(|it| it.height >= visible.first_height) && !self.referee.has_receipt(&id, host.receipt(&id).as_ref()) {
                 return Some(format!("host {entry} has the receipt {:?} for transfer {id}", host.receipt(&id)));
             }
             let is_gone = |truth: Location| truth.height < visible.first_height || !self.anyone_has_body(truth);
+            let pooled = host.pool().and_then(|pool| pool.find(&id)).map(|(_, status)| status);
+            let is_elsewhere = |other: &Acceptance| other.entry != *entry && other.transfer.id() == id;
+            let was_outbid = matches!(pooled, Some(PoolStatus::Dropped(DropReason::Outbid))) && self.referee.spent_acceptances().any(is_elsewhere);
             let is_forgotten =
-                reported.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id));
+                reported.is_none() && (truth.is_some_and(is_gone) || self.referee.was_once_unfunded(&id) || was_outbid);
             (is_held || (reported != truth && !is_forgotten)).then(|| {
                 format!(
-                    "host {entry} has transfer {id} at {reported:?} (pending: {is_held}), though it is at {truth:?}"
+                    "host {entry} has transfer {id} at {reported:?} (in its pool: {pooled:?}), though it is at {truth:?}"
                 )
             })
         })

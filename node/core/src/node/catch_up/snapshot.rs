@@ -48,8 +48,9 @@ impl Node {
                 _ => TrustAnchor::of(ledger),
             };
             // Never the checkpoint itself, whose certificate nobody may be known to check.
-            // An idle chain that makes no blocks may never get that far past the ones that were pruned.
-            let gain = if ledger.consensus().has_idle_blocks() { MIN_SNAPSHOT_GAIN } else { 1 };
+            // A chain without idle blocks may never get that far past those that every peer has pruned.
+            let is_stranded = !ledger.consensus().has_idle_blocks() && catch_up.refusals > fx.peers.len();
+            let gain = if is_stranded { 1 } else { MIN_SNAPSHOT_GAIN };
             let at_least = (trust.height() + 1).max(height + gain);
             catch_up.fast = Some(FastSync::start(fx, trust, at_least, Some(peer)));
         }
