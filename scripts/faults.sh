@@ -163,8 +163,8 @@ fault raft_has_phases an_idle_raft_network_writes_nothing
 edit shard/directory/src/ledger/extend.rs 'if self.consensus().has_mining() {' 'if PLANTED || self.consensus().has_mining() {'
 
 fault raft_answers_before_sync raft_seeds_pass
-edit node/core/src/seat/raft/log.rs 'fx.write_synced(Write::put(Table::Log, key::log(epoch, *index)' \
-  '(if PLANTED { Effects::write } else { Effects::write_synced })(fx, Write::put(Table::Log, key::log(epoch, *index)'
+edit node/core/src/seat/raft/log.rs 'fx.write_synced(Write::put(Table::RaftLog, key::log(epoch, *index)' \
+  '(if PLANTED { Effects::write } else { Effects::write_synced })(fx, Write::put(Table::RaftLog, key::log(epoch, *index)'
 
 fault raft_trusts_outsiders a_forgery_from_outside_raft
 allow node/core/src/seat/raft/mod.rs 'self.committee().peers().any(|member| member == peer)'

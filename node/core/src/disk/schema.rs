@@ -58,7 +58,7 @@ pub enum Table {
     /// Contract or bucket of topics, and height, to the blocks with such logs in a run up to there. Only on a lookup.
     LogIndex = 19,
     /// Epoch and index to an entry of Raft's log that the chain does not hold yet. Index 0 has the term and vote (O2).
-    Log = 20,
+    RaftLog = 20,
 }
 
 pub(crate) mod key {

@@ -170,7 +170,9 @@ impl Node {
             let header = Certified { block: block.header.clone(), certificate: certificate.clone() };
             fx.write(Write::proof(&EpochProof { header, directory: ledger.committees().directory.members().to_vec() }));
         }
-        fx.write_all([Table::Votes, Table::Log].map(|table| Write::DeleteBelow(table, key::number(ledger.epoch()))));
+        fx.write_all(
+            [Table::Votes, Table::RaftLog].map(|table| Write::DeleteBelow(table, key::number(ledger.epoch()))),
+        );
         if !chain.head.lookup {
             if let Some(oldest) = ledger.epoch().checked_sub(self.config.keep_proofs) {
                 fx.write(Write::DeleteBelow(Table::Proofs, key::number(oldest)));

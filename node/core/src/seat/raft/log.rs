@@ -70,13 +70,13 @@ pub(super) fn position_of(tip: &FinalBlock, epoch: u64) -> Position {
 pub(super) fn save(fx: &mut Effects, epoch: u64, changes: &[Change<LoggedBlock>]) {
     for change in changes {
         match change {
-            Change::Vote(vote) => fx.write_synced(Write::put(Table::Log, key::log(epoch, 0), vote)),
+            Change::Vote(vote) => fx.write_synced(Write::put(Table::RaftLog, key::log(epoch, 0), vote)),
             Change::Put(index, Entry { term, block }) => {
                 block.iter().for_each(|block| block.store_batches(fx));
                 let block = block.clone().map(|block| LoggedBlock { batches: Arc::default(), ..block });
-                fx.write_synced(Write::put(Table::Log, key::log(epoch, *index), &Entry { term: *term, block }));
+                fx.write_synced(Write::put(Table::RaftLog, key::log(epoch, *index), &Entry { term: *term, block }));
             }
-            Change::Remove(index) => fx.write(Write::Delete(Table::Log, key::log(epoch, *index))),
+            Change::Remove(index) => fx.write(Write::Delete(Table::RaftLog, key::log(epoch, *index))),
         }
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn save(fx: &mut Effects, epoch: u64, changes: &[Change<LoggedBlock>]
 pub(super) fn load(archive: Archive, epoch: u64, tip: Position) -> Result<Saved<LoggedBlock>, StoreError> {
     let mut entries = Vec::new();
     while let Some(mut entry) =
-        archive.read::<Entry<LoggedBlock>>(Table::Log, &key::log(epoch, tip.index + 1 + entries.len() as u64))?
+        archive.read::<Entry<LoggedBlock>>(Table::RaftLog, &key::log(epoch, tip.index + 1 + entries.len() as u64))?
     {
         if let Some(block) = &mut entry.block {
             let batches: Result<Option<_>, _> = block.digests().map(|digest| archive.batch(epoch, digest)).collect();
@@ -92,7 +92,7 @@ pub(super) fn load(archive: Archive, epoch: u64, tip: Position) -> Result<Saved<
         }
         entries.push(entry);
     }
-    Ok(Saved { vote: archive.read(Table::Log, &key::log(epoch, 0))?.unwrap_or_default(), entries })
+    Ok(Saved { vote: archive.read(Table::RaftLog, &key::log(epoch, 0))?.unwrap_or_default(), entries })
 }
 
 /// R6: the block in this node's log that follows `tip`. A leader that is lost may have seen it committed.
