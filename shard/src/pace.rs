@@ -12,8 +12,8 @@ use crate::Delta;
 pub const AMPLE: usize = 8_192;
 /// Transfers in flight from one entry node to one shard: a full microblock and a half.
 pub const ENTRY_WINDOW: usize = 24_576;
-/// Of those, the calls, each of which counts once for each 65,536 gas or KiB: four full microblocks.
-pub const CALL_WINDOW: usize = 16_384;
+/// The gas of the calls among those, each of which counts for 65,536 a KiB at least.
+pub const CALL_WINDOW: u64 = 4 * Delta::MAX_GAS;
 /// An RPC queue this long for each checker takes milliseconds, which only a node that is short of time builds up.
 pub const BACKLOG_PER_CHECKER: usize = 64;
 /// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.
@@ -217,8 +217,13 @@ impl RoundPace {
     /// When the directory merges. `runs` counts the microblocks that each shard has waiting, one at least in all.
     ///
     /// Shards pace themselves, so it rests only to let them share a block: until each has one waiting, or one has two.
-    pub fn final_block_at(&self, runs: &[usize], leads: bool) -> Millis {
-        if leads && (!runs.contains(&0) || runs.iter().any(|&run| run > 1)) { 0 } else { self.rested_at(leads) }
+    /// It never rests on calls, whose `gas` takes up their shard's window.
+    pub fn final_block_at(&self, runs: &[usize], gas: u64, leads: bool) -> Millis {
+        if leads && (gas > 0 || !runs.contains(&0) || runs.iter().any(|&run| run > 1)) {
+            0
+        } else {
+            self.rested_at(leads)
+        }
     }
 
     /// When an owner checks and seals what entry nodes have sent it. It last did so at `sealed_at`.

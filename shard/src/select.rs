@@ -45,9 +45,12 @@ impl PoolSnapshot {
             let Some(bytes_left) = batch_bytes.checked_sub(held.batch.bytes()) else { break };
             for (at, transfer) in held.transfers() {
                 let Ok(route) = accounts.route(transfer) else { continue };
-                // A bid that cannot be paid must not hold up the nonce, or the shard would make empty blocks for ever.
+                // A bid that cannot go in must not hold up the nonce, or the shard would make empty blocks for ever.
                 let best = best_bids[&(transfer.sender(), transfer.nonce())];
-                let outbid = transfer.fee() < best.fee() && execution.is_funded(best) && accounts.route(best).is_ok();
+
+                let outbid = transfer.fee() < best.fee()
+                    && execution.is_funded(best)
+                    && accounts.route(best).is_ok_and(|route| route == Route::Plain || calls.admits(best));
                 let is_call = route == Route::Call;
                 let size = Delta::TRANSFER_BYTES + if is_call { transfer.call_bytes() } else { 0 };
                 let has_room = bytes + size <= Delta::MAX_BYTES && (!is_call || calls.admits(transfer));

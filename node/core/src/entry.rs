@@ -168,7 +168,7 @@ impl Entry {
         if !self.pool.is_empty() && self.review_at <= fx.now {
             self.review_at = fx.now + REVIEW_EVERY;
             let accounts =
-                Accounts::new(|sender| Some(ledger.account(sender)), ledger, ledger.rules(), ledger.height());
+                Accounts::new(|sender| Some(ledger.account(sender)), ledger, ledger.rules(), ledger.oldest_base());
             self.pool.review(fx.now, &routes(fx, ledger), &accounts);
         }
         (!self.pool.is_empty()).then_some(self.review_at)

@@ -17,7 +17,7 @@ use crate::pace::{CALL_WINDOW, ENTRY_WINDOW};
 /// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
 pub const OWNERS_PER_ENTRY: usize = 16;
 /// The most that one sender sends before others with the same fee get a turn.
-const TURN: usize = 256;
+const TURN: u64 = 256;
 /// How long an owner that let transfers time out is avoided.
 const SILENT_FOR: Millis = 20_000;
 const MAX_DOUBLINGS: u32 = 2;
@@ -60,7 +60,7 @@ struct ShardQueue {
     lines: [BinaryHeap<(Amount, Reverse<u64>, Address)>; 2],
     in_flight: usize,
     /// The weight of the calls among those.
-    calls: usize,
+    calls: u64,
     unsent: usize,
     silent_until: FastMap<MemberIndex, Millis>,
 }
@@ -100,7 +100,9 @@ impl Dispatcher {
 
     /// Accounts for a change to a queue whose counts were `before`.
     pub(super) fn track(&mut self, sender: Address, queue: &mut Queue, before: Counts) {
-        let joining = queue.next_unsent().filter(|_| !queue.in_line).map(|next| (Lane::of(next), next.fee()));
+        let place = queue.next_unsent().map(|next| (Lane::of(next), next.fee()));
+        let joining = place.filter(|_| place != queue.in_line);
+        queue.in_line = place;
         let after = queue.counts();
         if joining.is_none() && after == before {
             return;
@@ -113,7 +115,6 @@ impl Dispatcher {
         if let Some((lane, fee)) = joining {
             self.tickets += 1;
             outgoing.lines[lane as usize].push((fee, Reverse(self.tickets), sender));
-            queue.in_line = true;
         }
     }
 
@@ -144,7 +145,7 @@ impl EntryPool {
         for sender in self.senders() {
             if let Some(queue) = self.queues.get_mut(&sender) {
                 queue.recall();
-                (queue.owner, queue.parked_with, queue.failures, queue.in_line) = (None, None, 0, false);
+                (queue.owner, queue.parked_with, queue.failures, queue.in_line) = (None, None, 0, None);
                 self.dispatcher.track(sender, queue, Counts::default());
                 self.note_gapped(sender);
             }
@@ -184,8 +185,11 @@ impl EntryPool {
             while let Some(outgoing) = self.dispatcher.shards.get_mut(shard)
                 && let Some(lane) = outgoing.open_lane()
             {
-                let Some((_, _, sender)) = outgoing.lines[lane as usize].pop() else { break };
-                let Some(queue) = self.queues.get(&sender) else { continue };
+                let Some((fee, _, sender)) = outgoing.lines[lane as usize].pop() else { break };
+                // Its transfers may have been settled, dropped or replaced while it stood there.
+                let Some(queue) = self.queues.get(&sender).filter(|it| it.in_line == Some((lane, fee))) else {
+                    continue;
+                };
                 // A run that closes a gap must meet the bids that are parked behind it.
                 let spread = if queue.parked_with.is_some() { 0 } else { routes.spread };
                 let owner = match queue.owner {
@@ -196,13 +200,11 @@ impl EntryPool {
                 };
                 let forward = forwards.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {
-                    (queue.owner, queue.in_line) = (Some(owner), false);
+                    (queue.owner, queue.in_line) = (Some(owner), None);
                     queue.take_unsent(now, lane, TURN, forward);
                 });
             }
         }
-        // A sender's transfers may have been settled or dropped while it stood in line.
-        forwards.retain(|_, transfers| !transfers.is_empty());
         forwards.into_iter().map(|((shard, owner), transfers)| Forward { shard, owner, transfers }).collect()
     }
 

@@ -1,10 +1,10 @@
 //! X7: what a transfer counts as against an entry node's limits. Calls have a lane of their own, since they can drain
 //! slowly, and plain transfers must not wait behind them.
 
-use sherd_primitives::Transfer;
+use sherd_primitives::{Call, Transfer};
 
-/// In the window, a call counts as one transfer for this much gas.
-const GAS_PER_TRANSFER: u64 = 1 << 16;
+/// The least weight of each KiB of a call, and what a plain transfer takes of its sender's turn.
+pub(super) const UNIT_WEIGHT: u64 = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lane {
@@ -29,13 +29,10 @@ pub(super) fn call_room(transfer: &Transfer) -> usize {
     if Lane::of(transfer) == Lane::Calls { kibibytes(transfer) } else { 0 }
 }
 
-/// What it takes of a shard's window for calls. Only a transfer from before the cap on gas can exceed that.
-pub(super) fn call_weight(transfer: &Transfer) -> usize {
+/// What it takes of a shard's window for calls, in gas. Only a transfer from before the cap on gas can exceed that.
+pub(super) fn call_weight(transfer: &Transfer) -> u64 {
     match Lane::of(transfer) {
         Lane::Plain => 0,
-        Lane::Calls => {
-            let gas = transfer.gas_limit().min(sherd_primitives::Call::MAX_GAS);
-            kibibytes(transfer).max(gas.div_ceil(GAS_PER_TRANSFER) as usize)
-        }
+        Lane::Calls => transfer.gas_limit().min(Call::MAX_GAS).max(kibibytes(transfer) as u64 * UNIT_WEIGHT),
     }
 }

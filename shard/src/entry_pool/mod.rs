@@ -10,6 +10,7 @@ mod load;
 mod outcome;
 mod queue;
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
@@ -162,7 +163,13 @@ impl EntryPool {
             return Err(Rejection::InsufficientFunds { balance: account.balance, needed });
         }
         // X7: calls leave room for plain transfers, and the busiest senders leave some for other callers.
-        let eighths = if queue.runnable() + queue.gapped() < FEW_TRANSFERS { 7 } else { 6 };
+        let eighths = match transfer.nonce().cmp(&queue.run_end()) {
+            Ordering::Less => 8,
+            Ordering::Equal if queue.runnable() + queue.gapped() < FEW_TRANSFERS => 7,
+            Ordering::Equal => 6,
+            // One behind a gap may never pay.
+            Ordering::Greater => 2,
+        };
         if call_room(transfer) > 0
             && self.calls + call_room(transfer) > self.limits.runnable.saturating_mul(eighths) / 8
         {

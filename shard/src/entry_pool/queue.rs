@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Amount, MemberIndex, Millis, Transfer};
 
 use super::DropReason;
-use super::load::{Lane, call_weight};
+use super::load::{Lane, UNIT_WEIGHT, call_weight};
 use crate::parking::PARK_AHEAD;
 
 /// These outlast the parking of a transfer, and its way to a final block.
@@ -44,7 +44,7 @@ pub(super) struct Counts {
     pub(super) in_flight: usize,
     pub(super) unsent: usize,
     /// The weight of the calls in flight.
-    pub(super) calls: usize,
+    pub(super) calls: u64,
 }
 
 pub(super) struct Queue {
@@ -53,7 +53,7 @@ pub(super) struct Queue {
     unsent: u64,
     run_end: u64,
     /// The weight of the calls in flight.
-    calls: usize,
+    calls: u64,
     /// The cost of the run.
     reserved: Amount,
     /// The member that has the transfers in flight, or failed with them.
@@ -66,8 +66,8 @@ pub(super) struct Queue {
     waiting_since: Millis,
     /// When the account last spent a nonce. Sending again does not reset it.
     advanced_at: Millis,
-    /// Whether the dispatcher has this sender in line.
-    pub(super) in_line: bool,
+    /// Where the dispatcher has this sender in line: by the lane and fee of its next transfer.
+    pub(super) in_line: Option<(Lane, Amount)>,
 }
 
 impl Queue {
@@ -84,7 +84,7 @@ impl Queue {
             failures: 0,
             waiting_since: 0,
             advanced_at: 0,
-            in_line: false,
+            in_line: None,
         }
     }
 
@@ -177,17 +177,17 @@ impl Queue {
     }
 
     /// Takes transfers of one lane to send, until they count as `limit`.
-    pub(super) fn take_unsent(&mut self, now: Millis, lane: Lane, limit: usize, into: &mut Vec<Transfer>) {
+    pub(super) fn take_unsent(&mut self, now: Millis, lane: Lane, limit: u64, into: &mut Vec<Transfer>) {
         if self.in_flight() == 0 {
             self.waiting_since = now;
         }
         let mut taken = 0;
         for (_, slot) in self.slots.range_mut(self.unsent..self.run_end) {
-            if taken >= limit || Lane::of(&slot.transfer) != lane {
+            if taken >= limit * UNIT_WEIGHT || Lane::of(&slot.transfer) != lane {
                 break;
             }
             let weight = call_weight(&slot.transfer);
-            (taken, self.calls, self.unsent) = (taken + weight.max(1), self.calls + weight, self.unsent + 1);
+            (taken, self.calls, self.unsent) = (taken + weight.max(UNIT_WEIGHT), self.calls + weight, self.unsent + 1);
             slot.sent = true;
             into.push(slot.transfer.clone());
         }
@@ -219,7 +219,7 @@ impl Queue {
     /// The same for those from `nonce` on.
     fn recall_from(&mut self, nonce: u64) {
         let first = self.unsent.min(nonce);
-        self.calls -= self.slots.range(first..self.unsent).map(|(_, slot)| call_weight(&slot.transfer)).sum::<usize>();
+        self.calls -= self.slots.range(first..self.unsent).map(|(_, slot)| call_weight(&slot.transfer)).sum::<u64>();
         self.unsent = first;
     }
 
@@ -260,6 +260,11 @@ impl Queue {
         if let Some(reason) = self.slot(self.nonce).and_then(|next| obstacle(&next.transfer)) {
             dropped.extend(self.slots.remove(&self.nonce).map(|slot| (slot, reason)));
             self.recall();
+            // An owner may have parked those behind it, so their wait starts now.
+            self.slots
+                .range_mut(..self.run_end)
+                .filter(|(_, slot)| slot.sent)
+                .for_each(|(_, slot)| slot.accepted_at = now);
             (self.run_end, self.reserved) = (self.nonce, Amount::ZERO);
         }
         dropped

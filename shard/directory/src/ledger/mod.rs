@@ -214,6 +214,12 @@ impl Ledger {
         self.epoch_state.term(Group::Shard(shard)).map_or(0, |term| term.least_base)
     }
 
+    /// X2: the oldest base that a microblock which is still to be merged can have. One in a log entry has its block's parent.
+    pub fn oldest_base(&self) -> Height {
+        let shards = (0..self.committees.shards.len() as u16).filter(|_| !self.consensus().has_log());
+        shards.map(|shard| self.least_base(shard)).min().unwrap_or(self.height())
+    }
+
     /// X2: how a transfer would take effect in a microblock that builds on this block.
     pub fn route(&self, transfer: &Transfer) -> Result<Route, NoRoute> {
         if self.had_code(&transfer.sender(), self.height()) {

@@ -362,7 +362,7 @@ impl<'a> Model<'a> {
         }
         let waiting = self.shards.iter().flat_map(|shard| shard.mergeable.iter().map_while(Option::as_ref));
         pace.note_work(now, Some(total(waiting).transfers as usize));
-        if now < pace.final_block_at(&ready, true) {
+        if now < pace.final_block_at(&ready, 0, true) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);

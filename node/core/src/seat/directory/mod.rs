@@ -191,7 +191,7 @@ impl Application for DirectoryApp {
         }
         pace.note_work(cx.fx.now, Some(transfers));
         // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
-        Some(Due { at: pace.final_block_at(&runs, leads).min(idle_at + idle / 2), has_work, execution_time })
+        Some(Due { at: pace.final_block_at(&runs, gas, leads).min(idle_at + idle / 2), has_work, execution_time })
     }
 
     fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
