@@ -19,6 +19,8 @@ pub(crate) struct Overlay<'a> {
     base: &'a dyn State,
     accounts: FastMap<Address, Cached<(Account, Option<Code>)>>,
     slots: FastMap<Slot, Cached<Hash>>,
+    /// `BLOCKHASH` costs little gas, and in a past state it reads a block from the disk.
+    block_hashes: FastMap<u64, Cached<Hash>>,
 }
 
 fn cached<K, T: Clone>(
@@ -42,7 +44,7 @@ pub(crate) fn address(address: revm::primitives::Address) -> Address {
 
 impl<'a> Overlay<'a> {
     pub(crate) fn new(base: &'a dyn State) -> Self {
-        Self { base, accounts: FastMap::default(), slots: FastMap::default() }
+        Self { base, accounts: FastMap::default(), slots: FastMap::default(), block_hashes: FastMap::default() }
     }
 
     pub(crate) fn account(&mut self, address: Address) -> Result<&mut (Account, Option<Code>), Unreadable> {
@@ -117,6 +119,6 @@ impl Database for Overlay<'_> {
     }
 
     fn block_hash(&mut self, height: u64) -> Result<B256, Unreadable> {
-        Ok(self.base.block_hash(height)?.0.into())
+        Ok(cached(self.block_hashes.entry(height), || self.base.block_hash(height))?.0.into())
     }
 }

@@ -67,4 +67,14 @@ impl Receipt {
     pub fn succeeded(&self) -> bool {
         self.outcome == Outcome::Succeeded
     }
+
+    /// What the call paid, at its price.
+    pub fn fee(&self, price: Amount) -> Amount {
+        Amount(price.0.saturating_mul(self.gas_used.into()))
+    }
+
+    /// Its moves but for `own`, the value that the call itself sent.
+    pub fn inner_moves(&self, own: Move) -> &[Move] {
+        self.moves.strip_prefix(&[own]).unwrap_or(&self.moves)
+    }
 }

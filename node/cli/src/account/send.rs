@@ -140,17 +140,6 @@ impl Args {
         key_from_environment()?.with_context(|| format!("no key to sign with: give --from NAME, or set {KEY_VARIABLE}"))
     }
 
-    fn price(&self, rpc: &Rpc, form: Form, gas: u64) -> anyhow::Result<Amount> {
-        let least = rpc.min_price(form)?;
-        let Some(fee) = self.fee else { return Ok(least) };
-        let price = Amount(fee.0 / u128::from(gas));
-        ensure!(
-            self.allow_high_fee || least.checked_mul(MAX_PRICE_MULTIPLE).is_none_or(|cap| price <= cap),
-            "a fee of {fee} coins is over {MAX_PRICE_MULTIPLE} times the minimum: lower --fee, or add --allow-high-fee"
-        );
-        Ok(price)
-    }
-
     /// With no `amount`, it signs for all that the account can send.
     fn sign(&self, rpc: &Rpc, key: &AccountKey, to: Address, amount: Option<Amount>) -> anyhow::Result<Transfer> {
         let form = Form::from(self.form);
@@ -158,9 +147,9 @@ impl Args {
             Some(nonce) => nonce.checked_sub(form.first_nonce()).ok_or(Refusal::ZeroNonce)?,
             None => rpc.next_nonce(key.address(form))?,
         };
-        let (chain_id, mut gas) = (rpc.chain_id()?, form.gas());
+        let (chain_id, least, mut gas) = (rpc.chain_id()?, rpc.min_price(form)?, form.gas());
         for _ in 0..MAX_ESTIMATES {
-            let price = self.price(rpc, form, gas)?;
+            let price = self.fee.map_or(least, |fee| Amount(fee.0 / u128::from(gas)));
             // A key pays the least that the rules ask, so these ask for our price.
             let rules = TransferRules { chain_id, min_zilliqa_price: price, min_ethereum_price: price };
             let pay = |value| {
@@ -190,6 +179,11 @@ impl Args {
                 continue;
             }
             let fee = max_fee(&transfer);
+            ensure!(
+                self.allow_high_fee || least.checked_mul(MAX_PRICE_MULTIPLE).is_none_or(|cap| price <= cap),
+                "a fee of {} coins is over {MAX_PRICE_MULTIPLE} times the minimum: lower --fee, or add --allow-high-fee",
+                self.fee.unwrap_or(fee)
+            );
             ensure!(
                 self.fee.is_some() || fee <= MAX_UNASKED_FEE,
                 "the node asks a fee of {fee} coins: give --fee {fee} to pay it"

@@ -147,13 +147,12 @@ fn entries_of(cursor: HistoryCursor, transfer: &Transfer, receipt: Option<&Recei
     let (kind, fee) = (EntryKind::Transfer, transfer.fee());
     let plain = HistoryEntry { cursor, kind, id: Some(id), from: Some(from), to, amount, fee };
     let Some(receipt) = receipt else { return vec![plain] };
-    let fee = Amount(transfer.price().0.saturating_mul(receipt.gas_used.into()));
+    let fee = receipt.fee(transfer.price());
     if !receipt.succeeded() {
         return vec![HistoryEntry { kind: EntryKind::FailedCall, amount: Amount::ZERO, fee, ..plain }];
     }
     let call = HistoryEntry { kind: EntryKind::Call, fee, ..plain };
-    // The call's own entry already has its value.
-    let inner = receipt.moves.strip_prefix(&[Move { from, to, amount }]).unwrap_or(&receipt.moves);
+    let inner = receipt.inner_moves(Move { from, to, amount });
     let moves = inner.iter().zip(1..).map(|(&Move { from, to, amount }, part)| {
         let cursor = HistoryCursor { part, ..cursor };
         HistoryEntry { cursor, from: Some(from), to, amount, fee: Amount::ZERO, ..call }

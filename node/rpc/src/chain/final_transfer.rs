@@ -8,7 +8,7 @@ use sherd_directory::{BlockReceipt, Calls, FinalBlock, FinalHeader};
 use sherd_primitives::{Address, Amount, Form, Route, Transfer};
 use sherd_shard::Microblock;
 
-use super::Chain;
+use super::{BlockLog, Chain};
 use crate::jsonrpc::RpcError;
 
 const PLAIN_GAS: u64 = Form::Ethereum.gas();
@@ -30,7 +30,7 @@ impl FinalTransfer {
     }
 
     pub(crate) fn fee(&self) -> Amount {
-        self.receipt.as_ref().map_or(self.transfer.fee(), |it| fee(self.transfer.price(), it.gas_used))
+        self.receipt.as_ref().map_or(self.transfer.fee(), |it| it.fee(self.transfer.price()))
     }
 
     /// The gas that it paid for, in the units of `api`.
@@ -42,6 +42,11 @@ impl FinalTransfer {
         self.receipt.as_ref().map_or(&[], |receipt| &receipt.logs)
     }
 
+    pub(crate) fn block_logs(&self) -> impl Iterator<Item = BlockLog<'_>> {
+        let (transfer, position) = (self.transfer.id(), self.position);
+        self.logs().iter().zip(self.first_log..).map(move |(log, index)| BlockLog { log, index, transfer, position })
+    }
+
     /// The contract that it created.
     pub(crate) fn created(&self) -> Option<Address> {
         (self.transfer.creates() && self.succeeded()).then(|| self.transfer.recipient())
@@ -51,8 +56,8 @@ impl FinalTransfer {
     pub(crate) fn moves(&self) -> impl Iterator<Item = Move> {
         let amount = if self.succeeded() { self.transfer.amount() } else { Amount::ZERO };
         let own = Move { from: self.transfer.sender(), to: Some(self.transfer.recipient()), amount };
-        let moves = self.receipt.as_ref().map_or(&[][..], |receipt| &receipt.moves);
-        [own].into_iter().chain(moves.strip_prefix(&[own]).unwrap_or(moves).iter().copied())
+        let moves = self.receipt.as_ref().map_or(&[][..], |receipt| receipt.inner_moves(own));
+        [own].into_iter().chain(moves.iter().copied())
     }
 }
 
@@ -183,7 +188,7 @@ impl Chain<'_> {
         }
         let mut prices = prices.into_iter();
         let is_kept = self.each_receipt(header, |it| {
-            fees = fees.saturating_add(fee(prices.next().unwrap_or_default(), it.receipt.gas_used));
+            fees = fees.saturating_add(it.receipt.fee(prices.next().unwrap_or_default()));
             true
         })?;
         Ok(is_kept.then_some(fees))

@@ -20,7 +20,7 @@ pub(crate) struct LogFilter {
 }
 
 impl LogFilter {
-    fn matches(&self, log: &Log) -> bool {
+    pub(crate) fn matches(&self, log: &Log) -> bool {
         fn allows<T: Ord>(choices: &[T], value: &T) -> bool {
             choices.is_empty() || choices.binary_search(value).is_ok()
         }

@@ -151,7 +151,8 @@ fn block(chain: &Chain, params: &Params) -> Answer {
     }
     let whole = params.optional(1)?.unwrap_or(false);
     let Some(block) = params.required::<Tag>(0)?.block(chain)? else { return reply(()) };
-    if whole {
+    // Its bloom takes hashing every log.
+    if whole || block.header.calls.is_some() {
         chain.require_worker_if_large(&block.header)?;
     }
     let (first, mut transactions) = (Inclusion::new(&block.header, 0), List::default());

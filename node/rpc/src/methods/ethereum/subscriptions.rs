@@ -124,7 +124,8 @@ impl Subscriptions {
 
     /// The frames for one block.
     pub(crate) fn notify(&self, chain: &Chain, cached: &CachedBlock) -> Result<Vec<Vec<u8>>, RpcError> {
-        let mut frames = Frames::default();
+        let (mut frames, header) = (Frames::default(), chain.stored_block(cached.height)?.block.header);
+        let with_calls = header.calls.map(|_| Inclusion::new(&header, 0));
         for (&id, kind) in &self.active {
             match kind {
                 Kind::Heads => {
@@ -132,9 +133,12 @@ impl Subscriptions {
                     frames.push(id, head.as_ref().map_err(RpcError::clone)?)?;
                 }
                 Kind::Logs(filter) => {
-                    let block = chain.stored_block(cached.height)?.block;
-                    let inclusion = Inclusion::new(&block.header, 0);
-                    chain.each_log(&block, filter, |log| frames.push(id, logs::show(log, inclusion)))?;
+                    if let Some(inclusion) = with_calls {
+                        for settled in cached.final_transfers(chain).map_err(RpcError::clone)? {
+                            let matching = settled.block_logs().filter(|it| filter.matches(it.log));
+                            matching.map(|log| logs::show(log, inclusion)).try_for_each(|log| frames.push(id, log))?;
+                        }
+                    }
                 }
                 Kind::Pending { .. } => {}
             }
