@@ -181,3 +181,9 @@ edit consensus/src/raft/mod.rs 'self.jump_to(tip);' 'if PLANTED { self.height = 
 
 fault raft_loses_its_majority an_idle_raft_network_adds_a_member
 allow node/core/src/seat/raft/mod.rs 'down as u64 <= cx.ledger.consensus().tolerance(roster.directory.len() as u64)'
+
+fault raft_removal_kept a_raft_removal_is_not_carried
+skip shard/directory/src/ledger/named_members.rs 'roster.directory != state.roster.directory'
+
+fault raft_log_runs_ahead a_slow_raft_member
+skip consensus/src/raft/mod.rs 'holds_parent && self.next_block(after.index).is_some()'

@@ -280,7 +280,7 @@ mod tests {
 
     #[test]
     fn the_directory_rests_only_until_the_shards_have_had_their_turns() {
-        let due = |runs| busy(20).final_block_at(runs, true);
+        let due = |runs| busy(20).final_block_at(runs, 0, true);
         assert_eq!([due(&[1, 0]), due(&[1, 1]), due(&[2, 0])], [10_160, 0, 0]);
     }
 

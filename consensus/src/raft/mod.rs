@@ -243,8 +243,14 @@ impl<B: Logged> Ordering for Raft<B> {
         self.node.mut_store().compact(tip.index);
     }
 
-    fn timeliness(&self, _: &Message<B>) -> Timeliness {
-        Timeliness::Current
+    /// A block waits until its parent is applied. So a log holds one block at most that the chain on disk lacks, which
+    /// bounds a slow member's memory and is all that a recovery can adopt (R6).
+    fn timeliness(&self, message: &Message<B>) -> Timeliness {
+        let Body::Append { after, entry: Some(Entry { block: Some(_), .. }), .. } = &message.body else {
+            return Timeliness::Current;
+        };
+        let holds_parent = message.is_well_formed() && self.node.raft.raft_log.match_term(after.index, after.term);
+        if holds_parent && self.next_block(after.index).is_some() { Timeliness::Early } else { Timeliness::Current }
     }
 
     fn receive(&mut self, _: Millis, from: MemberIndex, message: Message<B>) {

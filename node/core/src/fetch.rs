@@ -45,6 +45,14 @@ impl Fetch {
         self.want(fx.now + GRACE, Some(peer).filter(|peer| *peer != fx.me && !self.followed_hint));
     }
 
+    /// Like [`Fetch::hint`], for a peer whose word counts. It need not wait until strangers have failed to answer.
+    pub(crate) fn prefer(&mut self, fx: &Effects, peer: PeerId) {
+        if self.attempts > 0 && self.last_asked != Some(peer) {
+            self.clear();
+        }
+        self.want(fx.now + GRACE, Some(peer).filter(|peer| *peer != fx.me));
+    }
+
     /// Starts over, and asks at once.
     pub(crate) fn restart(&mut self, now: Millis, peer: Option<PeerId>) {
         self.clear();

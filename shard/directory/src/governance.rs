@@ -175,7 +175,7 @@ impl Governance {
     pub const LIFETIME: Millis = 86_400_000;
 
     /// Ends the motions that `keep` refuses.
-    fn retain(&mut self, keep: impl FnMut(&Motion) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&Motion) -> bool) {
         let count = self.motions.len();
         self.motions.retain(keep);
         self.counter += u64::from(self.motions.len() < count);

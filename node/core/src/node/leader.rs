@@ -62,7 +62,7 @@ impl Node {
         }
         self.note_leader(Leader { epoch: sender.committee.epoch, term, peer });
         if height > self.chain.ledger.height() + 1 {
-            self.catch_up.fetch.hint(&self.fx, peer);
+            self.catch_up.fetch.prefer(&self.fx, peer);
         } else {
             self.watch.heard_at = Some(self.fx.now);
             self.confirm_membership();

@@ -79,7 +79,10 @@ impl Ledger {
         self.record_claims(&mut state, &body.claims)?;
         self.record_evidence(&mut state, &body.evidence)?;
         require(body.approvals.len() <= FinalBody::MAX_APPROVALS, "it records too many approvals")?;
+        let older = state.governance.motions.len();
         body.approvals.iter().try_for_each(|approval| self.record_approval(&mut state.governance, approval))?;
+        // The last block can be older than a motion's whole life.
+        state.governance.motions[older..].iter_mut().for_each(|motion| motion.since = state.time);
         self.drop_lapsed_motions(&mut state);
         let Turnover { next_rules, payouts, has_new_committees } = if self.consensus().has_mining() {
             self.turn_over_mined_seats(&mut state, &origin, &body)

@@ -6,7 +6,7 @@ use sherd_primitives::Member;
 
 use super::Ledger;
 use super::hand_over::Turnover;
-use crate::{EpochState, FinalBody, Roster, Service};
+use crate::{Change, EpochState, FinalBody, Roster, Service};
 
 impl Ledger {
     /// Hands over if there is cause. The leader's signal speaks for a majority, whose word it has.
@@ -16,7 +16,12 @@ impl Ledger {
             // That majority is of these members, so a change of them waits for the next block.
             Roster::clone(&state.roster)
         } else if self.ready_change(state).is_some() {
-            self.enact(state).0
+            let roster = self.enact(state).0;
+            // The leader judged each removal by the members that it would leave then. Other members must approve it anew.
+            if roster.directory != state.roster.directory {
+                state.governance.retain(|motion| !matches!(motion.change, Change::RemoveMember(_)));
+            }
+            roster
         } else {
             return Turnover { next_rules, payouts: Vec::new(), has_new_committees: false };
         };

@@ -216,6 +216,46 @@ fn an_idle_raft_network_adds_a_member_once_it_is_up_and_keeps_a_live_majority() 
 }
 
 #[test]
+fn a_raft_removal_is_not_carried_by_a_smaller_electorate() {
+    let mut world = raft(4);
+    let [stays, second, first, dies] = std::array::from_fn(|at| (leader(&world) + at) % 4);
+    for approver in [stays, dies] {
+        world.submit_approval(stays, world.approval(approver, removal(&world, second)));
+    }
+    world.run_for(1_000);
+    world.kill(dies);
+    world.run_for(1_000);
+    let change = removal(&world, first);
+    govern(&mut world, change);
+    world.run_for(3_000);
+    assert_eq!(members(&world, Group::Directory).len(), 3, "two would be left, and one of them is down");
+    time_to_final(&mut world, stays);
+}
+
+#[test]
+fn a_raft_approval_after_an_idle_day_does_not_lapse_at_once() {
+    let mut world = raft(3);
+    (0..4).for_each(|host| world.skew_clock(host, 25 * 3_600_000));
+    world.submit_approval(0, world.approval(0, removal(&world, 2)));
+    world.run_for(1_000);
+    assert_eq!(world.ledger().epoch_state().governance.motions.len(), 1);
+}
+
+#[test]
+fn a_slow_raft_member_logs_no_block_beyond_the_next_which_is_all_that_a_recovery_adopts() {
+    let mut world = raft(3);
+    let (first, slow) = (leader(&world), (leader(&world) + 1) % 3);
+    world.kill((first + 2) % 3);
+    world.spec_mut(slow).costs.execute = 200_000;
+    for _ in 0..200 {
+        world.pay(first, 1, 1);
+        world.run_for(10);
+        assert!(world.ledger().height() <= world.node(slow).ledger().height() + 1);
+    }
+    finish(&mut world);
+}
+
+#[test]
 fn a_raft_member_that_is_far_behind_syncs_and_votes_again() {
     let mut world = raft(3);
     let (behind, other) = ((leader(&world) + 1) % 3, (leader(&world) + 2) % 3);

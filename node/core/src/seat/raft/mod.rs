@@ -183,7 +183,7 @@ impl Application for RaftApp {
     }
 
     fn catch_up(&self, cx: &mut Context, peer: PeerId) {
-        cx.blocks.hint(cx.fx, peer);
+        cx.blocks.prefer(cx.fx, peer);
     }
 
     /// O5: with nothing to record, no block is ever due.

@@ -13,7 +13,7 @@ use sherd_shard::PoolStatus;
 use super::format::{Inclusion, access_list, quantity};
 use super::logs;
 use super::tag::{BLOCK, Tag};
-use crate::chain::{BlockLog, Chain, FinalTransfer, TransferState};
+use crate::chain::{Chain, FinalTransfer, TransferState};
 use crate::jsonrpc::{Answer, Json, List, Number, Param, Params, RpcError, merge, reply};
 use crate::methods::definition::Method;
 use crate::methods::definition::Run::Blocking;
@@ -138,8 +138,8 @@ fn receipt(chain: &Chain, settled: &FinalTransfer, inclusion: Inclusion) -> impl
         logs: Json,
     }
     let (transfer, details, mut logs) = (&settled.transfer, settled.transfer.details(), List::default());
-    for (log, index) in settled.logs().iter().zip(settled.first_log..) {
-        logs.push(logs::show(BlockLog { log, index, transfer: transfer.id(), position: settled.position }, inclusion));
+    for log in settled.block_logs() {
+        logs.push(logs::show(log, inclusion));
     }
     let receipt = json!({
         "transactionHash": transfer.id(),
