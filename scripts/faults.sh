@@ -159,7 +159,7 @@ skip shard/src/call_share.rs 'room.order == CallOrder::Fair'
 fault oldest_calls_never_first calls_that_declare_much
 allow shard/src/call_share.rs 'room.order == CallOrder::Fair'
 
-fault raft_has_phases an_idle_raft_network_writes_nothing
+fault raft_has_phases a_raft_epoch_ends
 edit shard/directory/src/ledger/extend.rs 'if self.consensus().has_mining() {' 'if PLANTED || self.consensus().has_mining() {'
 
 fault raft_answers_before_sync raft_seeds_pass
@@ -180,7 +180,7 @@ fault raft_log_ignores_sync a_raft_member_that_is_far_behind
 edit consensus/src/raft/mod.rs 'self.jump_to(tip);' 'if PLANTED { self.height = height + 1; return; } self.jump_to(tip);'
 
 fault raft_loses_its_majority an_idle_raft_network_adds_a_member
-allow node/core/src/seat/raft/mod.rs 'down as u64 <= cx.ledger.consensus().tolerance(roster.directory.len() as u64)'
+allow shard/directory/src/ledger/named_members.rs 'down <= self.consensus().tolerance(roster.directory.len() as u64)'
 
 fault raft_removal_kept a_raft_removal_is_not_carried
 skip shard/directory/src/ledger/named_members.rs 'roster.directory != state.roster.directory'

@@ -30,6 +30,19 @@ impl Consensus {
         self == Self::Pbft
     }
 
+    /// What a node must hear of, now and then, to know that the chain has not halted.
+    pub fn sign_of_life(self) -> &'static str {
+        if self.has_idle_blocks() { "final block" } else { "leader" }
+    }
+
+    /// The share of a committee that decides, in words.
+    pub fn quorum_in_words(self) -> &'static str {
+        match self {
+            Self::Pbft => "more than two thirds",
+            Self::Raft => "more than half",
+        }
+    }
+
     /// Whether blocks are entries of a replicated log, with their microblocks inside them and uncertified (O3).
     pub fn has_log(self) -> bool {
         self == Self::Raft

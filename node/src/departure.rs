@@ -10,6 +10,9 @@ pub(crate) fn log_departure(ledger: &Ledger, status: &Status) {
         let Some(own) = committee.index_of(&status.identity.key) else { continue };
         let (group, seats) = (committee.id().group, committee.weigh([own]));
         let keeps_quorum = keeps_quorum(ledger, committee, &status.peers);
+        if !ledger.consensus().has_mining() {
+            return log_named_member(keeps_quorum);
+        }
         let (name, outcome) = match group {
             // The directory's line says it all.
             Group::Shard(shard) if ledger.epoch_state().directory_serves(shard) => continue,
@@ -18,6 +21,16 @@ pub(crate) fn log_departure(ledger: &Ledger, status: &Status) {
             Group::Directory => ("the directory".into(), directory_outcome(ledger, status, keeps_quorum)),
         };
         tracing::warn!("this node leaves {seats} seat{} in {name}. {outcome}", if seats == 1 { "" } else { "s" });
+    }
+}
+
+fn log_named_member(keeps_quorum: bool) {
+    if keeps_quorum {
+        tracing::warn!("this member stops. The chain goes on with one less to spare, until it is back or is removed");
+    } else {
+        tracing::warn!(
+            "this member stops. It reaches no majority without itself, so the chain halts until one is back"
+        );
     }
 }
 

@@ -23,6 +23,9 @@ pub enum SurveyError {
          replace a lost member with `sherd govern`"
     )]
     StillRunning(u64),
+    /// An idle Raft network makes no block to show that it runs.
+    #[error("the chain still has a leader, {0}, so it needs no recovery; replace a lost member with `sherd govern`")]
+    StillLed(PeerId),
     /// Peers never ran out of news.
     #[error("peers still had more to add after an hour; run the node until it has caught up, then try again")]
     Endless,
@@ -72,9 +75,8 @@ pub async fn ask_peers(survey: &mut Survey, bootnodes: Vec<Multiaddr>) -> Result
             Event::Direct { from, bytes } => {
                 let reply = match codec::decode(&bytes) {
                     Ok(Message::Reply(reply)) => reply,
-                    // An idle Raft network makes no block to show that it runs.
                     Ok(Message::Leading(..)) if survey.ledger().committees().directory.peers().any(|it| it == from) => {
-                        return Err(SurveyError::StillRunning(survey.ledger().height()));
+                        return Err(SurveyError::StillLed(from));
                     }
                     _ => continue,
                 };

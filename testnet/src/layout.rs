@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use sherd_directory::{Allocation, Consensus, EndorsementPolicy, Founder, Genesis, Profile, Seating, Timing};
 use sherd_pow::Difficulty;
@@ -60,14 +60,20 @@ pub struct Layout {
 impl Layout {
     pub(crate) fn new(options: &UpOptions) -> anyhow::Result<Self> {
         let consensus = options.consensus.unwrap_or_default();
-        refuse_shards(consensus, options.shards, options.shard_size.is_some())?;
-        let (shards, directory_size) = if consensus.has_mining() { (2, 4) } else { (0, 3) };
+        let given = [
+            ("--shards", options.shards.is_some_and(|shards| shards > 0)),
+            ("--shard-size", options.shard_size.is_some()),
+            ("--endorsement", options.endorsement.is_some()),
+        ];
+        refuse_mining_flags(consensus, &given)?;
+        // Raft's hand-overs have nothing to show, and each costs an election.
+        let (shards, directory_size, epoch_minutes) = if consensus.has_mining() { (2, 4, 1) } else { (0, 3, 5) };
         let layout = Self {
             consensus,
             shards: options.shards.unwrap_or(shards),
             shard_size: options.shard_size.unwrap_or(4),
             directory_size: options.directory_size.unwrap_or(directory_size),
-            epoch_ms: epoch_ms(options.epoch.unwrap_or(Duration::from_secs(60)))?,
+            epoch_ms: epoch_ms(options.epoch.unwrap_or(Duration::from_mins(epoch_minutes)))?,
             endorsement: options.endorsement.unwrap_or_default(),
         };
         ensure!(u64::from(layout.shards) <= Genesis::MAX_SHARDS, "--shards must be at most {}", Genesis::MAX_SHARDS);
@@ -76,7 +82,8 @@ impl Layout {
         let nodes = layout.miners() + 1;
         ensure!(
             nodes <= MAX_NODES,
-            "that takes {nodes} processes, and a local network has at most {MAX_NODES}; ask for fewer or smaller shards"
+            "that takes {nodes} processes, and a local network has at most {MAX_NODES}; ask for {}",
+            if consensus.has_mining() { "fewer or smaller shards" } else { "fewer members" }
         );
         Ok(layout)
     }
@@ -136,13 +143,12 @@ impl Layout {
     }
 }
 
-/// Refuses `--shards` and `--shard-size` for a network that can have none.
-pub fn refuse_shards(consensus: Consensus, shards: Option<u16>, has_shard_size: bool) -> anyhow::Result<()> {
-    ensure!(
-        consensus.has_mining() || (shards.unwrap_or(0) == 0 && !has_shard_size),
-        "a {consensus} network has no shards; drop --shards and --shard-size, or use --consensus pbft"
-    );
-    Ok(())
+/// Refuses the first of `flags` that was given, if the network has neither mining nor shards.
+pub fn refuse_mining_flags(consensus: Consensus, flags: &[(&str, bool)]) -> anyhow::Result<()> {
+    match flags.iter().find(|(_, is_given)| *is_given && !consensus.has_mining()) {
+        Some((flag, _)) => bail!("a {consensus} network has no mining and no shards; drop {flag}"),
+        None => Ok(()),
+    }
 }
 
 /// Checks the `--epoch` of a new network.

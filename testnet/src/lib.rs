@@ -17,7 +17,7 @@ mod testnet;
 pub use accounts::FundedAccount;
 pub use deploy::{Deployment, Engine};
 pub use folder::Folder;
-pub use layout::{Layout, UpOptions, refuse_shards};
+pub use layout::{Layout, UpOptions, refuse_mining_flags};
 pub use manifest::{Manifest, NodeEntry};
 pub use odds::capture_odds;
 pub use open::{OpenNetwork, Permanent};

@@ -42,7 +42,7 @@ pub struct NodeEntry {
     pub name: String,
     /// What its peers call it.
     pub peer_id: PeerId,
-    /// Whether it keeps every transfer. All others mine.
+    /// Whether it keeps every transfer. All others mine, if the network has mining.
     pub lookup: bool,
     /// Its process, while it runs.
     pub pid: Option<i32>,
@@ -64,11 +64,9 @@ impl Manifest {
     pub fn find(&self, name: &str) -> anyhow::Result<usize> {
         let wanted = name.trim().to_ascii_lowercase();
         let is_wanted = |node: &NodeEntry| node.name == wanted || node.name.strip_prefix("node-") == Some(&wanted);
-        self.nodes.iter().position(is_wanted).ok_or_else(|| {
-            anyhow!(
-                "there is no node named {name:?}; the names are lookup, and node-1 to node-{}",
-                self.nodes.len() - 1
-            )
+        self.nodes.iter().position(is_wanted).ok_or_else(|| match self.nodes.len() - 1 {
+            0 => anyhow!("there is no node named {name:?}; the only one is lookup"),
+            last => anyhow!("there is no node named {name:?}; the names are lookup, and node-1 to node-{last}"),
         })
     }
 

@@ -25,7 +25,7 @@ pub struct ChainStatus {
     pub total_transfers: u64,
     /// The age of the last final block.
     pub last_block_age_ms: u64,
-    /// Raft's leader, once the node knows one.
+    /// Raft's leader, while the node hears of one.
     #[serde(default)]
     pub leader: Option<PeerId>,
     /// The committees that make microblocks.

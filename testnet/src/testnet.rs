@@ -98,8 +98,8 @@ impl Testnet {
         Ok(&self.manifest.nodes[at])
     }
 
-    /// Starts a new miner, which seeks a seat in the next window.
-    pub fn add_miner(&mut self, launcher: &Launcher) -> anyhow::Result<&NodeEntry> {
+    /// Starts a new node. A miner seeks a seat in the next window, and a named member must be voted in.
+    pub fn add_node(&mut self, launcher: &Launcher) -> anyhow::Result<&NodeEntry> {
         self.manifest.connect()?;
         let number = self.manifest.nodes.len();
         ensure!(number < MAX_NODES as usize, "a local network has at most {MAX_NODES} nodes");
@@ -122,6 +122,11 @@ impl Testnet {
         let id = transfer.id();
         let status = rpc.wait_until_final(id, FUND_LIMIT).map_err(|late| anyhow::anyhow!("transfer {id} {late}"))?;
         Ok((id, status.height))
+    }
+
+    /// What the network was made with.
+    pub fn layout(&self) -> Layout {
+        self.manifest.layout
     }
 
     /// Writes down which nodes still run.

@@ -11,7 +11,7 @@ use serde_json::json;
 use sherd_directory::{Allocation, Consensus, EndorsementPolicy, Genesis, Seating};
 use sherd_network::{Multiaddr, is_dialable};
 use sherd_primitives::{Amount, Committee};
-use sherd_testnet::{OpenNetwork, Permanent, capture_odds, refuse_shards};
+use sherd_testnet::{OpenNetwork, Permanent, capture_odds, refuse_mining_flags};
 
 use crate::output::{self, Format};
 use crate::{files, identity};
@@ -44,18 +44,18 @@ pub(crate) struct Args {
     /// The directory's seats, shared among the founders at first [default: 100, or one each with raft]
     #[arg(long, value_name = "SEATS", value_parser = value_parser!(u32).range(1..=2_000))]
     directory_size: Option<u32>,
-    /// The seats that founders keep for good: a quorum, shared evenly; all; or none, so that miners who leave can halt the chain
-    #[arg(long, value_name = "SEATS", default_value = "quorum", ignore_case = true)]
-    permanent: PermanentChoice,
-    /// How often the seats are won anew
+    /// The seats that founders keep for good: a quorum, shared evenly; all; or none, so that miners who leave can halt the chain [default: quorum]
+    #[arg(long, value_name = "SEATS", ignore_case = true)]
+    permanent: Option<PermanentChoice>,
+    /// How often rewards are paid, and mined seats are won anew
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::duration::parse)]
     epoch: Duration,
-    /// A guess at all miners' hashes per second. It sets the first difficulty, which then follows the work
-    #[arg(long, value_name = "N", default_value_t = 20_000_000)]
-    hash_rate: u64,
-    /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone, which can then steal
-    #[arg(long, value_name = "POLICY", default_value = "directory")]
-    endorsement: EndorsementPolicy,
+    /// A guess at all miners' hashes per second. It sets the first difficulty, which then follows the work [default: 20000000]
+    #[arg(long, value_name = "N")]
+    hash_rate: Option<u64>,
+    /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone, which can then steal [default: directory]
+    #[arg(long, value_name = "POLICY")]
+    endorsement: Option<EndorsementPolicy>,
     /// Coins minted each epoch for those who served [default: 1000, or 0 with raft]
     #[arg(long, value_name = "COINS")]
     epoch_reward: Option<Amount>,
@@ -84,7 +84,14 @@ fn bootnode(text: &str) -> anyhow::Result<String> {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    refuse_shards(args.consensus, args.shards, args.shard_size.is_some())?;
+    let given = [
+        ("--shards", args.shards.is_some()),
+        ("--shard-size", args.shard_size.is_some()),
+        ("--permanent", args.permanent.is_some()),
+        ("--hash-rate", args.hash_rate.is_some()),
+        ("--endorsement", args.endorsement.is_some()),
+    ];
+    refuse_mining_flags(args.consensus, &given)?;
     let has_mining = args.consensus.has_mining();
     let (directory_size, epoch_reward) =
         if has_mining { (100, Amount::coins(1_000)) } else { (args.founder.len().try_into()?, Amount::ZERO) };
@@ -93,7 +100,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         chain_id: args.chain_id,
         founders: args.founder.iter().map(|path| identity::read(path)).collect::<anyhow::Result<_>>()?,
         directory_size: args.directory_size.unwrap_or(directory_size),
-        permanent: match args.permanent {
+        permanent: match args.permanent.unwrap_or(PermanentChoice::Quorum) {
             PermanentChoice::Quorum => Permanent::Quorum,
             PermanentChoice::All => Permanent::All,
             PermanentChoice::None => Permanent::None,
@@ -101,8 +108,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         shards: args.shards.unwrap_or(2),
         shard_size: args.shard_size.unwrap_or(100),
         epoch: args.epoch,
-        hash_rate: args.hash_rate,
-        endorsement: args.endorsement,
+        hash_rate: args.hash_rate.unwrap_or(20_000_000),
+        endorsement: args.endorsement.unwrap_or_default(),
         epoch_reward: args.epoch_reward.unwrap_or(epoch_reward),
         accounts: args.account,
         bootnodes: args.bootnode,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use sherd_core::{Archive, Survey};
+use sherd_directory::Consensus;
 use sherd_network::Multiaddr;
 use sherd_node::DataLock;
 use sherd_primitives::{Hash, PeerId, RealCrypto};
@@ -35,12 +36,14 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Report {
+    #[serde(skip)]
+    consensus: Consensus,
     file: PathBuf,
     recovery: Hash,
     /// The last block that is kept.
     height: u64,
     block_hash: Hash,
-    /// Whether that block was only prepared.
+    /// Whether that block was only prepared, or only in a log.
     adopted: bool,
     answered: Vec<PeerId>,
     /// Peers that claim blocks which they did not give.
@@ -80,6 +83,7 @@ pub(crate) fn run(Args { data, founder, out, bootnode, format }: Args) -> anyhow
     let height = restart.header.height - 1;
     let ahead = survey.tips().iter().filter(|(_, tip)| **tip > height);
     let report = Report {
+        consensus: genesis.consensus,
         file: out,
         recovery: restart.header.hash(),
         height,
@@ -98,7 +102,8 @@ impl Display for Report {
         let file = self.file.display();
         let prepared = if self.adopted { "adopted: it is the last block" } else { "none found after the last block" };
         writeln!(formatter, "Wrote {file}\nRecovery        {recovery}\nLast block      {height}, {block_hash}")?;
-        writeln!(formatter, "Prepared block  {prepared}\nNodes answered  {}", self.answered.len())?;
+        let label = if self.consensus.has_log() { "Logged block" } else { "Prepared block" };
+        writeln!(formatter, "{label:<15} {prepared}\nNodes answered  {}", self.answered.len())?;
         self.answered.iter().try_for_each(|peer| writeln!(formatter, "  {peer}"))?;
         if self.answered.is_empty() {
             writeln!(
@@ -120,7 +125,8 @@ impl Display for Report {
             formatter,
             "\nA later block that none of these nodes saw is lost, with its transfers.\n\
              Next, give this one file to every operator, and start each node with `sherd node --recovery {file}`.\n\
-             The chain goes on once more than two thirds of the new founders run."
+             The chain goes on once {} of the new founders run.",
+            self.consensus.quorum_in_words()
         )
     }
 }

@@ -1,5 +1,6 @@
 //! `sherd status`: what one node is doing. Its words are a stranger's, and are cleaned before they are shown.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -7,6 +8,7 @@ use humantime::format_duration;
 use serde::Deserialize;
 use serde_json::Value;
 use sherd_client::{printable, printable_up_to};
+use sherd_directory::Consensus;
 use sherd_primitives::{Address, Amount, Hash, PeerId};
 use sherd_testnet::ProblemStatus;
 
@@ -37,6 +39,8 @@ struct Status {
     last_block_age_ms: u64,
     epoch: u64,
     rules: u32,
+    consensus: Consensus,
+    leader: Option<PeerId>,
     endorsement: String,
     phase: String,
     phase_ms_left: u64,
@@ -65,6 +69,8 @@ struct Seat {
     /// "directory", or a shard's index.
     committee: Value,
     seats: u32,
+    /// Under Raft, the term.
+    view: u32,
 }
 
 #[derive(Deserialize)]
@@ -86,16 +92,32 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     args.format.report(&json, problems.chain(lines).collect::<Vec<_>>().join("\n"))
 }
 
+fn seconds(ms: u64) -> impl Display {
+    format_duration(Duration::from_secs(ms / 1_000))
+}
+
 impl Status {
     fn rows(&self) -> Vec<(&'static str, String)> {
-        let Self { height, epoch, phase, miner, .. } = self;
-        let seconds = |ms: u64| format_duration(Duration::from_secs(ms / 1_000));
-        let (age, left) = (seconds(self.last_block_age_ms), seconds(self.phase_ms_left));
+        let Self { height, miner, .. } = self;
         let mut rows = vec![
             ("Node", self.peer_id.to_string()),
             ("Chain", format!("{}, with genesis {}", self.chain_id, self.genesis_hash)),
-            ("Block", format!("{height}, {age} ago: {}", self.block_hash)),
-            ("Epoch", format!("{epoch}, {phase} for another {left}")),
+            ("Block", format!("{height}, {} ago: {}", seconds(self.last_block_age_ms), self.block_hash)),
+        ];
+        rows.extend(if self.consensus.has_mining() { self.mining_rows() } else { self.member_rows() });
+        rows.push(("Rewards", format!("{} coins earned, paid to {}", miner.earned, miner.reward_to.to_bech32())));
+        rows.extend(self.last_refusal.clone().map(|refusal| ("Refused", refusal)));
+        rows.extend(self.clock_skew_ms.map(|skew| {
+            let way = if skew > 0 { "ahead of" } else { "behind" };
+            ("Clock", format!("{} {way} the network's; correct it", seconds(skew.unsigned_abs())))
+        }));
+        rows
+    }
+
+    fn mining_rows(&self) -> Vec<(&'static str, String)> {
+        let Self { epoch, phase, miner, .. } = self;
+        let mut rows = vec![
+            ("Epoch", format!("{epoch}, {phase} for another {}", seconds(self.phase_ms_left))),
             ("Rules", format!("version {}, with endorsement by the {}", self.rules, self.endorsement)),
             ("Shards", format!("{}, with {} transfers so far", self.shards.len(), self.total_transfers)),
             ("Sync", self.sync()),
@@ -106,30 +128,45 @@ impl Status {
         if miner.hash_rate > 0 {
             rows.push(("Work", format!("{:.1} million hashes a second", miner.hash_rate as f64 / 1e6)));
         }
-        rows.push(("Rewards", format!("{} coins earned, paid to {}", miner.earned, miner.reward_to.to_bech32())));
-        rows.extend(self.last_refusal.clone().map(|refusal| ("Refused", refusal)));
-        rows.extend(self.clock_skew_ms.map(|skew| {
-            let way = if skew > 0 { "ahead of" } else { "behind" };
-            ("Clock", format!("{} {way} the network's; correct it", seconds(skew.unsigned_abs())))
-        }));
         rows
+    }
+
+    fn member_rows(&self) -> Vec<(&'static str, String)> {
+        let role = match self.seats.first() {
+            Some(Seat { view: term, .. }) if self.leads() => format!("the leader, in term {term}"),
+            Some(Seat { view: term, .. }) => format!("a member, in term {term}"),
+            None => "not a member".to_owned(),
+        };
+        vec![
+            ("Epoch", format!("{}, with {} transfers so far", self.epoch, self.total_transfers)),
+            ("Rules", format!("version {}, ordered by {}", self.rules, self.consensus)),
+            ("Sync", self.sync()),
+            ("Peers", self.peers.to_string()),
+            ("Role", role),
+            ("Leader", self.leader.map_or_else(|| "none that this node hears of".into(), |peer| peer.to_string())),
+        ]
+    }
+
+    fn leads(&self) -> bool {
+        self.leader == Some(self.peer_id)
     }
 
     fn sync(&self) -> String {
         match (&self.snapshot, self.indexed_height) {
             (Some(Snapshot { held, total }), _) => format!("downloading a snapshot: {held} of {total} chunks"),
-            _ if self.peers == 0 => "no peer to follow; check the bootnodes".to_owned(),
+            // A lone member needs none.
+            _ if self.peers == 0 && !self.leads() => "no peer to follow; check the bootnodes".to_owned(),
             _ if self.syncing => "catching up".to_owned(),
             _ if self.problems.iter().any(|problem| problem.kind == "halted") => "halted".to_owned(),
             // A node that restarts into a halt knows only that its last block is old.
-            _ if self.health == "stalled" => "stalled: the last block is old".to_owned(),
+            _ if self.health == "stalled" => format!("stalled: no {} lately", self.consensus.sign_of_life()),
             (_, Some(indexed)) if self.lookup => format!("following, as a lookup indexed to block {indexed}"),
             _ => format!("following, with blocks kept from {}", self.first_height),
         }
     }
 
     fn seats(&self) -> String {
-        let describe = |Seat { committee, seats }: &Seat| match committee.as_u64() {
+        let describe = |Seat { committee, seats, .. }: &Seat| match committee.as_u64() {
             Some(shard) => format!("{seats} in shard {shard}"),
             None => format!("{seats} in the directory"),
         };

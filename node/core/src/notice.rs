@@ -1,6 +1,6 @@
 //! What a node tells its operator, in words that say who and why. The driver knows where peers are, so it names them.
 
-use sherd_consensus::Height;
+use sherd_consensus::{Consensus, Height};
 use sherd_directory::{Change, Timing};
 use sherd_primitives::{Group, Hash, Millis, PeerId};
 
@@ -15,9 +15,11 @@ pub fn halt_after(timing: &Timing) -> Millis {
 /// Something that is wrong now.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Problem {
-    /// No final block comes.
+    /// No final block comes, or can.
     Halted {
-        /// The last one.
+        /// What has stopped.
+        consensus: Consensus,
+        /// The last final block.
         height: Height,
         /// Since when.
         duration: Millis,
@@ -122,18 +124,20 @@ impl Problem {
     pub fn describe(&self, name: &dyn Fn(PeerId) -> String) -> String {
         let missing = list(self.missing(), name);
         match *self {
-            Self::Halted { height, duration, lacking, .. } => {
-                let halt = format!("the chain has halted: no block for {} s, since block {height}", duration / 1_000);
+            Self::Halted { consensus, height, duration, lacking, .. } => {
+                let (sign, members, needed) = match consensus.has_mining() {
+                    true => ("block", "directory members", format!("members with {} are", seats(lacking))),
+                    false => {
+                        ("leader", "members", format!("{lacking} of them {}", if lacking == 1 { "is" } else { "are" }))
+                    }
+                };
+                let halt = format!("the chain has halted: no {sign} for {} s, since block {height}", duration / 1_000);
                 if lacking == 0 {
-                    return format!(
-                        "{halt}. A quorum of the directory is connected; check its members' logs and clocks"
-                    );
+                    return format!("{halt}. A quorum of the {members} is connected; check their logs and clocks");
                 }
                 format!(
-                    "{halt}. These directory members are out of this node's reach: {missing}. Check that this node \
-                     is not the one cut off. The chain goes on once members with {} are back; if they are lost for \
-                     good, use `sherd recover`",
-                    seats(lacking)
+                    "{halt}. These {members} are out of this node's reach: {missing}. Check that this node is not the \
+                     one cut off. The chain goes on once {needed} back; if they are lost for good, use `sherd recover`"
                 )
             }
             Self::ShardStalled { shard, .. } if missing.is_empty() => {

@@ -46,7 +46,7 @@ pub struct Status {
     pub height: Height,
     /// How long ago that was, or since the start if it has applied none.
     pub last_block_age: Millis,
-    /// The latest leader of Raft that it has heard of.
+    /// Raft's leader, while there are signs that it still leads.
     pub leader: Option<PeerId>,
     /// How long ago Raft's leader last showed that this chain is the latest. An idle Raft network makes no blocks.
     pub leader_age: Option<Millis>,

@@ -1,6 +1,6 @@
 // A column for each final block: above it, in a lane for each shard, are the microblocks that it merged.
 
-import { byId, describe, element, hue, link, update } from "./dom.js";
+import { byId, describe, element, hue, link, setText, update } from "./dom.js";
 import { brief, count, plural } from "./format.js";
 
 /** @import { Block, Microblock } from "./rpc.js" */
@@ -27,9 +27,10 @@ export const lastHeight = () => blocks.at(-1)?.height;
 /**
  * The strip stands still under the pointer or the keyboard's focus, so that the block aimed at is the one that opens.
  * @param {Block[]} fresh
- * @param {number} shards
+ * @param {number} shards With none, the blocks are drawn alone.
  */
 export function showBlocks(fresh, shards) {
+  setText("blocks-title", shards ? "Microblocks merging into final blocks" : "Latest blocks");
   const follows = fresh.length === 0 || fresh[0].height - 1 === lastHeight();
   blocks = [...(follows ? blocks : []), ...fresh].slice(-MAX_BLOCKS);
   const list = byId("blocks");
@@ -37,7 +38,8 @@ export function showBlocks(fresh, shards) {
   list.classList.toggle("paused", isPaused);
   if (isPaused) return;
   const shown = blocks.slice(-Math.max(1, Math.floor(list.clientWidth / COLUMN_WIDTH)));
-  const needed = Math.max(shards, ...shown.flatMap((block) => block.microblocks.map(({ shard }) => shard + 1)));
+  const used = shown.flatMap((block) => block.microblocks.map(({ shard }) => shard + 1));
+  const needed = shards && Math.max(shards, ...used);
   for (const [height, drawn] of columns) {
     if (needed !== lanes || !shown.some((block) => block.height === height)) {
       drawn.remove();
@@ -65,11 +67,8 @@ function column(block) {
   });
   const final = box("final", block.transfers, block.view > 0);
   const label = block.height < 1e5 ? String(block.height) : `…${String(block.height).slice(-4)}`;
-  const words = [
-    `Block ${count(block.height)}`,
-    plural(block.transfers, "transfer"),
-    plural(block.microblocks.length, "microblock"),
-  ];
+  const words = [`Block ${count(block.height)}`, plural(block.transfers, "transfer")];
+  if (lanes) words.push(plural(block.microblocks.length, "microblock"));
   if (block.hands_over) words.push(`ends epoch ${block.epoch}`);
   if ([block, ...block.microblocks].some(({ view }) => view > 0)) words.push("a leader was replaced");
   const anchor = describe(link("block", block.height, ""), words.join(", "));

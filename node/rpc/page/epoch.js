@@ -2,6 +2,7 @@
 
 import { byId, element, setText, update } from "./dom.js";
 import { capitalize, count, duration } from "./format.js";
+import { hasMining } from "./rpc.js";
 
 /** @type {Record<string, string>} */
 const NEXT = {
@@ -15,8 +16,10 @@ const NEXT = {
  * @param {import("./rpc.js").Status} status
  * @param {import("./rpc.js").Overview} overview
  */
-export function showEpoch({ epoch, phase, phase_ms_left: left }, { phases }) {
+export function showEpoch(status, { phases }) {
+  const { epoch, phase, phase_ms_left: left } = status;
   setText("epoch", `Epoch ${count(epoch)}`);
+  if (!hasMining(status)) return setText("phase", "Ordered by Raft. An idle network makes no blocks");
   setText("phase", `${NEXT[phase]} ${left > 0 ? `in ${duration(Math.ceil(left / 1000) * 1000)}` : "in a few blocks"}`);
   const current = phases.findIndex((it) => it.phase === phase);
   const steps = phases.map(({ phase: name, ms }, at) => {

@@ -1,12 +1,12 @@
 // Polls the node once a second while the page is visible. Each part keeps a fixed amount of the past.
 
 import { lastHeight, showBlocks } from "./blocks.js";
-import { showCommittees } from "./committees.js";
+import { showCommittees, showMembers } from "./committees.js";
 import { byId, setText } from "./dom.js";
 import { showEpoch } from "./epoch.js";
 import { capitalize, count, moment, shorten } from "./format.js";
 import { showNode } from "./node.js";
-import { Refusal, call } from "./rpc.js";
+import { Refusal, call, hasMining } from "./rpc.js";
 import { startSearch } from "./search.js";
 import { recordTotals, showThroughput } from "./throughput.js";
 import { addToWallet } from "./wallet.js";
@@ -14,7 +14,7 @@ import { addToWallet } from "./wallet.js";
 /** @import { Overview, Roster, Status } from "./rpc.js" */
 
 const POLL_MS = 1000;
-/** A wait for a block that is worth showing, though the node does not call it a stall yet. */
+/** A wait for a block or a leader that is worth showing, though the node does not call it a stall yet. */
 const SLOW_MS = 6000;
 
 /** @type {Roster | undefined} */
@@ -40,7 +40,7 @@ function showState(state, explanation = "") {
  * @param {Overview} overview
  */
 function matches(roster, { epoch, committees }) {
-  return roster.epoch === epoch && roster.terms.every((term, shard) => term === committees[shard + 1].term);
+  return roster.epoch === epoch && committees.slice(1).every(({ term }, shard) => term === roster.terms[shard]);
 }
 
 async function refresh() {
@@ -60,7 +60,7 @@ async function refresh() {
   if (health.state !== "live") troubles.unshift(health.reason);
   const explanation = troubles.map((text) => `${capitalize(text)}.`).join("\n");
   if (health.state !== "live") showState(health.state, explanation);
-  else if (health.last_block_age_ms > SLOW_MS) showState("waiting", explanation);
+  else if (health.silence_ms > SLOW_MS) showState("waiting", explanation);
   else showState(troubles.length ? "degraded" : "live", explanation);
   byId("live").hidden = false;
   setText("height", count(health.height));
@@ -68,8 +68,10 @@ async function refresh() {
   setText("accounts", count(status.accounts));
   setText("network", `sherd ${overview.version} · chain ${status.chain_id} · genesis ${shorten(status.genesis_hash)}`);
   showEpoch(status, overview);
-  showBlocks(blocks, roster.shards.length);
-  if (matches(roster, overview)) showCommittees(overview, roster, status.peer_id);
+  const isMined = hasMining(status);
+  document.body.classList.toggle("named-members", !isMined);
+  showBlocks(blocks, isMined ? roster.shards.length : 0);
+  if (matches(roster, overview)) (isMined ? showCommittees : showMembers)(overview, roster, status.peer_id);
   showNode(status);
   recordTotals(blocks.map((block) => [block.timestamp_ms, block.total_transfers]));
   showThroughput(health.last_block_age_ms);

@@ -3,7 +3,7 @@
 import { byId, element, facts, link, mono, setText, update } from "./dom.js";
 import { capitalize, coins, count, moment, plural, seatList, shorten } from "./format.js";
 import { hasFailed, logs, outcomeFacts } from "./outcome.js";
-import { Refusal, call } from "./rpc.js";
+import { Refusal, call, hasMining } from "./rpc.js";
 
 /**
  * @typedef {{ id: string, form: string, from: string, to: string, amount: string, fee: string, nonce: number,
@@ -86,17 +86,14 @@ async function find(name, page) {
   const note = (title, text, mayChange) => ({ title, body: [element("p", "", text)], mayChange });
   try {
     const text = decodeURIComponent(name);
-    /** @type {FoundBlock | FoundTransfer | FoundAddress | FoundMember | null} */
-    const found = await call("sherd_search", text, from);
-    if (found?.kind === "block") return block(found, from);
+    /** @type {[FoundBlock | FoundTransfer | FoundAddress | FoundMember | null, import("./rpc.js").Status]} */
+    const [found, status] = await Promise.all([call("sherd_search", text, from), call("sherd_status")]);
+    const isMined = hasMining(status);
+    if (found?.kind === "block") return block(found, from, isMined);
     if (found?.kind === "transfer") return transfer(found);
-    if (found?.kind === "address") return address(found, await entries(found.address, page));
-    if (found?.kind === "member") return member(found);
-    return note(
-      "Not found",
-      `This node knows no block or transfer ${text}. ${reach(await call("sherd_status"))}`,
-      true,
-    );
+    if (found?.kind === "address") return address(found, await entries(found.address, page), isMined);
+    if (found?.kind === "member") return member(found, isMined);
+    return note("Not found", `This node knows no block or transfer ${text}. ${reach(status)}`, true);
   } catch (error) {
     if (error instanceof URIError) return note("Not found", "The link is damaged.", false);
     if (error instanceof Refusal)
@@ -118,9 +115,10 @@ function reach({ lookup, first_height: first, indexed_height: indexed }) {
 /**
  * @param {FoundBlock} found
  * @param {number} from
+ * @param {boolean} isMined
  * @returns {Result}
  */
-function block(found, from) {
+function block(found, from, isMined) {
   const { height, epoch, hands_over, view, microblocks, transfers, timestamp_ms } = found.block;
   const merged = microblocks.map((it) => `shard ${it.shard} no. ${count(it.height)} (${count(it.transfers)})`);
   const neighbours = [height - 1, height + 1]
@@ -134,7 +132,7 @@ function block(found, from) {
     Certificate: height > 0 && plural(found.signers, "signer"),
     Delay: view > 0 && `The leader was replaced ${plural(view, "time")} before this block was proposed`,
     "State root": mono(found.state_root),
-    Microblocks: capitalize(merged.join(", ")) || "None",
+    Microblocks: isMined && (capitalize(merged.join(", ")) || "None"),
     Transfers: count(transfers),
     Neighbours: element("span", "links", ...neighbours),
   });
@@ -237,9 +235,10 @@ async function entries(address, cursor) {
 /**
  * @param {FoundAddress} found
  * @param {HTMLElement[]} past
+ * @param {boolean} isMined
  * @returns {Result}
  */
-function address({ address, zilliqa_hex, bech32, account, code_bytes, shard, height }, past) {
+function address({ address, zilliqa_hex, bech32, account, code_bytes, shard, height }, past, isMined) {
   const body = facts({
     Bech32: mono(bech32),
     "Zilliqa hex": mono(zilliqa_hex),
@@ -247,7 +246,7 @@ function address({ address, zilliqa_hex, bech32, account, code_bytes, shard, hei
     Balance: account ? coins(account.balance) : "Nothing: this address has no account",
     Code: code_bytes > 0 && plural(code_bytes, "byte"),
     Sent: !code_bytes && plural(account?.nonce ?? 0, "transfer"),
-    Shard: !code_bytes && `Shard ${shard} handles what it sends in this epoch`,
+    Shard: isMined && !code_bytes && `Shard ${shard} handles what it sends in this epoch`,
     "As of block": count(height),
   });
   return {
@@ -260,9 +259,15 @@ function address({ address, zilliqa_hex, bech32, account, code_bytes, shard, hei
 
 /**
  * @param {FoundMember} found
+ * @param {boolean} isMined
  * @returns {Result}
  */
-function member({ peer_id, epoch, seats }) {
-  const body = facts({ "Peer id": mono(peer_id), Epoch: count(epoch), Seats: seatList(seats) });
+function member({ peer_id, epoch, seats }, isMined) {
+  const body = facts({
+    "Peer id": mono(peer_id),
+    Epoch: count(epoch),
+    Seats: isMined && seatList(seats),
+    Role: !isMined && (seats.length ? "A member" : "Not a member"),
+  });
   return { title: "Member", body, path: `member/${peer_id}`, mayChange: true };
 }

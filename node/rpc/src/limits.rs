@@ -42,6 +42,8 @@ pub const MAX_LOG_BLOCKS: usize = 10_000;
 pub const MAX_FILTER_TERMS: usize = 1_000;
 /// Filters of all clients together.
 pub const MAX_FILTERS: usize = 1_024;
+/// How long one request waits for the receipts of pending transfers, where an idle chain makes no blocks.
+pub const RECEIPT_WAIT: Duration = Duration::from_secs(2);
 /// How long a filter lasts without a poll.
 pub const FILTER_TIMEOUT: Duration = Duration::from_secs(300);
 /// Blocks or transfers in one poll of a filter.

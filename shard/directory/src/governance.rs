@@ -139,7 +139,7 @@ pub enum GovernanceError {
         current: u64,
     },
     /// Its key has no say.
-    #[error("this identity holds no seat that counts for governance; `sherd govern list` names those that do")]
+    #[error("this identity has no say in governance; `sherd govern list` names the members that do")]
     NoSay,
     /// It is recorded already.
     #[error("this identity has already approved that change")]
@@ -255,7 +255,7 @@ impl Ledger {
         let mut permanent: Vec<_> = roster.permanent_members().iter().map(|member| member.identity).collect();
         let mut amended = Roster::clone(roster);
         match change {
-            Change::Set(setting) if !self.consensus().has_mining() && !matches!(setting, Setting::EpochReward(_)) => {
+            Change::Set(setting) if !setting.applies_to(self.consensus()) => {
                 return Err(GovernanceError::Pointless("this network has no mining and no shards"));
             }
             Change::Set(setting) => {

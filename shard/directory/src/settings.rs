@@ -7,7 +7,7 @@ use sherd_pow::Difficulty;
 use sherd_primitives::{Amount, Millis};
 
 use crate::genesis::{require, within};
-use crate::{EndorsementPolicy, Genesis, GenesisError, Timing};
+use crate::{Consensus, EndorsementPolicy, Genesis, GenesisError, Timing};
 
 const DAY_MS: Millis = 86_400_000;
 
@@ -100,6 +100,13 @@ pub enum Setting {
     ShardSize(u32),
     /// Who must vouch for a microblock.
     Endorsement(EndorsementPolicy),
+}
+
+impl Setting {
+    /// Whether such a network has this setting.
+    pub fn applies_to(self, consensus: Consensus) -> bool {
+        consensus.has_mining() || matches!(self, Self::EpochReward(_) | Self::Epoch(_))
+    }
 }
 
 impl fmt::Display for Setting {

@@ -18,6 +18,7 @@ const READS_PER_REQUEST: usize = 100;
 #[derive(Deserialize)]
 pub(crate) struct Status {
     pub(crate) peer_id: PeerId,
+    pub(crate) consensus: Option<String>,
     pub(crate) miner: Miner,
     pub(crate) height: u64,
     pub(crate) epoch: u64,
@@ -27,6 +28,13 @@ pub(crate) struct Status {
     pub(crate) bytes_out: u64,
     pub(crate) pot: Amount,
     pub(crate) supply: Amount,
+}
+
+impl Status {
+    /// A Raft network has neither shards nor views.
+    pub(crate) fn has_shards(&self) -> bool {
+        self.consensus.as_deref() != Some("raft")
+    }
 }
 
 #[derive(Deserialize)]

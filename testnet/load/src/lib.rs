@@ -74,7 +74,9 @@ pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Re
         timing,
         hand_overs: statuses.map(|(before, after)| after.epoch.saturating_sub(before.epoch)),
         // The count starts again with the node.
-        view_changes: statuses.and_then(|(before, after)| after.view_changes.checked_sub(before.view_changes)),
+        view_changes: statuses
+            .filter(|(before, _)| before.has_shards())
+            .and_then(|(before, after)| after.view_changes.checked_sub(before.view_changes)),
         checks,
         usage: epochs.map(|epochs| spent.per_transfer(&endpoint, epochs, workload.count)).transpose()?.flatten(),
     })

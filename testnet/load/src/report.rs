@@ -157,8 +157,9 @@ impl Display for Report {
         if let Some(percent) = self.tool_cpu_percent {
             write!(out, ", using {percent:.1}% of a core")?;
         }
-        if let Some((hand_overs, view_changes)) = self.hand_overs.zip(self.view_changes) {
-            write!(out, "\nCrossed   {hand_overs} hand-overs and {view_changes} view changes")?;
+        if let Some(hand_overs) = self.hand_overs {
+            write!(out, "\nCrossed   {hand_overs} hand-overs")?;
+            self.view_changes.iter().try_for_each(|count| write!(out, " and {count} view changes"))?;
         }
         write!(out, "\nVerified  {checks}")?;
         self.usage.iter().try_for_each(|usage| write!(out, "\n\n{usage}"))

@@ -23,6 +23,7 @@ pub(crate) struct Meters {
 struct Meter {
     name: String,
     peer_id: PeerId,
+    has_shards: bool,
     cpu: Duration,
     peak_bytes: u64,
     bytes_in: u64,
@@ -31,9 +32,17 @@ struct Meter {
 
 impl Meter {
     fn read(node: &Node) -> Option<Self> {
-        let Status { peer_id, bytes_in, bytes_out, .. } = node.rpc.call("sherd_status", ()).ok()?;
+        let status @ Status { peer_id, bytes_in, bytes_out, .. } = node.rpc.call("sherd_status", ()).ok()?;
         let (cpu, peak_bytes) = (cpu_time(node.pid)?, peak_memory(node.pid)?);
-        Some(Self { name: node.name.clone(), peer_id, cpu, peak_bytes, bytes_in, bytes_out })
+        Some(Self {
+            name: node.name.clone(),
+            peer_id,
+            has_shards: status.has_shards(),
+            cpu,
+            peak_bytes,
+            bytes_in,
+            bytes_out,
+        })
     }
 }
 
@@ -84,7 +93,8 @@ impl Meters {
         let (served, epoch_count) = (epochs_in_shards(endpoint, epochs.clone())?, epochs.count());
         let usage = |meter: &Meter| NodeUsage {
             name: meter.name.clone(),
-            shard_member: served.get(&meter.peer_id).is_some_and(|served| 2 * served >= epoch_count),
+            shard_member: meter.has_shards
+                && served.get(&meter.peer_id).is_some_and(|served| 2 * served >= epoch_count),
             cpu_us: meter.cpu.as_micros() as f64 / transfers as f64,
             bytes_in: meter.bytes_in as f64 / transfers as f64,
             bytes_out: meter.bytes_out as f64 / transfers as f64,

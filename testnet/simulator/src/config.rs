@@ -201,12 +201,17 @@ impl NetworkConfig {
         }
     }
 
-    /// A Raft network with this many members, and then a lookup.
+    /// A Raft network with this many members, and then a lookup. Its epochs last a day.
     pub fn raft(members: usize) -> Self {
         let mut hosts = vec![HostSpec { seats: 1, permanent: true, ..HostSpec::default() }; members];
         hosts.push(HostSpec::lookup());
         let local = Self::local(0, 0, 1);
-        Self { consensus: Consensus::Raft, timing: Timing { view_timeout_ms: 1_000, ..local.timing }, hosts, ..local }
+        Self {
+            consensus: Consensus::Raft,
+            timing: Timing { epoch_ms: 86_400_000, view_timeout_ms: 1_000, ..local.timing },
+            hosts,
+            ..local
+        }
     }
 
     /// A host's voting secret, its transport secret, and what follows from them.

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use sherd_directory::{Genesis, Profile};
 use sherd_node::Keys;
-use sherd_primitives::{Committee, FastSet};
+use sherd_primitives::FastSet;
 
-use crate::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT};
+use crate::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT, refuse_mining_flags};
 
 const LOOKUP: &str = "sherd-lookup";
 const BOOTNODES: usize = 8;
@@ -62,6 +62,8 @@ impl Deployment {
     fn check(&self) -> anyhow::Result<()> {
         let is_open = self.genesis.profile == Profile::Open;
         ensure!(is_open, "that is a local testnet's genesis, with keys that everyone knows; use `sherd genesis`");
+        let consensus = self.genesis.consensus;
+        refuse_mining_flags(consensus, &[("--miners", self.miners > 0)])?;
         let is_plain = self.image.chars().all(|c| c.is_ascii_alphanumeric() || "/:@._-".contains(c));
         ensure!(is_plain && !self.image.is_empty(), "--image must be an image's name, such as example.org/sherd:0.1");
         let fits = self.engine == Engine::Compose || self.genesis.to_json().len() < MAX_CONFIG_MAP_BYTES;
@@ -77,10 +79,14 @@ impl Deployment {
             ensure!(seen.insert(peer), "{shown} is given twice, and a key that runs twice votes twice");
         }
         let all: u64 = self.genesis.founders.iter().map(|founder| u64::from(founder.seats)).sum();
+        let share = match consensus.has_mining() {
+            true => format!("hold {seats} of the directory's {all} seats"),
+            false => format!("are {seats} of the {all} members"),
+        };
         ensure!(
-            seats >= all - Committee::tolerance_of(all) || !self.genesis.bootnodes.is_empty(),
-            "these founders hold {seats} of the directory's {all} seats, too few to make a block, and the genesis \
-             names no bootnode to find the rest; give more with --founder-data"
+            seats >= all - consensus.tolerance(all) || !self.genesis.bootnodes.is_empty(),
+            "these founders {share}, too few to make a block, and the genesis names no bootnode to find the rest; \
+             give more with --founder-data"
         );
         Ok(())
     }
@@ -133,7 +139,8 @@ impl Deployment {
         let is_lookup = name == LOOKUP;
         let fixed = ["node", "--join=/etc/sherd/genesis.json", "--data=/data/node", "--keys=/run/keys"];
         let mut flags = Vec::from(fixed.map(String::from));
-        flags.extend([if is_lookup { "--lookup" } else { "--mine" }, "--rpc-host=0.0.0.0"].map(String::from));
+        let role = if is_lookup { Some("--lookup") } else { self.genesis.consensus.has_mining().then_some("--mine") };
+        flags.extend(role.into_iter().chain(["--rpc-host=0.0.0.0"]).map(String::from));
         let peers = names.iter().filter(|peer| *peer != name).take(BOOTNODES);
         flags.extend(peers.map(|peer| format!("--bootnode=/dns/{peer}/tcp/{DEFAULT_PEER_PORT}")));
         let published = if is_lookup { "[\"127.0.0.1:@RPC_PORT@:@RPC_PORT@\"]" } else { "[]" };

@@ -57,9 +57,16 @@ impl VerifyOption {
         let age = SystemTime::now().duration_since(UNIX_EPOCH)?.saturating_sub(Duration::from_millis(header.timestamp));
         let shown_age = format_duration(Duration::from_secs(age.as_secs()));
         if age > STALE {
-            note(format_args!(
-                "warning: the header is {shown_age} old, so the {subject} may have changed since; ask another node"
-            ));
+            let genesis = self.genesis.as_deref().map(read_genesis).transpose()?;
+            note(match genesis.is_none_or(|genesis| genesis.consensus.has_idle_blocks()) {
+                true => format!(
+                    "warning: the header is {shown_age} old, so the {subject} may have changed since; ask another node"
+                ),
+                false => format!(
+                    "note: the header is {shown_age} old. This network makes no blocks while it is idle, so only \
+                     another node can show whether the {subject} has changed since"
+                ),
+            });
         }
         json["verified"] = true.into();
         json["height"] = header.height.into();

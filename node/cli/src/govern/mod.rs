@@ -32,14 +32,14 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Approve giving a node permanent seats in the directory
+    /// Approve making a node a permanent member
     AddMember {
         /// The output of that node's `sherd identity`
         file: PathBuf,
         #[command(flatten)]
         approver: Approver,
     },
-    /// Approve taking away a node's seats in the directory
+    /// Approve removing a member
     RemoveMember {
         /// That node, as `sherd govern list` names it
         peer_id: PeerId,
@@ -48,7 +48,7 @@ enum Command {
     },
     /// Approve a new value for a setting
     Set {
-        /// One of epoch-reward, epoch, shards, shard-size and endorsement
+        /// One of epoch-reward and epoch or, except with raft, shards, shard-size and endorsement
         name: String,
         /// As that flag of `sherd genesis` takes it
         value: String,
@@ -118,7 +118,7 @@ fn approve(change: Change, Approver { data, rpc, format }: Approver) -> anyhow::
         }
         ensure!(
             began.elapsed() < TIMEOUT,
-            "no block has recorded the approval in a minute; see `sherd status`, then run this again"
+            "no block has recorded the approval in a minute; see in `sherd status` whether members are missing, then run this again"
         );
         // Signing anew each time follows the counter, and outlasts a node that has dropped the approval.
         match rpc.call::<bool>("sherd_approve", [Approval::new(domain, state.counter, change.clone(), &signer)]) {

@@ -4,12 +4,13 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 use sherd_client::{Rpc, RpcError, printable};
-use sherd_directory::{Change, EndorsementPolicy, Setting};
+use sherd_directory::{Change, Consensus, EndorsementPolicy, Setting};
 use sherd_primitives::{Amount, Hash, Millis, PeerId};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     pub(super) genesis_hash: Hash,
+    consensus: Consensus,
     pub(super) domain: Hash,
     pub(super) counter: u64,
     needed: u64,
@@ -80,10 +81,14 @@ impl State {
     pub(super) fn progress(&self, motion: &Motion) -> String {
         let list =
             |label, peers: &[PeerId]| peers.iter().map(|peer| format!("\n  {label:<12} {peer}")).collect::<String>();
+        let count = |weight| match self.consensus.has_mining() {
+            true => format!("a weight of {weight} of the {}", self.needed),
+            false => format!("{weight} of the {} approvals", self.needed),
+        };
         let stage = match motion {
             Motion { carried: false, weight, approved, may_approve, .. } => format!(
-                "waiting, with a weight of {weight} of the {} needed{}{}",
-                self.needed,
+                "waiting, with {} needed{}{}",
+                count(*weight),
                 list("approved", approved),
                 list("may approve", may_approve)
             ),
@@ -100,12 +105,24 @@ impl State {
 
 impl Display for State {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(formatter, "{:<52}  permanent seats  open seats  weight", "Member")?;
-        for Member { peer_id, permanent_seats, open_seats, weight } in &self.members {
-            writeln!(formatter, "{:<52}  {permanent_seats:>15}  {open_seats:>10}  {weight:>6}", peer_id.to_string())?;
+        if self.consensus.has_mining() {
+            writeln!(formatter, "{:<52}  permanent seats  open seats  weight", "Member")?;
+            for Member { peer_id, permanent_seats, open_seats, weight } in &self.members {
+                writeln!(
+                    formatter,
+                    "{:<52}  {permanent_seats:>15}  {open_seats:>10}  {weight:>6}",
+                    peer_id.to_string()
+                )?;
+            }
+            writeln!(formatter, "A change needs a weight of {}.", self.needed)?;
+        } else {
+            writeln!(formatter, "Members")?;
+            self.members.iter().try_for_each(|member| writeln!(formatter, "  {}", member.peer_id))?;
+            writeln!(formatter, "A change needs the approval of {} of them.", self.needed)?;
         }
-        writeln!(formatter, "A change needs a weight of {}.\n\nSettings", self.needed)?;
-        self.settings.each().iter().try_for_each(|setting| writeln!(formatter, "  {setting}"))?;
+        writeln!(formatter, "\nSettings")?;
+        let mut settings = self.settings.each().into_iter().filter(|setting| setting.applies_to(self.consensus));
+        settings.try_for_each(|setting| writeln!(formatter, "  {setting}"))?;
         if let Some(change) = &self.enacted {
             write!(formatter, "\n{change}: {}", Self::CARRIED)?;
         } else if self.motions.is_empty() {

@@ -18,7 +18,7 @@ use anyhow::{Context, anyhow, ensure};
 use sherd_directory::Profile;
 use sherd_network::Multiaddr;
 use sherd_node::{DataLock, Endpoints, Keys, Settings};
-use sherd_testnet::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT};
+use sherd_testnet::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT, refuse_mining_flags};
 use tokio::runtime::{Builder, Runtime};
 
 use self::join::Joined;
@@ -58,6 +58,7 @@ fn run_node(options: Options) -> anyhow::Result<()> {
 
     let data = options.data.clone().map_or_else(files::default_data, Ok)?;
     let joined = Joined::find(options.join.as_ref(), options.recovery.as_deref(), &data)?;
+    refuse_mining_flags(joined.genesis.consensus, &[("--mine", options.mine == Some(true))])?;
     let claim = DirBuilder::new().recursive(true).mode(0o700).create(&data).and_then(|()| DataLock::take(&data));
     let mut lock = claim.with_context(|| format!("cannot use {}", data.display()))?;
     // Users get threads of their own, so that no flood of calls delays a vote on its way to the socket.
@@ -158,6 +159,10 @@ fn log_startup(settings: &Settings, key_folder: &Path) {
     let own_account = || format!("{}, whose key is in {}", keys.reward_address.to_bech32(), key_file.display());
     let payee = settings.reward_to.map_or_else(own_account, |address| address.to_bech32());
     match settings.mining_threads {
+        _ if !genesis.consensus.has_mining() => {
+            let kept = if settings.lookup { "every transfer" } else { "recent blocks" };
+            tracing::info!("the members order this chain by {}; keeping {kept}", genesis.consensus);
+        }
         0 if settings.lookup => tracing::info!("keeping every transfer, and not mining"),
         0 => tracing::info!("following the chain; add --mine to win seats"),
         1 => tracing::info!("mining on 1 thread; rewards go to {payee}"),

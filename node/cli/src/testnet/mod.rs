@@ -53,7 +53,8 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Start one more miner. Enough of them form another shard
+    /// Start one more miner. Enough of them form another shard. With raft, a node that `sherd govern` can add
+    #[command(visible_alias = "add-node")]
     AddMiner(Format),
     /// Send coins from the last funded account
     Fund {
@@ -88,7 +89,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             format.report(node, format_args!("{} is stopped", node.name))
         }
         Command::Start { name, format } => report_start(Testnet::open(&folder)?.start(&name, &launcher()?)?, &format),
-        Command::AddMiner(format) => report_start(Testnet::open(&folder)?.add_miner(&launcher()?)?, &format),
+        Command::AddMiner(format) => add_node(Testnet::open(&folder)?, &format),
         Command::Fund { address, amount, format } => {
             let (id, height) = Testnet::open(&folder)?.fund(address, amount)?;
             let json = json!({ "id": id, "height": height, "to": address, "amount": amount.to_string() });
@@ -111,6 +112,20 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 fn launcher() -> anyhow::Result<Launcher> {
     let binary = env::current_exe().context("cannot find the sherd binary")?;
     Ok(Launcher { binary, interrupted: signals::interruption()? })
+}
+
+fn add_node(mut testnet: Testnet, format: &Format) -> anyhow::Result<()> {
+    let is_named = !testnet.layout().consensus.has_mining();
+    let node = testnet.add_node(&launcher()?)?;
+    report_start(node, format)?;
+    if is_named {
+        output::note(format_args!(
+            "It is not a member yet. Save the output of `sherd identity --data {}` as FILE, and have more than half of \
+             the members approve it with `sherd govern add-member FILE`.",
+            shell_word(&node.data)
+        ));
+    }
+    Ok(())
 }
 
 fn report_start(node: &NodeEntry, format: &Format) -> anyhow::Result<()> {

@@ -23,14 +23,15 @@ pub(super) fn welcome(manifest: &Manifest, folder: &Folder, took: Duration) -> a
     let names =
         |members: &[RosterMember]| members.iter().map(|member| manifest.name_of(member.peer_id)).collect::<Vec<_>>();
     let (mut text, nodes, url) = (String::new(), manifest.nodes.len(), rpc.url());
-    writeln!(
-        text,
-        "Ready in {:.1} s: {nodes} nodes on loopback, in epoch {}.\n",
-        took.as_secs_f32(),
-        committees.epoch
-    )?;
-    let also = if committees.directory_serves_as_shard { " (also the only shard)" } else { "" };
-    writeln!(text, "  directory  {}{also}", names(&committees.directory).join(" "))?;
+    let nodes = if nodes == 1 { "1 node".to_owned() } else { format!("{nodes} nodes") };
+    writeln!(text, "Ready in {:.1} s: {nodes} on loopback, in epoch {}.\n", took.as_secs_f32(), committees.epoch)?;
+    let directory = names(&committees.directory).join(" ");
+    if manifest.layout.consensus.has_mining() {
+        let also = if committees.directory_serves_as_shard { " (also the only shard)" } else { "" };
+        writeln!(text, "  directory  {directory}{also}")?;
+    } else {
+        writeln!(text, "  members    {directory}")?;
+    }
     for (shard, members) in committees.miner_shards().iter().enumerate() {
         writeln!(text, "  shard {shard:<4} {}", names(members).join(" "))?;
     }
@@ -72,10 +73,22 @@ pub(super) fn live(manifest: &Manifest) -> Vec<String> {
 }
 
 fn chain_lines(manifest: &Manifest, status: &ChainStatus) -> Vec<String> {
+    let has_mining = manifest.layout.consensus.has_mining();
+    let mut lines = if has_mining { committee_lines(manifest, status) } else { vec![leader_line(manifest, status)] };
+    lines.extend(status.problems.iter().map(|problem| format!("problem    {}", manifest.name_peers(&problem.message))));
+    lines
+}
+
+fn leader_line(manifest: &Manifest, status: &ChainStatus) -> String {
+    let ChainStatus { height, epoch, total_transfers, leader, .. } = status;
+    let leader = leader.map_or_else(|| "no leader".to_owned(), |peer| format!("led by {}", manifest.name_of(peer)));
+    format!("chain      block {height:<7} transfers {total_transfers:<9} epoch {epoch}, {leader}")
+}
+
+fn committee_lines(manifest: &Manifest, status: &ChainStatus) -> Vec<String> {
     let ChainStatus { height, epoch, phase, total_transfers, last_block_age_ms: age, .. } = status;
     let pace = match *age {
-        // An idle Raft network makes no blocks.
-        STALLED_MS.. if manifest.layout.consensus.has_idle_blocks() => format!("no block for {} s", age / 1_000),
+        STALLED_MS.. => format!("no block for {} s", age / 1_000),
         _ => format!("{phase:?}").to_lowercase(),
     };
     let directory = format!("directory  block      {height:<7} transfers {total_transfers:<9} epoch {epoch}, {pace}");
@@ -86,9 +99,7 @@ fn chain_lines(manifest: &Manifest, status: &ChainStatus) -> Vec<String> {
             shard.shard, shard.height, shard.transfers
         )
     });
-    let problems =
-        status.problems.iter().map(|problem| format!("problem    {}", manifest.name_peers(&problem.message)));
-    [directory].into_iter().chain(shards).chain(problems).collect()
+    [directory].into_iter().chain(shards).collect()
 }
 
 /// The chain as the lookup node sees it, then a row per node.
@@ -100,8 +111,10 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
     let committees = best.and_then(|(node, status)| RosterStatus::read(&node.connect().ok()?, status.epoch).ok());
 
     let mut lines = best.map_or_else(|| vec!["No node answers.".into()], |(_, status)| chain_lines(manifest, status));
+    let has_mining = manifest.layout.consensus.has_mining();
+    let last_column = if has_mining { "seats" } else { "role" };
     lines.push(format!(
-        "\n{:<10} {:<11} {:<8} {:<8} {:<23} {:<7} seats",
+        "\n{:<10} {:<11} {:<8} {:<8} {:<23} {:<7} {last_column}",
         "node", "state", "pid", "block", "rpc", "peer"
     ));
     let mut rows = Vec::new();
@@ -114,15 +127,16 @@ pub(super) fn status(manifest: &Manifest, format: &Format) -> anyhow::Result<()>
         };
         let height = status.as_ref().map(|status| status.height);
         let seats = committees.as_ref().map(|committees| seats_of(node, committees)).unwrap_or_default();
+        let role = match status {
+            _ if has_mining || seats.is_empty() => seats.join(", "),
+            Some(status) if status.leader == Some(node.peer_id) => "leader".to_owned(),
+            _ => "member".to_owned(),
+        };
         let (name, rpc) = (&node.name, node.rpc.as_deref().unwrap_or("-"));
         let peer = node.peer_id.to_string();
         let peer = &peer[peer.len() - PEER_SUFFIX..];
         let (pid, block) = (or_dash(node.pid), or_dash(height));
-        lines.push(
-            format!("{name:<10} {state:<11} {pid:<8} {block:<8} {rpc:<23} {peer:<7} {}", seats.join(", "))
-                .trim_end()
-                .into(),
-        );
+        lines.push(format!("{name:<10} {state:<11} {pid:<8} {block:<8} {rpc:<23} {peer:<7} {role}").trim_end().into());
         rows.push(json!({
             "name": name, "peer_id": node.peer_id, "lookup": node.lookup, "state": state, "pid": node.pid,
             "rpc": node.rpc, "height": height, "seats": seats,

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// How many members the directory has. A single raft member is its own lookup [default: 4, or 3 with raft]
     #[arg(long, value_name = "N")]
     directory_size: Option<u16>,
-    /// How often the seats are won anew [default: 60s]
+    /// How often rewards are paid, and mined seats are won anew [default: 60s, or 5m with raft]
     #[arg(long, value_name = "DURATION", value_parser = crate::duration::parse)]
     epoch: Option<Duration>,
     /// Who checks each transfer's signature: its shard and some of the `directory`, or its `shard` alone [default: directory]

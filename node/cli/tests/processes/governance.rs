@@ -88,7 +88,7 @@ fn founders_outlive_miners_then_replace_a_dead_founder_and_change_the_reward() {
     for replay in replays {
         assert!(replay().contains("it is old"));
     }
-    sandbox.refuse(&network.govern("d", "set epoch-reward 5"), &["no seat that counts"]);
+    sandbox.refuse(&network.govern("d", "set epoch-reward 5"), &["no say in governance"]);
     sandbox.refuse(&network.govern("a", "set epoch-reward 9"), &["would change nothing"]);
     sandbox.refuse(&network.govern("a", "set chain-id 5"), &["not a setting that can change"]);
     sandbox.refuse(&network.govern("nobody", "set shards 2"), &["holds no keys"]);

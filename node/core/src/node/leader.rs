@@ -13,6 +13,8 @@ use crate::{LoggedBlock, Message, Sender, Verdict};
 
 /// How often a node asks the members, and sends again the approvals that it holds.
 const WATCH_EVERY: Millis = 500;
+/// A leader that has been silent for this long is no longer named.
+const LEADER_SHOWN_FOR: Millis = 4 * WATCH_EVERY;
 
 #[derive(Default)]
 pub(super) struct LeaderWatch {
@@ -96,6 +98,10 @@ impl Node {
     pub fn is_handing_over(&self) -> bool {
         self.fx.leader.is_some_and(|leader| self.watch.leaving == Some((leader.epoch, leader.term)))
             && self.seats.raft.as_ref().is_some_and(|seat| seat.reaches_quorum(&self.fx))
+    }
+
+    pub(super) fn live_leader(&self) -> Option<PeerId> {
+        self.fx.leader.filter(|_| self.fx.now - self.alive_at() < LEADER_SHOWN_FOR).map(|leader| leader.peer)
     }
 
     /// When the network last showed that it can make blocks, or this node started.

@@ -270,7 +270,7 @@ impl Node {
             identity: self.keys.identity,
             height: self.chain.ledger.height(),
             last_block_age: self.fx.now - self.chain.applied_at,
-            leader: self.fx.leader.map(|leader| leader.peer),
+            leader: self.live_leader(),
             leader_age: self.watch.heard_at.map(|time| self.fx.now - time),
             syncing: self.is_syncing(),
             snapshot_progress: self.catch_up.snapshot_progress(),

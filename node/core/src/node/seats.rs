@@ -94,20 +94,23 @@ impl Node {
         let (seats, cx) = self.seats();
         *seats = if takes_part { std::mem::take(seats).renew(&cx, &keys, saved)? } else { Seats::default() };
         self.watch.ask_at = 0;
-        let ledger = &self.chain.ledger;
-        let seats: Vec<_> =
-            self.seats.status().iter().map(|seat| format!("{} in {}", seat.seats, seat.group)).collect();
-        tracing::info!(
-            height = ledger.height(),
-            shards = ledger.committees().shards.len(),
-            rules = ledger.rules().0,
-            "epoch {}, seats: {}",
-            ledger.epoch(),
-            if seats.is_empty() { "none".into() } else { seats.join(", ") }
-        );
+        self.log_seats();
         self.fx.tell(Internal::ChainGrew);
         self.dial_committees();
         Ok(())
+    }
+
+    fn log_seats(&self) {
+        let (ledger, seats) = (&self.chain.ledger, self.seats.status());
+        let (height, epoch, rules) = (ledger.height(), ledger.epoch(), ledger.rules().0);
+        if !ledger.consensus().has_mining() {
+            let members = ledger.committees().directory.members().len();
+            let role = if seats.is_empty() { "not a member" } else { "a member" };
+            return tracing::info!(height, members, rules, "epoch {epoch}, in which this node is {role}");
+        }
+        let seats: Vec<_> = seats.iter().map(|seat| format!("{} in {}", seat.seats, seat.group)).collect();
+        let seats = if seats.is_empty() { "none".into() } else { seats.join(", ") };
+        tracing::info!(height, shards = ledger.committees().shards.len(), rules, "epoch {epoch}, seats: {seats}");
     }
 
     /// E5: a node dials its next committees before the hand-over. A shard's members dial the directory too (V3).

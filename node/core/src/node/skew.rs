@@ -21,10 +21,7 @@ impl Skew {
         self.blocks_in_a_row = if self.latest.is_some() { self.blocks_in_a_row + 1 } else { 0 };
         if let Some(skew) = self.latest.filter(|_| self.blocks_in_a_row == SKEWED_BLOCKS) {
             let way = if skew > 0 { "ahead of" } else { "behind" };
-            tracing::warn!(
-                "this machine's clock is {} s {way} the network's; correct it, or its seats cannot take part",
-                skew.abs() / 1_000
-            );
+            tracing::warn!("this machine's clock is {} s {way} the network's; correct it", skew.abs() / 1_000);
         }
     }
 

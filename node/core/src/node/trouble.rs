@@ -53,7 +53,8 @@ impl Node {
             let missing: Vec<_> = missing.collect();
             let tolerance = ledger.consensus().tolerance(directory.weight());
             let lacking = directory.weigh(missing.iter().copied()).saturating_sub(tolerance);
-            Problem::Halted { height: ledger.height(), duration, missing: peers(directory, missing), lacking }
+            let (consensus, missing) = (ledger.consensus(), peers(directory, missing));
+            Problem::Halted { consensus, height: ledger.height(), duration, missing, lacking }
         })
     }
 

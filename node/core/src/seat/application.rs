@@ -102,7 +102,7 @@ pub(crate) trait Application: Sized + 'static {
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due>;
 
     fn build(
-        &self,
+        &mut self,
         cx: &mut Context,
         origin: impl FnOnce() -> <Self::Ordering as Ordering>::Origin,
     ) -> Option<Work<Self>>;

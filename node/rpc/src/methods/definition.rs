@@ -23,6 +23,8 @@ pub(crate) enum Run {
     Blocking(Query),
     /// Blocking with parameters that pass the test, and otherwise instant.
     BlockingIf(fn(&Params) -> bool, Query),
+    /// Blocking, and null until the transfer that its first parameter names is final. It may wait for that.
+    Receipt(Query),
     /// It submits a transfer, along with all others in its batch.
     Submit(Form),
     /// It changes a WebSocket's subscriptions.

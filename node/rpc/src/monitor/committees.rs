@@ -25,8 +25,8 @@ pub(crate) struct CommitteeHealth {
     pub(super) height: Height,
     /// The view it is in, which only a member knows.
     pub(super) view: Option<View>,
-    /// Who leads that view, or else who is next in turn.
-    leader: MemberIndex,
+    /// Who leads that view, or else who is next in turn. Raft has none during an election.
+    leader: Option<MemberIndex>,
     /// Passed over as leaders, for missing a turn (C5).
     pub(super) benched: Vec<MemberIndex>,
     /// Not shown by any origin this term (R1).
@@ -40,12 +40,13 @@ pub(crate) struct CommitteeHealth {
 }
 
 impl CommitteeHealth {
-    /// The directory, then each shard.
+    /// The directory, then each shard. Named members are one committee.
     pub(crate) fn of_all(ledger: &Ledger, status: &Status) -> Vec<Self> {
         let reached = status.peers.iter().copied().chain([status.identity.peer_id]).collect();
         let committees = ledger.committees().all().zip(ledger.epoch_state().schedules());
         let reaches_network = reaches_half(ledger.committees().all().flat_map(|it| it.members()), &reached);
         committees
+            .take(if ledger.consensus().has_mining() { usize::MAX } else { 1 })
             .map(|(committee, schedule)| Self::of(committee, schedule, ledger, status, &reached, reaches_network))
             .collect()
     }
@@ -63,10 +64,14 @@ impl CommitteeHealth {
         let (group, epoch_state) = (committee.id().group, ledger.epoch_state());
         let tolerance = ledger.consensus().tolerance(committee.weight());
         let seat = status.seats.iter().find(|seat| seat.group == group);
-        let expects_all = seat.is_some() || reaches_network || reaches_half(committee.members().iter(), reached);
+        // Only mined members lead in turn, and have their attendance recorded. Every node dials all named ones.
+        let has_turns = ledger.consensus().has_mining();
+        let expects_all =
+            !has_turns || seat.is_some() || reaches_network || reaches_half(committee.members().iter(), reached);
         let unconnected = those(&|at| !reached.contains(&peer(at)));
         let down: Vec<_> = unconnected.iter().copied().filter(|&at| expects_all || schedule.is_benched(at)).collect();
-        let leading = seat.and_then(|seat| committee.indices().find(|&at| Some(peer(at)) == seat.leader));
+        let leader = seat.map_or(status.leader, |seat| seat.leader);
+        let next_in_turn = || has_turns.then(|| schedule.leader(committee, 0));
         Self {
             group,
             members: committee.members().len(),
@@ -74,9 +79,9 @@ impl CommitteeHealth {
             served_by_directory: matches!(group, Group::Shard(shard) if epoch_state.directory_serves(shard)),
             height: schedule.height() - 1,
             view: seat.map(|seat| seat.view),
-            leader: leading.unwrap_or_else(|| schedule.leader(committee, 0)),
-            benched: those(&|at| schedule.is_benched(at)),
-            unseen: those(&|at| !epoch_state.has_seen(group, at)),
+            leader: committee.indices().find(|&at| Some(peer(at)) == leader).or_else(next_in_turn),
+            benched: those(&|at| has_turns && schedule.is_benched(at)),
+            unseen: those(&|at| has_turns && !epoch_state.has_seen(group, at)),
             spare_seats: expects_all.then(|| tolerance as i64 - committee.weigh(down.iter().copied()) as i64),
             unconnected,
             down,

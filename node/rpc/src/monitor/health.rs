@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
-use sherd_consensus::{Height, View};
+use sherd_consensus::{Consensus, Height, View};
 use sherd_core::{Status, halt_after};
 use sherd_primitives::{Group, Millis};
 
@@ -34,6 +34,8 @@ pub(crate) struct Health {
     view: View,
     peers: usize,
     pub(crate) last_block_age_ms: Millis,
+    /// The time since the last final block, or since Raft's leader was last heard of if that is less.
+    silence_ms: Millis,
 }
 
 impl Health {
@@ -42,17 +44,17 @@ impl Health {
         let (header, node) = (chain.latest().header(), chain.node);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
         let (age, peers) = (age(now, header.timestamp, status), node.network().stats().peers);
-        let timing = chain.latest().timing();
+        let (timing, consensus) = (chain.latest().timing(), chain.latest().consensus());
         let limit = STALL_MS.max(2 * timing.step_cap_ms());
         // An idle Raft network makes no blocks, and its leader shows that it is live.
         let silence = status.and_then(|status| status.leader_age).map_or(age, |heard| heard.min(age));
-        let (mut state, mut reason) = classify(status.map(|status| status.syncing), silence, limit, peers);
+        let (mut state, mut reason) = classify(consensus, status.map(|status| status.syncing), silence, limit, peers);
         if state == State::Live && status.is_some_and(|status| chain.is_syncing(status)) {
             (state, reason) =
                 (State::Syncing, "the node has no peer yet, so it cannot tell whether it is behind".into());
         } else if state == State::Live && silence >= halt_after(timing) {
-            reason =
-                format!("no final block for {} s; the node counts as stalled after {} s", age / 1_000, limit / 1_000);
+            let (sign, silence, limit) = (consensus.sign_of_life(), silence / 1_000, limit / 1_000);
+            reason = format!("no {sign} for {silence} s; the node counts as stalled after {limit} s");
         }
         let seat = status.iter().flat_map(|status| &status.seats).find(|seat| seat.group == Group::Directory);
         Self {
@@ -64,6 +66,7 @@ impl Health {
             view: seat.map_or(header.origin.view, |seat| seat.view),
             peers,
             last_block_age_ms: age,
+            silence_ms: silence,
         }
     }
 }
@@ -75,7 +78,7 @@ fn age(now: Millis, timestamp: Millis, status: Option<&Status>) -> Millis {
     by_timestamp.max(status.map_or(0, |status| status.last_block_age))
 }
 
-fn classify(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
+fn classify(consensus: Consensus, syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> (State, String) {
     match syncing {
         None => (
             State::Stuck,
@@ -85,9 +88,12 @@ fn classify(syncing: Option<bool>, age: Millis, limit: Millis, peers: usize) -> 
         Some(false) if age > limit => {
             let cause = match peers {
                 0 => "the node has no peers, so check its network and bootnodes",
-                _ => "the directory may have lost its quorum, or this node is cut off from it",
+                _ if consensus.has_mining() => {
+                    "the directory may have lost its quorum, or this node is cut off from it"
+                }
+                _ => "too few members may be up, or this node is cut off from them",
             };
-            (State::Stalled, format!("no final block for {} s: {cause}", age / 1_000))
+            (State::Stalled, format!("no {} for {} s: {cause}", consensus.sign_of_life(), age / 1_000))
         }
         Some(false) => (State::Live, "the node follows a live chain".into()),
     }
@@ -99,7 +105,7 @@ mod tests {
 
     #[test]
     fn only_an_answering_node_with_a_recent_block_is_live() {
-        let state = |syncing, age| classify(syncing, age, STALL_MS, 0).0;
+        let state = |syncing, age| classify(Consensus::Pbft, syncing, age, STALL_MS, 0).0;
         assert_eq!(state(Some(false), STALL_MS), State::Live);
         assert_eq!(state(Some(false), STALL_MS + 1), State::Stalled);
         assert_eq!(state(Some(true), 0), State::Syncing);

@@ -66,23 +66,37 @@ pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
     out.gauge("last_block_age_seconds", "Time since the last final block.", seconds(health.last_block_age_ms));
     out.gauge("problems", "Problems that /health lists.", health.problems.len());
     final_chain(&mut out, chain);
-    traffic_and_work(&mut out, chain);
+    traffic(&mut out, chain);
+    let has_mining = chain.latest().consensus().has_mining();
+    if has_mining {
+        phases_and_work(&mut out, chain);
+    }
     if let Some(status) = status {
-        committees(&mut out, &CommitteeHealth::of_all(chain.latest(), status));
-        protocol(&mut out, status);
+        let all = CommitteeHealth::of_all(chain.latest(), status);
+        if has_mining {
+            committees(&mut out, &all, status);
+        } else {
+            named_members(&mut out, &all[0], status);
+        }
+        protocol(&mut out, status, if has_mining { "shard" } else { "leader" });
     }
     out.0
 }
 
 fn final_chain(out: &mut TextEncoder, chain: &Chain) {
     let ledger = chain.latest();
-    let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), ledger.timing());
+    let header = ledger.header();
     out.gauge("height", "The last final block.", header.height);
     out.gauge("indexed_height", "The last block whose transfers are indexed.", chain.visible.indexed_height);
-    out.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);
     out.counter("transfers_total", "Final transfers since genesis.", header.total_transfers);
     out.gauge("accounts", "Accounts in the state.", ledger.state().len());
     out.gauge("epoch", "The current epoch.", ledger.epoch());
+}
+
+fn phases_and_work(out: &mut TextEncoder, chain: &Chain) {
+    let (ledger, node) = (chain.latest(), chain.node);
+    let (header, epoch_state, timing) = (ledger.header(), ledger.epoch_state(), ledger.timing());
+    out.gauge("last_block_view", "The view in which the last final block was proposed.", header.origin.view);
     let current = PHASES.map(|(name, phase)| (name, u8::from(phase == epoch_state.phase)));
     out.gauges("phase", "1 for the current phase.", "phase", current);
     let planned = PHASES.map(|(name, phase)| (name, seconds(phase.duration(timing))));
@@ -93,10 +107,12 @@ fn final_chain(out: &mut TextEncoder, chain: &Chain) {
     let silences =
         silences.map(|(shard, tip)| (committee(Group::Shard(shard)), seconds(epoch_state.time - tip.merged_at)));
     out.gauges("shard_silence_seconds", "Chain time since a shard's last merged microblock.", "committee", silences);
+    out.gauge("hash_rate", "Nonces per second in the last mining window.", node.hash_rate());
+    out.counter("hashes_total", "Nonces tried.", node.nonces_tried());
 }
 
-fn traffic_and_work(out: &mut TextEncoder, chain: &Chain) {
-    let (node, network) = (chain.node, chain.node.network().stats());
+fn traffic(out: &mut TextEncoder, chain: &Chain) {
+    let network = chain.node.network().stats();
     out.gauge("peers", "Connected peers.", network.peers);
     out.counter("received_bytes_total", "Bytes from peers.", network.bytes_in);
     out.counter("sent_bytes_total", "Bytes to peers.", network.bytes_out);
@@ -104,11 +120,9 @@ fn traffic_and_work(out: &mut TextEncoder, chain: &Chain) {
     out.counter("dropped_gossip_total", "Gossip discarded before it was judged.", network.dropped_gossip);
     out.counter("penalties_total", "Penalties given to peers.", network.penalties);
     out.counter("evictions_total", "Peers disconnected to keep within limits.", network.evictions);
-    out.gauge("hash_rate", "Nonces per second in the last mining window.", node.hash_rate());
-    out.counter("hashes_total", "Nonces tried.", node.nonces_tried());
 }
 
-fn committees(out: &mut TextEncoder, all: &[CommitteeHealth]) {
+fn committees(out: &mut TextEncoder, all: &[CommitteeHealth], status: &Status) {
     let mut each = |name, help, value: fn(&CommitteeHealth) -> Option<i64>| {
         out.gauges(name, help, "committee", all.iter().filter_map(|it| Some((committee(it.group), value(it)?))));
     };
@@ -121,15 +135,33 @@ fn committees(out: &mut TextEncoder, all: &[CommitteeHealth]) {
     each("members_benched", "Members passed over for missing a turn to lead.", |it| Some(it.benched.len() as i64));
     each("members_unseen", "Members that the chain has not shown this term.", |it| Some(it.unseen.len() as i64));
     each("spare_seats", "How many more seats may go down before the quorum is lost.", |it| it.spare_seats);
-}
-
-fn protocol(out: &mut TextEncoder, status: &Status) {
-    let Counters { accepted, refused, checked, endorsed, view_changes, forgeries } = status.counters;
-    out.gauge("syncing", "1 while the node catches up.", u8::from(status.syncing));
     let seats = status.seats.iter().map(|seat| (committee(seat.group), seat.seats));
     out.gauges("seats", "This node's seats.", "committee", seats);
+    let Counters { endorsed, view_changes, .. } = status.counters;
+    out.counter("endorsed_transfers_total", "Transfers whose signatures were checked to endorse them.", endorsed);
+    out.counter("view_changes_total", "Final blocks and microblocks that needed more than one view.", view_changes);
+}
+
+fn named_members(out: &mut TextEncoder, members: &CommitteeHealth, status: &Status) {
+    out.gauge("members", "Members of the network.", members.members);
+    out.gauge("members_unconnected", "Members with no connection to this node.", members.unconnected.len());
+    if let Some(spare) = members.spare_seats {
+        out.gauge("spare_members", "How many more members may go down before the majority is lost.", spare);
+    }
+    out.gauge("has_leader", "1 while this node knows a leader.", u8::from(status.leader.is_some()));
+    let leads = status.seats.iter().any(|seat| seat.leader == Some(status.identity.peer_id));
+    out.gauge("is_leader", "1 while this node leads.", u8::from(leads));
+    if let Some(term) = members.view {
+        out.gauge("raft_term", "This member's term, which starts anew with each epoch.", term);
+    }
+}
+
+/// `builder` names the pool from which blocks are built.
+fn protocol(out: &mut TextEncoder, status: &Status, builder: &str) {
+    let Counters { accepted, refused, checked, forgeries, .. } = status.counters;
+    out.gauge("syncing", "1 while the node catches up.", u8::from(status.syncing));
     out.gauge("earned_coins", "What this node's key was paid in the blocks that it applied.", status.earned);
-    let pools = [("entry", status.entry_pending), ("shard", status.shard_pending)];
+    let pools = [("entry", status.entry_pending), (builder, status.shard_pending)];
     out.gauges("pool_transfers", "Transfers that wait for a final block.", "pool", pools);
     out.gauge("held_bytes", "Bytes of messages that came early.", status.held_bytes);
     let skew = status.clock_skew.unwrap_or(0) as f64 / 1e3;
@@ -137,7 +169,5 @@ fn protocol(out: &mut TextEncoder, status: &Status) {
     out.counter("accepted_transfers_total", "Transfers accepted from users.", accepted);
     out.counter("refused_transfers_total", "Well-signed transfers refused.", refused);
     out.counter("checked_transfers_total", "Transfers whose signatures were checked in batches.", checked);
-    out.counter("endorsed_transfers_total", "Transfers whose signatures were checked to endorse them.", endorsed);
-    out.counter("view_changes_total", "Final blocks and microblocks that needed more than one view.", view_changes);
     out.counter("forgeries_total", "Messages that no honest peer would send.", forgeries);
 }

@@ -6,11 +6,13 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use sherd_primitives::Form;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 
 use super::api::Api;
+use super::receipt_wait::await_final;
 use super::submit::{self, Submission};
 use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
-use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES};
+use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT};
 use crate::methods::definition::{Change, Method, Query, Run};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::submit_error::SubmitError;
@@ -51,6 +53,7 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
     };
 
     let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
+    let deadline = Instant::now() + RECEIPT_WAIT;
     for plan in plans {
         let answer = match plan {
             Err(error) => Err(error),
@@ -64,15 +67,33 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
                 Some(subscriptions) => subscriptions.apply(&api.chain(), change, &params),
                 None => Err(RpcError::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
             },
-            Ok(Plan::Blocking(query, method, params)) => {
-                let params = params.to_owned();
-                api.query(move |chain| query(chain, &Params::parse(method.params, &params)?)).await
-            }
+            Ok(Plan::Blocking(query, method, params)) => run_blocking(api, query, method, params, deadline).await,
         };
         size += answer.as_ref().map_or_else(RpcError::bytes, |result| result.get().len());
         answers.push(answer);
     }
     track_unread(api, request.reply(&answers)).unwrap_or_else(|error| error_reply(&error).into())
+}
+
+async fn run_blocking(
+    api: &Arc<Api>,
+    query: Query,
+    method: &'static Method,
+    raw: &RawValue,
+    deadline: Instant,
+) -> Answer {
+    let run = || {
+        let params = raw.to_owned();
+        api.query(move |chain| query(chain, &Params::parse(method.params, &params)?))
+    };
+    let answer = run().await?;
+    if matches!(method.run, Run::Receipt(_)) && answer.get() == "null" {
+        let id = Params::parse(method.params, raw)?.required(0)?;
+        if await_final(api, id, deadline).await {
+            return run().await;
+        }
+    }
+    Ok(answer)
 }
 
 fn plan<'a>(
@@ -82,7 +103,7 @@ fn plan<'a>(
 ) -> Result<Plan<'a>, RpcError> {
     let params = Params::parse(method.params, raw)?;
     Ok(match method.run {
-        Run::Blocking(query) => Plan::Blocking(query, method, raw),
+        Run::Blocking(query) | Run::Receipt(query) => Plan::Blocking(query, method, raw),
         Run::BlockingIf(blocks, query) if blocks(&params) => Plan::Blocking(query, method, raw),
         Run::Instant(query) | Run::BlockingIf(_, query) => Plan::Instant(query, params),
         Run::Subscription(change) => Plan::Subscription(change, params),

@@ -3,5 +3,6 @@
 pub(crate) mod api;
 pub(crate) mod dispatch;
 mod queue;
+mod receipt_wait;
 mod submit;
 mod thread_pool;

@@ -41,6 +41,9 @@ pub(super) fn generate(seed: u64, rng: &mut Rng) -> NetworkConfig {
     }
     let latency = rng.random_range(100..10_000);
     config.timing.view_timeout_ms = 600;
+    if rng.random_bool(0.6) {
+        config.timing.epoch_ms = rng.random_range(2_000..4_000);
+    }
     NetworkConfig { seed, encode: rng.random_bool(0.3), latency: Arc::new(move |_, _| latency), ..config }
 }
 
@@ -69,13 +72,13 @@ pub(super) fn run(world: &mut World, rng: &mut Rng) {
         world.skew_clock(host, 0);
         world.start(host);
     }
-    let (epoch, deadline) = (world.ledger().epoch(), world.now() + LIVENESS_BOUND);
-    while world.ledger().epoch() == epoch && world.now() < deadline && world.referee().failures().is_empty() {
+    let (before, deadline) = (members(world), world.now() + LIVENESS_BOUND);
+    while members(world) == before && world.now() < deadline && world.referee().failures().is_empty() {
         change_members(world, rng);
         faults::submit_some(world, rng);
-        let _ = world.run_until(5_000, |world| world.ledger().epoch() > epoch);
+        let _ = world.run_until(5_000, |world| members(world) != before);
     }
-    if world.ledger().epoch() == epoch {
+    if members(world) == before {
         world.fail(crate::Check::Stall, "the members never changed".into());
     }
 }

@@ -6,7 +6,8 @@ use sherd_consensus::raft::{self, Body, Entry, Position};
 use sherd_consensus::{Certificate, Phase};
 use sherd_core::{Message, Sender};
 use sherd_directory::{Change, Setting, TrustAnchor};
-use sherd_primitives::{Amount, Hash, MultiSignature, RulesVersion};
+use sherd_primitives::{Address, Amount, Call, Hash, MultiSignature, RulesVersion};
+use sherd_simulator::calls::Action;
 use sherd_simulator::liars::forward_forgery;
 use sherd_simulator::{HostSpec, Workload, run_seed};
 
@@ -96,6 +97,43 @@ fn an_idle_raft_network_writes_nothing_and_is_not_halted() {
     world.kill(0);
     world.kill(1);
     wait(&mut world, |world| (2..4).all(|host| !world.node(host).status().problems.is_empty()));
+}
+
+#[test]
+fn a_raft_epoch_ends_with_the_first_block_after_its_time_and_costs_a_short_pause() {
+    let mut config = NetworkConfig::raft(3);
+    config.timing.epoch_ms = 2_000;
+    config.hosts.iter_mut().for_each(|host| host.keep_epochs = Some(1));
+    let mut world = started(config);
+    let height = world.ledger().height();
+    world.run_for(10_000);
+    assert_eq!((world.ledger().height(), world.ledger().epoch()), (height, 0), "no block is made for it");
+    time_to_final(&mut world, 3);
+    assert_eq!((world.ledger().height(), world.ledger().epoch()), (height + 1, 1));
+    assert!((0..3).all(|host| world.node(host).status().earned > Amount::ZERO));
+
+    let slowest = |world: &mut World| {
+        let end = world.ledger().epoch() + 3;
+        (0..2_000).map_while(|_| (world.ledger().epoch() < end).then(|| time_to_final(world, 3))).max().unwrap()
+    };
+    let pause = slowest(&mut world);
+    assert!(pause < 60, "{pause} ms");
+    assert!(world.hosts()[0].visible().unwrap().first_height > height, "members prune");
+    // The first member would have campaigned first.
+    world.kill(0);
+    time_to_final(&mut world, 3);
+    let pause = slowest(&mut world);
+    assert!(pause < 150, "{pause} ms");
+    finish(&mut world);
+}
+
+#[test]
+fn a_raft_leader_takes_more_gas_only_as_blocks_prove_quick() {
+    let mut world = raft(3);
+    world.call(3, 1, Address([7; 20]), &[Action::Send(Call::MAX_GAS); 15]);
+    finish(&mut world);
+    let calls = |height| world.hosts()[3].archive().block(height).unwrap().unwrap().block.header.transfers;
+    assert_eq!((2..=world.ledger().height()).map(calls).collect::<Vec<_>>(), [1, 2, 4, 8]);
 }
 
 #[test]

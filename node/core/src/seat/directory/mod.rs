@@ -194,7 +194,7 @@ impl Application for DirectoryApp {
         Some(Due { at: pace.final_block_at(&runs, gas, leads).min(idle_at + idle / 2), has_work, execution_time })
     }
 
-    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
+    fn build(&mut self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
         let (ledger, signer, signal, origin) =
             (cx.ledger.clone(), self.keys.signer.clone(), self.keys.signal, origin());
         let mut shares = self.pool.shares.clone();

@@ -10,11 +10,9 @@ use std::sync::Arc;
 use sherd_consensus::raft::{self, Change, Position, Raft, Saved};
 use sherd_consensus::{Candidate, Certificate, Certified, Height, Ordering, Origin, View};
 use sherd_directory::{Approval, CallSummary, Claimant, FinalBody, Ledger, Transition};
-use sherd_primitives::{Committee, Hash, MemberIndex, PeerId, RulesVersion, Signer};
-use sherd_shard::pace::RoundPace;
-use sherd_shard::{
-    Batch, BatchPool, CheckedBatch, Delta, Microblock, Parking, PoolSnapshot, ShardChain, VerifiedMicroblock,
-};
+use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, RulesVersion, Signer};
+use sherd_shard::pace::{GasPace, RoundPace};
+use sherd_shard::{Batch, BatchPool, CheckedBatch, Microblock, Parking, PoolSnapshot, ShardChain, VerifiedMicroblock};
 
 pub(crate) use self::forwards::CheckedForwards;
 use self::forwards::Forwards;
@@ -46,6 +44,9 @@ pub(crate) struct RaftApp {
     runnable: Option<bool>,
     /// The last block executed, and its microblock.
     executed: Option<(Hash, Arc<Microblock>)>,
+    gas: GasPace,
+    /// When this member began to build the next block.
+    built_at: Option<Millis>,
     watchers: Watchers,
     /// The last term in which this member told its watchers that it leads.
     announced: Option<View>,
@@ -75,6 +76,8 @@ impl RaftApp {
             parking,
             runnable,
             executed,
+            gas: GasPace::default(),
+            built_at: None,
             watchers,
             announced,
         })
@@ -113,28 +116,21 @@ impl RaftApp {
 
     /// O5: approvals wait while the members that their change would leave have no majority that this one reaches.
     fn approvals(cx: &Context) -> Vec<Approval> {
-        let is_workable = |approval: &Approval| {
-            cx.ledger.amend(cx.ledger.epoch_state(), &approval.change).is_ok_and(|(roster, _)| {
-                // A newcomer shows that it is up by signing.
-                let newcomer = approval.change.newcomer().map(|member| member.identity);
-                let peers = roster.directory.iter().filter(|seat| Some(seat.identity) != newcomer);
-                let down = peers.filter(|seat| !cx.fx.reaches(&seat.identity.peer_id)).count();
-                down as u64 <= cx.ledger.consensus().tolerance(roster.directory.len() as u64)
-            })
-        };
+        let is_workable = |it: &Approval| cx.ledger.check_reach(&it.change, |peer| cx.fx.reaches(peer)).is_ok();
         cx.pending.choose(cx.ledger).2.into_iter().filter(is_workable).collect()
     }
 }
 
-/// Makes the block after `ledger` from `body` and what applies of `pool`.
+/// Makes the block after `ledger` from `body` and what applies of `pool`, with calls that declare up to `gas`.
 fn build(
     ledger: &Ledger,
     pool: &PoolSnapshot,
+    gas: u64,
     origin: Origin,
     timestamp: u64,
     body: FinalBody,
 ) -> Result<(LoggedBlock, Transition), String> {
-    let (header, delta) = chain(ledger).build(origin.clone(), pool, Delta::MAX_GAS, ledger);
+    let (header, delta) = chain(ledger).build(origin.clone(), pool, gas, ledger);
     let named = header.selections.iter().filter_map(|selection| pool.batch(&selection.batch));
     let batches = named.map(|batch| Batch::pack(&batch.transfers)).collect();
     let microblock = Microblock { header, certificate: Certificate::blank(), delta };
@@ -173,7 +169,11 @@ impl Application for RaftApp {
         if height > cx.ledger.height() {
             return None;
         }
+        let built_at = self.built_at.take().filter(|_| cx.ledger.header().origin.proposer == self.me);
         if let Some((_, microblock)) = self.executed.take().filter(|(hash, _)| *hash == cx.ledger.hash()) {
+            if let Some(since) = built_at {
+                self.gas.note_merge(cx.fx.now, since, microblock.delta.gas());
+            }
             self.pool.retire(&microblock.header.selections);
             microblock.delta.debits.iter().for_each(|debit| self.parking.settle(debit.address, debit.new_nonce));
         }
@@ -198,14 +198,17 @@ impl Application for RaftApp {
         has_work.then_some(Due { at: cx.fx.now, has_work, execution_time: 0 })
     }
 
-    fn build(&self, cx: &mut Context, position: impl FnOnce() -> Position) -> Option<Work<Self>> {
+    fn build(&mut self, cx: &mut Context, position: impl FnOnce() -> Position) -> Option<Work<Self>> {
         let (ledger, pool) = (cx.ledger.clone(), self.pool.snapshot().within(BLOCK_BATCH_BYTES));
         let (signer, signal, origin) = (self.keys.signer.clone(), self.signal(), Origin::of(self.me));
         let (approvals, position) = (Self::approvals(cx), Some(position()));
         let timestamp = cx.fx.unix.max(ledger.header().timestamp + 1);
+        // X7: plain transfers wait while a block's calls run.
+        let gas = self.gas.room(cx.fx.now, 0);
+        self.built_at = Some(cx.fx.now);
         Some(Box::new(move || {
             let empty = FinalBody::empty(signer.sign(&ledger.reveal_digest()), signal);
-            build(&ledger, &pool, origin, timestamp, FinalBody { approvals, position, ..empty })
+            build(&ledger, &pool, gas, origin, timestamp, FinalBody { approvals, position, ..empty })
         }))
     }
 

@@ -243,7 +243,7 @@ impl Application for ShardApp {
         self.chain.has_room().then_some(Due { at, has_work, execution_time: 0 })
     }
 
-    fn build(&self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
+    fn build(&mut self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
         self.chain.can_build(cx.ledger.height()).then(|| -> Work<Self> {
             let (chain, pool, ledger, origin) = (self.chain.clone(), self.pool.snapshot(), cx.ledger.clone(), origin());
             let gas = self.gas.room(cx.fx.now, self.chain.unmerged_gas());

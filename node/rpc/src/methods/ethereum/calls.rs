@@ -1,6 +1,8 @@
 //! Calls that are tried and not sent. They run after a final block, and see that block's number and time.
 //! Only an estimate at the tip sees the next block's, since that is the earliest in which it can be sent.
 
+use std::time::UNIX_EPOCH;
+
 use alloy_primitives::U256;
 use alloy_rpc_types_eth::state::StateOverride;
 use alloy_rpc_types_eth::{BlockOverrides, TransactionRequest};
@@ -132,7 +134,10 @@ impl<'a> Trial<'a> {
     fn in_next_block(mut self, chain: &Chain) -> Result<Self, RpcError> {
         let header = chain.stored_block(self.height)?.block.header;
         self.block.number.get_or_insert(U256::from(header.height.saturating_add(1)));
-        self.block.time.get_or_insert(header.timestamp / 1_000 + 1);
+        // Without idle blocks, the last one may be days old.
+        let is_old = !chain.latest().consensus().has_idle_blocks();
+        let now = UNIX_EPOCH.elapsed().ok().filter(|_| is_old).unwrap_or_default().as_secs();
+        self.block.time.get_or_insert(now.max(header.timestamp / 1_000 + 1));
         Ok(self)
     }
 

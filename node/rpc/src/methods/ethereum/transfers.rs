@@ -16,7 +16,7 @@ use super::tag::{BLOCK, Tag};
 use crate::chain::{Chain, FinalTransfer, TransferState};
 use crate::jsonrpc::{Answer, Json, List, Number, Param, Params, RpcError, merge, reply};
 use crate::methods::definition::Method;
-use crate::methods::definition::Run::Blocking;
+use crate::methods::definition::Run::{Blocking, Receipt};
 
 const PAGE: u32 = 1_024;
 pub(super) const INDEX: Param = Param::number("index", "A position in the block, from 0.");
@@ -55,7 +55,7 @@ pub(super) const METHODS: &[Method] = &[
         summary: "A final transfer's receipt. One that was dropped cost nothing and has none.",
         params: &[Param::ID],
         result: "object|null",
-        run: Blocking(|chain, params| {
+        run: Receipt(|chain, params| {
             let Some((transfer, header, position)) = chain.find_final(params.required(0)?)? else { return reply(()) };
             reply(receipt(
                 chain,

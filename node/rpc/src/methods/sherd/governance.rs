@@ -33,6 +33,11 @@ fn approve(chain: &Chain, params: &Params) -> Answer {
     if !approval.is_signed(ledger) {
         return Err(RpcError::new(code::REFUSED, "a signature in the approval is false, or is for another chain"));
     }
+    // O5: the leader would leave it out, and nobody would say why.
+    let status = chain.node.status();
+    let reach =
+        ledger.check_reach(&approval.change, |peer| *peer == status.identity.peer_id || status.peers.contains(peer));
+    reach.map_err(|error| RpcError::new(code::REFUSED, error))?;
     if !chain.node.approve(approval) {
         return Err(RpcError::unavailable("the node has no room for approvals now; try again, or ask another"));
     }
@@ -55,6 +60,7 @@ fn governance(chain: &Chain, _: &Params) -> Answer {
     };
     reply(json!({
         "genesis_hash": ledger.genesis_hash(),
+        "consensus": ledger.consensus(),
         "domain": directory.domain(),
         "counter": state.governance.counter,
         "needed": electorate.needed,
