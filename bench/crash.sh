@@ -3,7 +3,8 @@
 #
 #   bench/crash.sh [FLAGS OF sherd testnet up]
 #
-# KILLS  how many times to send SIGKILL: to one node, to the entry node, to three nodes, or to all at once (200)
+# KILLS  how many times to send SIGKILL: to one node, to the entry node, to three nodes, to all other nodes, or to
+#        all at once (200)
 # RATE   plain transfers a second, beside a fifth as many calls (1000)
 # SEED   repeats a run's choice of victims and pauses
 # KEEP   set it to keep the chains and logs
@@ -48,11 +49,13 @@ require_all_running() {
 }
 
 # choose_victims NUMBER
-# Every ten kills include the entry node alone, three nodes, and all nodes.
+# Every ten kills include the entry node alone, three nodes, all but the entry node, and all nodes.
 choose_victims() {
   case $(($1 % 10)) in
     3) victims=(lookup) ;;
     6) victims=("${names[RANDOM % ${#names[@]}]}" "${names[RANDOM % ${#names[@]}]}" "${names[RANDOM % ${#names[@]}]}") ;;
+    # A single Raft member is the entry node too.
+    7) victims=("${others[@]:-lookup}") ;;
     9) victims=("${names[@]}") ;;
     *) victims=("${names[RANDOM % ${#names[@]}]}") ;;
   esac
@@ -86,6 +89,7 @@ flags=("$@")
 fresh_testnet "${flags[@]}"
 rpc=$(manifest .rpc)
 mapfile -t names < <(manifest '.nodes[].name')
+mapfile -t others < <(manifest '.nodes[] | select(.lookup | not).name')
 say "SEED=$SEED"
 RANDOM=$SEED
 

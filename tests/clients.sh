@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the suites of real clients share: one install, the linters, and a testnet that ends with the script.
+# What the suites of real clients share: one install, the linters, and testnets that end with the script.
 
 # shellcheck source-path=SCRIPTDIR source=../scripts/env.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/env.sh"
@@ -56,11 +56,25 @@ clean_up() {
   if ((status == 0)); then rm -rf "$WORK"; else say "The testnet's logs are in $TESTNET"; fi
 }
 
-# start_testnet FLAG...
-start_testnet() {
+make_work_folder() {
   WORK=$(mktemp -d)
   export TESTNET=$WORK/testnet SHERD_HOME=$WORK/home no_proxy=127.0.0.1 PYTHONDONTWRITEBYTECODE=1
   trap clean_up EXIT
   trap 'exit 130' INT TERM
-  "$SHERD" testnet up --detach --rpc-port 0 --dir "$TESTNET" "$@" >/dev/null
+}
+
+# on_each_testnet FLAGS COMMAND...
+# Runs the command on a new testnet with these flags, then on three Raft members, then on one. If TESTNET_FLAGS is set,
+# it names the only testnet.
+on_each_testnet() {
+  local layout flags layouts=("$1" "--consensus raft --epoch 10s" "--consensus raft --directory-size 1")
+  [[ ! -v TESTNET_FLAGS ]] || layouts=("$TESTNET_FLAGS")
+  for layout in "${layouts[@]}"; do
+    say "[${SECONDS}s] sherd testnet up $layout"
+    read -ra flags <<<"$layout"
+    "$SHERD" testnet up --detach --rpc-port 0 --dir "$TESTNET" "${flags[@]}" >/dev/null
+    "${@:2}"
+    "$SHERD" testnet reset --dir "$TESTNET" >/dev/null
+    rm -rf "$SHERD_HOME"
+  done
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The web page in Chromium, /metrics, /health and the light client, all against one real testnet.
+# The web page in Chromium, /metrics, /health and the light client, all against one real testnet. Then the page
+# and /metrics of a Raft network.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../../scripts/env.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/env.sh"
@@ -34,3 +35,7 @@ npm run --silent check
 # The page's tests come last, since they halt the chain.
 node --test-reporter spec light-client.test.js
 node --test-reporter spec page.test.js
+
+"$SHERD" testnet reset --dir "$TESTNET" >/dev/null
+"$SHERD" testnet up --detach --rpc-port 0 --consensus raft --dir "$TESTNET" >/dev/null
+node --test-reporter spec raft.test.js

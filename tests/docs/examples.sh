@@ -25,8 +25,8 @@ ensure_command jq jq
 WORK=$(mktemp -d)
 cd "$WORK"
 clean_up() {
-  local status=$?
-  "$SHERD" testnet down >/dev/null
+  local status=$? manifest
+  while read -r manifest; do "$SHERD" testnet down --dir "${manifest%/*}" >/dev/null; done < <(find . -name network.json)
   if ((status == 0)); then rm -rf "$WORK"; else say "The examples and the testnet's logs are in $WORK"; fi
 }
 trap clean_up EXIT

@@ -197,6 +197,39 @@ a_distant_newcomer_meets_every_peer_though_all_share_a_private_address() {
   say "    it had every peer after $(($(now) - began)) ms"
 }
 
+# A second network, on three more hosts.
+a_raft_leader_that_is_cut_off_shows_nothing_new_and_unseats_nobody_when_it_returns() {
+  local host old rest=() members=(raft1 raft2 raft3) height standing
+  local leader_and_term='"\(.seats[0].leader) \(.seats[0].view)"'
+  for host in "${members[@]}"; do
+    add_host "$host"
+    "$SHERD" identity --data "$host" >"$host.json"
+  done
+  "$SHERD" genesis --consensus raft --chain-id 4243 --founder "${members[@]/%/.json}" --epoch 1h --out raft.json \
+    --account "$("$SHERD" identity --data treasury | jq -r .reward_to)=1000" \
+    --bootnode "/ip4/${IP[raft1]}/tcp/4301" >/dev/null
+  for host in "${members[@]}"; do start "$host" --join raft.json; done
+  for host in "${members[@]}"; do eventually shows "$host" '.peers == 2 and .leader != null'; done
+  send raft1
+  old=raft1
+  for host in "${members[@]}"; do
+    eventually shows "$host" '.total_transfers == 1'
+    if shows "$host" '.leader == .peer_id'; then old=$host; fi
+  done
+  for host in "${members[@]}"; do [[ $host == "$old" ]] || rest+=("$host"); done
+  height=$(status "$old" .height)
+
+  partition "$old" "${rest[*]}"
+  send "$old" --no-wait
+  # The same transfer, which only the majority can make final.
+  send "${rest[0]}"
+  eventually shows "$old" '.leader == null'
+  shows "$old" ".height == $height and .pending == 1" || fail "the member that was cut off showed a new block"
+  standing=$(status "${rest[0]}" "$leader_and_term")
+  heal "${members[@]}"
+  eventually shows "$old" ".total_transfers == 2 and $leader_and_term == \"$standing\""
+}
+
 SCENARIOS=(
   founders_and_a_lookup_start_a_network
   miners_that_know_one_url_are_seated_and_paid_even_if_they_only_dial_out
@@ -205,6 +238,7 @@ SCENARIOS=(
   a_partition_without_a_quorum_halts_the_chain_until_it_heals
   transfers_become_final_across_a_hand_over_with_100_ms_round_trips
   a_distant_newcomer_meets_every_peer_though_all_share_a_private_address
+  a_raft_leader_that_is_cut_off_shows_nothing_new_and_unseats_nobody_when_it_returns
 )
 for scenario in "${SCENARIOS[@]}"; do
   say "[${SECONDS}s] ${scenario//_/ }"

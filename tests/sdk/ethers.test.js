@@ -5,7 +5,7 @@ import { after, test } from "node:test";
 
 import { JsonRpcProvider, parseEther, Transaction, Wallet, WebSocketProvider } from "ethers";
 
-import { socketUrl, testnet } from "./testnet.js";
+import { socketUrl, testnet, untilAnnounced } from "./testnet.js";
 
 // By default ethers reuses an answer for 250 ms, which is longer than a transfer takes.
 const provider = new JsonRpcProvider(testnet.rpc, undefined, { pollingInterval: 100, cacheTimeout: -1 });
@@ -36,7 +36,9 @@ test("ethers recognises the refusals", async () => {
 
 test("ethers receives a block by subscription", async () => {
   const socket = new WebSocketProvider(socketUrl);
-  const height = await new Promise((resolve) => void socket.on("block", resolve));
+  const received = new Promise((resolve) => void socket.on("block", resolve));
+  await untilAnnounced(received, async () => (await wallet.sendTransaction({ to: wallet.address })).wait());
+  const height = await received;
   assert.equal((await socket.getBlock(height))?.number, height);
   await socket.destroy();
 });

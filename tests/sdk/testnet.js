@@ -21,3 +21,15 @@ export async function call(method, ...params) {
   assert.ifError(reply.error);
   return reply.result;
 }
+
+/**
+ * Pays until a subscription has announced a block. An idle Raft network makes none.
+ * @param {Promise<unknown>} announced
+ * @param {() => Promise<unknown>} pay
+ */
+export async function untilAnnounced(announced, pay) {
+  for (let tries = 0; !(await Promise.race([announced, Promise.resolve()])); tries++) {
+    assert.ok(tries < 20, "no block was announced");
+    await pay();
+  }
+}

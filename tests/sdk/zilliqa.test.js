@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { BN, bytes, Long, MessageType, toBech32Address, Zilliqa } from "@zilliqa-js/zilliqa";
 import { JsonRpcProvider, Wallet } from "ethers";
 
-import { call, socketUrl, testnet } from "./testnet.js";
+import { call, socketUrl, testnet, untilAnnounced } from "./testnet.js";
 
 const [account] = testnet.accounts;
 const zilliqa = new Zilliqa(testnet.rpc);
@@ -34,9 +34,11 @@ async function send(client, toAddr, qa) {
   return { id: String(sent.id), height: Number(sent.getReceipt()?.epoch_num) };
 }
 
-for (const within of [true, false]) {
+const shards = Math.max(1, testnet.layout.shards);
+
+for (const within of shards > 1 ? [true, false] : [true]) {
   test(`zilliqa-js pays ${within ? "within a shard" : "across shards"}, and amounts past 2^53 survive`, async () => {
-    assert.equal((await chain.getShardingStructure()).result?.NumPeers.length, 2);
+    assert.equal((await chain.getShardingStructure()).result?.NumPeers.length, shards);
     const home = await call("sherd_getShardOf", account.address);
     let payee = stranger();
     while (((await call("sherd_getShardOf", payee)) === home) !== within) payee = stranger();
@@ -53,12 +55,13 @@ for (const within of [true, false]) {
 
 test("every other query that zilliqa-js wraps gives a result, unless it is about contracts", async () => {
   const { id, height } = await send(zilliqa, stranger(), "1");
+  const { epoch } = await call("sherd_status");
   /** @type {Record<string, unknown>} */
   const argument = {
     getBalance: account.bech32,
-    getDSBlock: 1,
+    getDSBlock: epoch,
     getDSBlockListing: 1,
-    getMinerInfo: "1",
+    getMinerInfo: String(epoch),
     getTxBlockListing: 1,
   };
   const methods = /** @type {Record<string, (argument: unknown) => Promise<{ result?: unknown }>>} */ (
@@ -95,6 +98,7 @@ test("zilliqa-js receives a block by subscription", async () => {
   const subscription = zilliqa.subscriptionBuilder.buildNewBlockSubscriptions(socketUrl);
   const received = new Promise((resolve) => subscription.emitter.on(MessageType.NEW_BLOCK, resolve));
   await subscription.start();
+  await untilAnnounced(received, () => send(zilliqa, stranger(), "1"));
   const { TxBlock } = (await received).value;
   await subscription.stop();
   subscription.websocket.close();
