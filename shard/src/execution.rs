@@ -20,9 +20,11 @@ pub trait FinalState {
     fn had_code(&self, address: &Address, height: Height) -> bool;
 }
 
+type Senders<'a> = Box<dyn Fn(&Address) -> Option<Account> + 'a>;
+
 /// The state that a microblock starts from.
 pub struct Accounts<'a> {
-    sender: Box<dyn Fn(&Address) -> Option<Account> + 'a>,
+    sender: Senders<'a>,
     finalised: &'a dyn FinalState,
     rules: RulesVersion,
     base: Height,

@@ -31,7 +31,6 @@ pub struct Job(JobKind, Work);
 /// What a job found.
 pub struct Outcome(pub(crate) Box<Result<JobResult, StoreError>>);
 
-#[expect(clippy::large_enum_variant, reason = "an outcome is boxed")]
 pub(crate) enum JobResult {
     FinalBlock(Execution<DirectoryApp>),
     Microblock(Execution<ShardApp>),
