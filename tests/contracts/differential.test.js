@@ -13,7 +13,7 @@ import { FUNCTIONS, Generator, SLOTS } from "./random-code.js";
 
 /** @typedef {import("ethers").JsonRpcProvider} Chain */
 /** @typedef {import("ethers").TransactionRequest} Request */
-/** @typedef {{ type: string, gas?: string, gasUsed?: string, to?: string, value?: string, error?: string, calls?: Frame[] }} Frame */
+/** @typedef {{ type: string, gas?: string, gasUsed?: string, to?: string, value?: string, error?: string, logs?: object[], calls?: Frame[] }} Frame */
 
 const [SEED, STEPS] = [process.env.SEED ?? "1", Number(process.env.STEPS ?? 300)];
 const FUNDS = parseEther("100000");
@@ -89,7 +89,9 @@ function comparable(frame, isTop = true) {
   if (frame.type === "SELFDESTRUCT") return { type: frame.type };
   const error = frame.error && (GETHS_WORDS[frame.error] ?? frame.error);
   const calls = frame.calls?.map((inner) => comparable(inner, false));
-  return { ...frame, error, calls, ...(isTop && { gas: undefined, gasUsed: undefined }) };
+  // anvil keeps the logs of a top frame that failed, and its indices count reverted logs.
+  const logs = error ? undefined : frame.logs?.map((log) => ({ ...log, index: undefined }));
+  return { ...frame, error, calls, logs, ...(isTop && { gas: undefined, gasUsed: undefined }) };
 }
 
 /**

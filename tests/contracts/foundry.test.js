@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { concat, encodeBytes32String, getCreate2Address, keccak256, toBeHex } from "ethers";
@@ -69,7 +69,8 @@ test("forge script broadcasts a salted new, given the factory code that it insis
 });
 
 test("cast opens an exported wallet and pays with it", async () => {
-  const [passwordFile, out] = [`${process.env.TESTNET}/password`, `${process.env.TESTNET}/exported.json`];
+  const folder = mkdtempSync(`${process.env.HOME}/wallet`);
+  const [passwordFile, out] = [`${folder}/password`, `${folder}/exported.json`];
   writeFileSync(passwordFile, "mañana\n");
   const env = { ...process.env, KEY: wallet.privateKey, PASSWORD: passwordFile, OUT: out };
   const commands = `"$SHERD" wallet import exported --password-file "$PASSWORD" <<<"$KEY"
@@ -84,5 +85,5 @@ test("the example in docs/contracts.md runs, without the libraries that forge in
   const [, example] = readFileSync("../../docs/contracts.md", "utf8").match(/^```sh\n(.*?)^```/ms) ?? assert.fail();
   const commands = example.replace("http://127.0.0.1:4201", testnet.rpc).replace("forge init", "forge init --offline");
   const env = { ...process.env, FOUNDRY_OUT: undefined, FOUNDRY_CACHE_PATH: undefined };
-  assert.match(await run("bash", ["-ec", commands], { env, cwd: process.env.HOME }), /\n42$/);
+  assert.match(await run("bash", ["-ec", commands], { env, cwd: mkdtempSync(`${process.env.HOME}/example`) }), /\n42$/);
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cpSync, symlinkSync } from "node:fs";
+import { cpSync, mkdtempSync, symlinkSync } from "node:fs";
 import { resolve } from "node:path";
 import { test } from "node:test";
 
@@ -8,7 +8,7 @@ import { phraseWallet, provider } from "./chain.js";
 import { run } from "./programs.js";
 
 test("Hardhat compiles, deploys, calls and reads logs", async () => {
-  const cwd = `${process.env.HOME}/hardhat`;
+  const cwd = mkdtempSync(`${process.env.HOME}/hardhat`);
   cpSync("hardhat", cwd, { recursive: true });
   cpSync("src/Counter.sol", `${cwd}/contracts/Counter.sol`);
   cpSync("../package.json", `${cwd}/package.json`);

@@ -63,11 +63,27 @@ fn recorder(config: CallConfig, max_bytes: usize) -> Recorder {
     (SizeLimit { bytes: 0, max_bytes, config }, (UnreportedSelfDestructs::default(), tracing))
 }
 
-/// Takes the trace of the call that just ran, given the gas that it used.
+/// Drops the logs that were reverted, and numbers the rest from `next` in the order of their receipt.
+fn number_logs(frame: &mut CallFrame, next: &mut u64, is_reverted: bool) {
+    let is_reverted = is_reverted || frame.error.is_some();
+    frame.logs.retain(|_| !is_reverted);
+    let (calls, mut numbered) = (frame.calls.len(), 0);
+    for log in &mut frame.logs {
+        // A position counts the frame's calls before the log, of those that are shown.
+        let position = log.position.map_or(0, |position| calls.min(position as usize)).max(numbered);
+        frame.calls[numbered..position].iter_mut().for_each(|call| number_logs(call, next, is_reverted));
+        (log.position, log.index, numbered) = (Some(position as u64), Some(*next), position);
+        *next += 1;
+    }
+    frame.calls[numbered..].iter_mut().for_each(|call| number_logs(call, next, is_reverted));
+}
+
+/// Takes the trace of the call that just ran, given the gas that it used and how many logs its block had before.
 fn take_frame(
     (limit, (unreported, tracing)): &mut Recorder,
     call: &Call,
     gas_used: Result<u64, CallError>,
+    mut first_log: u64,
 ) -> Result<CallFrame, CallError> {
     if limit.bytes > limit.max_bytes {
         return Err(CallError::TraceTooLarge(limit.max_bytes));
@@ -75,6 +91,7 @@ fn take_frame(
     tracing.set_transaction_gas_limit(call.gas_limit);
     let mut frame = tracing.geth_builder().geth_call_traces(limit.config, gas_used?);
     std::mem::take(unreported).fill_in(&mut frame);
+    number_logs(&mut frame, &mut first_log, false);
     tracing.fuse();
     Ok(frame)
 }
@@ -84,28 +101,32 @@ impl Simulation<'_> {
     pub fn trace(&self, call: &Call, config: CallConfig, max_bytes: usize) -> Result<CallFrame, CallError> {
         let mut recorder = recorder(config, max_bytes);
         let gas_used = self.run(call, &mut recorder).map(|result| result.tx_gas_used());
-        take_frame(&mut recorder, call, gas_used.map_err(CallError::from))
+        take_frame(&mut recorder, call, gas_used.map_err(CallError::from), 0)
     }
 }
 
 /// A final block's calls being run again, in order.
-pub struct Replay<'a>(Machine<'a, Recorder>);
+pub struct Replay<'a> {
+    machine: Machine<'a, Recorder>,
+    logs: u64,
+}
 
 impl<'a> Replay<'a> {
     /// Starts as [`Machine::new`] does. All its traces together may take about `max_bytes` of JSON.
     pub fn new(state: &'a dyn State, environment: &Environment, config: CallConfig, max_bytes: usize) -> Self {
-        Self(Machine::with_inspector(state, environment, recorder(config, max_bytes)))
+        Self { machine: Machine::with_inspector(state, environment, recorder(config, max_bytes)), logs: 0 }
     }
 
     /// Runs the next call without tracing it.
     pub fn skip(&mut self, call: &Call) -> Result<(), Unreadable> {
-        self.0.run(call).map(drop)
+        self.machine.run(call).map(|receipt| self.logs += receipt.logs.len() as u64)
     }
 
     /// Runs the next call and gives its trace.
     pub fn trace(&mut self, call: &Call) -> Result<CallFrame, CallError> {
-        let receipt = self.0.run_with(call, |handler, evm| handler.inspect_run(evm))?;
-        let mut frame = take_frame(&mut self.0.evm.inspector, call, Ok(receipt.gas_used))?;
+        let receipt = self.machine.run_with(call, |handler, evm| handler.inspect_run(evm))?;
+        let mut frame = take_frame(&mut self.machine.evm.inspector, call, Ok(receipt.gas_used), self.logs)?;
+        self.logs += receipt.logs.len() as u64;
         // One that could not start has no frame of its own.
         if let (true, Outcome::Failed(reason)) = (frame.typ.is_empty() || frame.from.is_zero(), receipt.outcome) {
             frame = CallFrame { error: Some(reason), ..frame_without_code(call, receipt.gas_used) };

@@ -124,6 +124,20 @@ fn an_access_list_names_what_a_call_touches_and_gives_its_gas() {
     assert_eq!(node.ask("eth_createAccessList", [json!({ "to": revert })])["error"], "execution reverted");
 }
 
+/// The logs of a frame, then those of its calls.
+fn logs_in(frame: &Value) -> Vec<Value> {
+    let list = |field| frame[field].as_array().cloned().unwrap_or_default();
+    list("logs").into_iter().chain(list("calls").iter().flat_map(logs_in)).collect()
+}
+
+#[test]
+fn a_trace_leaves_out_the_logs_of_a_call_that_reverts() {
+    let (node, tracer) = (solo(), json!({ "tracer": "callTracer", "tracerConfig": { "withLog": true } }));
+    // Each creation emits an empty log, and then stops or reverts.
+    let logs = |code| logs_in(&node.ask("debug_traceCall", (json!({ "data": code }), "latest", &tracer))).len();
+    assert_eq!(["0x5f5fa000", "0x5f5fa05f5ffd"].map(logs), [1, 0]);
+}
+
 #[test]
 fn a_trace_shows_what_each_call_of_a_block_saw_and_did() {
     let (node, mut caller) = (solo(), Caller::default());
@@ -141,6 +155,8 @@ fn a_trace_shows_what_each_call_of_a_block_saw_and_did() {
         let of_block = node.ask("debug_traceBlockByNumber", (&receipt["blockNumber"], &tracer));
         let at = number(&receipt["transactionIndex"]) as usize;
         assert_eq!(of_block[at], json!({ "txHash": transfer.id(), "result": trace }));
+        let indices = |logs: Vec<Value>, field| logs.iter().map(|log| log[field].clone()).collect::<Vec<_>>();
+        assert_eq!(indices(logs_in(&trace), "index"), indices(receipt["logs"].as_array().unwrap().clone(), "logIndex"));
         (trace, receipt)
     });
     let [_, (plain, _), (nested, _), (observed, receipt), (reverted, _)] = traced;

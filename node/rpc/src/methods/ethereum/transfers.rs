@@ -108,7 +108,7 @@ pub(super) fn show(chain: &Chain, transfer: &Transfer, inclusion: Option<Inclusi
         "nonce": quantity(transfer.nonce()),
         "value": quantity(transfer.amount().0),
         "gas": quantity(gas.limit),
-        "gasPrice": quantity(gas.price.0),
+        "gasPrice": quantity(if inclusion.is_some() { gas.price } else { gas.max_price.max(gas.price) }.0),
         "blockTimestamp": inclusion.map(|inclusion| quantity(inclusion.seconds)),
         "input": "0x",
         "v": quantity(to_eip155_value(false, Some(chain_id))),
