@@ -75,6 +75,6 @@ on_each_testnet() {
     "$SHERD" testnet up --detach --rpc-port 0 --dir "$TESTNET" "${flags[@]}" >/dev/null
     "${@:2}"
     "$SHERD" testnet reset --dir "$TESTNET" >/dev/null
-    rm -rf "$SHERD_HOME"
+    rm -rf "$SHERD_HOME" "$TESTNET"
   done
 }
