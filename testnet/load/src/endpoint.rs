@@ -12,13 +12,15 @@ use sherd_client::{Batch, Call, Fault, Rpc, RpcError, RpcFailure, parse_quantity
 use sherd_primitives::{Address, Amount, Hash, PeerId};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
-const READS_PER_REQUEST: usize = 100;
+pub(crate) const READS_PER_REQUEST: usize = 100;
 
 /// The part of `sherd_status` that a run needs.
 #[derive(Deserialize)]
 pub(crate) struct Status {
     pub(crate) peer_id: PeerId,
     pub(crate) consensus: Option<String>,
+    pub(crate) endorsement: Option<String>,
+    pub(crate) rules: Option<u64>,
     pub(crate) miner: Miner,
     pub(crate) height: u64,
     pub(crate) epoch: u64,
@@ -107,6 +109,14 @@ impl Endpoint {
     pub(crate) fn call<T: DeserializeOwned>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {
         let call = Call::new(method, params);
         self.with_retries(|rpc| rpc.send(&call)).context(method)
+    }
+
+    /// `None` if the endpoint refuses the method, which takes no parameters.
+    pub(crate) fn call_if_served<T: DeserializeOwned>(&self, method: &'static str) -> anyhow::Result<Option<T>> {
+        match self.with_retries(|rpc| rpc.call(method, [(); 0])) {
+            Err(error) if error.fault().is_some() => Ok(None),
+            outcome => outcome.context(method),
+        }
     }
 
     pub(crate) fn number<T: TryFrom<u128>>(&self, method: &'static str, params: impl Serialize) -> anyhow::Result<T> {

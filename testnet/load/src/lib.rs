@@ -4,9 +4,12 @@
 
 mod assembler;
 mod contract;
+mod curve;
 mod endpoint;
+mod finality;
 mod latency;
 mod loops;
+mod network;
 mod options;
 mod prepare;
 mod report;
@@ -19,10 +22,12 @@ mod workload;
 
 use anyhow::Context;
 
+pub use crate::curve::Curve;
 use crate::endpoint::Endpoint;
+pub use crate::network::Network;
 pub use crate::options::{CallLoad, Node, Options, Recipients, Target};
 use crate::prepare::Prepared;
-pub use crate::report::{Checks, Conservation, Latency, Measurement, NodeUsage, Report, Usage};
+pub use crate::report::{Checks, Conservation, Latency, Measurement, NodeUsage, Report, Sample, Usage};
 use crate::submit::Submitter;
 use crate::usage::Meters;
 use crate::verify::Baseline;
@@ -36,6 +41,7 @@ pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Re
     let Prepared { timed: workload, loops } = prepare::prepare(&endpoint, &target.funder, options, progress)?;
     let signed = workload.sign(options.batch, progress);
     let submitter = Submitter::new(&endpoint, &signed, options.record.as_deref())?;
+    let (network, node_version) = (Network::read(&endpoint)?, endpoint.call_if_served("web3_clientVersion")?);
     let baseline = Baseline::read(&endpoint, &target.nodes, &workload)?;
 
     let timed = || {
@@ -79,5 +85,9 @@ pub fn run(target: &Target, options: &Options, progress: Progress) -> anyhow::Re
             .and_then(|(before, after)| after.view_changes.checked_sub(before.view_changes)),
         checks,
         usage: epochs.map(|epochs| spent.per_transfer(&endpoint, epochs, workload.count)).transpose()?.flatten(),
+        network,
+        node_version,
+        cores: std::thread::available_parallelism().ok().map(usize::from),
+        options: options.clone(),
     })
 }

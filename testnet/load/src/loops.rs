@@ -2,19 +2,20 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
 use crate::endpoint::Endpoint;
-use crate::latency::wait_until_final;
 use crate::submit::{Submitter, pause_if_refused};
-use crate::workload::{Workload, round_robin_share};
+use crate::workload::{Request, Workload, round_robin_share};
 use crate::{Progress, verify};
 
 /// Enough to reach every shard of a small network.
 pub(crate) const SENDERS: usize = 16;
 /// The most that are sent and not yet final: twice what fits a block.
 const WINDOW: usize = 64;
+const POLL_EVERY: Duration = Duration::from_millis(4);
 
 /// Transactions that became final, and what they paid.
 #[derive(Clone, Copy, Default)]
@@ -59,4 +60,17 @@ pub(crate) fn beside<T>(
         verify::expect_balance("looping sender", &loops.senders[place], balance, before[place].checked_sub(spent))?;
     }
     Ok((outcome, Paid { count, fees: count as u128 * loops.max_fee() }))
+}
+
+fn wait_until_final(submitter: &Submitter, request: &Request) -> anyhow::Result<()> {
+    let (endpoint, workload, sent_at) = (submitter.endpoint, submitter.signed.workload, Instant::now());
+    for index in request.indices.clone() {
+        while endpoint.nonces(&[workload.sender(index)])?[0] <= workload.nonce(index) {
+            let waited = humantime::format_duration(endpoint.patience);
+            ensure!(sent_at.elapsed() < endpoint.patience, "a transfer was accepted, and is not final after {waited}");
+            submitter.check()?;
+            thread::sleep(POLL_EVERY);
+        }
+    }
+    Ok(())
 }

@@ -52,7 +52,7 @@ pub enum CallLoad {
 }
 
 /// The shape of a run. Every count but `slots` and `loops` is at least 1.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Options {
     /// How many transfers to time.
     pub transfers: usize,
@@ -72,14 +72,18 @@ pub struct Options {
     pub batch: usize,
     /// Requests under way at once.
     pub connections: usize,
-    /// The most transfers that are sent and not yet final.
-    pub window: usize,
+    /// The most transfers that are sent and not yet final, if there is a limit.
+    pub window: Option<usize>,
     /// Transfers offered each second, retries included. Without it, only the window holds them back.
     pub rate: Option<u32>,
     /// Time each request from when it was due until it is final, in place of the whole.
     pub latency: bool,
+    /// Reads of a balance or a nonce to time each second, while latency is measured.
+    pub reads: Option<u32>,
     /// How long the endpoint may be away, or make nothing final, before the run fails.
+    #[serde(skip)]
     pub patience: Duration,
     /// A file that gains the id of every transfer that the endpoint acknowledges.
+    #[serde(skip)]
     pub record: Option<PathBuf>,
 }

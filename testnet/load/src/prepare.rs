@@ -129,7 +129,7 @@ impl Setup<'_> {
     fn finish(&self, workload: &Workload, progress: Progress) -> anyhow::Result<()> {
         let window = workload.calls.map_or(WINDOW, |calls| (GAS_WINDOW / calls.function.gas_limit()) as usize);
         let signed = workload.sign(BATCH.min(window / 4), progress);
-        let options = Options { window, rate: None, ..self.options.clone() };
+        let options = Options { window: Some(window), rate: None, ..self.options.clone() };
         throughput::measure(&Submitter::new(self.endpoint, &signed, None)?, &options, progress)?;
         storage::check(self.endpoint, workload).map(drop)
     }

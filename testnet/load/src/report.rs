@@ -1,11 +1,12 @@
 //! The outcome of a run, as JSON and as text. What only sherd can tell is `None` for other endpoints.
 
 use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
 
 use serde::Serialize;
 use sherd_primitives::Form;
 
-use crate::{CallLoad, Recipients};
+use crate::{CallLoad, Network, Options, Recipients};
 
 /// A run in which every transfer became final and every check passed.
 #[derive(Debug, Serialize)]
@@ -47,6 +48,14 @@ pub struct Report {
     pub checks: Checks,
     /// What the nodes spent, if they are on this machine.
     pub usage: Option<Usage>,
+    /// The network's layout and settings.
+    pub network: Option<Network>,
+    /// What the endpoint says it runs.
+    pub node_version: Option<String>,
+    /// The cores that this tool could use. A local testnet shares them.
+    pub cores: Option<usize>,
+    /// What the run was asked to do.
+    pub options: Options,
 }
 
 /// What the clock showed.
@@ -60,9 +69,27 @@ pub struct Measurement {
     pub tenths_tps: Vec<f64>,
     /// From submitting to final, when that is measured.
     pub latency: Option<Latency>,
+    /// From submitting until the endpoint took the request, when latency is measured.
+    pub answer_latency: Option<Latency>,
+    /// The wait for a balance or a nonce, when reads are timed.
+    pub read_latency: Option<Latency>,
+    /// One for each request, when latency is measured.
+    #[serde(skip)]
+    pub samples: Vec<Sample>,
 }
 
-/// Percentiles of the time from submitting to final.
+/// One timed request.
+#[derive(Debug)]
+pub struct Sample {
+    /// When it was to be sent, from the start of the run.
+    pub due: Duration,
+    /// From then until the endpoint had taken all its transfers.
+    pub to_answer: Duration,
+    /// From then until all were final.
+    pub to_final: Duration,
+}
+
+/// Percentiles of a wait.
 #[derive(Debug, Serialize)]
 pub struct Latency {
     /// The median.
@@ -135,14 +162,13 @@ pub struct NodeUsage {
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let Self { transfers, senders, tps, offered_tps, refusals, outages, checks, .. } = self;
-        let Measurement { seconds, tenths_tps, latency, .. } = &self.timing;
+        let Measurement { seconds, tenths_tps, latency, answer_latency, read_latency, .. } = &self.timing;
         let kind = if self.call.is_some() { "calls" } else { "transfers" };
         write!(out, "{transfers} {kind} from {senders} senders were final in {seconds:.2} s: {tps:.0} a second")?;
-        if let Some(Latency { p50_ms, p90_ms, p99_ms, max_ms }) = latency {
-            write!(
-                out,
-                "\nLatency   median {p50_ms:.0} ms, 90% {p90_ms:.0} ms, 99% {p99_ms:.0} ms, most {max_ms:.0} ms"
-            )?;
+        if let Some(latency) = latency {
+            write!(out, "\nLatency   {latency:.0}")?;
+            answer_latency.iter().try_for_each(|latency| write!(out, "\nAnswers   {latency:.1}"))?;
+            read_latency.iter().try_for_each(|latency| write!(out, "\nReads     {latency:.1}"))?;
         } else {
             write!(out, "\nTenths   ")?;
             tenths_tps.iter().try_for_each(|rate| write!(out, " {rate:.0}"))?;
@@ -163,6 +189,14 @@ impl Display for Report {
         }
         write!(out, "\nVerified  {checks}")?;
         self.usage.iter().try_for_each(|usage| write!(out, "\n\n{usage}"))
+    }
+}
+
+impl Display for Latency {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let (Self { p50_ms, p90_ms, p99_ms, max_ms }, digits) = (self, out.precision().unwrap_or(0));
+        write!(out, "median {p50_ms:.digits$} ms, 90% {p90_ms:.digits$} ms, ")?;
+        write!(out, "99% {p99_ms:.digits$} ms, most {max_ms:.digits$} ms")
     }
 }
 

@@ -105,7 +105,8 @@ impl<'a> Submitter<'a> {
     ///
     /// After a wait the earliest transfers go, whichever thread waited, as a wallet sends a refused transfer again
     /// before its next. So a request may be finished by another thread, and this one may finish that thread's.
-    pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<()> {
+    /// Gives the index of a transfer in the request that it finished.
+    pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<usize> {
         let mut unsent = Unsent::new(request.indices.clone().zip(self.signed.calls(request)));
         for attempt in 0.. {
             let size = unsent.calls.len();
@@ -128,7 +129,7 @@ impl<'a> Submitter<'a> {
             ensure!(refused_since.elapsed() < self.endpoint.patience, "the endpoint keeps refusing transfers: {fault}");
             self.check()?;
         }
-        Ok(())
+        Ok(unsent.indices[0])
     }
 
     /// Sends `batch` once, and gives each call's refusal.

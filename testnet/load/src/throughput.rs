@@ -41,6 +41,9 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
         sending_seconds: sending.unwrap_or_default().as_secs_f64(),
         tenths_tps: tenths(&history),
         latency: None,
+        answer_latency: None,
+        read_latency: None,
+        samples: Vec::new(),
     })
 }
 
@@ -54,7 +57,9 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn send(&self, request: &Request) -> anyhow::Result<()> {
-        while request.indices.start >= self.finals.load(Relaxed).saturating_add(self.options.window) {
+        while request.indices.start
+            >= self.finals.load(Relaxed).saturating_add(self.options.window.unwrap_or(usize::MAX))
+        {
             self.submitter.check()?;
             thread::sleep(POLL_EVERY / 2);
         }
@@ -62,6 +67,7 @@ impl Run<'_> {
             Some(rate) => self.submitter.submit(request, |count, _| self.keep_pace(rate, count)),
             None => self.submitter.submit(request, pause_if_refused),
         }
+        .map(drop)
     }
 
     fn keep_pace(&self, rate: u32, count: usize) {
