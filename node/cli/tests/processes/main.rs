@@ -5,6 +5,7 @@
 mod accounts;
 mod allocations;
 mod audit;
+mod bench;
 mod churn;
 mod contracts;
 mod disk;

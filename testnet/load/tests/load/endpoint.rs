@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use sherd_client::Rpc;
 use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Transfer, TransferRules};
 
+use crate::{SENDERS, TRANSFERS};
+
 const RULES: TransferRules = TransferRules::new(1);
 /// The transfer at which a fault strikes. The senders have been funded by then.
 const FAULT_AT: usize = 30;
@@ -33,6 +35,8 @@ pub(crate) enum Fault {
     LastNonce,
     /// Takes calls, and runs none of them.
     RunsNoCode,
+    /// Makes none of the timed transfers final until all have been offered.
+    Withholds,
 }
 
 #[derive(Default)]
@@ -124,6 +128,16 @@ impl Ledger {
         if (fault, self.offers) != (Fault::LostTransfer, FAULT_AT) {
             self.waiting.insert((sender, transfer.nonce()), transfer);
         }
+        if fault != Fault::Withholds || self.offers <= SENDERS {
+            self.apply(sender, fault);
+        } else if self.offers == SENDERS + TRANSFERS {
+            let senders: FastSet<_> = self.waiting.keys().map(|(sender, _)| *sender).collect();
+            senders.into_iter().for_each(|sender| self.apply(sender, fault));
+        }
+        Ok(id.to_string())
+    }
+
+    fn apply(&mut self, sender: Address, fault: Fault) {
         while let Some(next) = self.waiting.remove(&(sender, self.accounts[&sender].nonce)) {
             let shortfall = |cause| u128::from((fault, self.applied) == (cause, FAULT_AT));
             let (debit, credit) =
@@ -134,6 +148,5 @@ impl Ledger {
             self.accounts.entry(next.recipient()).or_default().balance.0 += credit;
             self.applied += 1;
         }
-        Ok(id.to_string())
     }
 }
