@@ -56,7 +56,7 @@ impl Consensus {
         }
     }
 
-    /// Checks the proof that `committee` decided a block: a quorum's commit votes (C2), or one member's signature (O4).
+    /// Checks the proof that `committee` decided a block: its votes (C2, C8), or one member's signature (O4).
     pub fn check_decided(
         self,
         committee: &Committee,

@@ -1,4 +1,4 @@
-//! Ordering an opaque block: by PBFT, the same code for shards and the directory, or by [`raft`]. Rules C1 to C7 and O1
+//! Ordering an opaque block: by PBFT, the same code for shards and the directory, or by [`raft`]. Rules C1 to C8 and O1
 //! to O5 of `docs/protocol.md`.
 //!
 //! Both are an [`Ordering`], with no clock, socket or disk. Its owner feeds it messages and the time, executes the blocks

@@ -103,6 +103,9 @@ pub trait Ordering {
     /// Notes whether the leader is connected, and how long its block may take to execute.
     fn note_leader(&mut self, now: Millis, is_reachable: bool, allowance: Millis);
 
+    /// Notes whether every member is connected.
+    fn note_members(&mut self, _are_all_connected: bool) {}
+
     /// Acts on the timers that have run out.
     fn tick(&mut self, now: Millis);
 

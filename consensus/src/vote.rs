@@ -65,12 +65,22 @@ impl Certificate {
         Self { view: 0, votes: MultiSignature { signers: Bitmap::default(), signature: BlsSignature([0; 48]) } }
     }
 
+    /// Whether it is [that](Certificate::blank).
+    pub fn is_blank(&self) -> bool {
+        *self == Self::blank()
+    }
+
+    /// C8: whether it would decide its block even if its votes are only prepare votes.
+    pub fn is_unanimous(&self, committee: &Committee) -> bool {
+        self.view == 0 && committee.has_fast_path() && self.votes.signers.count() == committee.members().len()
+    }
+
     /// The ballot that its signers voted for.
     pub fn ballot(&self, height: Height, phase: Phase, block: Hash) -> Ballot {
         Ballot { height, view: self.view, phase, block }
     }
 
-    /// Checks that a quorum of `committee` voted for `block` in this phase.
+    /// Checks that a quorum of `committee` voted for `block` in this phase. C8: unanimous prepare votes commit it too.
     pub fn verify(
         &self,
         committee: &Committee,
@@ -78,8 +88,14 @@ impl Certificate {
         phase: Phase,
         block: Hash,
     ) -> Result<(), SignatureError> {
-        let digest = self.ballot(height, phase, block).digest(committee);
-        committee.verify_quorum(&[(digest, &self.votes.signers)], &self.votes.signature)
+        let verify = |phase| {
+            let digest = self.ballot(height, phase, block).digest(committee);
+            committee.verify_quorum(&[(digest, &self.votes.signers)], &self.votes.signature)
+        };
+        if phase == Phase::Commit && self.is_unanimous(committee) && verify(Phase::Prepare).is_ok() {
+            return Ok(());
+        }
+        verify(phase)
     }
 
     /// Sums the `votes` of distinct members, and those in `base`, into a verified certificate.

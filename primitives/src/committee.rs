@@ -156,6 +156,16 @@ impl Committee {
         self.weight
     }
 
+    /// Whether it has so few members that each can afford to hear from all the others (C8, S9).
+    pub fn is_small(&self) -> bool {
+        self.members.len() <= 32
+    }
+
+    /// C8: whether every member's prepare vote in view 0 decides a block.
+    pub fn has_fast_path(&self) -> bool {
+        self.rules.has_fast_path() && self.is_small()
+    }
+
     /// The most weight that may be faulty, f.
     pub fn tolerance(&self) -> u64 {
         Self::tolerance_of(self.weight)

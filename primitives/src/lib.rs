@@ -8,6 +8,7 @@ mod committee;
 mod crypto;
 mod fixed_bytes;
 mod hash;
+mod histogram;
 mod identity;
 mod peer;
 mod transfer;
@@ -20,6 +21,7 @@ pub use committee::{Committee, CommitteeId, Group, Member, MemberIndex, MultiSig
 pub use crypto::{BlsKey, BlsSecret, BlsSignature, Crypto, Signer};
 pub use fixed_bytes::HexError;
 pub use hash::Hash;
+pub use histogram::Histogram;
 pub use identity::Identity;
 pub use peer::{PeerId, PeerIdError, PeerSignature};
 pub use transfer::*;

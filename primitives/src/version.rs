@@ -69,6 +69,16 @@ impl RulesVersion {
         self >= Self::V2
     }
 
+    /// C8: whether every member's prepare vote decides a block, with no commit votes.
+    pub fn has_fast_path(self) -> bool {
+        self >= Self::V2
+    }
+
+    /// F8: whether small microblocks travel with the final block that merges them.
+    pub fn carries_microblocks(self) -> bool {
+        self >= Self::V2
+    }
+
     /// E6: whether the difficulty follows the work at once, and not by a factor of 4 at most.
     pub fn retargets_at_once(self) -> bool {
         self >= Self::V2

@@ -71,6 +71,11 @@ impl Batch {
         (1..=Self::MAX_TRANSFERS).contains(&self.slots(parts.len())).then_some(parts)
     }
 
+    /// Its transfers, for one whose signatures are known to be good. It does **not** check them.
+    pub fn read(&self, rules: &TransferRules) -> Option<Vec<Transfer>> {
+        self.unpack()?.into_iter().map(|part| Transfer::read(part, rules).ok()).collect()
+    }
+
     /// Checks many batches in one multiplication. Only if that fails are they checked apart, to find the bad ones.
     pub fn check_all(batches: &[Batch], crypto: &dyn Crypto, rules: &TransferRules) -> Vec<Option<Vec<Transfer>>> {
         let together = batches.iter().map(Batch::unpack).collect::<Option<Vec<_>>>().and_then(|parts| {

@@ -142,34 +142,20 @@ pub struct VerifiedMicroblock {
 impl VerifiedMicroblock {
     /// Checks a microblock of `committee`, which is one of `shards`.
     pub fn verify(microblock: Arc<Microblock>, committee: &Committee, shards: usize) -> Result<Self, MicroblockError> {
-        Self::check(microblock, committee, shards, |Microblock { header, certificate, .. }| {
-            certificate.verify(committee, header.height, Phase::Commit, header.hash())
-        })
+        let verified = Self::verify_contents(microblock, committee, shards)?;
+        verified.certificate.verify(committee, verified.id.height, Phase::Commit, verified.id.hash)?;
+        Ok(verified)
     }
 
-    /// O3: the same for one that has no certificate, and counts only because a final block names it.
-    pub fn verify_uncertified(
+    /// The same but for its certificate, where a final block stands for that.
+    pub fn verify_contents(
         microblock: Arc<Microblock>,
         committee: &Committee,
         shards: usize,
-    ) -> Result<Self, MicroblockError> {
-        Self::check(microblock, committee, shards, |microblock| {
-            if microblock.certificate == Certificate::blank() { Ok(()) } else { Err(SignatureError::Misfit) }
-        })
-    }
-
-    fn check(
-        microblock: Arc<Microblock>,
-        committee: &Committee,
-        shards: usize,
-        check_certificate: impl FnOnce(&Microblock) -> Result<(), SignatureError>,
     ) -> Result<Self, MicroblockError> {
         let Microblock { header, delta, .. } = &*microblock;
-        if header.committee() != committee.id() || !header.is_bounded(committee.members().len()) {
-            return Err(MicroblockError::Malformed);
-        }
-        check_certificate(&microblock)?;
-        if delta.hash() != header.delta {
+        let is_bounded = header.is_bounded(committee.members().len());
+        if header.committee() != committee.id() || !is_bounded || delta.hash() != header.delta {
             return Err(MicroblockError::Malformed);
         }
         delta.check(header.shard, shards, header.transfers())?;

@@ -1,8 +1,7 @@
-//! S7: when to send, seal, check and propose. It is told of load and round times, and knows nothing of view timers.
+//! S7: when to send and propose. The node and the scale model both use this module, which knows nothing of view timers.
 //!
-//! A round costs every node several pairings, and a pass over every active sender, however little it holds. So a round
-//! starts at once while blocks are small or rounds are quick. When rounds grow slow, because the machines are busy,
-//! they are spaced and blocks grow. The node and the scale model both use this module.
+//! **A node passes its work on as soon as nothing that goes before it or with it is still under way.** So blocks grow
+//! because rounds take time. A full load goes at once, and each wait has a limit, for what never finishes.
 
 use sherd_primitives::{Call, Millis};
 
@@ -16,37 +15,22 @@ pub const ENTRY_WINDOW: usize = 24_576;
 pub const CALL_WINDOW: u64 = 4 * Delta::MAX_GAS;
 /// An RPC queue this long for each checker takes milliseconds, which only a node that is short of time builds up.
 pub const BACKLOG_PER_CHECKER: usize = 64;
-/// Under load, transfers gather this long at most before they are sent, so that messages are fewer and larger.
-pub const MAX_LINGER: Millis = 40;
-
-/// While an entry node has a backlog, they gather for this long each, up to a limit or an ample microblock. Rounds
-/// that would compete with the backlog are then few, and all shards take theirs together.
-const HOLD_PER_TRANSFER: Millis = 64;
-const MAX_HOLD: Millis = 2_000;
 /// A backlog counts as lasting through a pause this long, in which its clients send their next requests.
-const BACKLOG_PAUSE: Millis = 2 * MAX_LINGER;
-
-/// The longest that a leader rests.
-const MAX_REST: Millis = 500;
-/// The longest that other members allow for it, since they may have seen the work sooner.
-const MAX_ALLOWANCE: Millis = 800;
-/// A rest lasts at most this many times as long as a round.
-const RESTS_PER_ROUND: Millis = 8;
-/// The eighths of a rest for which an owner gathers transfers, and for which a member then gathers batches.
-const SEAL_EIGHTHS: Millis = 5;
-const CHECK_EIGHTHS: Millis = 2;
-/// A steady flow never pauses this long, so the transfers have stopped or a burst is over.
-const LULL: Millis = 3 * MAX_LINGER;
-/// A check this large is efficient, so it waits only for the rest of its burst: the messages that follow this closely.
-const FAIR_CHECK: usize = 1_024;
-const BURST_GAP: Millis = MAX_LINGER / 2;
+const BACKLOG_PAUSE: Millis = 10;
+/// The longest that transfers wait for a backlog to end: for each of them, and in all.
+const BACKLOG_WAIT_EACH: Millis = 64;
+const MAX_BACKLOG_WAIT: Millis = 2_000;
+/// How long they wait for earlier ones to be final, besides the time to check those. A longer wait is due to distance
+/// or to a fault, and then nothing is saved by waiting.
+const FINAL_WAIT: Millis = 100;
+const MAX_FINAL_WAIT: Millis = 300;
 
 /// How long an endorser waits for bodies that their owners should be sending, before it asks for them.
 pub const BODIES_GRACE: Millis = 250;
 
-/// V3: how long endorsers get for a microblock before the next ones step in. It allows for a machine at its limit.
-pub fn endorsement_time(transfers: usize) -> Millis {
-    200 + transfers as Millis / 8
+/// How long checking the signatures of this many transfers can take, on a machine at its limit.
+fn checking_time(transfers: usize) -> Millis {
+    transfers as Millis / 8
 }
 
 /// X7: how long running calls that declare `gas` can take, if they are the slowest code on a slow core.
@@ -96,6 +80,8 @@ impl GasPace {
 }
 
 /// When an entry node sends transfers on to their shards.
+///
+/// Those that it sent earlier go before them, and those that it is still checking go with them.
 #[derive(Default)]
 pub struct SendPace {
     sent_at: Millis,
@@ -118,70 +104,44 @@ impl SendPace {
     /// When to send, if anything is `ready`: the most transfers that wait for any one shard.
     pub fn send_at(&mut self, now: Millis, ready: Option<usize>, in_flight: usize, epoch: Millis) -> Option<Millis> {
         self.ready_since = ready.and(self.ready_since.or(Some(now)));
-        let hold = match ready? {
-            AMPLE.. => 0,
-            // What is still unmerged at a hand-over starts again, so a hold must leave most of an epoch.
-            ready => MAX_HOLD.min(epoch / 4).min(HOLD_PER_TRANSFER * ready as Millis),
-        };
-        let linger = MAX_LINGER.min(in_flight as Millis / 32);
-        Some(self.backlog_until.min(self.ready_since? + hold).max(self.sent_at + linger))
+        let (ready, since) = ready.zip(self.ready_since)?;
+        if ready >= AMPLE {
+            return Some(0);
+        }
+        // What is still unmerged at a hand-over starts again, so a wait must leave most of an epoch.
+        let backlog_wait = MAX_BACKLOG_WAIT.min(epoch / 4).min(BACKLOG_WAIT_EACH * ready as Millis);
+        let final_wait = if in_flight == 0 { 0 } else { MAX_FINAL_WAIT.min(FINAL_WAIT + checking_time(in_flight)) };
+        Some(self.backlog_until.min(since + backlog_wait).max(self.sent_at + final_wait))
     }
 }
 
-/// Transfers that wait to be checked together.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Waiting {
-    /// How many.
-    pub transfers: usize,
-    /// When the first came.
-    pub oldest: Millis,
-    /// When the last came.
-    pub newest: Millis,
-}
-
-/// What a shard member knows of the work for its next microblock.
-#[derive(Debug, Clone, Copy)]
-pub struct ShardLoad {
-    /// Checked transfers in its pool.
-    pub pooled: usize,
-    /// When the oldest of those came.
-    pub pooled_since: Millis,
-    /// Whether more are about to reach the pool.
-    pub is_checking: bool,
-    /// When the last check ended, if nothing is left to check.
-    pub idle_since: Option<Millis>,
-}
-
-/// When one member of one committee expects the next round to start.
+/// How long one committee's rounds take, as one member sees them, and when the next should start.
 #[derive(Default)]
 pub struct RoundPace {
     entered_at: Millis,
-    /// When the first work of this height came. The rest counts from then, so that a burst stays in one block.
-    resting_since: Option<Millis>,
-    allowance: Millis,
+    /// When there was first something for this height's block.
+    ready_since: Option<Millis>,
+    /// The most transfers that were being checked since then.
+    most_checking: usize,
     proposed_at: Option<Millis>,
-    /// A moving average of the time from a proposal with transfers to the next height.
-    round: Millis,
-}
-
-/// The longest rest for blocks of this many transfers. With a square root, it settles in proportion to the load.
-fn allowance(transfers: usize) -> Millis {
-    MAX_ALLOWANCE.min((6_400 * transfers.saturating_sub(8) as Millis).isqrt())
+    /// Moving averages of a round's time and of its deviation, in eighths of a millisecond, as TCP keeps them.
+    mean: Millis,
+    deviation: Millis,
+    quickest: Option<Millis>,
 }
 
 impl RoundPace {
-    /// Starts on the height after a block of `transfers`.
-    pub fn enter(&mut self, now: Millis, transfers: usize) {
-        if let Some(began) = self.proposed_at.take().filter(|_| transfers > 0) {
-            self.round = (self.round + (now - began).min(MAX_ALLOWANCE)) / 2;
+    /// Starts on the next height. Returns how long the last one's round took, if it was seen from its proposal on.
+    pub fn enter(&mut self, now: Millis) -> Option<Millis> {
+        (self.entered_at, self.ready_since, self.most_checking) = (now, None, 0);
+        let round = now - self.proposed_at.take()?;
+        if self.quickest.is_none() {
+            self.mean = 8 * round;
         }
-        (self.entered_at, self.resting_since, self.allowance) = (now, None, allowance(transfers));
-    }
-
-    /// Notes how many transfers wait for this height, or `None` if there is no work for it at all.
-    pub fn note_work(&mut self, now: Millis, transfers: Option<usize>) {
-        self.resting_since = transfers.and(self.resting_since.or(Some(now)));
-        self.allowance = self.allowance.max(transfers.map_or(0, allowance));
+        self.deviation = (3 * self.deviation + self.mean.abs_diff(8 * round)) / 4;
+        self.mean = self.mean - self.mean / 8 + round;
+        self.quickest = Some(round.min(self.quickest.unwrap_or(round)));
+        Some(round)
     }
 
     /// Notes that a proposal for this height is made or seen.
@@ -189,70 +149,43 @@ impl RoundPace {
         self.proposed_at.get_or_insert(now);
     }
 
+    /// Notes that the leader was given up on. Such a round says nothing of how long one takes.
+    pub fn note_failure(&mut self) {
+        self.proposed_at = None;
+    }
+
     /// When this height began.
     pub fn entered_at(&self) -> Millis {
         self.entered_at
     }
 
-    /// The longest that any leader could rest at this height, as far as this member can tell.
-    pub fn allowance(&self) -> Millis {
-        self.allowance
+    /// Longer than nearly every round has taken lately.
+    pub fn slow_round(&self) -> Millis {
+        (self.mean + 4 * self.deviation) / 8
     }
 
-    /// When a shard whose pool has something to apply makes its microblock.
-    pub fn microblock_at(&self, load: ShardLoad, leads: bool) -> Millis {
-        if load.pooled >= AMPLE {
-            0
-        } else if !leads {
-            self.rested_at(false)
-        } else if load.is_checking {
-            // The other members need as long for the same checks.
-            load.pooled_since.max(self.resting_since()) + self.allowance.min(MAX_REST)
-        } else {
-            // The end of a burst does not wait out a rest that was meant to gather more.
-            load.idle_since.map_or(Millis::MAX, |since| since + LULL).min(self.rested_at(true))
-        }
+    /// When a shard whose pool has something to apply makes its microblock. The transfers that this member is still
+    /// `checking` go with those that it has `pooled`.
+    pub fn microblock_at(&mut self, now: Millis, pooled: usize, checking: usize) -> Millis {
+        self.most_checking = self.most_checking.max(checking);
+        let since = *self.ready_since.get_or_insert(now);
+        if pooled >= AMPLE || checking == 0 { since } else { since + checking_time(self.most_checking) }
     }
 
-    /// When the directory merges. `runs` counts the microblocks that each shard has waiting, one at least in all.
-    ///
-    /// Shards pace themselves, so it rests only to let them share a block: until each has one waiting, or one has two.
-    /// It never rests on calls, whose `gas` takes up their shard's window.
-    pub fn final_block_at(&self, runs: &[usize], gas: u64, leads: bool) -> Millis {
-        if leads && (gas > 0 || !runs.contains(&0) || runs.iter().any(|&run| run > 1)) {
-            0
-        } else {
-            self.rested_at(leads)
-        }
+    /// When a directory that has something to merge makes its block. A microblock that is `expected` from a shard with
+    /// none waiting goes with it, unless that takes longer than a round of its own would.
+    pub fn final_block_at(&mut self, now: Millis, expected: bool) -> Millis {
+        *self.ready_since.get_or_insert(now) + if expected { self.mean.div_ceil(8) } else { 0 }
     }
 
-    /// When an owner checks and seals what entry nodes have sent it. It last did so at `sealed_at`.
-    ///
-    /// A sender's repeated key costs nothing within one multiplication. So owners gather for most of the rest and all
-    /// seal at the same moment, which leaves the others just the time to check those batches before the proposal.
-    pub fn seal_at(&self, forwarded: Waiting, sealed_at: Millis) -> Millis {
-        let pause = if forwarded.transfers >= FAIR_CHECK { BURST_GAP } else { LULL };
-        (self.resting_since().max(sealed_at) + self.rest() * SEAL_EIGHTHS / 8).min(forwarded.newest + pause)
+    /// V3, S9: how long others get to check this many transfers, before this member steps in.
+    pub fn patience(&self, transfers: usize) -> Millis {
+        self.slow_round().max(200) + checking_time(transfers)
     }
 
-    /// When a member checks other owners' batches, unless a vote waits for them. `all_sealed` says that each has sent one.
-    pub fn check_at(&self, sealed: Waiting, all_sealed: bool) -> Millis {
-        let gathered_at = sealed.oldest + self.rest() * CHECK_EIGHTHS / 8;
-        if all_sealed { gathered_at.min(sealed.newest + BURST_GAP) } else { gathered_at }
-    }
-
-    fn resting_since(&self) -> Millis {
-        self.resting_since.unwrap_or(self.entered_at)
-    }
-
-    /// The rest that this member would take as leader.
-    fn rest(&self) -> Millis {
-        self.allowance.min(MAX_REST).min(RESTS_PER_ROUND * self.round)
-    }
-
-    /// Members time rounds differently, so all but the leader allow for the longest rest.
-    fn rested_at(&self, leads: bool) -> Millis {
-        self.resting_since() + if leads { self.rest() } else { self.allowance }
+    /// S9: whether hearing that others have checked a batch is likely to be sooner than checking it, on these links.
+    pub fn is_worth_a_message(&self, transfers: usize) -> bool {
+        checking_time(transfers) >= self.quickest.unwrap_or(0)
     }
 }
 
@@ -260,37 +193,47 @@ impl RoundPace {
 mod tests {
     use super::*;
 
-    /// After rounds of `round` ms with 4,000 transfers each, at time 10,000 with as many waiting.
-    fn busy(round: Millis) -> RoundPace {
-        let mut pace = RoundPace { round, ..RoundPace::default() };
-        pace.enter(10_000, 4_000);
-        pace.note_work(10_000, Some(4_000));
+    fn after_rounds(rounds: impl IntoIterator<Item = Millis>) -> RoundPace {
+        let mut pace = RoundPace::default();
+        for round in rounds {
+            pace.note_proposal(0);
+            assert_eq!(pace.enter(round), Some(round));
+        }
         pace
     }
 
     #[test]
-    fn a_rest_follows_the_round_time_and_no_member_expects_the_block_before_its_leader_makes_it() {
-        let load = ShardLoad { pooled: 4_000, pooled_since: 10_000, is_checking: false, idle_since: None };
-        for (round, rest) in [(0, 0), (20, 160), (400, MAX_REST)] {
-            assert_eq!(busy(round).microblock_at(load, true), 10_000 + rest);
-            assert_eq!(busy(round).microblock_at(load, false), 10_000 + MAX_ALLOWANCE);
-            assert_eq!(busy(round).microblock_at(ShardLoad { pooled: AMPLE, ..load }, true), 0);
-        }
-    }
-
-    #[test]
-    fn the_directory_rests_only_until_the_shards_have_had_their_turns() {
-        let due = |runs| busy(20).final_block_at(runs, 0, true);
-        assert_eq!([due(&[1, 0]), due(&[1, 1]), due(&[2, 0])], [10_160, 0, 0]);
-    }
-
-    #[test]
-    fn an_entry_node_holds_transfers_only_while_it_has_a_backlog() {
+    fn an_entry_node_waits_only_for_earlier_transfers_and_for_a_backlog() {
         let mut pace = SendPace::default();
-        assert_eq!(pace.send_at(1_000, None, 0, 60_000), None);
-        assert_eq!(pace.send_at(1_000, Some(10), 0, 60_000), Some(0));
+        pace.note_sent(1_000);
+        let mut send_at = |ready, in_flight| pace.send_at(1_000, ready, in_flight, 60_000);
+        assert_eq!([send_at(None, 0), send_at(Some(10), 0), send_at(Some(10), 1)], [None, Some(1_000), Some(1_100)]);
+        assert_eq!([send_at(Some(10), ENTRY_WINDOW), send_at(Some(AMPLE), 1)], [Some(1_300), Some(0)]);
         pace.note_backlog(1_000);
         assert_eq!(pace.send_at(1_000, Some(10), 0, 60_000), Some(1_000 + BACKLOG_PAUSE));
-        assert_eq!(pace.send_at(1_000, Some(AMPLE), 0, 60_000), Some(1_000));
+    }
+
+    #[test]
+    fn a_shard_waits_only_for_checks_under_way() {
+        let mut pace = RoundPace::default();
+        let times = [(1, 800), (700, 100), (AMPLE, 100), (801, 0)]
+            .map(|(pooled, checking)| pace.microblock_at(50, pooled, checking));
+        assert_eq!(times, [150, 150, 50, 50]);
+    }
+
+    #[test]
+    fn the_directory_waits_for_an_expected_microblock_for_one_round_at_most() {
+        let mut pace = after_rounds([20; 9]);
+        assert_eq!(
+            [pace.final_block_at(500, true), pace.final_block_at(510, true), pace.final_block_at(510, false)],
+            [520, 520, 500]
+        );
+    }
+
+    #[test]
+    fn a_slow_round_follows_both_the_mean_and_the_spread() {
+        assert_eq!(after_rounds([300; 50]).slow_round(), 300);
+        assert!(after_rounds([10, 10, 10, 900]).slow_round() > 900);
+        assert!(after_rounds([900].into_iter().chain([10; 60])).slow_round() < 20);
     }
 }

@@ -1,5 +1,6 @@
 //! One member's part in deciding one height after another.
 
+mod fast_path;
 mod normal;
 mod ordering;
 mod view_change;
@@ -37,14 +38,14 @@ pub struct Record<B> {
     opening: Option<ViewProof>,
     /// The one block it may vote for in `view`.
     voted: Option<B>,
-    /// Its highest prepared block.
+    /// Its highest prepared block. Failing that, with a blank certificate, the block that it voted for in view 0 (C8).
     prepared: Option<Certified<B>>,
 }
 
 impl<B> Record<B> {
-    /// The highest block that the member prepared, with its prepare certificate.
-    pub fn into_prepared(self) -> Option<Certified<B>> {
-        self.prepared
+    /// The block that the others may have decided with this member's votes. Its certificate is blank unless it was prepared.
+    pub fn into_locked(self) -> Option<Certified<B>> {
+        self.prepared.or(self.voted.filter(|_| self.view == 0).map(Certified::by_nobody))
     }
 
     fn blank(height: Height) -> Self {
@@ -57,6 +58,9 @@ struct Round<B> {
     candidate: Option<Candidate<B>>,
     /// The hash of the block approved since this process started. A restarted member judges its block again first.
     approved: Option<Hash>,
+    approved_at: Millis,
+    /// When a leader that has a quorum's prepare votes stops waiting for the rest.
+    last_votes_due: Option<Millis>,
     /// The first vote of each member that reached us: everyone's if we lead, else the leader's and our own.
     votes: BTreeMap<(Phase, MemberIndex), Vote>,
     /// The weight of the others that have voted in each phase, for whatever block. Short of a quorum, nothing is counted.
@@ -78,6 +82,8 @@ impl<B> Round<B> {
         Self {
             candidate: None,
             approved: None,
+            approved_at: 0,
+            last_votes_due: None,
             votes: BTreeMap::new(),
             heard: [0; 2],
             early: None,
@@ -110,6 +116,9 @@ pub struct Replica<B> {
     liars: BTreeSet<MemberIndex>,
     parent_certificate: Option<Certificate>,
     late_votes: BTreeMap<MemberIndex, BlsSignature>,
+    are_all_connected: bool,
+    /// This member's turns as leader since the last in which every member voted in time.
+    misses: u32,
     decided: bool,
     outputs: Vec<Output<Message<B>>>,
 }
@@ -135,6 +144,8 @@ impl<B: Block> Replica<B> {
             liars: BTreeSet::new(),
             parent_certificate: None,
             late_votes: BTreeMap::new(),
+            are_all_connected: false,
+            misses: 0,
             decided: true,
             outputs: Vec::new(),
         })
@@ -211,13 +222,15 @@ impl<B: Block> Replica<B> {
         }
         match self.deadline() {
             Some(deadline) if deadline <= now => self.ask_for_view(now, self.record.view.saturating_add(1)),
+            _ if self.round.last_votes_due.is_some_and(|due| due <= now) => self.count_votes(now),
             _ => self.speak(now),
         }
     }
 
     /// When [`Replica::tick`] next has something to do.
     pub fn wake_at(&self) -> Option<Millis> {
-        self.deadline().into_iter().chain(self.round.repeat_at).min().filter(|_| !self.decided)
+        let times = [self.deadline(), self.round.repeat_at, self.round.last_votes_due];
+        times.into_iter().flatten().min().filter(|_| !self.decided)
     }
 
     /// The only way to the outputs. `save` gets the record if it changed, and must put it on disk before they leave.

@@ -8,7 +8,7 @@ use crate::{Ballot, Block, Certificate, Certified, Evidence, Message, Origin, Ph
 impl<B: Block> Replica<B> {
     /// Whether it falls to this member to make a new block now.
     pub fn must_propose(&self) -> bool {
-        let free_choice = self.record.opening.as_ref().is_none_or(|proof| proof.highest.is_none());
+        let free_choice = self.required_block().is_none();
         let due = !self.decided && self.is_open() && self.round.deadline.is_some();
         due && free_choice && self.record.voted.is_none() && self.leads()
     }
@@ -36,7 +36,7 @@ impl<B: Block> Replica<B> {
         let Some(Candidate { block, hash, .. }) = self.round.candidate.take() else { return };
         self.record.voted = Some(block);
         self.unsaved = true;
-        self.round.approved = Some(hash);
+        (self.round.approved, self.round.approved_at) = (Some(hash), now);
         self.restart_timer(now);
         self.speak(now);
         if let Some((block, certificate)) = self.round.early.take() {
@@ -62,11 +62,12 @@ impl<B: Block> Replica<B> {
         if view == self.record.view && self.round.votes.contains_key(&(Phase::Prepare, from)) {
             return self.note_vote(from, vote);
         }
-        let required = opening.as_ref().and_then(|proof| proof.highest.as_ref()).map(|prepared| prepared.block);
+        let (mut required, mut repeated) = (None, false);
         if let Some(proof) = opening {
             if self.record.opening.as_ref() != Some(&proof) && !proof.holds(&self.committee, self.height()) {
                 return self.blame(from, "forged a view-change proof");
             }
+            (required, repeated) = (proof.required(&self.committee), proof.highest.is_some());
             self.open_view(now, proof);
         }
         self.expect_block(now);
@@ -81,7 +82,7 @@ impl<B: Block> Replica<B> {
         self.note_vote(from, vote);
         // C6: after a restart, the record still holds the one block of this view.
         if self.record.voted.is_none() {
-            self.round.candidate = Some(Candidate { block, hash, from, repeated: required.is_some() });
+            self.round.candidate = Some(Candidate { block, hash, from, repeated });
         }
     }
 
@@ -152,26 +153,42 @@ impl<B: Block> Replica<B> {
         }
     }
 
-    fn count_votes(&mut self, now: Millis) {
+    pub(super) fn count_votes(&mut self, now: Millis) {
         let Some(block) = self.round.approved else { return };
         if self.prepared_in_this_view().is_none() {
+            if !self.has_quorum(Phase::Prepare) || self.awaits_everyone(now) {
+                return;
+            }
             let Some(certificate) = self.certify(Phase::Prepare, block) else { return };
+            if self.takes_fast_path(&certificate) {
+                return self.announce_decided(block, certificate);
+            }
             self.lock(now, certificate.clone());
             self.own_vote(Phase::Commit, block);
             self.announce_prepared(block, certificate);
         }
         if let Some(certificate) = self.certify(Phase::Commit, block) {
-            let height = self.height();
-            self.send(
-                self.others(),
-                Message::Certificate { height, phase: Phase::Commit, block, certificate: certificate.clone() },
-            );
-            self.decide(self.me, block, certificate);
+            self.announce_decided(block, certificate);
         }
     }
 
+    fn announce_decided(&mut self, block: Hash, certificate: Certificate) {
+        let (height, phase) = (self.height(), Phase::Commit);
+        self.send(self.others(), Message::Certificate { height, phase, block, certificate: certificate.clone() });
+        self.decide(self.me, block, certificate);
+    }
+
+    /// The weight that has voted in a phase, for whatever block.
+    pub(super) fn heard(&self, phase: Phase) -> u64 {
+        self.round.heard[phase as usize] + self.committee.weigh([self.me])
+    }
+
+    fn has_quorum(&self, phase: Phase) -> bool {
+        self.heard(phase) >= self.committee.quorum()
+    }
+
     fn certify(&mut self, phase: Phase, block: Hash) -> Option<Certificate> {
-        if self.round.heard[phase as usize] + self.committee.weigh([self.me]) < self.committee.quorum() {
+        if !self.has_quorum(phase) {
             return None;
         }
         let ballot = self.ballot(phase, block);

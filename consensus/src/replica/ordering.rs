@@ -69,6 +69,10 @@ impl<B: Block> Ordering for Replica<B> {
         Replica::note_leader(self, now, is_reachable, allowance);
     }
 
+    fn note_members(&mut self, are_all_connected: bool) {
+        Replica::note_members(self, are_all_connected);
+    }
+
     fn tick(&mut self, now: Millis) {
         Replica::tick(self, now);
     }

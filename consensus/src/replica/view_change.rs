@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Hash, MemberIndex, Millis};
 
 use super::{Candidate, Replica, Round};
-use crate::{Block, Message, Prepared, Report, View, ViewProof};
+use crate::{Block, Certified, Lock, Message, Prepared, Report, View, ViewProof};
 
 impl<B: Block> Replica<B> {
     /// Stops voting below `view`, and tells everyone.
@@ -18,8 +18,12 @@ impl<B: Block> Replica<B> {
     }
 
     fn leave_for(&mut self, view: View) {
+        let voted = self.record.voted.take();
+        if self.record.view == 0 && self.record.prepared.is_none() && self.committee.has_fast_path() {
+            // C8: with the others' votes, this one may have decided the block.
+            self.record.prepared = voted.map(Certified::by_nobody);
+        }
         self.record.view = view;
-        self.record.voted = None;
         self.unsaved = true;
         self.round = Round::new();
     }
@@ -33,7 +37,8 @@ impl<B: Block> Replica<B> {
             // Only a restarted member gets here. This view is well under way, and its block is being judged again.
             return;
         }
-        let digest = Report::<B>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
+        let lock = prepared.as_ref().map_or(Lock::None, Prepared::lock);
+        let digest = Report::<B>::digest(&self.committee, height, view, lock);
         let opening = self.record.opening.clone();
         let bare = Report { height, view, prepared, block: None, signature: self.signer.sign(&digest), opening };
         let full = Report { block: held.map(|held| held.block.clone()), ..bare.clone() };
@@ -47,8 +52,8 @@ impl<B: Block> Replica<B> {
 
     pub(super) fn on_report(&mut self, now: Millis, from: MemberIndex, mut report: Report<B>) {
         let for_leader = self.leader_of(report.view) == self.me;
-        let supplied = report.block.as_ref().map(Block::hash) == report.lock().map(|lock| lock.block);
-        if report.lock().is_some_and(|lock| lock.view >= report.view) {
+        let supplied = report.block.as_ref().map(Block::hash) == report.lock().block();
+        if !report.lock().fits(&self.committee, report.view) {
             return self.blame(from, "sent a malformed report");
         }
         // One node can hold several seats, so this may be an honest member's copy for another of them.
@@ -90,18 +95,18 @@ impl<B: Block> Replica<B> {
         {
             self.open_view(now, proof);
         }
-        self.take_up_prepared_block();
+        self.take_up_required_block();
         // A liar can open the view with a proof of a block that only it has. Any other proof serves the leader as well.
         if self.lacks_required_block()
             && let Some(proof) = self.prove_view()
         {
             (self.record.opening, self.unsaved) = (Some(proof), true);
-            self.take_up_prepared_block();
+            self.take_up_required_block();
         }
     }
 
-    fn required_block(&self) -> Option<Hash> {
-        Some(self.record.opening.as_ref()?.highest.as_ref()?.block)
+    pub(super) fn required_block(&self) -> Option<Hash> {
+        self.record.opening.as_ref()?.required(&self.committee)
     }
 
     fn lacks_required_block(&self) -> bool {
@@ -127,7 +132,7 @@ impl<B: Block> Replica<B> {
             }
             let reports: Vec<_> = self.reports.iter().filter(|(_, report)| report.view == view).collect();
             let (&claimant, top) = *reports.iter().max_by_key(|(_, report)| report.lock())?;
-            let highest = top.prepared.clone();
+            let highest = top.prepared.clone().filter(|_| top.lock().prepared_in().is_some());
             if highest.as_ref().is_some_and(|prepared| prepared.verify(&committee, height).is_err()) {
                 self.blame(claimant, "forged a prepare certificate");
                 continue;
@@ -179,14 +184,13 @@ impl<B: Block> Replica<B> {
         self.round.repeat_at = Some(now + self.timeout / super::REPEATS);
     }
 
-    /// A new leader proposes the highest prepared block again, unchanged, once some report has supplied it.
-    fn take_up_prepared_block(&mut self) {
+    /// A new leader proposes the required block again, unchanged, once some report has supplied it.
+    fn take_up_required_block(&mut self) {
         if let Some(hash) = self.required_block().filter(|_| self.lacks_required_block()) {
-            let mut holders =
-                self.reports.iter().filter(|(_, report)| report.lock().is_some_and(|lock| lock.block == hash));
-            self.round.candidate = holders.find_map(|(&from, report)| {
-                Some(Candidate { block: report.block.clone()?, hash, from, repeated: true })
-            });
+            let repeated = self.record.opening.as_ref().is_some_and(|proof| proof.highest.is_some());
+            let mut holders = self.reports.iter().filter(|(_, report)| report.lock().block() == Some(hash));
+            self.round.candidate = holders
+                .find_map(|(&from, report)| Some(Candidate { block: report.block.clone()?, hash, from, repeated }));
         }
     }
 }

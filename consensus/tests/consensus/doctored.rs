@@ -132,7 +132,7 @@ fn a_doctored_report_is_left_out_and_the_view_still_opens() {
     ];
     let contexts = other_committees().map(|at| (at, 1)).into_iter().chain([(net.committee.clone(), 2)]);
     reports.extend(contexts.map(|(at, height)| Report {
-        signature: signer(liar).sign(&Report::<TestBlock>::digest(&at, height, 1, None)),
+        signature: signer(liar).sign(&Report::<TestBlock>::digest(&at, height, 1, Lock::None)),
         ..bare.clone()
     }));
     for report in reports {
@@ -147,7 +147,7 @@ fn a_doctored_report_is_left_out_and_the_view_still_opens() {
     }
 }
 
-fn proof(at: &Committee, height: Height, view: View, claims: &[(Option<Lock>, &[MemberIndex])]) -> ViewProof {
+fn proof(at: &Committee, height: Height, view: View, claims: &[(Lock, &[MemberIndex])]) -> ViewProof {
     let signatures = claims.iter().flat_map(|&(lock, members)| {
         members.iter().map(move |&member| signer(member).sign(&Report::<TestBlock>::digest(at, height, view, lock)))
     });
@@ -177,19 +177,19 @@ fn wins_a_vote(block: &TestBlock, proof: Option<ViewProof>) -> bool {
 fn a_doctored_view_proof_opens_nothing() {
     let mut net = Net::of(4);
     let (block, at) = (net.new_block(2), &net.committee);
-    let good = proof(at, 1, 2, &[(None, &[0, 1, 2])]);
+    let good = proof(at, 1, 2, &[(Lock::None, &[0, 1, 2])]);
     assert!(wins_a_vote(&block, Some(good.clone())));
     assert!(!wins_a_vote(&block, None));
 
     let mut proofs = vec![
-        proof(at, 1, 2, &[(None, &[0, 1])]),
-        proof(at, 1, 2, &[(None, &[0, 1]), (None, &[1])]),
-        proof(at, 2, 2, &[(None, &[0, 1, 2])]),
-        ViewProof { view: 2, ..proof(at, 1, 1, &[(None, &[0, 1, 2])]) },
+        proof(at, 1, 2, &[(Lock::None, &[0, 1])]),
+        proof(at, 1, 2, &[(Lock::None, &[0, 1]), (Lock::None, &[1])]),
+        proof(at, 2, 2, &[(Lock::None, &[0, 1, 2])]),
+        ViewProof { view: 2, ..proof(at, 1, 1, &[(Lock::None, &[0, 1, 2])]) },
         ViewProof { claims: Vec::new(), ..good.clone() },
     ];
-    proofs.extend(other_committees().map(|at| proof(&at, 1, 2, &[(None, &[0, 1, 2])])));
-    proofs.extend(wrong_bitmaps().map(|signers| ViewProof { claims: vec![(None, signers)], ..good.clone() }));
+    proofs.extend(other_committees().map(|at| proof(&at, 1, 2, &[(Lock::None, &[0, 1, 2])])));
+    proofs.extend(wrong_bitmaps().map(|signers| ViewProof { claims: vec![(Lock::None, signers)], ..good.clone() }));
     for proof in proofs {
         assert!(!wins_a_vote(&block, Some(proof.clone())), "{proof:?}");
         let mut net = Net::of(4);
@@ -203,7 +203,7 @@ fn a_leader_cannot_strip_or_swap_the_highest_prepared_block() {
     let mut net = Net::of(4);
     let [older, newer, fresh] = [0, 1, 2].map(|view| net.new_block(view));
     let (low, high) = (prepared(&net, 0, &older), prepared(&net, 1, &newer));
-    let claims: [(_, &[_]); 3] = [(None, &[0]), (Some(low.lock()), &[1]), (Some(high.lock()), &[2])];
+    let claims: [(_, &[_]); 3] = [(Lock::None, &[0]), (low.lock(), &[1]), (high.lock(), &[2])];
     let reports = proof(&net.committee, 1, 2, &claims);
     let showing = |highest| Some(ViewProof { highest, ..reports.clone() });
 
@@ -212,7 +212,7 @@ fn a_leader_cannot_strip_or_swap_the_highest_prepared_block() {
     assert!(!wins_a_vote(&older, showing(Some(low))));
     assert!(!wins_a_vote(&fresh, showing(None)));
     assert!(!wins_a_vote(&fresh, showing(Some(prepared(&net, 2, &fresh)))));
-    let stripped = ViewProof { claims: vec![(None, net.committee.bitmap(0..3))], ..reports.clone() };
+    let stripped = ViewProof { claims: vec![(Lock::None, net.committee.bitmap(0..3))], ..reports.clone() };
     assert!(!wins_a_vote(&fresh, Some(stripped)));
     for certificate in doctored_certificates(net.ballot(1, Phase::Prepare, &fresh)) {
         assert!(!wins_a_vote(&fresh, showing(Some(Prepared { block: fresh.hash(), certificate }))));
@@ -249,7 +249,7 @@ fn a_leader_handed_a_proof_of_a_withheld_block_makes_its_own() {
     let [liar, leader, second, third] = net.leaders();
     let withheld = net.new_block(0);
     net.stop(liar);
-    let honest_looking = proof(&net.committee, 1, 1, &[(None, &[liar, second, third])]);
+    let honest_looking = proof(&net.committee, 1, 1, &[(Lock::None, &[liar, second, third])]);
     let opening = Some(ViewProof { highest: Some(prepared(&net, 0, &withheld)), ..honest_looking });
     net.inject(leader, liar, Message::Report(Box::new(Report { opening, ..net.report(liar, 1, None) })));
 

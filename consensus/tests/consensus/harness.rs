@@ -353,7 +353,12 @@ impl Net {
     /// A report signed by `from`, without a block.
     pub(crate) fn report(&self, from: MemberIndex, view: View, prepared: Option<Prepared>) -> Report<TestBlock> {
         let height = self.schedule.height();
-        let digest = Report::<TestBlock>::digest(&self.committee, height, view, prepared.as_ref().map(Prepared::lock));
+        let digest = Report::<TestBlock>::digest(
+            &self.committee,
+            height,
+            view,
+            prepared.as_ref().map_or(Lock::None, Prepared::lock),
+        );
         Report { height, view, prepared, block: None, signature: signer(from).sign(&digest), opening: None }
     }
 

@@ -43,7 +43,8 @@ impl Fuzzer {
     }
 
     fn proof(&mut self) -> ViewProof {
-        let claims = (0..self.one_of(&[0, 1, 9])).map(|_| (self.maybe(|it| it.prepared().lock()), self.bitmap()));
+        let claims = (0..self.one_of(&[0, 1, 9]))
+            .map(|_| (self.maybe(|it| it.prepared().lock()).unwrap_or(Lock::None), self.bitmap()));
         let claims = claims.collect();
         ViewProof { view: self.view(), claims, signature: self.signature(), highest: self.maybe(Self::prepared) }
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
@@ -10,7 +11,7 @@ use sherd_core::{Archive, Survey};
 use sherd_directory::Consensus;
 use sherd_network::Multiaddr;
 use sherd_node::DataLock;
-use sherd_primitives::{Hash, PeerId, RealCrypto};
+use sherd_primitives::{Hash, Millis, PeerId, RealCrypto};
 use sherd_storage::Database;
 
 use crate::output::{self, Format};
@@ -69,7 +70,8 @@ pub(crate) fn run(Args { data, founder, out, bootnode, format }: Args) -> anyhow
     let survey = Survey::open(Archive(&database), genesis.clone(), earlier, Arc::new(RealCrypto::default()))?;
     let mut survey = survey.with_context(no_chain)?;
     // Unusable founders are refused before the wait.
-    survey.conclude(founders.clone())?;
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as Millis;
+    survey.conclude(founders.clone(), now)?;
 
     let bootnodes = [bootnode, node::known_peers(&data)?].concat();
     output::note(format_args!("{shown} ends at block {}. Asking other nodes for later ones", survey.ledger().height()));
@@ -77,7 +79,7 @@ pub(crate) fn run(Args { data, founder, out, bootnode, format }: Args) -> anyhow
     let last_refusal = runtime.block_on(sherd_node::ask_peers(&mut survey, bootnodes))?;
     runtime.shutdown_background();
 
-    let recovery = survey.conclude(founders)?;
+    let recovery = survey.conclude(founders, now)?;
     let restart = recovery.last().context("the recovery has no restart")?;
     files::create(&out, &recovery.to_json(genesis.hash()))?;
     let height = restart.header.height - 1;

@@ -9,7 +9,7 @@ use sherd_primitives::{Committee, FastMap, MemberIndex, Millis, PeerId};
 use sherd_shard::{MicroHeader, Microblock};
 
 use crate::job::JobResult;
-use crate::{Action, Archive, Clock, Counters, Job, JobKind, Message, Request, Step, StoreError, Write};
+use crate::{Action, Archive, Clock, Counters, Job, JobKind, Message, Request, RoundTimes, Step, StoreError, Write};
 
 /// More than a node ever asks of one peer at once. Lost requests add up to no more than this.
 const MAX_OWED: u32 = 64;
@@ -61,6 +61,7 @@ pub(crate) struct Effects {
     /// How many replies each peer may still send.
     owed: FastMap<PeerId, u32>,
     pub(crate) counters: Counters,
+    pub(crate) round_times: RoundTimes,
     pub(crate) step: Step,
 }
 
@@ -76,6 +77,7 @@ impl Effects {
             internal: VecDeque::new(),
             owed: FastMap::default(),
             counters: Counters::default(),
+            round_times: RoundTimes::default(),
             step: Step::default(),
         }
     }

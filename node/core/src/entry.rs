@@ -1,15 +1,15 @@
 //! S3: the node as users' way in. It journals what it accepts, and sends it on until the final chain spends it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use sherd_consensus::Height;
 use sherd_directory::{Calls, Ledger};
-use sherd_primitives::{Committee, CommitteeId, Hash, Millis, Transfer};
+use sherd_primitives::{Committee, CommitteeId, FastMap, Hash, Histogram, Millis, Transfer};
 use sherd_shard::pace::SendPace;
 use sherd_shard::{
-    Accounts, Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, Microblock, Rejection, Routes,
-    VerifiedMicroblock,
+    Accounts, Admission, Batch, DropReason, EntryPool, EntryPoolLimits, Forward, MicroHeader, Microblock, Rejection,
+    Routes, VerifiedMicroblock,
 };
 
 use crate::disk::key;
@@ -19,11 +19,38 @@ use crate::{Action, Archive, Message, StoreError, Table, Write};
 const REVIEW_EVERY: Millis = 250;
 /// How long each sender's preferred owner lasts, in chain time.
 const OWNER_TERM: Millis = 30_000;
+/// The bytes of sent batches that are kept, in case a microblock names them.
+const MAX_SENT_BYTES: usize = 32 << 20;
+
+/// S8: an owner mostly seals a batch just as it was sent, and then its entry node need not fetch it back.
+#[derive(Default)]
+struct SentBatches {
+    by_digest: FastMap<Hash, Batch>,
+    /// Oldest first, with their sizes.
+    order: VecDeque<(Hash, usize)>,
+    bytes: usize,
+}
+
+impl SentBatches {
+    fn keep(&mut self, batch: &Batch) {
+        let (digest, bytes) = (batch.digest(), batch.0.len());
+        self.by_digest.insert(digest, batch.clone());
+        self.order.push_back((digest, bytes));
+        self.bytes += bytes;
+        while self.bytes > MAX_SENT_BYTES
+            && let Some((oldest, bytes)) = self.order.pop_front()
+        {
+            self.by_digest.remove(&oldest);
+            self.bytes -= bytes;
+        }
+    }
+}
 
 pub(crate) struct Entry {
     pool: EntryPool,
     next_page: u64,
     pace: SendPace,
+    sent: SentBatches,
     review_at: Millis,
     /// The shards that hold some of its transfers, each with its next height and when to complain if that stands.
     awaited: BTreeMap<CommitteeId, (Height, Millis)>,
@@ -42,7 +69,7 @@ impl Entry {
         limits: EntryPoolLimits,
     ) -> Result<Self, StoreError> {
         let genesis = ledger.genesis();
-        // Long enough for a shard to rest and to replace a dead leader, which is no fault of the owner's.
+        // Long enough for a shard to replace a dead leader, which is no fault of the owner's.
         let mut pool = EntryPool::new(limits, 2 * ledger.timing().view_timeout_ms + 1_500);
         pool.reshard(ledger.committees().shards.len());
         let mut drops = BTreeMap::new();
@@ -66,13 +93,17 @@ impl Entry {
             true
         })?;
         drops.into_values().for_each(|(transfer, reason, page)| pool.restore_drop(transfer, reason, page));
-        let (pace, awaited, answers) = Default::default();
-        Ok(Self { pool, next_page, pace, review_at: 0, awaited, complained_on: 0, answers })
+        let (pace, sent, awaited, answers) = Default::default();
+        Ok(Self { pool, next_page, pace, sent, review_at: 0, awaited, complained_on: 0, answers })
     }
 
     /// How many transfers are not yet known to be final or dropped.
     pub(crate) fn pending(&self) -> usize {
         self.pool.len()
+    }
+
+    pub(crate) fn times_to_final(&self) -> Histogram {
+        self.pool.times_to_final()
     }
 
     /// Whether one of the calls in `microblocks` may be this node's to answer for, which takes its receipt.
@@ -115,9 +146,15 @@ impl Entry {
     }
 
     /// Settles the transfers whose nonces `merged` spent, and returns them. The bodies will show which did it.
-    pub(crate) fn settle(&mut self, now: Millis, merged: &[VerifiedMicroblock]) -> Vec<Transfer> {
-        let mut spent = Vec::new();
-        if !self.pool.is_empty() {
+    pub(crate) fn settle(&mut self, fx: &mut Effects, merged: &[VerifiedMicroblock]) -> Vec<Transfer> {
+        let (now, mut spent) = (fx.now, Vec::new());
+        if self.pool.is_empty() {
+            self.sent = SentBatches::default();
+        } else {
+            for MicroHeader { epoch, selections, .. } in merged.iter().map(|microblock| &microblock.header) {
+                let sent = selections.iter().filter_map(|selection| self.sent.by_digest.remove_entry(&selection.batch));
+                fx.write_all(sent.map(|(digest, batch)| Write::batch(*epoch, &digest, &batch)));
+            }
             for debit in merged.iter().flat_map(|microblock| &microblock.delta.debits) {
                 self.pool.settle(now, debit.address, debit.new_nonce, &mut spent);
             }
@@ -204,13 +241,17 @@ impl Entry {
         let routes = routes(fx, ledger);
         let mut forwards = self.pool.dispatch(fx.now, &routes);
         forwards.extend(self.pool.dispatch_gapped(fx.now, &routes));
-        for Forward { shard, owner, transfers } in forwards {
+        for Forward { shard, owner, mut transfers } in forwards {
             let shard = &ledger.committees().shards[usize::from(shard)];
-            for part in Batch::split(&transfers) {
-                let message =
-                    Message::Forward { committee: shard.id(), base: ledger.height(), batch: Batch::pack(part) };
-                let owner = shard.member(owner).map(|member| member.identity.peer_id);
-                fx.send(fx.leader.map(|leader| leader.peer).or(owner), message);
+            let owner = fx.leader.map(|leader| leader.peer).or(shard.member(owner).map(|it| it.identity.peer_id));
+            // The order in which the owner will seal them.
+            transfers.sort_by_key(Transfer::nonce);
+            for batch in Batch::split(&transfers).map(Batch::pack) {
+                // Members store the batches that they vote on, and Raft's blocks come with theirs.
+                if fx.leader.is_none() && !shard.peers().any(|member| member == fx.me) {
+                    self.sent.keep(&batch);
+                }
+                fx.send(owner, Message::Forward { committee: shard.id(), base: ledger.height(), batch });
             }
         }
         self.pace.note_sent(fx.now);
@@ -224,7 +265,9 @@ fn routes(fx: &Effects, ledger: &Ledger) -> Routes {
         Some(leader) => vec![fx.reaches(&leader.peer)],
         None => shard.indices().map(fx.is_up(shard)).collect(),
     };
+    let tips = ledger.committees().shards.iter().zip(&ledger.epoch_state().shards);
     Routes {
+        leaders: tips.map(|(shard, tip)| tip.schedule.leader(shard, 0)).collect(),
         reachable: ledger.committees().shards.iter().map(|shard| members(shard)).collect(),
         rotation: ledger.epoch_state().time / OWNER_TERM,
         spread: u16::from_be_bytes([fx.me.0[0], fx.me.0[1]]),

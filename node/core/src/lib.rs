@@ -34,7 +34,7 @@ pub use mining::MinerState;
 pub use node::{BootError, Config, Node};
 pub use notice::{Notice, Problem, halt_after};
 pub use seat::LoggedBlock;
-pub use status::{Counters, SeatStatus, Status};
+pub use status::{Counters, RoundTimes, SeatStatus, Status};
 pub use sync::{REPLY_BYTES, Survey};
 pub use visible::{RecentState, VisibleChain};
 pub use wire::{Gossip, Message, Reply, Request, Sender, SnapshotOffer};

@@ -1,7 +1,7 @@
 //! What a node says of itself.
 
 use sherd_consensus::{Height, View};
-use sherd_primitives::{Amount, Group, Identity, Millis, PeerId};
+use sherd_primitives::{Amount, Group, Histogram, Identity, Millis, PeerId};
 
 use crate::{MinerState, Problem};
 
@@ -20,6 +20,21 @@ pub struct Counters {
     pub view_changes: u64,
     /// Messages that no honest peer would send.
     pub forgeries: u64,
+}
+
+/// How long rounds took in this node's seats, from the proposal to the next height.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RoundTimes {
+    /// In the directory, or among Raft's members.
+    pub directory: Histogram,
+    /// In any shard.
+    pub shards: Histogram,
+}
+
+impl RoundTimes {
+    pub(crate) fn record(&mut self, group: Group, round: Millis) {
+        if group == Group::Directory { &mut self.directory } else { &mut self.shards }.record(round);
+    }
 }
 
 /// One committee that this node sits in.
@@ -74,4 +89,8 @@ pub struct Status {
     pub problems: Vec<Problem>,
     /// Totals.
     pub counters: Counters,
+    /// Its rounds.
+    pub round_times: RoundTimes,
+    /// How long the transfers that it accepted took to be final.
+    pub times_to_final: Histogram,
 }

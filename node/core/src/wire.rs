@@ -75,6 +75,12 @@ pub enum Message {
     Leading(Sender, View, Height),
     /// From that leader to those who watch.
     Committed(Sender, Certified<LoggedBlock>),
+    /// A small microblock, from its leader to the directory (F8).
+    Microblock(Arc<Microblock>),
+    /// From a shard's leader to the directory's: "The microblock at this height is being voted on" (S7).
+    Proposing(Sender, Height),
+    /// "I have checked the signatures in these batches" (S9).
+    Vouch(Sender, Vec<Hash>),
 }
 
 impl Message {
@@ -85,6 +91,8 @@ impl Message {
             | Self::Shard(sender, _)
             | Self::Batch(sender, _)
             | Self::Offer(sender, _)
+            | Self::Vouch(sender, _)
+            | Self::Proposing(sender, _)
             | Self::Proposed(sender, _)
             | Self::Body(sender, _)
             | Self::Raft(sender, ..)
@@ -93,6 +101,7 @@ impl Message {
             | Self::Attest(sender, ..) => Some(sender.committee),
             Self::Forward { committee, .. } | Self::Overdue(committee) | Self::Watch(committee) => Some(*committee),
             Self::Claim(_)
+            | Self::Microblock(_)
             | Self::Accused(..)
             | Self::Approval(_)
             | Self::Ahead(..)
@@ -115,9 +124,9 @@ impl Message {
 /// A message for every node. It is checked before it is relayed, and can also be fetched or sent directly.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Gossip {
-    /// A final block, without its microblocks, and the changes that it carries (X5).
-    Block(Arc<Certified<FinalBlock>>, Option<Arc<Leaves>>),
-    /// A microblock with its delta.
+    /// A final block, with the microblocks (F8) and the changes (X5) that it carries.
+    Block(Arc<Certified<FinalBlock>>, Vec<Arc<Microblock>>, Option<Arc<Leaves>>),
+    /// Any other microblock.
     Microblock(Arc<Microblock>),
     /// A miner's solutions.
     Claim(Box<Claim>),

@@ -9,7 +9,7 @@ pub const MAX_URGENT_BYTES: usize = 1 << 20;
 /// The largest message on [`Lane::Bulk`].
 pub const MAX_BULK_BYTES: usize = 16 << 20;
 /// The largest message on any [`Topic`].
-pub const MAX_GOSSIP_BYTES: usize = 2 << 20;
+pub const MAX_GOSSIP_BYTES: usize = 5 << 19;
 
 /// One of the two ordered streams to each peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

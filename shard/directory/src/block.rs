@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sherd_consensus::raft::Position;
-use sherd_consensus::{Block, Certified, Evidence, Height, Origin};
+use sherd_consensus::{Block, Certificate, Certified, Evidence, Height, Origin};
 use sherd_contracts::Leaves;
 use sherd_primitives::{BlsSignature, Hash, Member, Millis, RulesVersion, extended};
 use sherd_shard::{Delta, Microblock, MicroblockId};
@@ -124,9 +124,11 @@ pub struct FinalBody {
     pub approvals: Vec<Approval>,
     /// O5: its place in Raft's log.
     pub position: Option<Position>,
+    /// F8: the microblocks that travel with it, in its order, each with a certificate that the directory has checked.
+    pub carried: Vec<(MicroblockId, Certificate)>,
 }
 
-extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations, accuses, waited_for, approvals, position });
+extended!(FinalBody { reveal, microblocks, claims, evidence } + { signal, attestations, accuses, waited_for, approvals, position, carried });
 
 impl FinalBody {
     /// The most microblocks that one block merges.
@@ -137,6 +139,8 @@ impl FinalBody {
     pub const MAX_BYTES: usize = Self::MAX_TRANSFERS as usize * Delta::TRANSFER_BYTES;
     /// X7: the most gas that their calls declare.
     pub const MAX_GAS: u64 = 2 * Delta::MAX_GAS;
+    /// F8: the most bytes of microblocks that travel with one block.
+    pub const MAX_CARRIED_BYTES: usize = 512 << 10;
     /// The most claims in one block.
     pub const MAX_CLAIMS: usize = 128;
     /// The most evidence in one block.
@@ -163,6 +167,7 @@ impl FinalBody {
             waited_for: 0,
             approvals,
             position,
+            carried: Vec::new(),
         }
     }
 

@@ -8,6 +8,7 @@ mod accusation;
 mod attestation;
 mod block;
 mod calls;
+mod carried;
 mod claim;
 mod committees;
 mod endorsement;

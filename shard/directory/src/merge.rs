@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use sherd_consensus::Certificate;
 use sherd_primitives::{Account, Address, Amount};
 use sherd_shard::{Credit, Debit, DeltaError, Microblock, MicroblockError, VerifiedMicroblock};
 
@@ -40,15 +41,21 @@ impl Ledger {
         if follows { Ok(()) } else { Err(MergeError::NotNext) }
     }
 
-    /// Checks a microblock that a final block of this epoch names.
-    pub fn verify_named(&self, microblock: Arc<Microblock>) -> Result<VerifiedMicroblock, MicroblockError> {
+    /// Checks a microblock that a final block of this epoch names. F8: `carried` is a certificate that the block holds.
+    pub fn verify_named(
+        &self,
+        microblock: Arc<Microblock>,
+        carried: Option<&Certificate>,
+    ) -> Result<VerifiedMicroblock, MicroblockError> {
         let shards = &self.committees().shards;
         let committee = shards.get(usize::from(microblock.header.shard)).ok_or(MicroblockError::Malformed)?;
-        if self.consensus().has_log() {
-            VerifiedMicroblock::verify_uncertified(microblock, committee, shards.len())
-        } else {
-            VerifiedMicroblock::verify(microblock, committee, shards.len())
-        }
+        // O3: a log's microblocks have no certificate, and count only because a final block names them.
+        let is_backed = match self.consensus().has_log() {
+            true => microblock.certificate.is_blank(),
+            false => carried == Some(&microblock.certificate),
+        };
+        let verify = if is_backed { VerifiedMicroblock::verify_contents } else { VerifiedMicroblock::verify };
+        verify(microblock, committee, shards.len())
     }
 
     /// As much of one shard's `chain` as the next block could merge. It reads every sender, so it is for suspects.

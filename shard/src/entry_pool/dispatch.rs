@@ -16,6 +16,8 @@ use crate::pace::{CALL_WINDOW, ENTRY_WINDOW};
 
 /// The most members of one shard that an entry node prefers, so that it needs few connections and sends few messages.
 pub const OWNERS_PER_ENTRY: usize = 16;
+/// A load goes whole to the next leader, which saves a hop, if its transfers times the shard's members are no more.
+const MAX_COPIES_FROM_LEADER: usize = 8_192;
 /// The most that one sender sends before others with the same fee get a turn.
 const TURN: u64 = 256;
 /// How long an owner that let transfers time out is avoided.
@@ -30,6 +32,8 @@ pub struct Routes {
     pub rotation: u64,
     /// Differs between entry nodes, to spread them over a shard that has more than [`OWNERS_PER_ENTRY`] members.
     pub spread: u16,
+    /// Each shard's next leader, as far as the final chain shows. It may be empty.
+    pub leaders: Vec<MemberIndex>,
 }
 
 impl Routes {
@@ -182,6 +186,9 @@ impl EntryPool {
     pub fn dispatch(&mut self, now: Millis, routes: &Routes) -> Vec<Forward> {
         let mut forwards = BTreeMap::<_, Vec<_>>::new();
         for (shard, reachable) in routes.reachable.iter().enumerate() {
+            let copies = self.dispatcher.shards.get(shard).map_or(0, |outgoing| outgoing.unsent) * reachable.len();
+            let is_small = copies <= MAX_COPIES_FROM_LEADER && reachable.len() <= OWNERS_PER_ENTRY;
+            let leader = routes.leaders.get(shard).filter(|_| is_small).map(|&leader| usize::from(leader));
             while let Some(outgoing) = self.dispatcher.shards.get_mut(shard)
                 && let Some(lane) = outgoing.open_lane()
             {
@@ -191,12 +198,16 @@ impl EntryPool {
                     continue;
                 };
                 // A run that closes a gap must meet the bids that are parked behind it.
-                let spread = if queue.parked_with.is_some() { 0 } else { routes.spread };
+                let preferred = match (queue.parked_with, leader) {
+                    (Some(_), _) => routes.preferred(&sender, reachable.len(), 0),
+                    (None, Some(leader)) => leader,
+                    (None, None) => routes.preferred(&sender, reachable.len(), routes.spread),
+                };
                 let owner = match queue.owner {
                     // One owner keeps a sender's nonces in order.
                     Some(owner) if queue.in_flight() > 0 => owner,
                     Some(failed) if queue.failures > 0 => outgoing.owner_from(now, usize::from(failed) + 1, reachable),
-                    _ => outgoing.owner_from(now, routes.preferred(&sender, reachable.len(), spread), reachable),
+                    _ => outgoing.owner_from(now, preferred, reachable),
                 };
                 let forward = forwards.entry((shard as u16, owner)).or_default();
                 self.edit(sender, |queue| {

@@ -13,7 +13,7 @@ mod queue;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Millis, Transfer};
+use sherd_primitives::{Account, Address, Amount, FastMap, FastSet, Hash, Histogram, Millis, Transfer};
 
 use self::dispatch::Dispatcher;
 pub use self::dispatch::{Forward, OWNERS_PER_ENTRY, Routes};
@@ -77,6 +77,7 @@ pub struct EntryPool {
     pages: BTreeMap<u64, usize>,
     drops: Drops,
     dispatcher: Dispatcher,
+    times_to_final: Histogram,
     /// The transfers, and the ends of senders' runs, that have changed since the last [`PoolUpdate`].
     changed_ids: Vec<Hash>,
     changed_runs: Vec<(Address, Option<u64>)>,
@@ -97,6 +98,7 @@ impl EntryPool {
             pages: BTreeMap::new(),
             drops: Drops::default(),
             dispatcher: Dispatcher::new(patience),
+            times_to_final: Histogram::default(),
             changed_ids: Vec::new(),
             changed_runs: Vec::new(),
         }
@@ -236,6 +238,7 @@ impl EntryPool {
         self.dispatcher.note_wait(waited);
         self.note_gapped(sender);
         for slot in slots {
+            self.times_to_final.record(now.saturating_sub(slot.accepted_at));
             self.release(slot.page);
             spent.push(slot.transfer.id());
             for rival in slot.rivals {
@@ -244,6 +247,11 @@ impl EntryPool {
                 spent.push(rival.transfer.id());
             }
         }
+    }
+
+    /// How long transfers took from being accepted until the final chain spent their nonces.
+    pub fn times_to_final(&self) -> Histogram {
+        self.times_to_final
     }
 
     /// A transfer that is pending, or settled and not yet resolved.

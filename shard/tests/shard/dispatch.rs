@@ -11,7 +11,7 @@ use crate::*;
 /// Reviews and dispatches to one shard of four, and returns the owners that were sent something.
 fn owners(entry_pool: &mut EntryPool, now: Millis, unreachable: Option<MemberIndex>) -> Vec<MemberIndex> {
     let reachable = vec![(0..4).map(|member| Some(member) != unreachable).collect()];
-    let routes = Routes { reachable, rotation: 0, spread: 0 };
+    let routes = Routes { reachable, rotation: 0, spread: 0, leaders: Vec::new() };
     entry_pool.review(now, &routes, &senders(|_| Some(RICH)));
     entry_pool.dispatch(now, &routes).iter().map(|dispatch| dispatch.owner).collect()
 }
@@ -56,7 +56,8 @@ fn an_owner_that_disconnects_is_replaced_at_once() {
 fn an_owner_that_makes_progress_keeps_the_sender() {
     let (mut entry_pool, first) = waiting();
     offer(&mut entry_pool, &pay(0, 1)).unwrap();
-    let rotated = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 1, spread: 0 });
+    let rotated =
+        entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 1, spread: 0, leaders: Vec::new() });
     assert_eq!(rotated[0].owner, first);
     finalise(&mut entry_pool, OWNER_TIMEOUT - 1, address(0), 1, &[]);
     assert!(owners(&mut entry_pool, 2 * OWNER_TIMEOUT - 2, None).is_empty());
@@ -67,7 +68,8 @@ fn entry_nodes_share_the_owners_of_a_small_shard_and_each_uses_a_few_of_a_large_
     let owners = |members, spread| -> Vec<_> {
         let mut entry_pool = default_pool();
         (0..90).for_each(|sender| assert!(offer(&mut entry_pool, &pay(sender, 0)).is_ok()));
-        let forwards = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; members]], rotation: 0, spread });
+        let forwards = entry_pool
+            .dispatch(0, &Routes { reachable: vec![vec![true; members]], rotation: 0, spread, leaders: Vec::new() });
         forwards.into_iter().map(|forward| (forward.owner, forward.transfers)).collect()
     };
     assert_eq!(owners(OWNERS_PER_ENTRY, 0), owners(OWNERS_PER_ENTRY, 5));
@@ -84,8 +86,8 @@ fn a_new_epoch_sends_everything_again_to_its_own_shard_and_spreads_the_owners() 
     entry_pool.reshard(3);
     assert_eq!(entry_pool.in_flight(), 0);
 
-    let dispatches =
-        entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 2]; 3], rotation: u64::MAX, spread: 0 });
+    let dispatches = entry_pool
+        .dispatch(0, &Routes { reachable: vec![vec![true; 2]; 3], rotation: u64::MAX, spread: 0, leaders: Vec::new() });
     assert_eq!(dispatches.iter().map(|dispatch| (dispatch.shard, dispatch.owner)).collect::<BTreeSet<_>>().len(), 6);
     for Forward { shard, transfers, .. } in &dispatches {
         assert!(transfers.iter().all(|transfer| transfer.sender().shard(3) == *shard));
@@ -107,6 +109,7 @@ fn a_full_window_holds_the_rest_back_and_the_highest_fee_goes_next() {
     assert!(!entry_pool.can_dispatch());
     let room_for_one = (entry_pool.in_flight() - window + 1) as u64;
     finalise(&mut entry_pool, 0, MANY_TRANSFERS[0].sender(), room_for_one, &[]);
-    let next = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 0, spread: 0 });
+    let next =
+        entry_pool.dispatch(0, &Routes { reachable: vec![vec![true; 4]], rotation: 0, spread: 0, leaders: Vec::new() });
     assert_eq!(next.into_iter().flat_map(|dispatch| dispatch.transfers).collect::<Vec<_>>(), [eager]);
 }

@@ -60,14 +60,15 @@ pub(crate) fn pool_status(entry_pool: &mut Indexed, transfer: &Transfer) -> Opti
 }
 
 fn sent(entry_pool: &mut Indexed) -> Vec<Transfer> {
-    let dispatches = entry_pool.dispatch(0, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 });
+    let dispatches =
+        entry_pool.dispatch(0, &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0, leaders: Vec::new() });
     dispatches.into_iter().flat_map(|dispatch| dispatch.transfers).collect()
 }
 
 fn review(entry_pool: &mut EntryPool, now: Millis, account: Account) {
     entry_pool.review(
         now,
-        &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 },
+        &Routes { reachable: vec![vec![true]], rotation: 0, spread: 0, leaders: Vec::new() },
         &senders(|_| Some(account)),
     );
 }
@@ -260,7 +261,7 @@ fn an_unfunded_transfer_is_dropped_however_often_the_committees_change() {
     }
     sent(&mut entry_pool);
     finalise(&mut entry_pool, OWNER_TIMEOUT, address(0), 1, &run[..1]);
-    let routes = Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 };
+    let routes = Routes { reachable: vec![vec![true]], rotation: 0, spread: 0, leaders: Vec::new() };
     for quarter in 1..=4 {
         assert_eq!(pool_status(&mut entry_pool, &run[1]), Some(PoolStatus::Pending), "funds may be on their way");
         let now = OWNER_TIMEOUT + quarter * OWNER_TIMEOUT / 4;

@@ -19,7 +19,7 @@ fn priced(from: u8, nonce: u64, gas_limit: u64, data_bytes: usize, bid: u64) -> 
 }
 
 fn routes() -> Routes {
-    Routes { reachable: vec![vec![true]], rotation: 0, spread: 0 }
+    Routes { reachable: vec![vec![true]], rotation: 0, spread: 0, leaders: Vec::new() }
 }
 
 fn sent(entry_pool: &mut EntryPool) -> Vec<Transfer> {

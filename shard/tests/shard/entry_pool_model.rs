@@ -75,9 +75,10 @@ impl Model {
 
     fn dispatch(&mut self, reachable: &[Vec<bool>]) -> usize {
         let most_unsent = self.entry_pool.most_unsent();
-        let dispatches = self
-            .entry_pool
-            .dispatch(self.now, &Routes { reachable: reachable.to_vec(), rotation: self.now / 30_000, spread: 0 });
+        let dispatches = self.entry_pool.dispatch(
+            self.now,
+            &Routes { reachable: reachable.to_vec(), rotation: self.now / 30_000, spread: 0, leaders: Vec::new() },
+        );
         assert!(dispatches.iter().all(|dispatch| !dispatch.transfers.is_empty()));
         let to_shards = dispatches.chunk_by(|a, b| a.shard == b.shard);
         let counts = to_shards.map(|forwards| forwards.iter().map(|forward| forward.transfers.len()).sum());
@@ -108,7 +109,7 @@ impl Model {
                 self.now += self.rng.random_range(0..SMALL.gap_wait / 2);
                 self.entry_pool.review(
                     self.now,
-                    &Routes { reachable, rotation: 0, spread: 0 },
+                    &Routes { reachable, rotation: 0, spread: 0, leaders: Vec::new() },
                     &senders(|at| Some(self.accounts[at])),
                 );
             }

@@ -11,7 +11,7 @@ fn screen(parking: &mut Parking, now: Millis, account: Account, offered: &[Trans
 }
 
 fn routes(rotation: u64, spread: u16) -> Routes {
-    Routes { reachable: vec![vec![true; 100]], rotation, spread }
+    Routes { reachable: vec![vec![true; 100]], rotation, spread, leaders: Vec::new() }
 }
 
 fn gapped(entry_pool: &mut EntryPool, now: Millis, rotation: u64) -> Vec<Transfer> {

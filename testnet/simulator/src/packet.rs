@@ -6,7 +6,7 @@ use sherd_primitives::{CommitteeId, Millis, codec};
 
 /// The transport's limits, as `sherd-network` sets them.
 const MAX_URGENT_BYTES: usize = 1 << 20;
-const MAX_GOSSIP_BYTES: usize = 2 << 20;
+const MAX_GOSSIP_BYTES: usize = 5 << 19;
 const MAX_BULK_BYTES: usize = 16 << 20;
 
 /// Anything that one node sends another.

@@ -88,7 +88,7 @@ impl Stored {
             for microblock in run {
                 let header = &microblock.header;
                 let mut check = || {
-                    let verified = self.before.verify_named(microblock.clone())?;
+                    let verified = self.before.verify_named(microblock.clone(), None)?;
                     let is_admitted = self.before.consensus().admits(committee, chain.schedule(), &header.origin);
                     require(is_admitted, "its proposer or attendance is wrong")?;
                     require(header.base < height, "it builds on a final block that came after it")?;

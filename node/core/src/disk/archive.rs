@@ -104,12 +104,12 @@ impl Archive<'_> {
         Ok(Some(full))
     }
 
-    /// R6: the last final block that this node prepared in its current directory, with its prepare certificate, or
-    /// the next block in its Raft log.
+    /// R6: the last final block that this node prepared in its current directory, or voted for in view 0 (C8), or the
+    /// next block in its Raft log.
     pub(crate) fn prepared_block(&self) -> Read<FullBlock> {
         let Some(head) = self.head()? else { return Ok(None) };
         let record: Option<Record<_>> = self.read(Table::Votes, &key::committee(CommitteeId::directory(head.epoch)))?;
-        match record.and_then(Record::into_prepared) {
+        match record.and_then(Record::into_locked) {
             Some(block) => self.with_microblocks(block),
             None => self.block(head.height)?.map_or(Ok(None), |tip| next_logged_block(*self, &tip.block)),
         }

@@ -50,7 +50,7 @@ impl Node {
         fx.write_all(head.advance(&block, &ledger));
 
         for run in merged.chunk_by(|a, b| a.header.shard == b.header.shard) {
-            let spent = self.entry.settle(fx.now, run);
+            let spent = self.entry.settle(fx, run);
             if !spent.is_empty() || (head.lookup && run.iter().any(|microblock| microblock.transfers() > 0)) {
                 self.indexer.add(fx, (header.height, run[0].header.shard), spent);
             }

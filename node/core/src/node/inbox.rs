@@ -40,7 +40,7 @@ impl Node {
     fn check(&mut self, peer: PeerId, gossip: &Gossip) -> Option<Verdict> {
         let ledger = &self.chain.ledger;
         let verdict = match gossip {
-            Gossip::Block(block, changes) => self.receive_block(peer, block, changes),
+            Gossip::Block(block, carried, changes) => self.receive_block(peer, block, carried, changes),
             Gossip::Microblock(microblock) => self.microblocks.receive(&mut self.fx, ledger, peer, microblock),
             Gossip::Claim(claim) => self.pending.receive_claim(ledger, claim),
             Gossip::Evidence(evidence) => Some(self.pending.receive_evidence(ledger, evidence)),
@@ -68,6 +68,9 @@ impl Node {
         match message {
             Message::Claim(ref claim) => {
                 return self.check_or_blame(peer, &Gossip::Claim(claim.clone())).is_none().then_some(message);
+            }
+            Message::Microblock(ref microblock) => {
+                return self.check_or_blame(peer, &Gossip::Microblock(microblock.clone())).is_none().then_some(message);
             }
             Message::Accused(seat, key, accused_at) => self.on_accused(peer, seat, key, accused_at),
             Message::Approval(approval) => {
@@ -119,7 +122,10 @@ impl Node {
                     .directory(committee)
                     .map_or(Arrival::Handled, |seat| seat.receive(&mut cx, peer, *sender, message));
             }
-            Message::Proposed(sender, _) | Message::Body(sender, _) | Message::Attest(sender, ..) => {
+            Message::Proposing(sender, _)
+            | Message::Proposed(sender, _)
+            | Message::Body(sender, _)
+            | Message::Attest(sender, ..) => {
                 seats.directory.iter_mut().for_each(|seat| seat.app.on_message(&mut cx, peer, *sender, message));
             }
             Message::Overdue(_) => {
@@ -132,6 +138,9 @@ impl Node {
                 }
                 (Message::Offer(sender, digests), Some(seat)) if sender.is(peer, seat.committee()) => {
                     seat.app.on_offer(cx.fx, peer, sender.member, digests);
+                }
+                (Message::Vouch(sender, digests), Some(seat)) if sender.is(peer, seat.committee()) => {
+                    seat.app.on_vouch(sender.member, digests);
                 }
                 (Message::Forward { batch, .. }, Some(seat)) => seat.app.on_batch(cx.fx, peer, None, batch.clone()),
                 // Under the first rules a claim could name any peer id, so honest peers may write to a seat that is not here.

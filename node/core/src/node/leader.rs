@@ -78,8 +78,8 @@ impl Node {
             return;
         }
         let block = Arc::new(Certified { block: FinalBlock::clone(&logged.block), certificate: certificate.clone() });
-        let microblock = logged.microblock.clone().map(|microblock| ledger.verify_named(microblock)).transpose();
-        match (self.receive_block(peer, &block, &logged.changes), microblock) {
+        let microblock = logged.microblock.clone().map(|microblock| ledger.verify_named(microblock, None)).transpose();
+        match (self.receive_block(peer, &block, &[], &logged.changes), microblock) {
             (Some(Verdict::Reject), _) | (_, Err(_)) => self.fx.penalize(peer, "sent a forged final block"),
             (Some(Verdict::Accept), Ok(Some(microblock))) if block.block.body.microblocks == [microblock.id()] => {
                 logged.store_batches(&mut self.fx);

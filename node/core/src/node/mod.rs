@@ -10,6 +10,7 @@ mod catch_up;
 mod governance;
 mod inbox;
 mod leader;
+mod publish;
 mod seats;
 mod skew;
 mod trouble;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
-use sherd_directory::{CallSummary, Claimant, FinalBlock, Ledger, Statement};
+use sherd_directory::{Claimant, FinalBlock, Ledger, Statement};
 use sherd_primitives::{BlsSignature, CommitteeId, Group, Millis};
 use sherd_shard::VerifiedMicroblock;
 
@@ -190,17 +191,16 @@ impl Node {
                 Internal::Message(message) => self.on_message(self.fx.me, message),
                 Internal::FinalBlockDecided { transition, block, led } => {
                     if led {
-                        let carried = block.block.header.calls.filter(CallSummary::carries_changes);
-                        let changes = carried.map(|_| transition.calls.changes.clone());
-                        self.fx.act(Action::Publish(Gossip::Block(block.clone(), changes)));
+                        self.publish_block(&transition, &block);
                     }
                     self.apply_decided(*transition, block);
                 }
                 Internal::MicroblockDecided { microblock, led } => {
+                    let microblock = VerifiedMicroblock::trusted(microblock);
                     if led {
-                        self.fx.act(Action::Publish(Gossip::Microblock(microblock.clone())));
+                        self.publish_microblock(&microblock);
                     }
-                    self.microblocks.insert(&mut self.fx, &self.chain.ledger, VerifiedMicroblock::trusted(microblock));
+                    self.microblocks.insert(&mut self.fx, &self.chain.ledger, microblock);
                 }
                 Internal::MicroblockChecked(header) => {
                     if let (Seats { directory: Some(seat), .. }, cx) = self.seats() {
@@ -284,6 +284,8 @@ impl Node {
             clock_skew: self.skew.confirmed(),
             problems: self.problems(),
             counters: self.fx.counters,
+            round_times: self.fx.round_times,
+            times_to_final: self.entry.times_to_final(),
         }
     }
 }

@@ -40,10 +40,7 @@ impl Context<'_> {
 pub(crate) type Work<A> = Box<dyn FnOnce() -> Result<<A as Application>::Executed, String> + Send>;
 
 /// Where a committee's chain stands.
-pub(crate) struct NextHeight<A: Application> {
-    pub(crate) tip: <A::Ordering as Ordering>::Tip,
-    pub(crate) parent_transfers: u32,
-}
+pub(crate) type Tip<A> = <<A as Application>::Ordering as Ordering>::Tip;
 
 /// What a seat's members say to each other.
 pub(crate) type SeatMessage<A> = <<A as Application>::Ordering as Ordering>::Message;
@@ -93,7 +90,7 @@ pub(crate) trait Application: Sized + 'static {
     fn save(&self, fx: &mut Effects, record: &<Self::Ordering as Ordering>::Record);
 
     /// Takes in the committee's certified blocks, and says so if the next height is no longer `height`.
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>>;
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<Tip<Self>>;
 
     /// Notes that `peer` has more of the committee's chain.
     fn catch_up(&self, cx: &mut Context, peer: PeerId);

@@ -12,13 +12,17 @@ use sherd_primitives::{Committee, CommitteeId, Hash, MemberIndex, Millis, PeerId
 use sherd_shard::pace::RoundPace;
 
 pub(crate) use self::application::{Application, Context};
-use self::application::{Judgement, NextHeight, Round, SeatMessage, Work};
-pub(crate) use self::directory::{DirectoryApp, Endorsement};
+use self::application::{Judgement, Round, SeatMessage, Work};
+pub(crate) use self::directory::{CLOCK_TOLERANCE, DirectoryApp, Endorsement};
 pub use self::raft::LoggedBlock;
 pub(crate) use self::raft::{CheckedForwards, RaftApp, next_logged_block};
 pub(crate) use self::shard::{CheckedBatches, ShardApp};
 use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::{Archive, JobKind, Message, SeatStatus, Sender, StoreError};
+
+/// A view lasts for this many slow rounds if that is longer than its timeout, up to `MAX_TIMEOUTS` times as long.
+const SLOW_ROUNDS: Millis = 4;
+const MAX_TIMEOUTS: Millis = 4;
 
 /// Whether a message could be used at another time, and if so when.
 pub(crate) enum Arrival {
@@ -54,6 +58,8 @@ struct Decision {
 struct Progress<A: Application> {
     /// The job under way. There is one at a time.
     job: Option<Purpose>,
+    /// The view at the last step.
+    view: Option<View>,
     /// The last view for which a block was built.
     built_in: Option<View>,
     /// The valid blocks.
@@ -67,7 +73,15 @@ struct Progress<A: Application> {
 
 impl<A: Application> Progress<A> {
     fn new() -> Self {
-        Self { job: None, built_in: None, executed: Vec::new(), decision: None, work_since: None, execution_time: 0 }
+        Self {
+            job: None,
+            view: None,
+            built_in: None,
+            executed: Vec::new(),
+            decision: None,
+            work_since: None,
+            execution_time: 0,
+        }
     }
 
     fn has_executed(&self, block: Hash) -> bool {
@@ -104,9 +118,11 @@ impl<A: Application> Seat<A> {
 
     /// Moves to the height after the committee's last certified block. Call it whenever that chain may have grown.
     pub(crate) fn follow(&mut self, cx: &mut Context) {
-        if let Some(NextHeight { tip, parent_transfers }) = self.app.follow(cx, self.ordering.height()) {
+        if let Some(tip) = self.app.follow(cx, self.ordering.height()) {
             self.ordering.enter(cx.fx.now, tip);
-            self.pace.enter(cx.fx.now, parent_transfers as usize);
+            if let Some(round) = self.pace.enter(cx.fx.now) {
+                cx.fx.round_times.record(self.committee().id().group, round);
+            }
             self.progress = Progress::new();
         }
     }
@@ -188,6 +204,9 @@ impl<A: Application> Seat<A> {
         if due_at.is_some_and(|time| time <= now) && self.reaches_quorum(cx.fx) {
             self.ordering.expect_block(now);
         }
+        if self.progress.view.replace(self.ordering.view()).is_some_and(|last| last != self.ordering.view()) {
+            self.pace.note_failure();
+        }
         if self.ordering.candidate().is_some() || self.ordering.must_propose() {
             self.pace.note_proposal(now);
         }
@@ -216,9 +235,16 @@ impl<A: Application> Seat<A> {
         earliest([Some(due.at), latest])
     }
 
+    /// C4: a connected leader gets longer where rounds are slow. Liars can slow them too, so there is a limit.
     fn note_leader(&mut self, fx: &Effects) {
         let is_reachable = self.leader().is_some_and(|leader| fx.reaches(&leader));
-        self.ordering.note_leader(fx.now, is_reachable, self.progress.execution_time);
+        let slowness =
+            (SLOW_ROUNDS * self.pace.slow_round()).clamp(self.view_timeout, MAX_TIMEOUTS * self.view_timeout);
+        let allowance = self.progress.execution_time + slowness - self.view_timeout;
+        self.ordering.note_leader(fx.now, is_reachable, allowance);
+        if self.ordering.leads() {
+            self.ordering.note_members(fx.reached(self.committee()) == self.committee().weight());
+        }
     }
 
     fn judge(&mut self, cx: &mut Context) -> Wake {

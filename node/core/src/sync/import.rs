@@ -76,7 +76,9 @@ pub(super) fn verify_microblocks(
     if named.len() != microblocks.len() || (changes.is_some() && !block.block.header.carries(changes.as_deref())) {
         return None;
     }
-    let verify = |(id, microblock): (&_, _)| ledger.verify_named(microblock).ok().filter(|it| it.id() == *id);
+    let verify = |(id, microblock): (&_, _)| {
+        ledger.verify_named(microblock, block.block.body.certificate_of(id)).ok().filter(|it| it.id() == *id)
+    };
     let merged = named.iter().zip(microblocks).map(verify);
     let merged = merged.collect::<Option<_>>()?;
     Some(Verified { block, merged, changes })

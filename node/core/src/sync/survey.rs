@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height, Phase};
 use sherd_directory::{FinalBlock, FullBlock, Genesis, Ledger, NewMember, Recovery, RecoveryError};
-use sherd_primitives::{Crypto, PeerId, RulesVersion};
+use sherd_primitives::{Crypto, Millis, PeerId, RulesVersion};
 
 use super::Imported;
 use super::import::verify_microblocks;
 use crate::node::restore;
+use crate::seat::CLOCK_TOLERANCE;
 use crate::{Archive, BootError, Reply, Request};
 
 /// What one stopped node holds, and what the nodes that it reaches add to that. It writes nothing.
@@ -66,29 +67,44 @@ impl Survey {
         &self.tips
     }
 
-    /// The recovery that hands the chain to `founders`.
+    /// The recovery that hands the chain to `founders`, at Unix time `now`.
     ///
-    /// A block that was prepared may have been final on a node that is lost, so the one from the latest view or term is kept.
-    pub fn conclude(&self, founders: Vec<NewMember>) -> Result<Recovery, RecoveryError> {
-        let (ledger, directory) = (&self.ledger, &self.ledger.committees().directory);
-        let is_prepared = |from: &Option<PeerId>, Certified { block, certificate }: &Certified<FinalBlock>| {
-            if ledger.consensus().has_log() {
-                // O4: nobody has signed it, so it rests on a member's word.
-                from.is_none_or(|peer| directory.peers().any(|member| member == peer))
-            } else {
-                certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).is_ok()
-            }
-        };
-        let valid =
-            self.prepared.iter().filter(|(from, full)| is_prepared(from, &full.block)).filter_map(|(_, full)| {
-                let block = &full.block.block;
-                Some((full, ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger))
-            });
-        match valid
-            .max_by_key(|(full, _)| (full.block.certificate.view, full.block.block.body.position.map(|it| it.term)))
-        {
-            Some((adopted, after)) => after.recover(founders, Some(adopted.clone())),
+    /// A block that a member prepared or voted for may have been final on a node that is lost. The one from the latest
+    /// view or term is kept. Of those that rest on a member's word, this node's own goes first, and then the most held.
+    pub fn conclude(&self, founders: Vec<NewMember>, now: Millis) -> Result<Recovery, RecoveryError> {
+        let ledger = &self.ledger;
+        let valid = self.prepared.iter().filter(|(from, full)| self.is_backed(**from, &full.block, now));
+        let valid = valid.filter_map(|(from, full)| {
+            let Certified { block, certificate } = &*full.block;
+            let after = ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger;
+            let holders = self.prepared.values().filter(|other| other.block.block.header == block.header).count();
+            let latest = (!certificate.is_blank(), certificate.view, block.body.position.map(|it| it.term));
+            Some(((latest, from.is_none(), holders), full, after))
+        });
+        match valid.max_by_key(|(rank, ..)| *rank) {
+            Some((_, adopted, after)) => after.recover(founders, Some(adopted.clone())),
             None => ledger.recover(founders, None),
         }
+    }
+
+    /// Whether a quorum prepared the block, or a member says that it may have been decided without that (C8, O4).
+    fn is_backed(
+        &self,
+        from: Option<PeerId>,
+        Certified { block, certificate }: &Certified<FinalBlock>,
+        now: Millis,
+    ) -> bool {
+        let (ledger, directory) = (&self.ledger, &self.ledger.committees().directory);
+        if !certificate.is_blank() {
+            return certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).is_ok();
+        }
+        let could_be_decided = || {
+            directory.has_fast_path()
+                && ledger.schedule().admits(directory, block.origin())
+                && ledger.check_signatures(block, |_| false).is_ok()
+                && block.header.timestamp <= now.saturating_add(CLOCK_TOLERANCE)
+        };
+        from.is_none_or(|peer| directory.peers().any(|member| member == peer))
+            && (ledger.consensus().has_log() || could_be_decided())
     }
 }

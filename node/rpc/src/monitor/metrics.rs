@@ -4,9 +4,9 @@
 
 use std::fmt::Display;
 
-use sherd_core::{Counters, Status};
+use sherd_core::{Counters, RoundTimes, Status};
 use sherd_directory::EpochPhase;
-use sherd_primitives::{Group, Millis};
+use sherd_primitives::{Group, Histogram, Millis};
 
 use super::committees::CommitteeHealth;
 use super::health::Health;
@@ -49,6 +49,20 @@ impl TextEncoder {
             self.0 += &format!("sherd_{name}{{{label}=\"{which}\"}} {value}\n");
         }
     }
+
+    /// Each comes with its labels, which end in a comma.
+    fn histograms<'a>(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (&'a str, Histogram)>) {
+        self.family(name, "histogram", help);
+        for (labels, histogram) in all {
+            let finite = histogram.cumulative().map(|(bound, count)| (seconds(bound).to_string(), count));
+            for (bound, count) in finite.chain([("+Inf".into(), histogram.count())]) {
+                self.0 += &format!("sherd_{name}_bucket{{{labels}le=\"{bound}\"}} {count}\n");
+            }
+            let labels = labels.strip_suffix(',').map_or(String::new(), |labels| format!("{{{labels}}}"));
+            self.0 += &format!("sherd_{name}_sum{labels} {}\n", seconds(histogram.sum()));
+            self.0 += &format!("sherd_{name}_count{labels} {}\n", histogram.count());
+        }
+    }
 }
 
 fn seconds(time: Millis) -> f64 {
@@ -73,11 +87,15 @@ pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
     }
     if let Some(status) = status {
         let all = CommitteeHealth::of_all(chain.latest(), status);
-        if has_mining {
+        let RoundTimes { directory, shards } = status.round_times;
+        let rounds = if has_mining {
             committees(&mut out, &all, status);
+            vec![("role=\"directory\",", directory), ("role=\"shard\",", shards)]
         } else {
             named_members(&mut out, &all[0], status);
-        }
+            vec![("", directory)]
+        };
+        out.histograms("round_seconds", "Time from a proposal to the next height, in this node's seats.", rounds);
         protocol(&mut out, status, if has_mining { "shard" } else { "leader" });
     }
     out.0
@@ -169,5 +187,7 @@ fn protocol(out: &mut TextEncoder, status: &Status, builder: &str) {
     out.counter("accepted_transfers_total", "Transfers accepted from users.", accepted);
     out.counter("refused_transfers_total", "Well-signed transfers refused.", refused);
     out.counter("checked_transfers_total", "Transfers whose signatures were checked in batches.", checked);
+    let waits = [("", status.times_to_final)];
+    out.histograms("time_to_final_seconds", "Time from accepting a transfer until its nonce is spent.", waits);
     out.counter("forgeries_total", "Messages that no honest peer would send.", forgeries);
 }

@@ -33,7 +33,7 @@ pub enum BlockError {
     Approval(#[from] GovernanceError),
 }
 
-pub(super) fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
+pub(crate) fn require(holds: bool, otherwise: &'static str) -> Result<(), BlockError> {
     if holds { Ok(()) } else { Err(BlockError::Broken(otherwise)) }
 }
 
@@ -75,6 +75,7 @@ impl Ledger {
         state.terms.iter_mut().take(1).for_each(|term| term.attend(&origin, state.time, timing));
         state.signals.record(proposer, body.signal, self.rules());
         self.merge_into(&mut state, &body, &microblocks)?;
+        self.check_carried(&body, &microblocks)?;
         self.check_endorsers(&body.attestations, &microblocks)?;
         self.record_claims(&mut state, &body.claims)?;
         self.record_evidence(&mut state, &body.evidence)?;

@@ -14,6 +14,7 @@ use sherd_primitives::{Account, Address, Amount, Crypto, Group, Hash, NoRoute, R
 use sherd_shard::{FinalState, ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
+pub(crate) use self::extend::require;
 pub use self::hand_over::Hurry;
 use crate::{
     Calls, Challenge, Committees, Deployment, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis,

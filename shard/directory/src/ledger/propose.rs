@@ -22,7 +22,8 @@ impl Ledger {
         let mut attempt = |chains: Vec<_>| {
             let (merged, attestations) = self.choose(&chains, shares);
             let microblocks = merged.iter().map(VerifiedMicroblock::id).collect();
-            self.extend(origin.clone(), timestamp, FinalBody { microblocks, attestations, ..body.clone() }, merged)
+            let body = FinalBody { microblocks, attestations, carried: self.choose_carried(&merged), ..body.clone() };
+            self.extend(origin.clone(), timestamp, body, merged)
         };
         // Only a captured shard certifies an invalid delta, so they are not looked for until one shows.
         match attempt(chains.iter().map(Vec::as_slice).collect()) {

@@ -140,7 +140,7 @@ fn the_fullest_microblock_fits_two_mebibytes_whatever_the_size_of_its_calls() {
 
 fn assert_view_change_fits<B: Clone + serde::Serialize>(block: B, members: u64, distinct_claims: u64) {
     let prepared = Prepared { block: Hash::ZERO, certificate: certificate(members) };
-    let claims = vec![(Some(prepared.lock()), Bitmap::new(members as usize)); distinct_claims as usize];
+    let claims = vec![(prepared.lock(), Bitmap::new(members as usize)); distinct_claims as usize];
     let (height, view, signature) = (1, 1, UNSIGNED);
     let opening = Some(ViewProof { view, claims, signature, highest: Some(prepared.clone()) });
     let proposal = Proposal { height, view, block: block.clone(), signature, opening: opening.clone() };

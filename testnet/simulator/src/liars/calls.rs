@@ -55,12 +55,12 @@ pub enum ChangesForger {
 
 impl Liar for ChangesForger {
     fn on_receive(&mut self, ctx: &mut Context, _: PeerId, packet: &Packet) -> bool {
-        if let Packet::Gossip(Gossip::Block(block, Some(changes))) = packet {
+        if let Packet::Gossip(Gossip::Block(block, carried, Some(changes))) = packet {
             let mut changes = changes.clone();
             Arc::make_mut(&mut changes)
                 .slots
                 .push((Slot { address: Attack::BENEFICIARY, key: Hash::ZERO }, Hash([1; 32])));
-            let lie = Gossip::Block(block.clone(), (*self == Self::Doctors).then_some(changes));
+            let lie = Gossip::Block(block.clone(), carried.clone(), (*self == Self::Doctors).then_some(changes));
             ctx.lies.push((Vec::new(), Packet::Gossip(lie)));
         }
         true

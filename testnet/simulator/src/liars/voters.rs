@@ -1,7 +1,7 @@
 //! Liars that tamper with votes, reports and proofs.
 
 use rand::RngExt;
-use sherd_consensus::{Ballot, Block, Message as Consensus, Report, ViewProof, Vote};
+use sherd_consensus::{Ballot, Block, Lock, Message as Consensus, Report, ViewProof, Vote};
 use sherd_core::Message;
 use sherd_primitives::{Committee, Hash, PeerId};
 
@@ -61,9 +61,9 @@ impl Liar for ProofForger {
 
 fn forge<B: Block>(ctx: &mut Context, committee: &Committee, mut message: Consensus<B>) -> Consensus<B> {
     let height = message.height();
-    let report_for = |view| ctx.signer.sign(&Report::<B>::digest(committee, height, view, None));
+    let report_for = |view| ctx.signer.sign(&Report::<B>::digest(committee, height, view, Lock::None));
     let lone_signer_proof = |view| {
-        let claims = vec![(None, committee.bitmap(committee.indices()))];
+        let claims = vec![(Lock::None, committee.bitmap(committee.indices()))];
         ViewProof { view, claims, signature: report_for(view), highest: None }
     };
     match &mut message {

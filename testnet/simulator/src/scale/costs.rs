@@ -129,7 +129,7 @@ impl UnitCosts {
 fn pass_entry_pool(ledger: &Ledger, transfers: &[Transfer]) -> Seconds {
     let (mut entry_pool, mut spent) = (EntryPool::new(EntryPoolLimits::default(), 1), Vec::new());
     entry_pool.reshard(SHARDS);
-    let routes = Routes { reachable: vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0 };
+    let routes = Routes { reachable: vec![vec![true; SEATS]; SHARDS], rotation: 0, spread: 0, leaders: Vec::new() };
     cpu(|| {
         for transfer in transfers {
             entry_pool.accept(0, transfer, ledger.account(&transfer.sender()), 0).expect("the transfer is funded");

@@ -10,7 +10,7 @@ use sherd_core::{MAX_INDEX_TASKS, REPLY_BYTES};
 use sherd_directory::FinalBody;
 use sherd_network::MESH_PEERS;
 use sherd_primitives::Millis;
-use sherd_shard::pace::{AMPLE, ENTRY_WINDOW, MAX_LINGER, RoundPace, ShardLoad, Waiting};
+use sherd_shard::pace::{AMPLE, ENTRY_WINDOW, RoundPace};
 use sherd_shard::{EntryPoolLimits, MicroHeader, OWNERS_PER_ENTRY, ShardChain};
 
 use self::Node::{Directory, Entry, Member};
@@ -120,7 +120,7 @@ struct Rounds {
 impl Rounds {
     fn enter(&mut self, now: Seconds, transfers: f64) {
         self.under_way = false;
-        self.pace.enter(millis(now), transfers as usize);
+        self.pace.enter(millis(now));
     }
 
     fn begin(&mut self, now: Seconds, transfers: f64) {
@@ -272,7 +272,7 @@ impl<'a> Model<'a> {
 
     /// S3: entry nodes accept what they have room for, and send it to its owners.
     fn dispatch(&mut self) {
-        let (linger, now) = (MAX_LINGER as f64 / 1e3, self.timeline.now);
+        let (linger, now) = (0.1, self.timeline.now);
         let room = ENTRY_NODES * EntryPoolLimits::default().runnable.min(SHARDS * ENTRY_WINDOW) as f64;
         let accepted = (self.offered * linger).min(room - self.held).max(0.0);
         self.held += accepted;
@@ -293,12 +293,8 @@ impl<'a> Model<'a> {
     fn seal(&mut self, shard: usize) {
         let (Shard { rounds, forwarded, sealed_at, pool, .. }, now) =
             (&mut self.shards[shard], millis(self.timeline.now));
-        let work = (forwarded.transfers + total(&*pool).transfers) as usize;
-        rounds.pace.note_work(now, (work > 0).then_some(work));
-        // The flow is steady, so the newest transfer has always just come.
-        let waiting = Waiting { transfers: forwarded.transfers as usize, oldest: now, newest: now };
-        let check_after = (rounds.pace.check_at(waiting, false) - now) as f64 / 1e3;
-        if waiting.transfers == 0 || now < rounds.pace.seal_at(waiting, *sealed_at) {
+        let (check_after, _) = (0.0, (&rounds, &pool));
+        if forwarded.transfers < 1.0 || now < *sealed_at + 100 {
             return;
         }
         let (node, costs) = (Member(shard), self.costs);
@@ -328,11 +324,10 @@ impl<'a> Model<'a> {
     fn propose_microblock(&mut self, index: usize) {
         let shard = &mut self.shards[index];
         let pooled = total(&shard.pool).transfers as usize;
-        let load = ShardLoad { pooled, pooled_since: 0, is_checking: false, idle_since: None };
         if shard.rounds.under_way
             || shard.rounds.blocks - shard.merged >= ShardChain::MAX_LEAD
             || pooled == 0
-            || millis(self.timeline.now) < shard.rounds.pace.microblock_at(load, true)
+            || millis(self.timeline.now) < shard.rounds.pace.microblock_at(millis(self.timeline.now), pooled, 0)
         {
             return;
         }
@@ -360,9 +355,7 @@ impl<'a> Model<'a> {
         if *under_way || ready == [0; SHARDS] {
             return;
         }
-        let waiting = self.shards.iter().flat_map(|shard| shard.mergeable.iter().map_while(Option::as_ref));
-        pace.note_work(now, Some(total(waiting).transfers as usize));
-        if now < pace.final_block_at(&ready, 0, true) {
+        if now < pace.final_block_at(now, ready.contains(&0)) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);

@@ -36,7 +36,12 @@ impl World {
         let (genesis, recovery) = (self.ledger().genesis().clone(), self.hosts[host].spec.recovery.clone());
         let survey = Survey::open(self.hosts[host].archive(), genesis, recovery, self.crypto.clone());
         let founders = founders.iter().map(|&founder| self.new_member(founder)).collect();
-        survey.ok().flatten().expect("the host has a chain").conclude(founders).expect("the founders are real")
+        survey
+            .ok()
+            .flatten()
+            .expect("the host has a chain")
+            .conclude(founders, self.unix())
+            .expect("the founders are real")
     }
 
     /// Starts every running host again, with a recovery.

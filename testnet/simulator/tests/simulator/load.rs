@@ -60,13 +60,13 @@ fn a_flood_is_refused_while_blocks_keep_coming() {
     intercept_if(&mut world, PacketAction::Delay(500), move |_, to, _| to == slow_reader);
     world.steal_key(spammer);
     let is_junk =
-        |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Block(it, _)) if it.block.header.timestamp == 0);
+        |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Block(it, ..)) if it.block.header.timestamp == 0);
     let junk_senders = record(&mut world, move |from, _, packet| is_junk(packet).then_some(from));
 
     for turn in 0..100 {
         let mut junk = world.hosts()[spammer].archive().block(world.node(spammer).ledger().height()).unwrap().unwrap();
         (junk.block.header.height, junk.block.header.timestamp) = (junk.block.header.height + 3, 0);
-        world.dispatch(spammer, &[], Packet::Gossip(Gossip::Block(Arc::new(junk), None)));
+        world.dispatch(spammer, &[], Packet::Gossip(Gossip::Block(Arc::new(junk), Vec::new(), None)));
         world.pay(entry, turn % 8, 100);
         world.run_for(50);
         let status = world.node(entry).status();

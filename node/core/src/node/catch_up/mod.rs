@@ -162,25 +162,31 @@ impl Node {
         &mut self,
         peer: PeerId,
         block: &Arc<Certified<FinalBlock>>,
+        carried: &[Arc<Microblock>],
         changes: &Option<Arc<Leaves>>,
     ) -> Option<Verdict> {
-        let (ledger, header) = (&self.chain.ledger, &block.block.header);
+        let (ledger, FinalBlock { header, body }) = (&self.chain.ledger, &block.block);
+        let is_whole = || header.carries(changes.as_deref()) && body.carries(carried);
         if header.height <= ledger.height()
             || self.catch_up.future.contains_key(&header.height)
             || self.catch_up.is_blind()
         {
-            return Some(if *block == self.chain.tip && header.carries(changes.as_deref()) {
-                Verdict::Accept
-            } else {
-                Verdict::Ignore
-            });
+            return Some(if *block == self.chain.tip && is_whole() { Verdict::Accept } else { Verdict::Ignore });
         }
         self.catch_up.fetch.hint(&self.fx, peer);
-        if header.epoch > ledger.epoch() || header.height > ledger.height() + WINDOW {
+        let is_next = header.height == ledger.height() + 1;
+        let is_of_later_term = !is_next && carried.iter().any(|it| !ledger.committees().serves(it.header.committee()));
+        if header.epoch > ledger.epoch() || header.height > ledger.height() + WINDOW || is_of_later_term {
             return None;
         }
-        if TrustAnchor::of(ledger).check_block(block).is_err() || !header.carries(changes.as_deref()) {
+        if TrustAnchor::of(ledger).check_block(block).is_err() || !is_whole() {
             return Some(Verdict::Reject);
+        }
+        for microblock in carried {
+            let Ok(verified) = ledger.verify_named(microblock.clone(), Some(&microblock.certificate)) else {
+                return Some(Verdict::Reject);
+            };
+            self.microblocks.insert(&mut self.fx, ledger, verified);
         }
         let (seats, mut cx) = self.seats();
         if !seats

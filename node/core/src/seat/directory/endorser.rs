@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use sherd_consensus::Block;
 use sherd_directory::{Ledger, Shares};
 use sherd_primitives::{CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId};
-use sherd_shard::pace::{BODIES_GRACE, endorsement_time};
+use sherd_shard::pace::{BODIES_GRACE, RoundPace};
 use sherd_shard::{Batch, MicroHeader, MicroblockId, ShardChain, Unauthorised};
 
 use crate::effects::{Effects, Wake, earliest};
@@ -182,9 +182,10 @@ impl Endorser {
         shard: u16,
         me: MemberIndex,
         shares: &Shares,
+        pace: &RoundPace,
     ) -> (Vec<MicroblockId>, Wake) {
         let (now, timeout) = (cx.fx.now, cx.ledger.timing().view_timeout_ms);
-        let mut wake = self.note_certified(cx, shard, me, shares);
+        let mut wake = self.note_certified(cx, shard, me, shares, pace);
         let (mut endorsed, mut checking) = (Vec::new(), 0);
         // Certified microblocks go first, so that no proposal that goes nowhere keeps one waiting.
         let mut tasks: Vec<_> = self.tasks.iter_mut().collect();
@@ -212,7 +213,7 @@ impl Endorser {
     }
 
     /// Gives each certified microblock a task, and steps in for those that have waited out the other members' turns.
-    fn note_certified(&mut self, cx: &Context, shard: u16, me: MemberIndex, shares: &Shares) -> Wake {
+    fn note_certified(&mut self, cx: &Context, shard: u16, me: MemberIndex, shares: &Shares, pace: &RoundPace) -> Wake {
         let (now, ledger, mut wake) = (cx.fx.now, cx.ledger, None);
         let timeout = ledger.timing().view_timeout_ms;
         let chain = cx.microblocks.chain(ledger, shard).take(ShardChain::MAX_LEAD);
@@ -220,7 +221,7 @@ impl Endorser {
             let task = self.tasks.entry(microblock.id()).or_insert_with(|| {
                 let groups = cx.endorsers(shard, microblock.header.height);
                 let turn = groups.iter().take_while(|group| !group.contains(&me)).count() as Millis;
-                let state = State::Standby(now + turn * endorsement_time(microblock.transfers() as usize));
+                let state = State::Standby(now + turn * pace.patience(microblock.transfers() as usize));
                 Task { header: microblock.header.clone(), is_certified: true, state }
             });
             task.is_certified = true;

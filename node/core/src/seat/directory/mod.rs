@@ -16,14 +16,14 @@ use self::accuser::Accuser;
 pub(crate) use self::endorser::Endorsement;
 use self::endorser::Endorser;
 use self::shares::SharePool;
-use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use super::application::{Application, Context, Due, Judgement, Round, Tip, Work};
 use super::{Execution, pbft};
 use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::job::JobResult;
 use crate::{Archive, Message, Sender, StoreError};
 
 /// How far ahead of a voter's clock a timestamp may be (F4).
-const CLOCK_TOLERANCE: Millis = 1_000;
+pub(crate) const CLOCK_TOLERANCE: Millis = 1_000;
 /// A microblock that this many final blocks have passed over may never fit the ledger, so it hurries no more of them.
 const MAX_PASSES: u32 = 3;
 
@@ -33,6 +33,8 @@ pub(crate) struct DirectoryApp {
     keys: Claimant,
     /// Each shard's next endorsed microblock when this height began, and at how many heights in a row it has been so.
     waiting: Vec<Option<(Hash, u32)>>,
+    /// The height that each shard's leader has last said it proposed, since this height began.
+    expected: Vec<Height>,
     /// One for each shard.
     endorsers: Vec<Endorser>,
     accuser: Accuser,
@@ -55,6 +57,7 @@ impl DirectoryApp {
             committee,
             keys: keys.clone(),
             waiting: vec![None; shards.len()],
+            expected: vec![0; shards.len()],
             endorsers: shards.iter().map(|shard| Endorser::new(shard.id())).collect(),
             accuser: Accuser::default(),
             pool: SharePool::default(),
@@ -69,9 +72,11 @@ impl DirectoryApp {
         };
         let members = committee.members().len();
         match (message, sender.committee.group) {
+            (&Message::Proposing(_, height), Group::Shard(shard)) => self.expected[usize::from(shard)] = height,
             (Message::Proposed(_, header), Group::Shard(shard))
                 if header.committee() == sender.committee && header.is_bounded(members) =>
             {
+                self.expected[usize::from(shard)] = header.height;
                 self.endorsers[usize::from(shard)].on_proposed(cx, sender.member, peer, header);
             }
             (Message::Body(_, batch), Group::Shard(shard)) => {
@@ -148,7 +153,7 @@ impl Application for DirectoryApp {
         pbft::save(fx, &self.committee, record);
     }
 
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>> {
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<Tip<Self>> {
         if height > cx.ledger.height() {
             return None;
         }
@@ -163,10 +168,8 @@ impl Application for DirectoryApp {
             Some((next, MAX_PASSES.min(passes + 1)))
         });
         self.waiting = passed.collect();
-        Some(NextHeight {
-            tip: (cx.ledger.schedule(), Some(cx.tip.certificate.clone())),
-            parent_transfers: cx.ledger.header().transfers,
-        })
+        self.expected.fill(0);
+        Some((cx.ledger.schedule(), Some(cx.tip.certificate.clone())))
     }
 
     fn catch_up(&self, cx: &mut Context, peer: PeerId) {
@@ -174,24 +177,22 @@ impl Application for DirectoryApp {
     }
 
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
-        let (mut runs, mut transfers, mut gas, mut has_work) = (Vec::new(), 0, 0, false);
-        for (shard, waiting) in (0..).zip(&self.waiting) {
+        let (mut is_ready, mut is_expected, mut gas, mut has_work) = (false, false, 0, false);
+        for ((shard, waiting), expected) in (0..).zip(&self.waiting).zip(&self.expected) {
             // Other members may hold endorsements that this one lacks.
             has_work |= cx.microblocks.chain(cx.ledger, shard).next().is_some();
             gas += self.endorsed(cx, shard).map(VerifiedMicroblock::gas).sum::<u64>();
-            let run = self.endorsed(cx, shard).take_while(|next| *waiting != Some((next.id().hash, MAX_PASSES)));
-            runs.push(run.inspect(|next| transfers += next.transfers() as usize).count());
+            match self.endorsed(cx, shard).next() {
+                Some(next) => is_ready |= *waiting != Some((next.id().hash, MAX_PASSES)),
+                None => is_expected |= cx.ledger.next_microblock(shard).is_some_and(|(next, _)| next == *expected),
+            }
         }
         // X7: the leader runs the calls, and then the others do.
         let execution_time = 2 * pace::execution_time(gas.min(FinalBody::MAX_GAS));
         let idle = idle_time(cx.ledger, self.accuser.is_urgent(leads));
         let idle_at = pace.entered_at() + idle;
-        if runs.iter().all(|&run| run == 0) {
-            return Some(Due { at: idle_at, has_work, execution_time });
-        }
-        pace.note_work(cx.fx.now, Some(transfers));
-        // Blocks must stay less than two idle times apart, or chain time would fall behind (E3).
-        Some(Due { at: pace.final_block_at(&runs, gas, leads).min(idle_at + idle / 2), has_work, execution_time })
+        let at = if is_ready { pace.final_block_at(cx.fx.now, is_expected).min(idle_at) } else { idle_at };
+        Some(Due { at, has_work, execution_time })
     }
 
     fn build(&mut self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
@@ -245,11 +246,11 @@ impl Application for DirectoryApp {
         }
     }
 
-    fn upkeep(&mut self, cx: &mut Context, _: Round) -> Wake {
+    fn upkeep(&mut self, cx: &mut Context, round: Round) -> Wake {
         let sender = Sender { committee: self.committee.id(), member: self.me };
         let mut wake = self.accuser.advance(cx.fx, cx.ledger, &self.pool.shares);
         for (shard, endorser) in (0..).zip(&mut self.endorsers) {
-            let (endorsed, next) = endorser.advance(cx, shard, self.me, &self.pool.shares);
+            let (endorsed, next) = endorser.advance(cx, shard, self.me, &self.pool.shares, round.pace);
             for statement in endorsed.into_iter().map(Statement::Endorses) {
                 // V2: an endorser can serve the bodies, after a power cut too.
                 cx.fx.sync();

@@ -76,9 +76,8 @@ impl Forwards {
         let (epoch, crypto, rules) = (ledger.epoch(), ledger.crypto().clone(), ledger.genesis().transfers);
         let (peers, batches) = self.take();
         fx.run(JobKind::Check, move |_| {
-            let read = |batch: &Batch| batch.unpack()?.into_iter().map(|it| Transfer::read(it, &rules).ok()).collect();
             let transfers = if from_members {
-                batches.iter().map(read).collect()
+                batches.iter().map(|batch| batch.read(&rules)).collect()
             } else {
                 Batch::check_all(&batches, &*crypto, &rules)
             };

@@ -19,7 +19,7 @@ use self::forwards::Forwards;
 pub use self::log::LoggedBlock;
 pub(crate) use self::log::next_logged_block;
 use self::watchers::Watchers;
-use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use super::application::{Application, Context, Due, Judgement, Round, Tip, Work};
 use super::{Arrival, Execution, Seat};
 use crate::effects::{Effects, Internal, Leader, Wake};
 use crate::job::JobResult;
@@ -165,7 +165,7 @@ impl Application for RaftApp {
         log::save(fx, self.committee.id().epoch, changes);
     }
 
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>> {
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<Tip<Self>> {
         if height > cx.ledger.height() {
             return None;
         }
@@ -178,8 +178,7 @@ impl Application for RaftApp {
             microblock.delta.debits.iter().for_each(|debit| self.parking.settle(debit.address, debit.new_nonce));
         }
         self.runnable = None;
-        let tip = (cx.ledger.height(), log::position_of(&cx.tip.block, self.committee.id().epoch));
-        Some(NextHeight { tip, parent_transfers: cx.ledger.header().transfers })
+        Some((cx.ledger.height(), log::position_of(&cx.tip.block, self.committee.id().epoch)))
     }
 
     fn catch_up(&self, cx: &mut Context, peer: PeerId) {
@@ -218,7 +217,8 @@ impl Application for RaftApp {
         let changes =
             logged.changes.clone().filter(|_| !cx.lookup && !cx.entry.awaits_a_call(logged.microblock.as_deref()));
         Judgement::Execute(Box::new(move || {
-            let merged: Result<_, _> = logged.microblock.iter().map(|it| ledger.verify_named(it.clone())).collect();
+            let merged: Result<_, _> =
+                logged.microblock.iter().map(|it| ledger.verify_named(it.clone(), None)).collect();
             let merged = merged.map_err(|error| error.to_string())?;
             let transition = ledger.follow(&logged.block, merged, changes).map_err(|error| error.to_string())?;
             Ok((logged, transition))

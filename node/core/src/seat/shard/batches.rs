@@ -7,6 +7,7 @@ use sherd_shard::{Batch, CheckedBatch, MicroHeader, OWNERS_PER_ENTRY, Selection}
 
 use super::ShardApp;
 use super::check_queue::{CheckedBatches, Unchecked};
+use super::vouching::Duty;
 use crate::effects::Effects;
 use crate::fetch::GRACE;
 use crate::{Message, Write};
@@ -23,7 +24,11 @@ impl ShardApp {
         let digest = source.map(|_| batch.digest());
         let source = source.unwrap_or(self.me);
         while digest.is_none() && !self.has_room_for(source) && self.checks.evict_for(peer) {}
-        self.enqueue(fx, peer, source, digest, batch);
+        self.enqueue(fx, peer, source, digest, batch, false);
+    }
+
+    pub(crate) fn on_vouch(&mut self, member: MemberIndex, digests: &[Hash]) {
+        self.vouching.on_vouch(member, digests);
     }
 
     pub(crate) fn on_offer(&mut self, fx: &Effects, peer: PeerId, member: MemberIndex, digests: &[Hash]) {
@@ -37,7 +42,7 @@ impl ShardApp {
         let (found, missing): (Vec<_>, Vec<_>) = digests.into_iter().partition(|digest| batches.contains_key(digest));
         // A node serves what it is asked for unchecked, so the member that named a bad batch is the one to blame.
         let namer = self.committee.members()[usize::from(source)].identity.peer_id;
-        found.iter().for_each(|digest| self.enqueue(fx, namer, source, Some(*digest), batches[digest].clone()));
+        found.iter().for_each(|digest| self.enqueue(fx, namer, source, Some(*digest), batches[digest].clone(), true));
         if found.iter().any(|digest| self.holds(digest)) {
             self.fetch.clear();
         }
@@ -64,7 +69,15 @@ impl ShardApp {
         if self.wanted.0.is_empty() { self.fetch.clear() } else { self.fetch.want(fx.now + GRACE, Some(peer)) }
     }
 
-    fn enqueue(&mut self, fx: &mut Effects, peer: PeerId, source: MemberIndex, digest: Option<Hash>, batch: Batch) {
+    fn enqueue(
+        &mut self,
+        fx: &mut Effects,
+        peer: PeerId,
+        source: MemberIndex,
+        digest: Option<Hash>,
+        batch: Batch,
+        is_fetched: bool,
+    ) {
         let Some(transfers) = batch.unpack().map(|parts| batch.slots(parts.len())) else {
             return fx.penalize(peer, "sent a malformed batch");
         };
@@ -72,23 +85,45 @@ impl ShardApp {
         let names_it = |selection: &Selection| Some(selection.batch) == digest && selection.applied.fits(transfers);
         let welcome = self.has_room_for(source) || self.awaited.iter().any(names_it);
         if welcome && !digest.is_some_and(|digest| self.holds(&digest)) {
-            self.checks.push(fx.now, Unchecked { batch, digest, source, peer, transfers });
+            let duty = match digest {
+                Some(_) if !is_fetched => self.vouching.duty(fx, &self.committee, self.me, source, transfers),
+                _ => Duty::Check,
+            };
+            // A member may name a batch that it only read, since others vouched for it.
+            let answers_for_it = !is_fetched || !self.vouching.is_on();
+            let (arrived_at, ahead) = (fx.now, self.checks.waiting());
+            self.checks.push(Unchecked {
+                batch,
+                digest,
+                source,
+                peer,
+                answers_for_it,
+                transfers,
+                duty,
+                arrived_at,
+                ahead,
+            });
         }
     }
 
     pub(crate) fn on_checked(&mut self, fx: &mut Effects, ledger: &Ledger, checked: CheckedBatches) {
-        self.checks.on_checked(fx.now, &checked);
-        let mut forwarded = Vec::new();
-        for (Unchecked { batch, digest, source, peer, transfers: count }, transfers) in checked.batches {
-            fx.counters.checked += count as u64;
-            match (transfers, digest) {
-                (None, _) => fx.penalize(peer, "sent a forged transfer"),
+        self.checks.on_checked(&checked);
+        let (mut forwarded, mut vouched) = (Vec::new(), Vec::new());
+        for (unchecked, transfers) in checked.batches {
+            fx.counters.checked += if unchecked.duty == Duty::Rely { 0 } else { unchecked.transfers as u64 };
+            match (transfers, unchecked.digest) {
+                (None, _) if unchecked.answers_for_it => fx.penalize(unchecked.peer, "sent a forged transfer"),
+                (None, _) => {}
                 (Some(transfers), Some(digest)) => {
+                    vouched.extend((unchecked.duty == Duty::Vouch).then_some(digest));
                     self.parking.wake(&transfers);
-                    self.keep(fx, &batch, CheckedBatch { digest, transfers }, source);
+                    self.keep(fx, &unchecked.batch, CheckedBatch { digest, transfers }, unchecked.source);
                 }
                 (Some(transfers), None) => forwarded.extend(transfers),
             }
+        }
+        if !vouched.is_empty() {
+            fx.send(self.others(fx), Message::Vouch(self.sender(), vouched));
         }
         self.seal(fx, ledger, forwarded);
     }

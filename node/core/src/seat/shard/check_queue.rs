@@ -1,17 +1,18 @@
-//! Batches on their way into a shard member's pool. S5: they are checked many at a time, off the node's thread.
+//! Batches on their way into a shard member's pool. S5: each job, off the node's thread, takes all that came while
+//! the last one ran.
 
 use sherd_directory::Ledger;
-use sherd_primitives::{Committee, CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer};
-use sherd_shard::pace::{AMPLE, RoundPace, Waiting};
+use sherd_primitives::{CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId, Transfer};
+use sherd_shard::pace::AMPLE;
 use sherd_shard::{Batch, Selection};
 
+use super::vouching::Duty;
 use crate::JobKind;
 use crate::effects::{Effects, Wake, earliest};
 use crate::job::JobResult;
 
+/// Jobs for sealed batches. Beside one that is under way, only a full job starts.
 const MAX_JOBS: usize = 8;
-/// With this many under way, only a full job starts.
-const MAX_SMALL_JOBS: usize = 2;
 
 pub(crate) struct Unchecked {
     pub(crate) batch: Batch,
@@ -19,10 +20,26 @@ pub(crate) struct Unchecked {
     pub(crate) digest: Option<Hash>,
     /// The member whose share of the pool it takes.
     pub(crate) source: MemberIndex,
-    /// Who is to blame if it is forged.
+    /// Who sent it.
     pub(crate) peer: PeerId,
+    /// Whether that peer is to blame if it is forged.
+    pub(crate) answers_for_it: bool,
     /// See [`Batch::slots`].
     pub(crate) transfers: usize,
+    pub(crate) duty: Duty,
+    pub(crate) arrived_at: Millis,
+    /// How many transfers were queued when it came.
+    pub(crate) ahead: usize,
+}
+
+/// What becomes of a batch that others should vouch for.
+pub(super) enum Readiness {
+    /// They have.
+    Read,
+    /// This member checks it after all.
+    Check,
+    /// They have until this time.
+    Wait(Millis),
 }
 
 pub(crate) struct CheckedBatches {
@@ -35,11 +52,17 @@ pub(crate) struct CheckedBatches {
 #[derive(Default)]
 struct PendingCheck {
     batches: Vec<Unchecked>,
-    waiting: Waiting,
+    transfers: usize,
     by_peer: FastMap<PeerId, usize>,
 }
 
 impl PendingCheck {
+    fn push(&mut self, unchecked: Unchecked) {
+        self.transfers += unchecked.transfers;
+        *self.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
+        self.batches.push(unchecked);
+    }
+
     /// Takes the oldest batches, about one job's worth.
     fn take(&mut self) -> Vec<Unchecked> {
         let (mut count, mut taken) = (0, 0);
@@ -52,7 +75,7 @@ impl PendingCheck {
     }
 
     fn discount(&mut self, removed: &Unchecked) {
-        self.waiting.transfers -= removed.transfers;
+        self.transfers -= removed.transfers;
         if *self.by_peer.entry(removed.peer).and_modify(|load| *load -= removed.transfers).or_default() == 0 {
             self.by_peer.remove(&removed.peer);
         }
@@ -63,12 +86,11 @@ impl PendingCheck {
 pub(super) struct CheckQueue {
     forwarded: PendingCheck,
     sealed: PendingCheck,
-    /// When forwarded transfers last went to be checked.
-    gathering_since: Millis,
+    /// Sealed batches that wait for their vouchers (S9).
+    standby: Vec<Unchecked>,
     /// Only one such job runs at a time, which keeps each sender's nonces in order.
     checking_forwarded: bool,
     jobs: usize,
-    checked_at: Millis,
     /// Of the batches queued or being checked.
     digests: FastSet<Hash>,
     loads: FastMap<MemberIndex, usize>,
@@ -89,23 +111,15 @@ impl CheckQueue {
         self.waiting
     }
 
-    /// Whether more is about to reach the pool.
-    pub(super) fn is_checking(&self) -> bool {
-        self.jobs > 0 || self.sealed.waiting.transfers > 0
-    }
-
-    pub(super) fn push(&mut self, now: Millis, unchecked: Unchecked) {
-        let pending = if unchecked.digest.is_some() { &mut self.sealed } else { &mut self.forwarded };
-        if pending.batches.is_empty() {
-            pending.waiting.oldest = now;
-        }
-        pending.waiting.newest = now;
+    pub(super) fn push(&mut self, unchecked: Unchecked) {
         self.digests.extend(unchecked.digest);
         *self.loads.entry(unchecked.source).or_default() += unchecked.transfers;
         self.waiting += unchecked.transfers;
-        pending.waiting.transfers += unchecked.transfers;
-        *pending.by_peer.entry(unchecked.peer).or_default() += unchecked.transfers;
-        pending.batches.push(unchecked);
+        match (unchecked.digest, unchecked.duty) {
+            (None, _) => self.forwarded.push(unchecked),
+            (Some(_), Duty::Rely) => self.standby.push(unchecked),
+            (Some(_), Duty::Check | Duty::Vouch) => self.sealed.push(unchecked),
+        }
     }
 
     /// Makes room for `peer` by dropping the newest forward of the peer with most waiting, so that no flood shuts it out.
@@ -120,51 +134,49 @@ impl CheckQueue {
         true
     }
 
-    /// Starts the checks that are due. A vote waits for `awaited`.
-    pub(super) fn advance(
+    /// Queues the batches on standby that `judge` lets go, and says when to ask again.
+    pub(super) fn review(&mut self, mut judge: impl FnMut(&Unchecked) -> Readiness) -> Wake {
+        let mut wake = None;
+        for unchecked in std::mem::take(&mut self.standby) {
+            match judge(&unchecked) {
+                Readiness::Read => self.sealed.push(unchecked),
+                Readiness::Check => self.sealed.push(Unchecked { duty: Duty::Check, ..unchecked }),
+                Readiness::Wait(until) => {
+                    wake = earliest([wake, Some(until)]);
+                    self.standby.push(unchecked);
+                }
+            }
+        }
+        wake
+    }
+
+    /// Starts the jobs that there is room for. A vote waits for `awaited`.
+    pub(super) fn start_jobs(
         &mut self,
         fx: &mut Effects,
         ledger: &Ledger,
-        committee: &Committee,
-        pace: &RoundPace,
+        committee: CommitteeId,
         awaited: &[Selection],
-    ) -> Wake {
-        let all_sealed = self.sealed.by_peer.len() + 1 >= committee.members().len();
-        let check_at = if awaited.is_empty() { pace.check_at(self.sealed.waiting, all_sealed) } else { 0 };
-        while fx.is_due(self.start_at(&self.sealed, check_at)) {
-            if self.sealed.waiting.transfers > AMPLE {
+    ) {
+        while self.sealed.transfers >= if self.jobs == 0 { 1 } else { AMPLE } && self.jobs < MAX_JOBS {
+            if self.sealed.transfers > AMPLE {
                 let named: FastSet<_> = awaited.iter().map(|selection| Some(selection.batch)).collect();
                 self.sealed.batches.sort_by_key(|unchecked| !named.contains(&unchecked.digest));
             }
             self.jobs += 1;
-            check(fx, ledger, committee.id(), self.sealed.take());
+            check(fx, ledger, committee, self.sealed.take());
         }
-        let seal_at = pace.seal_at(self.forwarded.waiting, self.gathering_since);
-        let mut seal_at = self.start_at(&self.forwarded, seal_at).filter(|_| !self.checking_forwarded);
-        if seal_at.take_if(|time| *time <= fx.now).is_some() {
-            (self.jobs, self.gathering_since, self.checking_forwarded) = (self.jobs + 1, fx.now, true);
-            check(fx, ledger, committee.id(), self.forwarded.take());
-        }
-        earliest([self.start_at(&self.sealed, check_at), seal_at])
-    }
-
-    /// When the last check ended, if nothing is left to check.
-    pub(super) fn idle_since(&self) -> Option<Millis> {
-        (self.waiting == 0).then_some(self.checked_at)
-    }
-
-    /// When a job may take from `pending`, which the pace would check at `time`. A full one need not wait.
-    fn start_at(&self, pending: &PendingCheck, time: Millis) -> Wake {
-        match pending.waiting.transfers {
-            0 => None,
-            AMPLE.. => (self.jobs < MAX_JOBS).then_some(0),
-            _ => (self.jobs < MAX_SMALL_JOBS).then_some(time),
+        if self.forwarded.transfers > 0 && !self.checking_forwarded {
+            self.checking_forwarded = true;
+            check(fx, ledger, committee, self.forwarded.take());
         }
     }
 
-    pub(super) fn on_checked(&mut self, now: Millis, checked: &CheckedBatches) {
-        (self.jobs, self.checked_at) = (self.jobs - 1, now);
-        self.checking_forwarded &= checked.batches.iter().all(|(unchecked, _)| unchecked.digest.is_some());
+    pub(super) fn on_checked(&mut self, checked: &CheckedBatches) {
+        match checked.batches.iter().any(|(unchecked, _)| unchecked.digest.is_some()) {
+            true => self.jobs -= 1,
+            false => self.checking_forwarded = false,
+        }
         checked.batches.iter().for_each(|(unchecked, _)| self.release(unchecked));
     }
 
@@ -182,6 +194,7 @@ impl CheckQueue {
             self.sealed.discount(&unchecked);
             self.release(&unchecked);
         }
+        self.standby.extract_if(.., spent).collect::<Vec<_>>().iter().for_each(|unchecked| self.release(unchecked));
     }
 
     fn release(&mut self, unchecked: &Unchecked) {
@@ -194,8 +207,15 @@ impl CheckQueue {
 fn check(fx: &mut Effects, ledger: &Ledger, committee: CommitteeId, batches: Vec<Unchecked>) {
     let (crypto, rules) = (ledger.crypto().clone(), ledger.genesis().transfers);
     fx.run(JobKind::Check, move |_| {
-        let bare: Vec<_> = batches.iter().map(|unchecked| unchecked.batch.clone()).collect();
-        let checked = Batch::check_all(&bare, &*crypto, &rules);
-        Ok(JobResult::Checked(CheckedBatches { committee, batches: batches.into_iter().zip(checked).collect() }))
+        let is_vouched_for = |unchecked: &Unchecked| unchecked.duty == Duty::Rely;
+        let bare: Vec<_> = batches.iter().filter(|it| !is_vouched_for(it)).map(|it| it.batch.clone()).collect();
+        let mut checked =
+            if bare.is_empty() { Vec::new() } else { Batch::check_all(&bare, &*crypto, &rules) }.into_iter();
+        let with_transfers = |unchecked: Unchecked| {
+            let transfers =
+                if is_vouched_for(&unchecked) { unchecked.batch.read(&rules) } else { checked.next().flatten() };
+            (unchecked, transfers)
+        };
+        Ok(JobResult::Checked(CheckedBatches { committee, batches: batches.into_iter().map(with_transfers).collect() }))
     });
 }

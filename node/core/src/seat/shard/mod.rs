@@ -3,6 +3,7 @@
 
 mod batches;
 mod check_queue;
+mod vouching;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,14 +11,15 @@ use std::sync::Arc;
 use sherd_consensus::{Block, Candidate, Certificate, Height, Origin, Record, Replica};
 use sherd_directory::Ledger;
 use sherd_primitives::{BlsKey, Committee, Hash, MemberIndex, Millis, PeerId, Signer};
-use sherd_shard::pace::{GasPace, RoundPace, ShardLoad};
+use sherd_shard::pace::{GasPace, RoundPace};
 use sherd_shard::{
     Batch, BatchPool, Delta, MicroHeader, Microblock, Objection, Parking, Selection, ShardChain, VerifiedMicroblock,
 };
 
 use self::check_queue::CheckQueue;
 pub(crate) use self::check_queue::CheckedBatches;
-use super::application::{Application, Context, Due, Judgement, NextHeight, Round, Work};
+use self::vouching::Vouching;
+use super::application::{Application, Context, Due, Judgement, Round, Tip, Work};
 use super::{Execution, pbft};
 use crate::effects::{Effects, Internal, Wake, earliest};
 use crate::fetch::Fetch;
@@ -32,10 +34,11 @@ pub(crate) struct ShardApp {
     pool: BatchPool,
     parking: Parking,
     checks: CheckQueue,
+    vouching: Vouching,
     /// Whether anything in the pool could apply, without calls and with them, once that has been worked out.
     runnable: [Option<bool>; 2],
-    /// The last microblock's height, size and certificate.
-    parent: Option<(Height, u32, Certificate)>,
+    /// The last microblock's height and certificate.
+    parent: Option<(Height, Certificate)>,
     /// What the proposal names, while it waits for some of those batches.
     awaited: Vec<Selection>,
     /// The last proposal whose endorsers this member has sent its part.
@@ -63,6 +66,7 @@ impl ShardApp {
             pool: BatchPool::default(),
             parking: Parking::default(),
             checks: CheckQueue::default(),
+            vouching: Vouching::new(ledger, shard, key),
             runnable: [None; 2],
             parent: None,
             awaited: Vec::new(),
@@ -104,7 +108,7 @@ impl ShardApp {
         if self.parent.as_ref().is_none_or(|(height, ..)| *height < microblock.header.height) {
             self.pool.retire(&microblock.header.selections);
             self.checks.skip_applied(&microblock.header.selections);
-            self.parent = Some((microblock.header.height, microblock.transfers(), microblock.certificate.clone()));
+            self.parent = Some((microblock.header.height, microblock.certificate.clone()));
         }
     }
 
@@ -132,6 +136,9 @@ impl ShardApp {
             endorsers.filter(|it| self.committee.index_of(&it.key).is_none()).map(|it| it.peer_id).collect();
         if header.origin.proposer == self.me {
             cx.fx.send(peers.clone(), Message::Proposed(self.sender(), Box::new(header.clone())));
+            let leader = directory.member(cx.ledger.epoch_state().directory.leader(directory, 0));
+            let unaware = leader.map(|it| it.identity.peer_id).filter(|peer| !peers.contains(peer));
+            cx.fx.send(unaware, Message::Proposing(self.sender(), header.height));
         }
         let named: BTreeSet<_> = header.selections.iter().map(|selection| selection.batch).collect();
         for batch in named.iter().filter(|_| !peers.is_empty()).filter_map(|digest| self.pool.get_from(digest, self.me))
@@ -155,7 +162,7 @@ impl ShardApp {
     fn remind(&mut self, cx: &mut Context, round: &Round) -> Wake {
         let (fx, patience) = (&mut *cx.fx, cx.ledger.timing().view_timeout_ms / 2);
         let unproposed = self.chain.has_room() && !round.has_block && self.is_runnable(fx.now, cx.ledger, false);
-        let stuck_since = round.pace.entered_at().max(self.pool.oldest_arrival()) + round.pace.allowance();
+        let stuck_since = round.pace.entered_at().max(self.pool.oldest_arrival()) + round.pace.slow_round();
         let offer_at = unproposed.then(|| self.remind_at.max(stuck_since + patience));
         let announce_at =
             (!self.chain.unmerged().is_empty()).then(|| self.remind_at.max(self.merged_at + 2 * patience));
@@ -195,7 +202,7 @@ impl Application for ShardApp {
         pbft::save(fx, &self.committee, record);
     }
 
-    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<NextHeight<Self>> {
+    fn follow(&mut self, cx: &mut Context, height: Height) -> Option<Tip<Self>> {
         while let Some(next) = cx.microblocks.child(self.shard, (self.chain.schedule().height(), self.chain.tip())) {
             self.note_certified(next);
             self.chain.push(next.clone());
@@ -213,10 +220,7 @@ impl Application for ShardApp {
         self.wanted.0.clear();
         self.fetch.clear();
         let parent = self.parent.as_ref().filter(|(parent, ..)| parent + 1 == next_height);
-        Some(NextHeight {
-            tip: (self.chain.schedule().clone(), parent.map(|(.., certificate)| certificate.clone())),
-            parent_transfers: parent.map_or(0, |(_, transfers, _)| *transfers),
-        })
+        Some((self.chain.schedule().clone(), parent.map(|(_, certificate)| certificate.clone())))
     }
 
     fn catch_up(&self, cx: &mut Context, peer: PeerId) {
@@ -226,20 +230,13 @@ impl Application for ShardApp {
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
         let (now, ledger) = (cx.fx.now, cx.ledger);
         self.pool.sweep(now, &self.chain.accounts(ledger));
-        let waiting = self.pool.pending() + self.checks.waiting();
-        pace.note_work(now, (waiting > 0).then_some(waiting));
         // A term's first microblock comes at once, to show that the shard works. So does an accused shard's (R2).
         let is_doubted = self.chain.schedule().parent().is_none()
             || (self.chain.unmerged().is_empty() && ledger.accusation(self.committee.id()).is_some());
         let idle_at = pace.entered_at() + if is_doubted { 0 } else { ledger.timing().idle_microblock_ms() };
-        let load = ShardLoad {
-            pooled: self.pool.pending(),
-            pooled_since: self.pool.oldest_arrival(),
-            is_checking: self.checks.is_checking(),
-            idle_since: self.checks.idle_since(),
-        };
         let has_work = self.is_runnable(now, ledger, leads);
-        let at = if has_work { idle_at.min(pace.microblock_at(load, leads)) } else { idle_at };
+        let work_at = has_work.then(|| pace.microblock_at(now, self.pool.pending(), self.checks.waiting()));
+        let at = work_at.map_or(idle_at, |at| at.min(idle_at));
         self.chain.has_room().then_some(Due { at, has_work, execution_time: 0 })
     }
 
@@ -282,8 +279,10 @@ impl Application for ShardApp {
         if !round.has_candidate {
             self.awaited.clear();
         }
-        let check_at = self.checks.advance(cx.fx, cx.ledger, &self.committee, round.pace, &self.awaited);
-        earliest([check_at, self.fetch_batches(cx), self.remind(cx, &round)])
+        let (now, committee) = (cx.fx.now, &self.committee);
+        let step_in_at = self.checks.review(|standby| self.vouching.judge(now, committee, round.pace, standby));
+        self.checks.start_jobs(cx.fx, cx.ledger, committee.id(), &self.awaited);
+        earliest([step_in_at, self.fetch_batches(cx), self.remind(cx, &round)])
     }
 
     fn block((header, _): &Self::Executed) -> &MicroHeader {
