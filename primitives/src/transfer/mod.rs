@@ -4,6 +4,7 @@
 //! point. They travel with the transfer as *hints*, and let everyone else check thousands at once for a fraction of
 //! the work. Both checks accept exactly the same transfers (S5).
 
+mod affine;
 mod batch;
 mod call;
 mod details;
