@@ -67,10 +67,10 @@ impl Executor {
             Action::Prefer(peers) => network.prefer(peers),
             Action::Run(job) => self.workers.run(job),
             Action::Mine(work) => self.mine(work),
-            // A user who has hung up needs no answer.
             Action::Answer(ticket, answers) => {
-                if let Some(user) = self.shared.waiting.lock().remove(&ticket) {
-                    drop(user.send(answers));
+                let waiters = self.shared.waiting.lock().remove(&ticket);
+                if let Some(waiters) = waiters {
+                    waiters.answer(answers);
                 }
             }
             Action::Show(visible) => drop(self.visible.send_replace(visible)),

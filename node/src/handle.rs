@@ -11,19 +11,16 @@ use sherd_network::Network;
 use sherd_primitives::{FastMap, Millis, PeerId, Transfer};
 use sherd_shard::{PoolIndex, Rejection};
 use sherd_storage::Database;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
+
+use crate::submissions::{self, Priority, Waiters};
 
 const STUCK_AFTER: Duration = Duration::from_secs(4);
-
-pub(crate) type Answers = Vec<Result<(), Rejection>>;
 
 /// The node is shutting down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the node is shutting down; try again later or on another node")]
 pub struct Unavailable;
-
-/// Users' transfers, and where to answer.
-pub(crate) type Submission = (Vec<Transfer>, oneshot::Sender<Answers>);
 
 /// What the node's threads and its handles all use.
 pub(crate) struct Shared {
@@ -31,7 +28,7 @@ pub(crate) struct Shared {
     pub(crate) database: Database,
     pub(crate) network: Network,
     /// Users whose transfers are between the protocol thread and the disk.
-    pub(crate) waiting: Mutex<FastMap<u64, oneshot::Sender<Answers>>>,
+    pub(crate) waiting: Mutex<FastMap<u64, Waiters>>,
     /// The entry pool, as far as it is on disk.
     pub(crate) pool: RwLock<PoolIndex>,
     /// What the node said of itself after its last step, and when.
@@ -54,7 +51,7 @@ impl Shared {
 #[derive(Clone)]
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) submissions: mpsc::Sender<Submission>,
+    pub(crate) submissions: submissions::Sender,
     pub(crate) approvals: mpsc::Sender<Box<Approval>>,
     pub(crate) visible: watch::Receiver<Arc<VisibleChain>>,
 }
@@ -91,10 +88,12 @@ impl Handle {
     }
 
     /// Offers checked transfers, in order. When this returns, the accepted ones would survive a power cut.
-    pub async fn submit(&self, transfers: Vec<Transfer>) -> Result<Vec<Result<(), Rejection>>, Unavailable> {
-        let (answer, answered) = oneshot::channel();
-        self.submissions.send((transfers, answer)).await.map_err(|_| Unavailable)?;
-        answered.await.map_err(|_| Unavailable)
+    pub async fn submit(
+        &self,
+        transfers: Vec<Transfer>,
+        priority: Priority,
+    ) -> Result<Vec<Result<(), Rejection>>, Unavailable> {
+        self.submissions.submit(transfers, priority).await
     }
 
     /// Gives the node an approval to get recorded. Says whether there was room for it. A restart forgets it.

@@ -14,6 +14,7 @@ mod keys;
 mod lock;
 mod protocol;
 mod start;
+mod submissions;
 mod survey;
 mod workers;
 
@@ -21,4 +22,5 @@ pub use handle::{Handle, Unavailable};
 pub use keys::{KeyError, Keys};
 pub use lock::{DataLock, Endpoints};
 pub use start::{Running, Settings, StartError, database_path, start};
+pub use submissions::Priority;
 pub use survey::{SurveyError, ask_peers};

@@ -11,12 +11,12 @@ use sherd_network::{Inbox, Topic};
 use sherd_primitives::{Millis, codec};
 use tokio::sync::{mpsc, watch};
 
-use crate::handle::{Shared, Submission};
+use crate::handle::Shared;
+use crate::submissions;
 
 /// How many events one step takes from each source, so that none starves the others.
 const URGENT_PER_STEP: usize = 64;
 const BULK_PER_STEP: usize = 16;
-const SUBMISSIONS_PER_STEP: usize = 16;
 /// After this long, even an empty step goes to the disk thread, to show that both threads work.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
@@ -47,7 +47,7 @@ pub(crate) struct Protocol {
     pub(crate) stopwatch: Stopwatch,
     pub(crate) shared: Arc<Shared>,
     pub(crate) inbox: Inbox,
-    pub(crate) submissions: mpsc::Receiver<Submission>,
+    pub(crate) submissions: submissions::Receiver,
     pub(crate) approvals: mpsc::Receiver<Box<Approval>>,
     /// Outcomes of jobs and of mining. The core limits how many can be under way.
     pub(crate) results: mpsc::UnboundedReceiver<Event>,
@@ -72,7 +72,7 @@ impl Protocol {
                 Some(event) = self.results.recv() => Some(event),
                 Some(event) = self.inbox.bulk.recv() => self.decode(event),
                 () = sleep_until(wake_at) => None,
-                Some(submission) = self.submissions.recv() => Some(self.ticket(submission)),
+                () = self.submissions.ready() => None,
                 Some(approval) = self.approvals.recv() => Some(Event::Approve(approval)),
             };
             let events = self.gather(first);
@@ -92,9 +92,7 @@ impl Protocol {
         received.extend(std::iter::from_fn(|| self.inbox.bulk.try_recv().ok()).take(BULK_PER_STEP));
         events.extend(received.into_iter().filter_map(|event| self.decode(event)));
         events.extend(std::iter::from_fn(|| self.results.try_recv().ok()));
-        let submissions: Vec<_> =
-            std::iter::from_fn(|| self.submissions.try_recv().ok()).take(SUBMISSIONS_PER_STEP).collect();
-        events.extend(submissions.into_iter().map(|submission| self.ticket(submission)));
+        events.extend(self.take_submissions());
         events.extend(self.approvals.try_recv().ok().map(Event::Approve));
         events.extend(self.shared.backlog.load(Ordering::Relaxed).then_some(Event::Backlog));
         events
@@ -126,10 +124,11 @@ impl Protocol {
         }
     }
 
-    fn ticket(&mut self, (transfers, answer): Submission) -> Event {
+    fn take_submissions(&mut self) -> Option<Event> {
+        let (transfers, waiters) = self.submissions.take()?;
         self.tickets += 1;
-        self.shared.waiting.lock().insert(self.tickets, answer);
-        Event::Submit(self.tickets, transfers)
+        self.shared.waiting.lock().insert(self.tickets, waiters);
+        Some(Event::Submit(self.tickets, transfers))
     }
 }
 

@@ -18,9 +18,8 @@ use crate::executor::{Executor, MAX_QUEUED_STEPS};
 use crate::handle::Shared;
 use crate::protocol::{Protocol, Stopwatch};
 use crate::workers::Workers;
-use crate::{Handle, Keys};
+use crate::{Handle, Keys, submissions};
 
-const MAX_QUEUED_SUBMISSIONS: usize = 256;
 const MAX_QUEUED_APPROVALS: usize = 64;
 /// By default a pruning node keeps this many epochs, or this long if that is more.
 const KEEP_EPOCHS: u64 = 4;
@@ -177,7 +176,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         nonces_tried,
         hash_rate,
     });
-    let (submission_sender, submissions) = mpsc::channel(MAX_QUEUED_SUBMISSIONS);
+    let (submission_sender, submissions) = submissions::channel();
     let (approval_sender, approvals) = mpsc::channel(MAX_QUEUED_APPROVALS);
     let (result_sender, results) = mpsc::unbounded_channel();
     let (steps, step_receiver) = std::sync::mpsc::sync_channel(MAX_QUEUED_STEPS);

@@ -12,6 +12,14 @@ pub const MAX_BATCH: usize = 2_000;
 pub const MAX_QUEUED_TRANSFERS: usize = 32_768;
 /// A request with no more transfers than this is queued whatever else waits.
 pub const SMALL_REQUEST_TRANSFERS: usize = 16;
+/// A request with more calls than this is bulk work.
+pub const SMALL_REQUEST_CALLS: usize = 16;
+/// A longer request is parsed and answered at low priority.
+pub const SMALL_REQUEST_BYTES: usize = 16 << 10;
+/// A connection is busy once it has awaited replies for this much longer than it has paused.
+pub const BUSY_AFTER: Duration = Duration::from_millis(50);
+/// With this many interactive calls under way, a busy connection's request is bulk work.
+pub const CROWDED_FROM: usize = 8;
 /// How many times the minimum gas price a transfer may pay, unless its sender says that more is meant.
 pub const MAX_PRICE_MULTIPLE: u64 = 100;
 /// Bytes of results in one reply.

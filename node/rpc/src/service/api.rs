@@ -4,11 +4,12 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use sherd_consensus::Height;
-use sherd_node::Handle;
+use sherd_node::{Handle, Priority};
 use tokio::sync::{Mutex, Semaphore, watch};
 
+use super::priority::Priorities;
 use super::queue::SubmitQueue;
-use super::thread_pool::ThreadPool;
+use super::thread_pool::{Background, ThreadPool};
 use crate::chain::{Accepted, Chain, Filters};
 use crate::jsonrpc::{Answer, RpcError, code};
 use crate::limits::{MAX_SLOW_QUERIES, MAX_UNREAD_BYTES};
@@ -20,11 +21,14 @@ const READERS: usize = 8;
 /// About a third of the share that a voting thread gets of a busy core.
 const NICENESS: i32 = 5;
 /// About a tenth of it.
-const WORKER_NICENESS: i32 = 10;
+const LOW_NICENESS: i32 = 10;
 
 pub(crate) struct Api {
     pub(crate) node: Handle,
     pub(crate) methods: Methods,
+    pub(crate) priorities: Priorities,
+    /// Parse and answer large requests, which would hold up the threads that serve the sockets.
+    pub(crate) parsers: Background,
     /// Check signatures.
     pub(crate) checkers: ThreadPool,
     readers: ThreadPool,
@@ -48,9 +52,11 @@ impl Api {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             methods: Methods::new(),
-            checkers: ThreadPool::new("rpc-checker", cores, NICENESS),
-            readers: ThreadPool::new("rpc-reader", READERS, NICENESS),
-            workers: ThreadPool::new("rpc-worker", (cores / 2).max(2), WORKER_NICENESS),
+            priorities: Priorities::default(),
+            parsers: Background::new("rpc-parser", cores.div_ceil(2), NICENESS),
+            checkers: ThreadPool::new("rpc-checker", cores, NICENESS, NICENESS),
+            readers: ThreadPool::new("rpc-reader", READERS, NICENESS, LOW_NICENESS),
+            workers: ThreadPool::new("rpc-worker", (cores / 2).max(2), LOW_NICENESS, LOW_NICENESS),
             slow_queries: Semaphore::new(MAX_SLOW_QUERIES),
             filters: Filters::default(),
             accepted: watch::Sender::default(),
@@ -76,8 +82,12 @@ impl Api {
     }
 
     /// Runs `query` on a reader thread, and again on a worker if it asks for one.
-    pub(crate) async fn query(self: &Arc<Self>, query: impl Fn(&Chain) -> Answer + Send + 'static) -> Answer {
-        let (answer, query) = self.read(move |chain| (query(chain), query)).await;
+    pub(crate) async fn query(
+        self: &Arc<Self>,
+        priority: Priority,
+        query: impl Fn(&Chain) -> Answer + Send + 'static,
+    ) -> Answer {
+        let (answer, query) = self.read(priority, move |chain| (query(chain), query)).await;
         if !answer.as_ref().is_err_and(|error| error.code == code::NEEDS_WORKER) {
             return answer;
         }
@@ -87,15 +97,16 @@ impl Api {
             )));
         };
         let api = self.clone();
-        self.workers.run(move || query(&Chain { is_on_worker: true, ..api.chain() })).await
+        self.workers.run(priority, move || query(&Chain { is_on_worker: true, ..api.chain() })).await
     }
 
     /// Runs `query` on a thread where it may wait for the disk.
     pub(crate) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
+        priority: Priority,
         query: impl FnOnce(&Chain) -> T + Send + 'static,
     ) -> T {
         let api = self.clone();
-        self.readers.run(move || query(&api.chain())).await
+        self.readers.run(priority, move || query(&api.chain())).await
     }
 }

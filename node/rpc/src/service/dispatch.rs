@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
+use sherd_node::Priority;
 use sherd_primitives::Form;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
 use super::api::Api;
 use super::receipt_wait::await_final;
 use super::submit::{self, Submission};
 use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
-use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT};
+use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT, SMALL_REQUEST_BYTES, SMALL_REQUEST_CALLS};
 use crate::methods::definition::{Change, Method, Query, Run};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::submit_error::SubmitError;
@@ -29,12 +31,40 @@ enum Plan<'a> {
     Blocking(Query, &'static Method, &'a RawValue),
 }
 
-/// Only a WebSocket has `subscriptions`.
-pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Option<&mut Subscriptions>) -> Bytes {
-    let request = match Request::parse(body) {
+/// Only a WebSocket has `subscriptions`. `is_busy` is what the connection's [`Usage`](super::priority::Usage) says.
+pub(crate) async fn answer(
+    api: &Arc<Api>,
+    body: Bytes,
+    is_busy: bool,
+    mut subscriptions: Option<&mut Subscriptions>,
+) -> Bytes {
+    if body.len() <= SMALL_REQUEST_BYTES {
+        let request = Request::parse(&body);
+        if !request.as_ref().is_ok_and(|request| request.calls.len() > SMALL_REQUEST_CALLS) {
+            return run(api, request, is_busy, subscriptions).await;
+        }
+    }
+    let (shared, mut lent) = (api.clone(), subscriptions.as_deref_mut().map(std::mem::take));
+    let large = async move { (run(&shared, Request::parse(&body), is_busy, lent.as_mut()).await, lent) };
+    let (reply, lent) = api.parsers.run(large).await;
+    if let Some((subscriptions, lent)) = subscriptions.zip(lent) {
+        *subscriptions = lent;
+    }
+    reply
+}
+
+async fn run(
+    api: &Arc<Api>,
+    request: Result<Request<'_>, RpcError>,
+    is_busy: bool,
+    mut subscriptions: Option<&mut Subscriptions>,
+) -> Bytes {
+    let request = match request {
         Ok(request) => request,
         Err(error) => return error_reply(&error).into(),
     };
+    let assigned = api.priorities.assign(request.calls.len(), is_busy);
+    let priority = assigned.priority;
     let find = |call: &Call| call.method.as_ref().map_err(RpcError::clone).and_then(|name| api.methods.find(name));
     let methods: Vec<_> = request.calls.iter().map(find).collect();
     let permit = api
@@ -48,13 +78,15 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
         }));
     }
     let mut submitted = match permit {
-        Some(permit) => submit::submit(api, permit, submissions).await.into_iter(),
+        Some(permit) => submit::submit(api, priority, permit, submissions).await.into_iter(),
         None => Default::default(),
     };
 
     let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
     let deadline = Instant::now() + RECEIPT_WAIT;
     for plan in plans {
+        // Large batches take turns.
+        consume_budget().await;
         let answer = match plan {
             Err(error) => Err(error),
             Ok(Plan::Submitted) => submitted.next().expect("each submission is answered"),
@@ -67,7 +99,9 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
                 Some(subscriptions) => subscriptions.apply(&api.chain(), change, &params),
                 None => Err(RpcError::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
             },
-            Ok(Plan::Blocking(query, method, params)) => run_blocking(api, query, method, params, deadline).await,
+            Ok(Plan::Blocking(query, method, params)) => {
+                run_blocking(api, priority, query, method, params, deadline).await
+            }
         };
         size += answer.as_ref().map_or_else(RpcError::bytes, |result| result.get().len());
         answers.push(answer);
@@ -77,6 +111,7 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
 
 async fn run_blocking(
     api: &Arc<Api>,
+    priority: Priority,
     query: Query,
     method: &'static Method,
     raw: &RawValue,
@@ -84,7 +119,7 @@ async fn run_blocking(
 ) -> Answer {
     let run = || {
         let params = raw.to_owned();
-        api.query(move |chain| query(chain, &Params::parse(method.params, &params)?))
+        api.query(priority, move |chain| query(chain, &Params::parse(method.params, &params)?))
     };
     let answer = run().await?;
     if matches!(method.run, Run::Receipt(_)) && answer.get() == "null" {

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod dispatch;
+pub(crate) mod priority;
 mod queue;
 mod receipt_wait;
 mod submit;

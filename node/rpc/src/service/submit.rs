@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sherd_node::Unavailable;
+use sherd_node::{Priority, Unavailable};
 use sherd_primitives::{Amount, FastSet, Form, Hash, Transfer, TransferRules, ZilliqaTransfer};
 use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
@@ -90,12 +90,17 @@ pub(crate) fn answer(form: Form, outcome: Outcome) -> Answer {
 }
 
 /// Answers each transfer, in order.
-pub(crate) async fn submit(api: &Arc<Api>, permit: QueuePermit<'_>, submissions: Vec<Submission>) -> Vec<Answer> {
+pub(crate) async fn submit(
+    api: &Arc<Api>,
+    priority: Priority,
+    permit: QueuePermit<'_>,
+    submissions: Vec<Submission>,
+) -> Vec<Answer> {
     if submissions.is_empty() {
         return Vec::new();
     }
     let forms: Vec<_> = submissions.iter().map(Submission::form).collect();
-    match decide(api, permit, submissions).await {
+    match decide(api, priority, permit, submissions).await {
         Ok(outcomes) => forms.into_iter().zip(outcomes).map(|(form, outcome)| answer(form, outcome)).collect(),
         Err(stopping) => vec![Err(stopping.into()); forms.len()],
     }
@@ -103,13 +108,15 @@ pub(crate) async fn submit(api: &Arc<Api>, permit: QueuePermit<'_>, submissions:
 
 async fn decide(
     api: &Arc<Api>,
+    priority: Priority,
     mut permit: QueuePermit<'_>,
     mut submissions: Vec<Submission>,
 ) -> Result<Vec<Outcome>, Unavailable> {
     permit.shrink_to(submissions.len());
-    let overflow = reject_overflow(api, &permit, &mut submissions);
+    let overflow = reject_overflow(api, priority, &permit, &mut submissions);
     permit.shrink_to(submissions.len());
-    let mut outcomes = if submissions.is_empty() { Vec::new() } else { admit(api, permit, submissions).await? };
+    let mut outcomes =
+        if submissions.is_empty() { Vec::new() } else { admit(api, priority, permit, submissions).await? };
     let mut late = outcomes.split_off(outcomes.len() - overflow.iter().filter(|it| it.is_none()).count()).into_iter();
     outcomes.extend(overflow.into_iter().filter_map(|outcome| outcome.or_else(|| late.next())));
     Ok(outcomes)
@@ -118,12 +125,20 @@ async fn decide(
 /// Rejects the transfers that the pool has no room for, before their signatures cost anything.
 ///
 /// Returns an item for each submission past the room: `None` for one that stays, since it may outbid another.
-fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Submission>) -> Vec<Option<Outcome>> {
+fn reject_overflow(
+    api: &Api,
+    priority: Priority,
+    permit: &QueuePermit<'_>,
+    submissions: &mut Vec<Submission>,
+) -> Vec<Option<Outcome>> {
     if !api.submit_queue.is_pool_full.load(Relaxed) {
         return Vec::new();
     }
-    let room = api.node.pool(PoolIndex::room).saturating_sub(permit.ahead());
-    api.submit_queue.is_pool_full.store(room < POOL_HEADROOM, Relaxed);
+    let free = api.node.pool(PoolIndex::room);
+    let unclaimed = free.saturating_sub(permit.ahead());
+    api.submit_queue.is_pool_full.store(unclaimed < POOL_HEADROOM, Relaxed);
+    // An interactive request overtakes the batches that came before it.
+    let room = if priority == Priority::Interactive { free } else { unclaimed };
     let (rules, mut ids) = (&api.node.genesis().transfers, Vec::new());
     for submission in submissions.split_off(room.min(submissions.len())) {
         let stays = submission.may_outbid(rules);
@@ -139,18 +154,21 @@ fn reject_overflow(api: &Api, permit: &QueuePermit<'_>, submissions: &mut Vec<Su
 
 async fn admit(
     api: &Arc<Api>,
+    priority: Priority,
     permit: QueuePermit<'_>,
     submissions: Vec<Submission>,
 ) -> Result<Vec<Outcome>, Unavailable> {
     let rules = api.node.genesis().transfers;
     let must_be_new: Vec<_> = submissions.iter().map(|submission| submission.options.require_free_nonce).collect();
+    // Handing one signature to another thread and back costs nearly as much as checking it.
+    let is_quick = priority == Priority::Interactive && submissions.len() == 1;
     let check = move || submissions.iter().map(|submission| submission.check(&rules)).collect::<Vec<_>>();
-    let mut checked = api.checkers.run(check).await;
+    let mut checked = if is_quick { check() } else { api.checkers.run(priority, check).await };
     let turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
     let candidates = checked.iter_mut().zip(&must_be_new).filter_map(|(transfer, &new)| new.then_some(transfer));
     reject_taken_nonces(api, candidates);
     let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
-    let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers).await? };
+    let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers, priority).await? };
     drop((turn, permit));
     if verdicts.contains(&Err(Rejection::PoolFull)) {
         api.submit_queue.is_pool_full.store(true, Relaxed);
@@ -168,7 +186,7 @@ async fn admit(
     }
     api.accepted.send_modify(|accepted| accepted.extend(outcomes.iter().flatten().copied()));
     if !spent.is_empty() {
-        let repeats = api.read(move |chain| {
+        let repeats = api.read(priority, move |chain| {
             spent.retain(|(_, id)| matches!(chain.archive().locate(id), Ok(Some(_))));
             spent
         });

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -16,15 +17,17 @@ use crate::jsonrpc::{RpcError, error_reply};
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::service::api::Api;
 use crate::service::dispatch;
+use crate::service::priority::Usage;
 
 /// Answers one request. If that turns the connection into a WebSocket, it is left in `upgrade`.
 pub(crate) async fn respond(
     api: &Arc<Api>,
     mut request: Request<Incoming>,
+    usage: &Mutex<Usage>,
     upgrade: &Mutex<Option<OnUpgrade>>,
 ) -> Result<Response, Infallible> {
     Ok(match (request.method(), request.uri().path()) {
-        (&Method::POST, _) => call(api, request.into_body()).await,
+        (&Method::POST, _) => call(api, request.into_body(), usage).await,
         (&Method::GET, _) if is_upgrade_request(&request) => {
             *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
             websocket::handshake(&request)
@@ -36,10 +39,15 @@ pub(crate) async fn respond(
     })
 }
 
-async fn call(api: &Arc<Api>, body: Incoming) -> Response {
+async fn call(api: &Arc<Api>, body: Incoming, usage: &Mutex<Usage>) -> Response {
     let refuse = |status, error| response(status, JSON, error_reply(&error));
     match tokio::time::timeout(TRANSFER_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
-        Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, &body.to_bytes(), None).await),
+        Ok(Ok(body)) => {
+            let is_busy = usage.lock().begin(Instant::now());
+            let reply = dispatch::answer(api, body.to_bytes(), is_busy, None).await;
+            usage.lock().end(Instant::now());
+            response(StatusCode::OK, JSON, reply)
+        }
         Ok(Err(error)) if error.is::<LengthLimitError>() => refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             RpcError::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use hyper::server::conn::http1;
@@ -24,6 +24,7 @@ use super::{routes, websocket};
 use crate::jsonrpc::{RpcError, error_reply};
 use crate::limits::{IDLE_TIMEOUT, LINGER_TIMEOUT, MAX_CONNECTIONS};
 use crate::service::api::Api;
+use crate::service::priority::Usage;
 
 /// Accepting fails when the process is out of files, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -126,8 +127,9 @@ async fn serve_connection(api: Arc<Api>, stream: TcpStream) -> io::Result<()> {
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
         .max_age(PREFLIGHT_LIFETIME);
-    let upgrade = Mutex::new(None);
-    let service = ServiceBuilder::new().layer(cors).service_fn(|request| routes::respond(&api, request, &upgrade));
+    let (usage, upgrade) = (Mutex::new(Usage::new(Instant::now())), Mutex::new(None));
+    let service =
+        ServiceBuilder::new().layer(cors).service_fn(|request| routes::respond(&api, request, &usage, &upgrade));
     let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)

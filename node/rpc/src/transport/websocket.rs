@@ -12,6 +12,7 @@ use http::{Request, StatusCode};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use sherd_consensus::Height;
+use sherd_node::Priority;
 use soketto::base::Error::PayloadTooLarge;
 use soketto::connection::{Error as SocketError, Sender};
 use soketto::handshake::http::Server;
@@ -26,6 +27,7 @@ use crate::methods::ethereum::Subscriptions;
 use crate::methods::zilliqa::Queries;
 use crate::service::api::Api;
 use crate::service::dispatch::{self, track_unread};
+use crate::service::priority::Usage;
 
 /// Writing to a client that has vanished is what frees its connection.
 const PING_EVERY: Duration = Duration::from_secs(30);
@@ -44,6 +46,7 @@ struct Session {
     sender: Sender<Compat<TokioIo<Upgraded>>>,
     subscriptions: Subscriptions,
     queries: Queries,
+    usage: Usage,
     /// The last block that the client was notified of, or that came before it subscribed.
     notified: Height,
 }
@@ -65,8 +68,9 @@ async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
     let mut accepted = api.accepted.subscribe();
+    let usage = Usage::new(Instant::now().into());
     let mut session =
-        Session { api, sender, subscriptions: Default::default(), queries: Default::default(), notified: 0 };
+        Session { api, sender, subscriptions: Default::default(), queries: Default::default(), usage, notified: 0 };
     loop {
         let notified = session.notified;
         let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
@@ -108,7 +112,10 @@ impl Session {
         let reply = if Queries::owns(&message) {
             self.queries.answer(&self.api.chain(), message).into()
         } else {
-            dispatch::answer(&self.api, &message, Some(&mut self.subscriptions)).await
+            let is_busy = self.usage.begin(Instant::now().into());
+            let reply = dispatch::answer(&self.api, message.into(), is_busy, Some(&mut self.subscriptions)).await;
+            self.usage.end(Instant::now().into());
+            reply
         };
         if reply.is_empty() { Ok(()) } else { self.send(&reply).await }
     }
@@ -119,7 +126,7 @@ impl Session {
         self.notified += 1;
         let cached = self.api.block_cache.entry(self.notified);
         let (subscriptions, mut queries) = (self.subscriptions.clone(), std::mem::take(&mut self.queries));
-        let read = self.api.read(move |chain| {
+        let read = self.api.read(Priority::Interactive, move |chain| {
             let notification = queries.notify(chain, &cached);
             (queries, notification, subscriptions.notify(chain, &cached))
         });
@@ -131,7 +138,8 @@ impl Session {
     /// Sends the notifications for some of the transfers that were accepted since the last.
     async fn notify_accepted(&mut self) -> Result<(), BoxError> {
         let mut subscriptions = std::mem::take(&mut self.subscriptions);
-        let read = self.api.read(move |chain| (subscriptions.notify_accepted(chain), subscriptions));
+        let read =
+            self.api.read(Priority::Interactive, move |chain| (subscriptions.notify_accepted(chain), subscriptions));
         let (frames, subscriptions) = read.await;
         self.subscriptions = subscriptions;
         self.send_all(frames.map_err(why_close)?.into_iter()).await

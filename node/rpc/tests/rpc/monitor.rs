@@ -23,7 +23,8 @@ fn health_and_metrics_answer_while_the_disk_thread_is_stuck() {
     // The disk thread waits for the pool's readers before it shows them a new transfer.
     std::thread::spawn(move || reader.pool(|_| (stuck.send(()), released.recv_timeout(TIMEOUT))));
     is_stuck.recv_timeout(TIMEOUT).unwrap();
-    RUNTIME.spawn(async move { writer.submit(vec![pay(1, Form::Ethereum, 0)]).await });
+    RUNTIME
+        .spawn(async move { writer.submit(vec![pay(1, Form::Ethereum, 0)], sherd_node::Priority::Interactive).await });
     until("health is red", || (get(&node, "/health").0 == 503).then_some(()));
 
     let (code, health) = get(&node, "/health");
