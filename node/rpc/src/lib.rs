@@ -6,7 +6,7 @@
 //! ```text
 //! transport   server ─▶ routes ─▶ websocket, monitoring, page     HTTP and WebSocket
 //!     ▼
-//! service     dispatch ─▶ submit ─▶ api ─▶ queue, thread_pool     where and when each call runs
+//! service     dispatch ─▶ submit ─▶ api ─▶ queue, priority        where and when each call runs
 //!     ▼
 //! methods     table ─▶ zilliqa, ethereum, sherd ─▶ definition     what each call answers
 //!     ▼
@@ -19,8 +19,9 @@
 //! limits                                                          what one client can ask
 //! ```
 //!
-//! A submitted transfer goes through the checker threads to the node. A query reads the visible chain on its
-//! connection's task, or the disk on a reader thread. One that proves slow, as running a call is, moves to a worker.
+//! A lone transfer is checked on its connection's task, and a batch on a checker thread. A query reads the visible chain
+//! on that task, or the disk on a reader thread. One that proves slow, as running a call is, moves to a worker. Bulk
+//! work has threads of its own at each of these stages.
 //!
 //! No method holds a key or controls the node, and none does slow work on a thread that the protocol needs.
 

@@ -18,8 +18,10 @@ pub const SMALL_REQUEST_CALLS: usize = 16;
 pub const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// A connection is busy once it has awaited replies for this much longer than it has paused.
 pub const BUSY_AFTER: Duration = Duration::from_millis(50);
-/// With this many interactive calls under way, a busy connection's request is bulk work.
-pub const CROWDED_FROM: usize = 8;
+/// In that sum, a request takes at least this long.
+pub const MIN_REQUEST_TIME: Duration = Duration::from_millis(5);
+/// While more connections than this are busy with small requests, those requests are bulk work.
+pub const MAX_BUSY_CONNECTIONS: usize = 16;
 /// How many times the minimum gas price a transfer may pay, unless its sender says that more is meant.
 pub const MAX_PRICE_MULTIPLE: u64 = 100;
 /// Bytes of results in one reply.

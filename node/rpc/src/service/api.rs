@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::time::Instant;
 
 use sherd_consensus::Height;
 use sherd_node::{Handle, Priority};
@@ -21,14 +22,14 @@ const READERS: usize = 8;
 /// About a third of the share that a voting thread gets of a busy core.
 const NICENESS: i32 = 5;
 /// About a tenth of it.
-const LOW_NICENESS: i32 = 10;
+const WORKER_NICENESS: i32 = 10;
 
 pub(crate) struct Api {
     pub(crate) node: Handle,
     pub(crate) methods: Methods,
     pub(crate) priorities: Priorities,
-    /// Parse and answer large requests, which would hold up the threads that serve the sockets.
-    pub(crate) parsers: Background,
+    /// Runs connections while they bring bulk work.
+    pub(crate) background: Background,
     /// Check signatures.
     pub(crate) checkers: ThreadPool,
     readers: ThreadPool,
@@ -52,11 +53,11 @@ impl Api {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             methods: Methods::new(),
-            priorities: Priorities::default(),
-            parsers: Background::new("rpc-parser", cores.div_ceil(2), NICENESS),
-            checkers: ThreadPool::new("rpc-checker", cores, NICENESS, NICENESS),
-            readers: ThreadPool::new("rpc-reader", READERS, NICENESS, LOW_NICENESS),
-            workers: ThreadPool::new("rpc-worker", (cores / 2).max(2), LOW_NICENESS, LOW_NICENESS),
+            priorities: Priorities::new(Instant::now()),
+            background: Background::new("rpc-bulk", cores.div_ceil(2), NICENESS),
+            checkers: ThreadPool::new("rpc-checker", cores, NICENESS),
+            readers: ThreadPool::new("rpc-reader", READERS, NICENESS),
+            workers: ThreadPool::new("rpc-worker", (cores / 2).max(2), WORKER_NICENESS),
             slow_queries: Semaphore::new(MAX_SLOW_QUERIES),
             filters: Filters::default(),
             accepted: watch::Sender::default(),

@@ -11,10 +11,11 @@ use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
 use super::api::Api;
+use super::connection::Connection;
 use super::receipt_wait::await_final;
 use super::submit::{self, Submission};
 use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
-use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT, SMALL_REQUEST_BYTES, SMALL_REQUEST_CALLS};
+use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT, SMALL_REQUEST_BYTES};
 use crate::methods::definition::{Change, Method, Query, Run};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::submit_error::SubmitError;
@@ -31,40 +32,40 @@ enum Plan<'a> {
     Blocking(Query, &'static Method, &'a RawValue),
 }
 
-/// Only a WebSocket has `subscriptions`. `is_busy` is what the connection's [`Usage`](super::priority::Usage) says.
+/// Only a WebSocket has `subscriptions`.
 pub(crate) async fn answer(
     api: &Arc<Api>,
-    body: Bytes,
-    is_busy: bool,
-    mut subscriptions: Option<&mut Subscriptions>,
+    connection: &Connection,
+    body: &[u8],
+    subscriptions: Option<&mut Subscriptions>,
 ) -> Bytes {
-    if body.len() <= SMALL_REQUEST_BYTES {
-        let request = Request::parse(&body);
-        if !request.as_ref().is_ok_and(|request| request.calls.len() > SMALL_REQUEST_CALLS) {
-            return run(api, request, is_busy, subscriptions).await;
+    connection.usage.lock().begin(Instant::now().into());
+    let is_long = body.len() > SMALL_REQUEST_BYTES;
+    if is_long {
+        connection.set_background(true).await;
+    }
+    let reply = match Request::parse(body) {
+        Ok(request) => {
+            let priority = api.priorities.assign(request.calls.len(), &mut connection.usage.lock());
+            connection.set_background(is_long || priority == Priority::Bulk).await;
+            run(api, priority, request, subscriptions).await
         }
+        Err(error) => error_reply(&error).into(),
+    };
+    // A wallet that sent one large request is not to wait in the background with its next.
+    if !connection.usage.lock().is_busy() {
+        connection.set_background(false).await;
     }
-    let (shared, mut lent) = (api.clone(), subscriptions.as_deref_mut().map(std::mem::take));
-    let large = async move { (run(&shared, Request::parse(&body), is_busy, lent.as_mut()).await, lent) };
-    let (reply, lent) = api.parsers.run(large).await;
-    if let Some((subscriptions, lent)) = subscriptions.zip(lent) {
-        *subscriptions = lent;
-    }
+    connection.usage.lock().end(Instant::now().into());
     reply
 }
 
 async fn run(
     api: &Arc<Api>,
-    request: Result<Request<'_>, RpcError>,
-    is_busy: bool,
+    priority: Priority,
+    request: Request<'_>,
     mut subscriptions: Option<&mut Subscriptions>,
 ) -> Bytes {
-    let request = match request {
-        Ok(request) => request,
-        Err(error) => return error_reply(&error).into(),
-    };
-    let assigned = api.priorities.assign(request.calls.len(), is_busy);
-    let priority = assigned.priority;
     let find = |call: &Call| call.method.as_ref().map_err(RpcError::clone).and_then(|name| api.methods.find(name));
     let methods: Vec<_> = request.calls.iter().map(find).collect();
     let permit = api

@@ -1,8 +1,9 @@
 //! Runs a request's calls, each on the right thread, whatever transport brought it.
 
 pub(crate) mod api;
+pub(crate) mod connection;
 pub(crate) mod dispatch;
-pub(crate) mod priority;
+mod priority;
 mod queue;
 mod receipt_wait;
 mod submit;

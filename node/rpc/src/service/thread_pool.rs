@@ -63,12 +63,12 @@ struct Threads {
 
 impl ThreadPool {
     /// Has `count` threads for each priority.
-    pub(crate) fn new(name: &str, count: usize, interactive_niceness: i32, bulk_niceness: i32) -> Self {
-        let threads = |niceness| Threads {
+    pub(crate) fn new(name: &str, count: usize, niceness: i32) -> Self {
+        let threads = || Threads {
             background: Background::build(Builder::new_current_thread().max_blocking_threads(count), name, niceness),
             permits: Arc::new(Semaphore::new(2 * count)),
         };
-        Self { interactive: threads(interactive_niceness), bulk: threads(bulk_niceness) }
+        Self { interactive: threads(), bulk: threads() }
     }
 
     pub(crate) async fn run<T: Send + 'static>(
@@ -98,7 +98,7 @@ mod tests {
 
     #[tokio::test]
     async fn interactive_work_finishes_while_earlier_bulk_work_fills_its_threads_and_queue() {
-        let (pool, gate) = (ThreadPool::new("test", 1, 0, 0), Arc::new(RwLock::new(false)));
+        let (pool, gate) = (ThreadPool::new("test", 1, 0), Arc::new(RwLock::new(false)));
         let mut closed = gate.write().await;
         let bulk = (0..8).map(|_| gate.clone()).map(|gate| pool.run(Priority::Bulk, move || *gate.blocking_read()));
         let interactive = async {

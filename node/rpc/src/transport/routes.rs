@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -16,18 +15,18 @@ use super::{monitoring, page, websocket};
 use crate::jsonrpc::{RpcError, error_reply};
 use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::service::api::Api;
+use crate::service::connection::Connection;
 use crate::service::dispatch;
-use crate::service::priority::Usage;
 
 /// Answers one request. If that turns the connection into a WebSocket, it is left in `upgrade`.
 pub(crate) async fn respond(
     api: &Arc<Api>,
+    connection: &Connection,
     mut request: Request<Incoming>,
-    usage: &Mutex<Usage>,
     upgrade: &Mutex<Option<OnUpgrade>>,
 ) -> Result<Response, Infallible> {
     Ok(match (request.method(), request.uri().path()) {
-        (&Method::POST, _) => call(api, request.into_body(), usage).await,
+        (&Method::POST, _) => call(api, connection, request.into_body()).await,
         (&Method::GET, _) if is_upgrade_request(&request) => {
             *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
             websocket::handshake(&request)
@@ -39,15 +38,10 @@ pub(crate) async fn respond(
     })
 }
 
-async fn call(api: &Arc<Api>, body: Incoming, usage: &Mutex<Usage>) -> Response {
+async fn call(api: &Arc<Api>, connection: &Connection, body: Incoming) -> Response {
     let refuse = |status, error| response(status, JSON, error_reply(&error));
     match tokio::time::timeout(TRANSFER_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
-        Ok(Ok(body)) => {
-            let is_busy = usage.lock().begin(Instant::now());
-            let reply = dispatch::answer(api, body.to_bytes(), is_busy, None).await;
-            usage.lock().end(Instant::now());
-            response(StatusCode::OK, JSON, reply)
-        }
+        Ok(Ok(body)) => response(StatusCode::OK, JSON, dispatch::answer(api, connection, &body.to_bytes(), None).await),
         Ok(Err(error)) if error.is::<LengthLimitError>() => refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             RpcError::limit(format!("the request is over the limit of {MAX_REQUEST_BYTES} bytes; split it")),

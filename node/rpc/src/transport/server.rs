@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
 use hyper::server::conn::http1;
@@ -24,7 +24,7 @@ use super::{routes, websocket};
 use crate::jsonrpc::{RpcError, error_reply};
 use crate::limits::{IDLE_TIMEOUT, LINGER_TIMEOUT, MAX_CONNECTIONS};
 use crate::service::api::Api;
-use crate::service::priority::Usage;
+use crate::service::connection::Connection;
 
 /// Accepting fails when the process is out of files, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -121,15 +121,22 @@ async fn serve_connection(api: Arc<Api>, stream: TcpStream) -> io::Result<()> {
     drop(stream.set_nodelay(true));
     // Neither hyper nor soketto gives the socket back.
     let socket = stream.as_fd().try_clone_to_owned()?;
+    let connection = Connection::new();
+    let reason = connection.drive(&api.background, converse(api.clone(), connection.clone(), stream)).await;
+    close(TcpStream::from_std(socket.into())?, reason.map(Close::frame).unwrap_or_default()).await
+}
+
+/// Answers until the connection ends. Gives a WebSocket's reason for closing.
+async fn converse(api: Arc<Api>, connection: Arc<Connection>, stream: TcpStream) -> Option<Close> {
     // Any page may call: there are no cookies, and nothing here is private.
     let cors = CorsLayer::new()
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
         .max_age(PREFLIGHT_LIFETIME);
-    let (usage, upgrade) = (Mutex::new(Usage::new(Instant::now())), Mutex::new(None));
+    let upgrade = Mutex::new(None);
     let service =
-        ServiceBuilder::new().layer(cors).service_fn(|request| routes::respond(&api, request, &usage, &upgrade));
+        ServiceBuilder::new().layer(cors).service_fn(|request| routes::respond(&api, &connection, request, &upgrade));
     let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
@@ -137,9 +144,8 @@ async fn serve_connection(api: Arc<Api>, stream: TcpStream) -> io::Result<()> {
         .with_upgrades()
         .await;
     // However a connection ends, it is the client's affair.
-    let reason = match (served, upgrade.into_inner()) {
-        (Ok(()), Some(upgrade)) => websocket::serve(api, upgrade).await,
+    match (served, upgrade.into_inner()) {
+        (Ok(()), Some(upgrade)) => websocket::serve(api, connection, upgrade).await,
         _ => None,
-    };
-    close(TcpStream::from_std(socket.into())?, reason.map(Close::frame).unwrap_or_default()).await
+    }
 }

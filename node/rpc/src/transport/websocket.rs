@@ -26,8 +26,8 @@ use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::zilliqa::Queries;
 use crate::service::api::Api;
+use crate::service::connection::Connection;
 use crate::service::dispatch::{self, track_unread};
-use crate::service::priority::Usage;
 
 /// Writing to a client that has vanished is what frees its connection.
 const PING_EVERY: Duration = Duration::from_secs(30);
@@ -43,20 +43,20 @@ pub(crate) fn handshake<B>(request: &Request<B>) -> Response {
 
 struct Session {
     api: Arc<Api>,
+    connection: Arc<Connection>,
     sender: Sender<Compat<TokioIo<Upgraded>>>,
     subscriptions: Subscriptions,
     queries: Queries,
-    usage: Usage,
     /// The last block that the client was notified of, or that came before it subscribed.
     notified: Height,
 }
 
 /// Runs until either side ends the connection. Gives the reason to send, unless the client has left or takes nothing.
-pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Option<Close> {
-    run(api, upgrade).await.err()?.downcast_ref().copied()
+pub(crate) async fn serve(api: Arc<Api>, connection: Arc<Connection>, upgrade: OnUpgrade) -> Option<Close> {
+    run(api, connection, upgrade).await.err()?.downcast_ref().copied()
 }
 
-async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
+async fn run(api: Arc<Api>, connection: Arc<Connection>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     let mut builder = Server::new().into_builder(TokioIo::new(upgrade.await?).compat());
     builder.set_max_message_size(MAX_REQUEST_BYTES);
     builder.set_max_frame_size(MAX_REQUEST_BYTES);
@@ -68,9 +68,14 @@ async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
     let mut accepted = api.accepted.subscribe();
-    let usage = Usage::new(Instant::now().into());
-    let mut session =
-        Session { api, sender, subscriptions: Default::default(), queries: Default::default(), usage, notified: 0 };
+    let mut session = Session {
+        api,
+        connection,
+        sender,
+        subscriptions: Default::default(),
+        queries: Default::default(),
+        notified: 0,
+    };
     loop {
         let notified = session.notified;
         let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
@@ -112,10 +117,7 @@ impl Session {
         let reply = if Queries::owns(&message) {
             self.queries.answer(&self.api.chain(), message).into()
         } else {
-            let is_busy = self.usage.begin(Instant::now().into());
-            let reply = dispatch::answer(&self.api, message.into(), is_busy, Some(&mut self.subscriptions)).await;
-            self.usage.end(Instant::now().into());
-            reply
+            dispatch::answer(&self.api, &self.connection, &message, Some(&mut self.subscriptions)).await
         };
         if reply.is_empty() { Ok(()) } else { self.send(&reply).await }
     }
