@@ -14,6 +14,17 @@ use parking_lot::Mutex;
 use super::priority::Usage;
 use super::thread_pool::Background;
 
+type Task<F> = Mutex<Option<Pin<Box<F>>>>;
+
+/// Ends its task when dropped, after any poll under way. The task's timers would panic once their runtime had stopped.
+struct Owner<F>(Arc<Task<F>>);
+
+impl<F> Drop for Owner<F> {
+    fn drop(&mut self) {
+        self.0.lock().take();
+    }
+}
+
 /// What outlasts a request.
 pub(crate) struct Connection {
     pub(crate) usage: Mutex<Usage>,
@@ -33,24 +44,24 @@ impl Connection {
         background: &Background,
         task: impl Future<Output = T> + Send + 'static,
     ) -> T {
-        let mut task = Box::pin(task);
+        let task = Owner(Arc::new(Mutex::new(Some(Box::pin(task)))));
         loop {
-            if let Some(output) = self.run_until_moved(task.as_mut(), false).await {
+            if let Some(output) = self.run_until_moved(&task.0, false).await {
                 return output;
             }
-            let this = self.clone();
-            match background.run(async move { (this.run_until_moved(task.as_mut(), true).await, task) }).await {
-                (Some(output), _) => return output,
-                (None, unfinished) => task = unfinished,
+            let (this, lent) = (self.clone(), task.0.clone());
+            if let Some(output) = background.run(async move { this.run_until_moved(&lent, true).await }).await {
+                return output;
             }
         }
     }
 
-    async fn run_until_moved<F: Future>(&self, mut task: Pin<&mut F>, is_background: bool) -> Option<F::Output> {
+    async fn run_until_moved<F: Future>(&self, task: &Task<F>, is_background: bool) -> Option<F::Output> {
         self.is_in_background.store(is_background, Relaxed);
-        poll_fn(|context| match task.as_mut().poll(context) {
-            Poll::Pending if self.wants_background.load(Relaxed) != is_background => Poll::Ready(None),
-            poll => poll.map(Some),
+        poll_fn(|context| match task.lock().as_mut().map(|task| task.as_mut().poll(context)) {
+            Some(Poll::Ready(output)) => Poll::Ready(Some(output)),
+            Some(Poll::Pending) if self.wants_background.load(Relaxed) == is_background => Poll::Pending,
+            _ => Poll::Ready(None),
         })
         .await
     }
