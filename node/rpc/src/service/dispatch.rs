@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
+use sherd_node::Priority;
 use sherd_primitives::Form;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
 use super::api::Api;
+use super::connection::Connection;
 use super::receipt_wait::await_final;
 use super::submit::{self, Submission};
 use crate::jsonrpc::{Answer, Call, Params, Request, RpcError, code, error_reply};
-use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT};
+use crate::limits::{MAX_REPLY_BYTES, MAX_UNREAD_BYTES, RECEIPT_WAIT, SMALL_REQUEST_BYTES};
 use crate::methods::definition::{Change, Method, Query, Run};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::submit_error::SubmitError;
@@ -30,11 +33,39 @@ enum Plan<'a> {
 }
 
 /// Only a WebSocket has `subscriptions`.
-pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Option<&mut Subscriptions>) -> Bytes {
-    let request = match Request::parse(body) {
-        Ok(request) => request,
-        Err(error) => return error_reply(&error).into(),
+pub(crate) async fn answer(
+    api: &Arc<Api>,
+    connection: &Connection,
+    body: &[u8],
+    subscriptions: Option<&mut Subscriptions>,
+) -> Bytes {
+    connection.usage.lock().begin(Instant::now().into());
+    let is_long = body.len() > SMALL_REQUEST_BYTES;
+    if is_long {
+        connection.set_background(true).await;
+    }
+    let reply = match Request::parse(body) {
+        Ok(request) => {
+            let priority = api.priorities.assign(request.calls.len(), &mut connection.usage.lock());
+            connection.set_background(is_long || priority == Priority::Bulk).await;
+            run(api, priority, request, subscriptions).await
+        }
+        Err(error) => error_reply(&error).into(),
     };
+    // A wallet that sent one large request is not to wait in the background with its next.
+    if !connection.usage.lock().is_busy() {
+        connection.set_background(false).await;
+    }
+    connection.usage.lock().end(Instant::now().into());
+    reply
+}
+
+async fn run(
+    api: &Arc<Api>,
+    priority: Priority,
+    request: Request<'_>,
+    mut subscriptions: Option<&mut Subscriptions>,
+) -> Bytes {
     let find = |call: &Call| call.method.as_ref().map_err(RpcError::clone).and_then(|name| api.methods.find(name));
     let methods: Vec<_> = request.calls.iter().map(find).collect();
     let permit = api
@@ -48,13 +79,15 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
         }));
     }
     let mut submitted = match permit {
-        Some(permit) => submit::submit(api, permit, submissions).await.into_iter(),
+        Some(permit) => submit::submit(api, priority, permit, submissions).await.into_iter(),
         None => Default::default(),
     };
 
     let (mut answers, mut size) = (Vec::<Answer>::with_capacity(plans.len()), 0);
     let deadline = Instant::now() + RECEIPT_WAIT;
     for plan in plans {
+        // Large batches take turns.
+        consume_budget().await;
         let answer = match plan {
             Err(error) => Err(error),
             Ok(Plan::Submitted) => submitted.next().expect("each submission is answered"),
@@ -67,7 +100,9 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
                 Some(subscriptions) => subscriptions.apply(&api.chain(), change, &params),
                 None => Err(RpcError::new(code::NO_METHOD, "subscriptions need a WebSocket: use ws:// on this port")),
             },
-            Ok(Plan::Blocking(query, method, params)) => run_blocking(api, query, method, params, deadline).await,
+            Ok(Plan::Blocking(query, method, params)) => {
+                run_blocking(api, priority, query, method, params, deadline).await
+            }
         };
         size += answer.as_ref().map_or_else(RpcError::bytes, |result| result.get().len());
         answers.push(answer);
@@ -77,6 +112,7 @@ pub(crate) async fn answer(api: &Arc<Api>, body: &[u8], mut subscriptions: Optio
 
 async fn run_blocking(
     api: &Arc<Api>,
+    priority: Priority,
     query: Query,
     method: &'static Method,
     raw: &RawValue,
@@ -84,7 +120,7 @@ async fn run_blocking(
 ) -> Answer {
     let run = || {
         let params = raw.to_owned();
-        api.query(move |chain| query(chain, &Params::parse(method.params, &params)?))
+        api.query(priority, move |chain| query(chain, &Params::parse(method.params, &params)?))
     };
     let answer = run().await?;
     if matches!(method.run, Run::Receipt(_)) && answer.get() == "null" {

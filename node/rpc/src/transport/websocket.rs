@@ -12,6 +12,7 @@ use http::{Request, StatusCode};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use sherd_consensus::Height;
+use sherd_node::Priority;
 use soketto::base::Error::PayloadTooLarge;
 use soketto::connection::{Error as SocketError, Sender};
 use soketto::handshake::http::Server;
@@ -25,6 +26,7 @@ use crate::limits::{MAX_REQUEST_BYTES, TRANSFER_TIMEOUT};
 use crate::methods::ethereum::Subscriptions;
 use crate::methods::zilliqa::Queries;
 use crate::service::api::Api;
+use crate::service::connection::Connection;
 use crate::service::dispatch::{self, track_unread};
 
 /// Writing to a client that has vanished is what frees its connection.
@@ -41,6 +43,7 @@ pub(crate) fn handshake<B>(request: &Request<B>) -> Response {
 
 struct Session {
     api: Arc<Api>,
+    connection: Arc<Connection>,
     sender: Sender<Compat<TokioIo<Upgraded>>>,
     subscriptions: Subscriptions,
     queries: Queries,
@@ -49,11 +52,11 @@ struct Session {
 }
 
 /// Runs until either side ends the connection. Gives the reason to send, unless the client has left or takes nothing.
-pub(crate) async fn serve(api: Arc<Api>, upgrade: OnUpgrade) -> Option<Close> {
-    run(api, upgrade).await.err()?.downcast_ref().copied()
+pub(crate) async fn serve(api: Arc<Api>, connection: Arc<Connection>, upgrade: OnUpgrade) -> Option<Close> {
+    run(api, connection, upgrade).await.err()?.downcast_ref().copied()
 }
 
-async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
+async fn run(api: Arc<Api>, connection: Arc<Connection>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     let mut builder = Server::new().into_builder(TokioIo::new(upgrade.await?).compat());
     builder.set_max_message_size(MAX_REQUEST_BYTES);
     builder.set_max_frame_size(MAX_REQUEST_BYTES);
@@ -65,8 +68,14 @@ async fn run(api: Arc<Api>, upgrade: OnUpgrade) -> Result<(), BoxError> {
     }));
     let (mut visible, mut pings) = (api.node.watch(), interval_at(Instant::now() + PING_EVERY, PING_EVERY));
     let mut accepted = api.accepted.subscribe();
-    let mut session =
-        Session { api, sender, subscriptions: Default::default(), queries: Default::default(), notified: 0 };
+    let mut session = Session {
+        api,
+        connection,
+        sender,
+        subscriptions: Default::default(),
+        queries: Default::default(),
+        notified: 0,
+    };
     loop {
         let notified = session.notified;
         let new_block = async { visible.wait_for(|chain| chain.latest().height() > notified).await.is_ok() };
@@ -108,7 +117,7 @@ impl Session {
         let reply = if Queries::owns(&message) {
             self.queries.answer(&self.api.chain(), message).into()
         } else {
-            dispatch::answer(&self.api, &message, Some(&mut self.subscriptions)).await
+            dispatch::answer(&self.api, &self.connection, &message, Some(&mut self.subscriptions)).await
         };
         if reply.is_empty() { Ok(()) } else { self.send(&reply).await }
     }
@@ -119,7 +128,7 @@ impl Session {
         self.notified += 1;
         let cached = self.api.block_cache.entry(self.notified);
         let (subscriptions, mut queries) = (self.subscriptions.clone(), std::mem::take(&mut self.queries));
-        let read = self.api.read(move |chain| {
+        let read = self.api.read(Priority::Interactive, move |chain| {
             let notification = queries.notify(chain, &cached);
             (queries, notification, subscriptions.notify(chain, &cached))
         });
@@ -131,7 +140,8 @@ impl Session {
     /// Sends the notifications for some of the transfers that were accepted since the last.
     async fn notify_accepted(&mut self) -> Result<(), BoxError> {
         let mut subscriptions = std::mem::take(&mut self.subscriptions);
-        let read = self.api.read(move |chain| (subscriptions.notify_accepted(chain), subscriptions));
+        let read =
+            self.api.read(Priority::Interactive, move |chain| (subscriptions.notify_accepted(chain), subscriptions));
         let (frames, subscriptions) = read.await;
         self.subscriptions = subscriptions;
         self.send_all(frames.map_err(why_close)?.into_iter()).await
