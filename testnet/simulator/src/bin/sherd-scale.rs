@@ -58,6 +58,7 @@ fn model(costs: &UnitCosts) {
     let built = Design::AS_BUILT;
     let results = [
         ("as built", built),
+        ("--endorsement shard", Design { is_endorsed: false, ..built }),
         ("a merge on two cores", Design { merge_cores: 2, ..built }),
         ("a merge on one core", Design { merge_cores: 1, ..built }),
         ("publish to the mesh only", Design { publish_bytes: 0.0, ..built }),

@@ -15,6 +15,8 @@ pub struct Design {
     pub publish_bytes: f64,
     /// How many cores share a large merge. Its shared part is assumed to divide evenly among them.
     pub merge_cores: usize,
+    /// Whether the directory endorses microblocks (V1).
+    pub is_endorsed: bool,
 }
 
 /// What the model gives at one offered rate.
@@ -30,7 +32,8 @@ pub struct Figures {
 
 impl Design {
     /// The product today. One worker is left out of the merge, since checks take up to that much meanwhile.
-    pub const AS_BUILT: Self = Self { publish_bytes: PUBLISH_BYTES as f64, merge_cores: WORKERS - 1 };
+    pub const AS_BUILT: Self =
+        Self { publish_bytes: PUBLISH_BYTES as f64, merge_cores: WORKERS - 1, is_endorsed: true };
 
     /// Runs the model with users offering this many transfers a second.
     pub fn run(self, costs: &UnitCosts, offered: f64) -> Figures {

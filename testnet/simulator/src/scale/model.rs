@@ -3,14 +3,14 @@
 //! One typical node stands for all the members of a committee, and one for the entry nodes, which are also lookup
 //! nodes. Transfers are counted in bundles and not followed singly. Limits and pacing are the product's own.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use rand::{RngExt, SeedableRng};
 use sherd_core::{MAX_INDEX_TASKS, REPLY_BYTES};
 use sherd_directory::FinalBody;
 use sherd_network::MESH_PEERS;
-use sherd_primitives::Millis;
-use sherd_shard::pace::{AMPLE, ENTRY_WINDOW, RoundPace};
+use sherd_primitives::{Committee, Millis};
+use sherd_shard::pace::{ENTRY_WINDOW, RoundPace, SendPace};
 use sherd_shard::{EntryPoolLimits, MicroHeader, OWNERS_PER_ENTRY, ShardChain};
 
 use self::Node::{Directory, Entry, Member};
@@ -38,6 +38,9 @@ const MESH: f64 = MESH_PEERS as f64;
 const OTHERS: f64 = SEATS as f64 - 1.0;
 /// Rates and times are taken from the second half of a run.
 const DURATION: Seconds = 400.0;
+/// Users' transfers arrive in steps of this long.
+const TICK: Seconds = 0.02;
+const EPOCH: Millis = 300_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Node {
@@ -57,7 +60,7 @@ enum Resource {
     /// The thread that executes blocks.
     Executor(Node),
     Workers(Node),
-    /// The busier direction: an owner's sending, an entry node's receiving.
+    /// The busier direction: an owner's sending, an entry node's or an endorser's receiving.
     Link(Node),
     /// The indexer's slots.
     Unindexed,
@@ -87,20 +90,21 @@ impl Bundle {
 }
 
 enum Event {
-    Dispatch,
-    Forwarded(usize, Bundle),
+    Tick,
+    /// A shard's members have its owners' batches.
+    Sealed(usize, Bundle),
     Pooled(usize, Bundle),
     /// A shard's leader has the commit certificate of the microblock at this height.
     Certified(usize, usize, Bundle),
     /// A microblock has crossed the network.
     Spread(usize, usize, Bundle),
-    /// The directory has checked it.
-    Mergeable(usize, usize, Bundle),
+    /// The directory has checked its certificate, or has its endorsements.
+    Backed(usize, usize, Bundle),
     /// The directory's leader has the commit certificate for these runs of microblocks.
     Finalised(Vec<Vec<Bundle>>),
     BlockSpread(Vec<Vec<Bundle>>),
-    /// A committee starts on its next height, after a block of this many transfers.
-    Entered(Node, f64),
+    /// A committee starts on its next height.
+    Entered(Node),
     /// A shard's members have applied this many of its microblocks.
     Merged(usize, usize),
     /// The entry nodes have applied one shard's part of a final block.
@@ -118,7 +122,7 @@ struct Rounds {
 }
 
 impl Rounds {
-    fn enter(&mut self, now: Seconds, transfers: f64) {
+    fn enter(&mut self, now: Seconds) {
         self.under_way = false;
         self.pace.enter(millis(now));
     }
@@ -136,13 +140,15 @@ impl Rounds {
 #[derive(Default)]
 struct Shard {
     rounds: Rounds,
-    forwarded: Bundle,
-    sealed_at: Millis,
+    /// Transfers that its members are checking.
+    checking: f64,
     pool: VecDeque<Bundle>,
     /// How many microblocks its members have seen merged.
     merged: usize,
     /// Its microblocks from the directory's next on, with gaps for those still on their way.
     mergeable: VecDeque<Option<Bundle>>,
+    /// The heights that have one of their certificate and their endorsements.
+    half_backed: BTreeSet<usize>,
     chosen: usize,
 }
 
@@ -154,11 +160,14 @@ pub(super) struct Model<'a> {
     rng: Rng,
     shards: [Shard; SHARDS],
     directory: Rounds,
+    pace: SendPace,
+    /// Accepted and not yet sent.
+    unsent: Bundle,
     /// Accepted and not yet shown as final.
     held: f64,
     /// Transfers shown as final in the second half, and the sum of their waits.
     finished: (f64, Seconds),
-    /// The shares of the entry nodes' room and of shard 0's lead in use, at each dispatch.
+    /// The shares of the entry nodes' room and of shard 0's lead in use, at each tick.
     samples: Vec<[f64; 2]>,
 }
 
@@ -182,6 +191,8 @@ impl<'a> Model<'a> {
             rng: Rng::seed_from_u64(0),
             shards: Default::default(),
             directory: Rounds::default(),
+            pace: SendPace::default(),
+            unsent: Bundle::default(),
             held: 0.0,
             finished: (0.0, 0.0),
             samples: Vec::new(),
@@ -189,13 +200,10 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn run(mut self) -> Figures {
-        self.dispatch();
+        self.accept();
         while let Some(event) = self.timeline.next_event().filter(|_| self.timeline.now < DURATION) {
             self.handle(event);
-            for shard in 0..SHARDS {
-                self.seal(shard);
-                self.propose_microblock(shard);
-            }
+            (0..SHARDS).for_each(|shard| self.propose_microblock(shard));
             self.propose_final_block();
         }
         let used = |resource| self.timeline.utilisation(resource);
@@ -210,6 +218,8 @@ impl<'a> Model<'a> {
             ("shard member: uplink", used(Link(Member(0)))),
             ("directory member: protocol thread", used(Thread(Directory))),
             ("directory member: executor", used(Executor(Directory))),
+            ("directory member: endorsing and merging", used(Workers(Directory))),
+            ("directory member: link", used(Link(Directory))),
             ("entry node: protocol thread", used(Thread(Entry))),
             ("entry node: checks and indexing", used(Workers(Entry))),
             ("entry node: downlink", used(Link(Entry))),
@@ -222,37 +232,44 @@ impl<'a> Model<'a> {
     fn handle(&mut self, event: Event) {
         let now = self.timeline.now;
         match event {
-            Event::Dispatch => self.dispatch(),
-            Event::Forwarded(shard, bundle) => self.shards[shard].forwarded.add(bundle),
-            Event::Pooled(shard, bundle) => self.shards[shard].pool.push_back(bundle),
+            Event::Tick => self.accept(),
+            Event::Sealed(shard, bundle) => self.check(shard, bundle),
+            Event::Pooled(shard, bundle) => {
+                self.shards[shard].checking -= bundle.transfers;
+                self.shards[shard].pool.push_back(bundle);
+            }
             Event::Certified(shard, height, bundle) => {
-                self.announce(Member(shard), bundle.transfers, 0.0);
+                self.announce(Member(shard), 0.0);
                 let stages = self.gossip(Member(shard), self.microblock_bytes(bundle), self.receiving(bundle));
                 self.timeline.start(stages, Event::Spread(shard, height, bundle));
             }
             Event::Spread(shard, height, bundle) => {
                 for node in nodes() {
                     self.timeline.start([Work(Link(node), sending(self.microblock_bytes(bundle), MESH - 1.0))], None);
-                    let then = (node == Directory).then_some(Event::Mergeable(shard, height, bundle));
+                    let then = (node == Directory).then_some(Event::Backed(shard, height, bundle));
                     self.timeline.start([Work(Thread(node), self.receiving(bundle))], then);
                 }
             }
-            Event::Mergeable(shard, height, bundle) => {
-                let Shard { mergeable, chosen, .. } = &mut self.shards[shard];
+            Event::Backed(shard, height, bundle) => {
+                let Shard { mergeable, chosen, half_backed, .. } = &mut self.shards[shard];
+                if self.design.is_endorsed && half_backed.insert(height) {
+                    return;
+                }
+                half_backed.remove(&height);
                 mergeable.resize(mergeable.len().max(height - *chosen), None);
                 mergeable[height - *chosen - 1] = Some(bundle);
             }
             Event::Finalised(runs) => {
                 let transfers = total(runs.iter().flatten()).transfers;
-                self.announce(Directory, transfers, self.costs.commit.at(transfers));
+                self.announce(Directory, self.costs.commit.at(transfers));
                 let stages = self.gossip(Directory, FINAL_BLOCK_BYTES, self.certificate());
                 self.timeline.start(stages, Event::BlockSpread(runs));
             }
             Event::BlockSpread(runs) => self.apply(&runs),
-            Event::Entered(node, transfers) => {
+            Event::Entered(node) => {
                 let rounds =
                     if let Member(shard) = node { &mut self.shards[shard].rounds } else { &mut self.directory };
-                rounds.enter(now, transfers);
+                rounds.enter(now);
             }
             Event::Merged(shard, count) => self.shards[shard].merged += count,
             Event::Applied(bundle) => self.index(bundle),
@@ -270,64 +287,83 @@ impl<'a> Model<'a> {
         Wait(DELAY * self.rng.random_range(0.8..1.2))
     }
 
-    /// S3: entry nodes accept what they have room for, and send it to its owners.
-    fn dispatch(&mut self) {
-        let (linger, now) = (0.1, self.timeline.now);
+    /// S3, S7: entry nodes accept what they have room for, and send it on when their pace says.
+    fn accept(&mut self) {
+        let now = self.timeline.now;
         let room = ENTRY_NODES * EntryPoolLimits::default().runnable.min(SHARDS * ENTRY_WINDOW) as f64;
-        let accepted = (self.offered * linger).min(room - self.held).max(0.0);
-        self.held += accepted;
+        let transfers = (self.offered * TICK).min(room - self.held).max(0.0);
+        self.held += transfers;
+        self.unsent.add(Bundle { transfers, batches: 0.0, accepted: transfers * (now - TICK / 2.0 - DISK_SYNC) });
         let lead = self.shards[0].rounds.blocks - self.shards[0].merged;
         self.samples.push([self.held / room, lead as f64 / ShardChain::MAX_LEAD as f64]);
-        let each = accepted / ENTRY_NODES;
-        self.timeline.start([Work(Workers(Entry), each * self.costs.check.at(1.0))], None);
-        self.timeline.start([Work(Thread(Entry), each * self.costs.entry_pool)], None);
-        for shard in 0..SHARDS {
-            let bundle = Bundle { transfers: accepted, batches: 0.0, accepted: accepted * (now - linger / 2.0) };
-            let stages = [Alone(Thread(Entry), DISK_SYNC), self.delay()];
-            self.timeline.start(stages, Event::Forwarded(shard, bundle.scaled(1.0 / SHARDS as f64)));
+        self.timeline.start([Work(Workers(Entry), transfers / ENTRY_NODES * self.costs.check.at(1.0))], None);
+        self.timeline.start([Work(Thread(Entry), transfers / ENTRY_NODES * self.costs.entry_pool)], None);
+        self.timeline.start([Wait(TICK)], Event::Tick);
+
+        let ready = Some((self.unsent.transfers / ENTRY_NODES) as usize / SHARDS).filter(|&ready| ready > 0);
+        let in_flight = ((self.held - self.unsent.transfers) / ENTRY_NODES) as usize;
+        if self.pace.send_at(millis(now), ready, in_flight, EPOCH).is_some_and(|at| at <= millis(now)) {
+            self.pace.note_sent(millis(now));
+            let each = std::mem::take(&mut self.unsent).scaled(1.0 / SHARDS as f64);
+            (0..SHARDS).for_each(|shard| self.seal(shard, each));
         }
-        self.timeline.start([Wait(linger)], Event::Dispatch);
     }
 
-    /// S4, S5: every owner that has anything seals a batch and sends it to all, and all check them.
-    fn seal(&mut self, shard: usize) {
-        let (Shard { rounds, forwarded, sealed_at, pool, .. }, now) =
-            (&mut self.shards[shard], millis(self.timeline.now));
-        let (check_after, _) = (0.0, (&rounds, &pool));
-        if forwarded.transfers < 1.0 || now < *sealed_at + 100 {
-            return;
-        }
-        let (node, costs) = (Member(shard), self.costs);
-        let mut bundle = std::mem::take(forwarded);
-        *sealed_at = now;
-        let owners = hit(SEATS as f64, ENTRY_NODES * OWNERS_PER_ENTRY as f64);
-        bundle.batches = hit(owners, bundle.transfers);
-        let batch = bundle.transfers / bundle.batches;
-        let spreading = sending(batch * costs.body_bytes, OTHERS);
-        let jobs = (bundle.transfers / AMPLE as f64).ceil();
-        let job = Work(Workers(node), costs.check.at(bundle.transfers / jobs));
-        (1..jobs as usize).for_each(|_| self.timeline.start([job], None));
+    /// S4: each owner checks what an entry node sends it, and sends that to every member as a batch.
+    fn seal(&mut self, shard: usize, mut bundle: Bundle) {
+        bundle.batches = hit(ENTRY_NODES * OWNERS_PER_ENTRY as f64, bundle.transfers);
+        let (node, batch) = (Member(shard), bundle.transfers / bundle.batches);
         let stages = [
-            Alone(Thread(node), 0.0),
-            Work(Workers(node), costs.check.at(batch)),
-            Work(Link(node), spreading),
+            Alone(Thread(Entry), 0.0),
+            self.delay(),
+            Work(Workers(node), self.costs.check.at(batch)),
+            Work(Link(node), sending(batch * self.costs.body_bytes, OTHERS)),
             self.delay(),
             Work(Thread(node), bundle.batches * STEP),
-            Wait(check_after),
-            job,
-            Work(Thread(node), bundle.transfers * costs.pool),
         ];
-        self.timeline.start(stages, Event::Pooled(shard, bundle));
+        self.timeline.start(stages, Event::Sealed(shard, bundle));
+    }
+
+    /// S5: entry nodes do not send in step, so a member takes one job for each one's batches.
+    fn check(&mut self, shard: usize, bundle: Bundle) {
+        let (node, costs) = (Member(shard), self.costs);
+        self.shards[shard].checking += bundle.transfers;
+        let job = Work(Workers(node), costs.check.at(bundle.transfers / ENTRY_NODES));
+        (1..ENTRY_NODES as usize).for_each(|_| self.timeline.start([job], None));
+        self.timeline.start([job, Work(Thread(node), bundle.transfers * costs.pool)], Event::Pooled(shard, bundle));
+    }
+
+    /// V2, V3: on seeing a proposal, owners send their batches to a third of the directory, which checks them all and
+    /// tells the rest. The typical member has its turn at every third microblock.
+    fn endorse(&mut self, shard: usize, height: usize, block: Bundle) {
+        let (costs, endorsers) = (self.costs, Committee::tolerance_of(SEATS as u64) as f64 + 1.0);
+        let (bytes, owners) =
+            (block.transfers * costs.body_bytes, hit(SEATS as f64, ENTRY_NODES * OWNERS_PER_ENTRY as f64));
+        let has_turn = (height + shard).is_multiple_of(3);
+        let in_turn = |resource, time| if has_turn { Work(resource, time) } else { Wait(time) };
+        let stages = [
+            Wait(costs.build * block.transfers + DISK_SYNC),
+            self.delay(),
+            Work(Link(Member(shard)), sending(bytes / owners, endorsers)),
+            self.delay(),
+            in_turn(Link(Directory), sending(bytes, 1.0)),
+            in_turn(Thread(Directory), block.batches * STEP),
+            in_turn(Workers(Directory), costs.check.at(block.transfers) + costs.judge * block.transfers),
+            Wait(DISK_SYNC),
+            self.delay(),
+            Work(Thread(Directory), endorsers * STEP),
+        ];
+        self.timeline.start(stages, Event::Backed(shard, height, block));
     }
 
     /// S6, S7: the oldest transfers that fit, if the lead has room.
     fn propose_microblock(&mut self, index: usize) {
         let shard = &mut self.shards[index];
-        let pooled = total(&shard.pool).transfers as usize;
+        let (now, pooled) = (millis(self.timeline.now), total(&shard.pool).transfers as usize);
         if shard.rounds.under_way
             || shard.rounds.blocks - shard.merged >= ShardChain::MAX_LEAD
             || pooled == 0
-            || millis(self.timeline.now) < shard.rounds.pace.microblock_at(millis(self.timeline.now), pooled, 0)
+            || now < shard.rounds.pace.microblock_at(now, pooled, shard.checking as usize)
         {
             return;
         }
@@ -346,6 +382,9 @@ impl<'a> Model<'a> {
         let [build, judge] = [self.costs.build, self.costs.judge].map(|cost| cost * block.transfers);
         let stages = self.round(Member(index), build, bytes, judge);
         self.timeline.start(stages, Event::Certified(index, height, block));
+        if self.design.is_endorsed {
+            self.endorse(index, height, block);
+        }
     }
 
     /// F1: shards take turns until the block is full. The leader executes it, and only then can the members.
@@ -355,7 +394,8 @@ impl<'a> Model<'a> {
         if *under_way || ready == [0; SHARDS] {
             return;
         }
-        if now < pace.final_block_at(now, ready.contains(&0)) {
+        let is_expected = |(shard, ready): (&Shard, usize)| ready == 0 && shard.rounds.blocks > shard.chosen;
+        if now < pace.final_block_at(now, self.shards.iter().zip(ready).any(is_expected)) {
             return;
         }
         let (mut runs, mut transfers) = (vec![Vec::new(); SHARDS], 0.0);
@@ -372,8 +412,10 @@ impl<'a> Model<'a> {
         }
         self.directory.begin(self.timeline.now, transfers);
         let extend = self.extend(transfers);
-        // The beacon's reveal is one more signature to check.
-        let stages = self.round(Directory, extend, FINAL_BLOCK_BYTES, extend + self.certificate());
+        // Each microblock's endorsements are half as many as a round's votes. The beacon's reveal is one more signature.
+        let endorsed = if self.design.is_endorsed { runs.iter().flatten().count() as f64 } else { 0.0 };
+        let make = extend + endorsed * self.costs.consensus.leader / 4.0;
+        let stages = self.round(Directory, make, FINAL_BLOCK_BYTES, extend + (endorsed + 1.0) * self.certificate());
         self.timeline.start(stages, Event::Finalised(runs));
     }
 
@@ -399,9 +441,9 @@ impl<'a> Model<'a> {
     }
 
     /// The commit certificate reaches the members.
-    fn announce(&mut self, node: Node, transfers: f64, commit: Seconds) {
+    fn announce(&mut self, node: Node, commit: Seconds) {
         let stages = [self.delay(), Work(Thread(node), self.certificate() + commit)];
-        self.timeline.start(stages, Event::Entered(node, transfers));
+        self.timeline.start(stages, Event::Entered(node));
     }
 
     /// A publisher's copies share its link. Each relay then checks the message on its protocol thread before sending.
