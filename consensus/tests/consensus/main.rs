@@ -4,6 +4,7 @@ mod captured;
 mod crashes;
 mod doctored;
 mod equivocation;
+mod fast_path;
 mod harness;
 mod hostile;
 mod leaders;

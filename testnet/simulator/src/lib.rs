@@ -20,7 +20,7 @@ pub use config::{Costs, HostSpec, NetworkConfig};
 pub use crypto::Usage;
 pub use disk::Disk;
 pub use packet::{Packet, PacketAction, PbftMessage};
-pub use referee::{Check, Referee};
+pub use referee::{Check, Paths, Referee};
 pub use seeds::{LIVENESS_BOUND, SeedResult, Workload, run_seed};
 pub use world::{Host, LinkFaults, Traffic, World};
 

@@ -107,6 +107,13 @@ fn summarise(results: &[(u64, SeedResult)]) {
         sum(|result| result.restarts),
         sum(|result| result.was_lied_to.into())
     );
+    println!(
+        "seeds with commit phases: {}; with reports of a vote: {}; with gossiped microblocks: {}; with vouchers: {}",
+        sum(|result| result.paths.commit_phases.min(1)),
+        sum(|result| result.paths.voted_reports.min(1)),
+        sum(|result| result.paths.gossiped.min(1)),
+        sum(|result| result.paths.vouchers.min(1))
+    );
     if let Some((recovery, seed)) = results.iter().map(|(seed, result)| (result.recovery, seed)).max() {
         println!("slowest recovery: {recovery} ms of {LIVENESS_BOUND} allowed (seed {seed})");
     }

@@ -1,8 +1,11 @@
 //! What crosses a simulated link, and what can happen to it there.
 
-use sherd_consensus::{Ballot, Block, Height, Message as Consensus, Phase, View};
-use sherd_core::{Gossip, Message};
+use std::sync::Arc;
+
+use sherd_consensus::{Ballot, Block, Height, Lock, Message as Consensus, Phase, View};
+use sherd_core::{Gossip, Message, Reply};
 use sherd_primitives::{CommitteeId, Millis, codec};
+use sherd_shard::Microblock;
 
 /// The transport's limits, as `sherd-network` sets them.
 const MAX_URGENT_BYTES: usize = 1 << 20;
@@ -48,8 +51,8 @@ pub enum PbftMessage {
         height: Height,
         /// The view asked for.
         view: View,
-        /// The view of the prepared block that it reports.
-        lock: Option<View>,
+        /// What it says its sender is bound to.
+        lock: Lock,
     },
     /// A commit vote for a block that is decided already.
     LateVote(Ballot),
@@ -76,10 +79,7 @@ impl PbftMessage {
             Consensus::Certificate { height, phase, block, certificate } => {
                 Self::Certificate(certificate.ballot(*height, *phase, *block))
             }
-            Consensus::Report(report) => {
-                let lock = report.prepared.as_ref().map(|prepared| prepared.certificate.view);
-                Self::Report { height: report.height, view: report.view, lock }
-            }
+            Consensus::Report(report) => Self::Report { height: report.height, view: report.view, lock: report.lock() },
             Consensus::LateVote(vote) => Self::LateVote(vote.ballot),
         }
     }
@@ -88,11 +88,32 @@ impl PbftMessage {
 impl Packet {
     /// The committee whose work it is part of.
     pub fn committee(&self) -> Option<CommitteeId> {
+        match (self.microblock(), self) {
+            (Some(microblock), _) => Some(microblock.header.committee()),
+            (None, Self::Direct(message)) => message.committee(),
+            (None, Self::Gossip(_)) => None,
+        }
+    }
+
+    /// The microblock that it publishes, to all or to the directory (F8).
+    pub fn microblock(&self) -> Option<&Arc<Microblock>> {
         match self {
-            Self::Direct(message) => message.committee(),
-            Self::Gossip(Gossip::Microblock(microblock)) => Some(microblock.header.committee()),
+            Self::Gossip(Gossip::Microblock(microblock)) | Self::Direct(Message::Microblock(microblock)) => {
+                Some(microblock)
+            }
             _ => None,
         }
+    }
+
+    /// Whether it tells of a decided block: by its certificate, or by bringing it alone, in a final block or in a reply.
+    pub fn shows_a_decision(&self) -> bool {
+        self.microblock().is_some()
+            || matches!(self.pbft(), Some(PbftMessage::Certificate(ballot)) if ballot.phase == Phase::Commit)
+            || matches!(
+                self,
+                Self::Gossip(Gossip::Block(..))
+                    | Self::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
+            )
     }
 
     /// Its summary, if it is a consensus message.

@@ -23,7 +23,7 @@ impl Liar for AnswerOmitter {
             let directory: Vec<_> = committees.directory.peers().collect();
             committees.shards.iter().for_each(|shard| ctx.send(&directory, Message::Overdue(shard.id())));
         }
-        !is_answer(packet) && !matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
+        !is_answer(packet) && packet.microblock().is_none()
     }
 }
 

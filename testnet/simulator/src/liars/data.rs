@@ -6,9 +6,9 @@ use bytes::Bytes;
 use rand::RngExt;
 use sherd_core::{Gossip, Message, Reply, Sender};
 use sherd_primitives::{Amount, PeerId};
-use sherd_shard::Batch;
+use sherd_shard::{Batch, Microblock};
 
-use super::{Context, Liar};
+use super::{Context, Liar, forged_batch};
 use crate::{Packet, wallets};
 
 /// Throws away the transfers that entry nodes ask it to seal.
@@ -33,15 +33,20 @@ impl Liar for Withholder {
                 ctx.lies.extend(few.map(|peer| (vec![*peer], packet.clone())));
             }
             Packet::Direct(Message::Offer(..) | Message::Reply(Reply::Batches(_) | Reply::Microblocks(_))) => {}
-            Packet::Gossip(Gossip::Microblock(microblock)) => {
-                let mut doctored = microblock.clone();
-                Arc::make_mut(&mut doctored).delta.fees.0 += Amount::coins(1).0;
-                ctx.lies.push((Vec::new(), Packet::Gossip(Gossip::Microblock(doctored))));
+            Packet::Gossip(Gossip::Microblock(real)) => {
+                ctx.lies.push((Vec::new(), Packet::Gossip(Gossip::Microblock(with_wrong_delta(real)))));
             }
+            Packet::Direct(Message::Microblock(real)) => ctx.send(to, Message::Microblock(with_wrong_delta(real))),
             _ => return true,
         }
         false
     }
+}
+
+pub(super) fn with_wrong_delta(microblock: &Microblock) -> Arc<Microblock> {
+    let mut doctored = microblock.clone();
+    doctored.delta.fees.0 += Amount::coins(1).0;
+    Arc::new(doctored)
 }
 
 /// Offers shards transfers that would apply next, but for one wrong bit in a signature or a hint.
@@ -60,7 +65,8 @@ impl Liar for TransferForger {
         // The key's y, the nonce point's y, and the end of the signature.
         let at = [50, 80, batch.len() - 1][ctx.rng.random_range(0..3)];
         batch[at] ^= 1;
-        let batch = Batch(Bytes::from(batch));
+        // S9: some are large enough for members to rely on vouchers.
+        let batch = if ctx.rng.random_bool(0.2) { forged_batch(ledger, wallet, 40) } else { Batch(Bytes::from(batch)) };
         let message = match shard.index_of(&ctx.signer.key()) {
             Some(member) => Message::Batch(Sender { committee: shard.id(), member }, batch),
             None => Message::Forward { committee: shard.id(), base: ledger.height(), batch },

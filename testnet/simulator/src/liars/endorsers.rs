@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use sherd_consensus::Block;
-use sherd_core::{Gossip, Message, Sender};
+use sherd_core::{Message, Sender};
 use sherd_directory::Statement;
 use sherd_primitives::{Hash, PeerId};
 use sherd_shard::MicroblockId;
@@ -35,9 +35,9 @@ impl Liar for LyingEndorser {
     }
 
     fn on_receive(&mut self, ctx: &mut Context, _: PeerId, packet: &Packet) -> bool {
-        let header = match packet {
-            Packet::Direct(Message::Proposed(_, header)) => header,
-            Packet::Gossip(Gossip::Microblock(microblock)) => &microblock.header,
+        let header = match (packet, packet.microblock()) {
+            (Packet::Direct(Message::Proposed(_, header)), _) => header,
+            (_, Some(microblock)) => &microblock.header,
             _ => return true,
         };
         let directory = &ctx.ledger.committees().directory;

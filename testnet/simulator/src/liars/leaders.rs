@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use sherd_consensus::{Ballot, Block, Message as Consensus, Origin, Phase, Proposal};
-use sherd_core::{Gossip, Message, Reply, Sender};
+use sherd_core::{Message, Sender};
 use sherd_directory::{FinalBlock, FinalBody};
 use sherd_primitives::{Hash, Millis, PeerId};
 use sherd_shard::{Delta, MicroHeader};
@@ -111,7 +111,7 @@ impl Liar for Equivocator {
     }
 }
 
-/// After a view change, proposes a new block whatever the reports say was prepared.
+/// After a view change, proposes a new block whatever the reports say.
 #[derive(Debug)]
 pub struct LockBreaker;
 
@@ -134,10 +134,6 @@ impl Liar for Hoarder {
             }
             return false;
         }
-        !matches!(
-            packet,
-            Packet::Gossip(Gossip::Block(..) | Gossip::Microblock(_))
-                | Packet::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
-        )
+        !packet.shows_a_decision()
     }
 }

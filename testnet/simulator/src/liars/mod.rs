@@ -3,13 +3,16 @@
 mod accusations;
 mod calls;
 mod captured;
+mod carried;
 mod data;
 mod endorsers;
+mod fast_path;
 mod leaders;
 mod miners;
 mod outsiders;
 mod sync;
 mod voters;
+mod vouchers;
 
 use sherd_core::Message;
 use sherd_directory::Ledger;
@@ -18,12 +21,15 @@ use sherd_primitives::{PeerId, Signer};
 pub use self::accusations::{AnswerOmitter, OnlyAnswers};
 pub use self::calls::{ChangesForger, ResultForger};
 pub use self::captured::{Attack, attack_shard, certify_in_old_term};
+pub use self::carried::{CarriedForger, CarryingLeader, Miscarriage};
 pub use self::data::{Censor, TransferForger, Withholder};
 pub use self::endorsers::{LyingEndorser, SilentEndorser};
+pub use self::fast_path::{ClaimSplitter, HastyLeader, RivalReporter, Shortcut};
 pub use self::leaders::{BadLeader, Equivocator, Flaw, Hoarder, LockBreaker, SilentLeader};
 pub use self::miners::Impersonator;
 pub use self::sync::SyncLiar;
 pub use self::voters::{DoubleVoter, Mute, ProofForger};
+pub use self::vouchers::{Voucher, forged_batch};
 use crate::{Packet, Rng};
 pub use outsiders::forward_forgery;
 

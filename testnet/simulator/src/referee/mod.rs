@@ -1,6 +1,7 @@
 //! The checks that every run must pass. The referee sees what nodes save and what honest ones send, and nothing else.
 
 mod fault_budget;
+mod paths;
 mod reference;
 mod serial;
 mod votes;
@@ -8,7 +9,7 @@ mod votes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Certificate, Certified, Height};
+use sherd_consensus::{Block, Certificate, Certified, Height, Phase};
 use sherd_contracts::Receipt;
 use sherd_core::{Archive, Location, Table, Write};
 use sherd_directory::{FinalBlock, Genesis, Ledger, Payout, Recovery, Transition};
@@ -18,6 +19,7 @@ use sherd_primitives::{
 use sherd_shard::{Batch, MicroHeader, Rejection, VerifiedMicroblock};
 
 use self::fault_budget::FaultBudget;
+pub use self::paths::Paths;
 use self::reference::ReferenceLedger;
 use self::votes::Votes;
 use crate::{HostId, Packet};
@@ -27,13 +29,13 @@ use crate::{HostId, Packet};
 pub enum Check {
     /// Two blocks are final at one height, or a shard that is not captured certified rivals.
     Fork,
-    /// A node accepted a certificate with two thirds of the weight or less.
+    /// A node accepted a certificate that is forged, or whose votes decide nothing.
     ThinCertificate,
     /// An honest key voted for two blocks in one view and phase.
     DoubleVote,
-    /// An honest key voted below a view that it had reported, or hid a block that it had voted to commit.
+    /// An honest key voted below a view that it had reported, or hid a vote that may have decided a block.
     BrokenReport,
-    /// An honest key voted against a block that a quorum had voted to commit.
+    /// An honest key voted against a block that earlier votes had decided.
     AbandonedCommit,
     /// A final transfer is not signed by its sender.
     Forgery,
@@ -74,10 +76,13 @@ pub struct Referee {
     payouts: Vec<(u64, Payout)>,
     committees: FastMap<CommitteeId, Arc<Committee>>,
     certified: FastMap<(CommitteeId, Height), Hash>,
+    /// The certificates that have been checked, since every node stores the same few.
+    checked: FastSet<Hash>,
     captured: FastSet<CommitteeId>,
     batches: FastMap<Hash, Batch>,
     reference: ReferenceLedger,
     votes: Votes,
+    paths: Paths,
     budget: FaultBudget,
     accepted: BTreeMap<Address, BTreeMap<u64, Vec<Acceptance>>>,
     refusals: Vec<(Hash, Rejection)>,
@@ -98,9 +103,11 @@ impl Referee {
             payouts: Vec::new(),
             committees: FastMap::default(),
             certified: FastMap::default(),
+            checked: FastSet::default(),
             captured: FastSet::default(),
             batches: FastMap::default(),
             votes: Votes::default(),
+            paths: Paths::default(),
             budget: FaultBudget::default(),
             accepted: BTreeMap::new(),
             refusals: Vec::new(),
@@ -145,6 +152,11 @@ impl Referee {
     /// Every transfer that a node refused, and why.
     pub fn refusals(&self) -> &[(Hash, Rejection)] {
         &self.refusals
+    }
+
+    /// How often nodes have taken each of the slower or rarer paths.
+    pub fn paths(&self) -> Paths {
+        self.paths
     }
 
     /// The first failure of each kind. Empty in a good run.
@@ -200,10 +212,17 @@ impl Referee {
     }
 
     fn on_certified(&mut self, host: HostId, id: CommitteeId, height: Height, block: Hash, certificate: &Certificate) {
-        let signers = certificate.votes.signers.iter().map(|at| at as MemberIndex);
+        let is_sound = |committee: &Committee| {
+            [Phase::Prepare, Phase::Commit].into_iter().any(|phase| {
+                let (ballot, votes) = (certificate.ballot(height, phase, block), &certificate.votes);
+                votes::decides(committee, ballot, votes.signers.iter().map(|at| at as MemberIndex))
+                    && committee.verify_quorum(&[(ballot.digest(committee), &votes.signers)], &votes.signature).is_ok()
+            })
+        };
         // O4: one Raft member's signature is enough.
-        let needs_quorum = !self.ledger.consensus().has_log();
-        if needs_quorum && self.committees.get(&id).is_some_and(|committee| !is_quorum(committee, signers)) {
+        let needs_check = !self.ledger.consensus().has_log()
+            && self.checked.insert(Hash::of("simulator/checked", &(block, certificate)));
+        if needs_check && self.committees.get(&id).is_some_and(|committee| !is_sound(committee)) {
             self.fail(Check::ThinCertificate, format!("host {host} took one for height {height} of {id:?}"));
         }
         if *self.certified.entry((id, height)).or_insert(block) != block && !self.captured.contains(&id) {
@@ -213,7 +232,9 @@ impl Referee {
 
     fn on_block(&mut self, host: HostId, archive: Archive, Certified { block, certificate }: &Certified<FinalBlock>) {
         let header = &block.header;
-        if header.height > 0 && self.ledger.recovery().hash() != Some(header.hash()) {
+        // R6: the operators vouch for a restart, and for the block that it adopts.
+        let is_recovered = self.ledger.recovery().block_after(header.height.saturating_sub(1)).is_some();
+        if header.height > 0 && !is_recovered {
             let directory = CommitteeId::directory(header.epoch);
             self.on_certified(host, directory, header.height, header.hash(), certificate);
         }
@@ -303,6 +324,7 @@ impl Referee {
     }
 
     pub(crate) fn on_sent(&mut self, host: HostId, identity: &Identity, packet: &Packet) {
+        self.paths.count(packet);
         let committee = packet.committee().filter(|id| !self.captured.contains(id));
         let Some((committee, pbft)) = committee.and_then(|id| self.committees.get(&id)).zip(packet.pbft()) else {
             return;

@@ -2,13 +2,12 @@
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use sherd_core::Gossip;
 use sherd_directory::EndorsementPolicy;
 use sherd_primitives::{Group, RulesVersion};
 
 use super::{LIVENESS_BOUND, faults, network};
 use crate::liars::{Attack, LyingEndorser, attack_shard};
-use crate::{Check, NetworkConfig, Packet, PacketAction, Rng, World};
+use crate::{Check, NetworkConfig, PacketAction, Rng, World};
 
 pub(super) fn generate(seed: u64, rng: &mut Rng, endorsement: EndorsementPolicy) -> NetworkConfig {
     let has_shards =
@@ -27,7 +26,7 @@ pub(super) fn attack(world: &mut World, rng: &mut Rng) {
         world.intercept(|_, _, packet| {
             let is_shard_vote =
                 packet.pbft().is_some() && packet.committee().is_some_and(|id| id.group != Group::Directory);
-            let is_empty = matches!(packet, Packet::Gossip(Gossip::Microblock(it)) if it.header.selections.is_empty());
+            let is_empty = packet.microblock().is_some_and(|it| it.header.selections.is_empty());
             if is_shard_vote || is_empty { PacketAction::Drop } else { PacketAction::Pass }
         });
     }

@@ -2,8 +2,7 @@
 
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
-use sherd_consensus::Phase;
-use sherd_core::{Gossip, Message, Reply};
+use sherd_core::Message;
 use sherd_primitives::Millis;
 
 use crate::calls::{Action, CALLERS, FIRST_CONTRACT};
@@ -12,7 +11,7 @@ use crate::{HostId, HostSpec, LinkFaults, Packet, PacketAction, PbftMessage, Rng
 
 pub(super) type Fault = fn(&mut World, &mut Rng);
 
-const FAULTS: [Fault; 13] = [
+const FAULTS: [Fault; 14] = [
     degrade_links,
     split,
     split,
@@ -24,6 +23,7 @@ const FAULTS: [Fault; 13] = [
     power_cut_after_sending,
     power_cut_after_reporting,
     hide_commits,
+    slow_voters,
     lose_one_kind,
     late_joiner,
 ];
@@ -75,6 +75,12 @@ pub(super) fn submit_some(world: &mut World, rng: &mut Rng) {
         if wallet < 4 && rng.random_bool(0.3) {
             let nonce = world.ledger().account(&wallets::address(wallet)).nonce + rng.random_range(0..3);
             world.submit(host, vec![wallets::variant(wallet, nonce, 1)]);
+        } else if wallet < 8 && rng.random_bool(0.02) {
+            // S9: enough to vouch for.
+            world.pay(host, wallet, rng.random_range(32..=128));
+        } else if CALLERS.contains(&wallet) && rng.random_bool(0.03) {
+            // F8: mostly too large to travel with a final block.
+            world.call(host, wallet, FIRST_CONTRACT, &[Action::Padded; 6][..rng.random_range(2..=6)]);
         } else if CALLERS.contains(&wallet) && rng.random_bool(0.7) {
             call_some(world, rng, host, wallet);
         } else {
@@ -210,21 +216,24 @@ fn power_cut_after_reporting(world: &mut World, rng: &mut Rng) {
 fn hide_commits(world: &mut World, rng: &mut Rng) {
     let (_, hiders) = halves(world, rng);
     intercept_randomly(world, rng, 1.0, PacketAction::Drop, move |from, packet| {
-        hiders.contains(&from)
-            && (matches!(packet.pbft(), Some(PbftMessage::Certificate(ballot)) if ballot.phase == Phase::Commit)
-                || matches!(
-                    packet,
-                    Packet::Gossip(Gossip::Block(..) | Gossip::Microblock(_))
-                        | Packet::Direct(Message::Reply(Reply::Blocks { .. } | Reply::Microblocks(_)))
-                ))
+        hiders.contains(&from) && packet.shows_a_decision()
+    });
+}
+
+/// C8: their votes come about when leaders stop waiting for them.
+fn slow_voters(world: &mut World, rng: &mut Rng) {
+    let ((slow, _), action) = (halves(world, rng), PacketAction::Delay(rng.random_range(1..60)));
+    intercept_randomly(world, rng, 1.0, action, move |from, packet| {
+        slow.contains(&from) && matches!(packet.pbft(), Some(PbftMessage::Vote(_)))
     });
 }
 
 fn lose_one_kind(world: &mut World, rng: &mut Rng) {
-    let kinds: [fn(&Packet) -> bool; 6] = [
+    let kinds: [fn(&Packet) -> bool; 7] = [
         |packet| matches!(packet, Packet::Gossip(_)),
-        |packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_))),
+        |packet| packet.microblock().is_some(),
         |packet| matches!(packet, Packet::Direct(Message::Batch(..) | Message::Forward { .. })),
+        |packet| matches!(packet, Packet::Direct(Message::Vouch(..) | Message::Proposing(..))),
         |packet| matches!(packet.pbft(), Some(PbftMessage::Proposal(_))),
         |packet| matches!(packet.pbft(), Some(PbftMessage::Certificate(_))),
         |packet| matches!(packet.pbft(), Some(PbftMessage::Report { .. } | PbftMessage::Vote(_))),

@@ -13,7 +13,7 @@ use rand::SeedableRng;
 use sherd_directory::EndorsementPolicy;
 use sherd_primitives::Millis;
 
-use crate::{Check, Rng, World};
+use crate::{Check, Paths, Rng, World};
 
 /// Once faults stop, the network has this long to finish all that it accepted. Liars keep lying meanwhile.
 ///
@@ -44,6 +44,8 @@ pub struct SeedResult {
     pub restarts: u64,
     /// Whether any liar or twin got to act.
     pub was_lied_to: bool,
+    /// The rarer paths that nodes took.
+    pub paths: Paths,
     /// See [`World::fingerprint`].
     pub fingerprint: u64,
 }
@@ -103,6 +105,7 @@ pub fn run_seed(seed: u64, workload: Workload) -> SeedResult {
         view_changes: world.referee().blocks().iter().filter(|block| block.header.origin.view > 0).count() as u64,
         restarts: world.hosts().iter().map(|host| host.starts - 1).sum(),
         was_lied_to: world.hosts().iter().any(|host| host.lies > 0),
+        paths: world.referee().paths(),
         fingerprint: world.fingerprint(),
     }
 }

@@ -8,9 +8,10 @@ use sherd_directory::{Profile, Timing};
 use sherd_primitives::RulesVersion;
 
 use crate::liars::{
-    AnswerOmitter, BadLeader, Censor, ChangesForger, DoubleVoter, Equivocator, Flaw, Hoarder, Impersonator, Liar,
-    LockBreaker, LyingEndorser, Mute, OnlyAnswers, ProofForger, ResultForger, SilentEndorser, SilentLeader, SyncLiar,
-    TransferForger, Withholder,
+    AnswerOmitter, BadLeader, CarriedForger, CarryingLeader, Censor, ChangesForger, ClaimSplitter, DoubleVoter,
+    Equivocator, Flaw, HastyLeader, Hoarder, Impersonator, Liar, LockBreaker, LyingEndorser, Miscarriage, Mute,
+    OnlyAnswers, ProofForger, ResultForger, RivalReporter, Shortcut, SilentEndorser, SilentLeader, SyncLiar,
+    TransferForger, Voucher, Withholder,
 };
 use crate::{HostSpec, NetworkConfig, Rng, World};
 
@@ -97,7 +98,7 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
     hosts.shuffle(rng);
     hosts.truncate(rng.random_range(0..=hosts.len().div_ceil(3)));
     for host in hosts {
-        let liar: Box<dyn Liar> = match rng.random_range(0..31) {
+        let liar: Box<dyn Liar> = match rng.random_range(0..39) {
             0 => Box::new(Mute),
             1 => Box::new(SilentLeader),
             2 => {
@@ -120,6 +121,12 @@ pub(super) fn corrupt(world: &mut World, rng: &mut Rng) {
             21 => Box::new(OnlyAnswers),
             22 => Box::new(ResultForger::ALL[rng.random_range(0..ResultForger::ALL.len())]),
             23 => Box::new(if rng.random() { ChangesForger::Strips } else { ChangesForger::Doctors }),
+            24 => Box::new(HastyLeader::new(if rng.random() { Shortcut::Quorum } else { Shortcut::LaterView })),
+            25 => Box::new(ClaimSplitter),
+            26 => Box::new(RivalReporter),
+            27 => Box::new(CarryingLeader::new(Miscarriage::ALL[rng.random_range(0..Miscarriage::ALL.len())])),
+            28 => Box::new(CarriedForger::ALL[rng.random_range(0..CarriedForger::ALL.len())]),
+            29 => Box::new(if rng.random() { Voucher::Blind } else { Voucher::Silent }),
             _ => {
                 world.add_twin(host);
                 continue;

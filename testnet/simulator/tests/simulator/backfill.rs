@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 
 use sherd_consensus::Height;
 use sherd_core::{Audit, AuditError, History, HistoryCursor, HistoryError, Message, Reply, Table, Write};
-use sherd_simulator::HostSpec;
 use sherd_simulator::calls::{Action, CALLERS, FIRST_CONTRACT};
 use sherd_simulator::liars::SyncLiar;
 

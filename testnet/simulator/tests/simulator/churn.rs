@@ -1,7 +1,8 @@
 //! R1 to R4: members that leave, and liars that would use that.
 
-use sherd_core::{Notice, Problem};
-use sherd_simulator::HostSpec;
+use sherd_consensus::Message as Consensus;
+use sherd_core::{Message, Notice, Problem};
+use sherd_directory::Statement;
 use sherd_simulator::liars::{AnswerOmitter, Attack, attack_shard, certify_in_old_term};
 
 use super::*;
@@ -52,7 +53,7 @@ fn false_complaints_raise_no_alarm() {
     let (stranger, committees) = (world.add_host(HostSpec::default()), world.ledger().committees());
     let (directory, shard): (Vec<_>, _) = (committees.directory.peers().collect(), committees.shards[0].id());
     for _ in 0..100 {
-        world.dispatch(stranger, &directory, Packet::Direct(sherd_core::Message::Overdue(shard)));
+        world.dispatch(stranger, &directory, Packet::Direct(Message::Overdue(shard)));
         world.run_for(50);
     }
     assert!(world.referee().blocks().iter().any(|block| block.body.accuses == [0]));
@@ -81,16 +82,23 @@ fn members_that_only_answer_cannot_hold_a_range() {
     assert!(world.ledger().epoch() == 1 && world.ledger().epoch_state().directory_serves(0));
 }
 
-/// Blocks are further apart than the wait for answers, so the liar's may be the first that could give a verdict.
+/// Proposals that record answers are lost, so the liar's block is the first that could give a verdict.
 #[test]
 fn a_leader_that_omits_answers_evicts_nobody() {
-    for seed in 0..24 {
-        let (liar, mut config) = (seed as usize % 4, NetworkConfig { seed, ..long_epoch(two_shards()) });
-        (config.timing.idle_block_ms, config.timing.mining_ms) = (2_000, 2_000);
-        let mut world = seated(config);
+    for liar in 0..4 {
+        let mut world = seated(long_epoch(two_shards()));
         world.guard_seats();
         world.corrupt(members(&world, Group::Directory)[liar], Box::new(AnswerOmitter));
         members(&world, Group::Shard(0))[..2].iter().for_each(|&host| assert!(world.depart(host)));
+        intercept_if(&mut world, PacketAction::Drop, |_, _, packet| {
+            let Packet::Direct(Message::Directory(_, Consensus::Proposal(proposal))) = packet else { return false };
+            proposal.block.body.attestations.signers.iter().any(|(it, _)| matches!(it, Statement::Answers { .. }))
+        });
+        wait(&mut world, |world| {
+            let mut blocks = world.referee().blocks().iter();
+            blocks.any(|block| usize::from(block.header.origin.proposer) == liar && block.body.waited_for > 0)
+        });
+        world.heal();
         wait(&mut world, |world| term(world, 0) == 1);
         load(&mut world, 1_000);
         finish(&mut world);

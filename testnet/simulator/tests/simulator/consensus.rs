@@ -7,7 +7,6 @@ use sherd_consensus::{Block, Message as Consensus, Phase};
 use sherd_core::{Gossip, Message, Reply, Sender};
 use sherd_primitives::{CommitteeId, Hash};
 use sherd_shard::Batch;
-use sherd_simulator::HostSpec;
 use sherd_simulator::liars::{BadLeader, Censor, DoubleVoter, Flaw, Mute, SilentLeader};
 
 use super::*;
@@ -71,9 +70,7 @@ fn a_key_that_runs_twice_forks_nothing_and_is_named() {
 fn early_messages_wait_for_their_turn_and_cost_no_view() {
     let mut world = World::new(two_shards());
     intercept_if(&mut world, PacketAction::Delay(40), |_, to, packet| to % 4 == 1 && is_proposal(packet));
-    intercept_if(&mut world, PacketAction::Delay(60), |_, _, packet| {
-        matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
-    });
+    intercept_if(&mut world, PacketAction::Delay(60), |_, _, packet| packet.microblock().is_some());
     intercept_if(&mut world, PacketAction::Delay(50), |_, to, packet| {
         to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(..)))
     });

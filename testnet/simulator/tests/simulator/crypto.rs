@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use sherd_primitives::{Account, Hash};
-use sherd_simulator::HostSpec;
 use sherd_simulator::liars::{ProofForger, TransferForger};
 
 use super::*;

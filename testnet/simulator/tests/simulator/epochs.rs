@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use sherd_core::{Gossip, Message, MinerState};
 use sherd_directory::Profile;
-use sherd_simulator::HostSpec;
 
 use super::*;
 
@@ -133,9 +132,7 @@ fn transfers_cross_a_hand_over_that_replaces_their_whole_shard() {
     let entry = (0..4).map(|_| world.add_host(HostSpec::miner())).last().unwrap();
     wait_for_phase(&mut world, EpochPhase::Announced);
     // The old shard certifies them, too late to be merged.
-    intercept_if(&mut world, PacketAction::Delay(400), |_, _, packet| {
-        matches!(packet, Packet::Gossip(Gossip::Microblock(_)))
-    });
+    intercept_if(&mut world, PacketAction::Delay(400), |_, _, packet| packet.microblock().is_some());
     let certified = certificates(&mut world, Group::Shard(0));
     (0..8).for_each(|wallet| world.pay(entry, wallet, 5));
     wait(&mut world, |world| world.ledger().epoch() == 2);

@@ -8,7 +8,6 @@ use sherd_consensus::{Message as Consensus, Phase};
 use sherd_core::{Gossip, Message};
 use sherd_directory::{Profile, Timing};
 use sherd_shard::{MicroHeader, Rejection};
-use sherd_simulator::HostSpec;
 
 use super::*;
 
@@ -120,9 +119,8 @@ fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
 fn microblocks_under_load(backlog: bool) -> usize {
     let mut world = seated(long_epoch(NetworkConfig { wallets: 32, ..two_shards() }));
     let entry = members(&world, Group::Directory)[0];
-    let published = record(&mut world, |_, _, packet| match packet {
-        Packet::Gossip(Gossip::Microblock(next)) if next.header.transfers() > 0 => Some(next.header.delta),
-        _ => None,
+    let published = record(&mut world, |_, _, packet| {
+        packet.microblock().filter(|next| next.header.transfers() > 0).map(|next| next.header.delta)
     });
     for _ in 0..200 {
         if backlog {

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod balancer;
+mod carried;
 mod churn;
 mod consensus;
 mod contracts;
@@ -9,15 +10,18 @@ mod crypto;
 mod endorsement;
 mod epochs;
 mod execution;
+mod fast_path;
 mod fuzz;
 mod governance;
 mod load;
+mod pace;
 mod raft;
 mod seeds;
 mod shards;
 mod storage;
 mod sync;
 mod upgrades;
+mod vouching;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -25,7 +29,7 @@ use std::rc::Rc;
 use sherd_consensus::Ballot;
 use sherd_directory::EpochPhase;
 use sherd_primitives::{Group, Millis};
-use sherd_simulator::{HostId, NetworkConfig, Packet, PacketAction, PbftMessage, World, wallets};
+use sherd_simulator::{HostId, HostSpec, NetworkConfig, Packet, PacketAction, PbftMessage, World, wallets};
 
 /// How long a test waits for anything. With 300 ms views, it is 50 timeouts.
 const BOUND: Millis = 15_000;
@@ -126,6 +130,26 @@ fn certificates(world: &mut World, group: Group) -> Record<Ballot> {
 /// Applies `action` to the packets that `picks` chooses, until links heal.
 fn intercept_if(world: &mut World, action: PacketAction, picks: impl Fn(HostId, HostId, &Packet) -> bool + 'static) {
     world.intercept(move |from, to, packet| if picks(from, to, packet) { action } else { PacketAction::Pass });
+}
+
+/// The hosts that ask a peer for anything.
+fn fetchers(world: &mut World) -> Record<HostId> {
+    record(world, |from, _, packet| matches!(packet, Packet::Direct(sherd_core::Message::Request(_))).then_some(from))
+}
+
+/// Adds a lookup, and waits until it shows the latest block.
+fn add_lookup(world: &mut World) -> HostId {
+    let lookup = world.add_host(HostSpec::lookup());
+    world.run_for(1_000);
+    finish(world);
+    lookup
+}
+
+/// Lets time pass until just after the next final block, when no idle one is due for a while.
+fn wait_for_block(world: &mut World) {
+    let height = world.ledger().height();
+    wait(world, |world| world.ledger().height() > height);
+    world.run_for(30);
 }
 
 fn is_proposal(packet: &Packet) -> bool {

@@ -1,16 +1,20 @@
 //! A quick fixed share of the seeds that `sherd-simulator` runs.
 
-use sherd_simulator::{Workload, run_seed};
+use sherd_simulator::{Paths, SeedResult, Workload, run_seed};
 
-fn assert_passes(seed: u64) {
-    let failures = run_seed(seed, Workload::Mixed).failures;
+fn assert_passes(seed: u64) -> Paths {
+    let SeedResult { failures, paths, .. } = run_seed(seed, Workload::Mixed);
     let replay = format!("cargo run --release -p sherd-simulator -- --first {seed} --seeds 1 --log info");
     assert!(failures.is_empty(), "{failures:?}\nreplay: {replay}");
+    paths
 }
 
 #[test]
 fn random_faults_and_liars_break_no_promise() {
-    (0..200).for_each(assert_passes);
+    let paths: Vec<_> = (0..200).map(assert_passes).collect();
+    let taken = paths.iter().map(|it| [it.commit_phases, it.voted_reports, it.gossiped, it.vouchers]);
+    let seeds = [0, 1, 2, 3].map(|at| taken.clone().filter(|counts| counts[at] > 0).count());
+    assert!(seeds.iter().all(|&count| count >= 40), "few seeds take some path: {seeds:?}");
 }
 
 /// The first of the seeds that use real BLS and real batch checks.

@@ -1,6 +1,6 @@
 //! Shards that go dark, lie or are captured.
 
-use sherd_core::{Gossip, Message, Request};
+use sherd_core::{Message, Request};
 use sherd_directory::EndorsementPolicy;
 use sherd_primitives::Amount;
 use sherd_simulator::liars::{Attack, Censor, TransferForger, Withholder, attack_shard};
@@ -12,7 +12,7 @@ use super::*;
 fn other_shards_carry_on_while_one_is_dark() {
     let mut world = seated(long_epoch(two_shards()));
     let entry = members(&world, Group::Directory)[0];
-    let is_microblock = |packet: &Packet| matches!(packet, Packet::Gossip(Gossip::Microblock(_)));
+    let is_microblock = |packet: &Packet| packet.microblock().is_some();
     intercept_if(&mut world, PacketAction::Delay(500), move |from, _, packet| from % 2 == 0 && is_microblock(packet));
     intercept_if(&mut world, PacketAction::Repeat(700), |_, _, packet| matches!(packet, Packet::Direct(_)));
     for dark in [0, 1] {
@@ -60,9 +60,9 @@ fn voters_fetch_what_a_proposal_names_by_id() {
     let mut world = seated(long_epoch(NetworkConfig { endorsement: EndorsementPolicy::Shard, ..two_shards() }));
     let unaware = members(&world, Group::Directory)[..2].to_vec();
     let entry = unaware[0];
-    intercept_if(&mut world, PacketAction::Drop, move |_, to, packet| match packet {
-        Packet::Gossip(Gossip::Microblock(_)) => unaware.contains(&to),
-        _ => matches!(packet, Packet::Direct(Message::Request(Request::Microblocks { .. }))),
+    intercept_if(&mut world, PacketAction::Drop, move |_, to, packet| match packet.microblock() {
+        Some(_) => unaware.contains(&to),
+        None => matches!(packet, Packet::Direct(Message::Request(Request::Microblocks { .. }))),
     });
     world.pay(entry, 0, 3);
     finish(&mut world);

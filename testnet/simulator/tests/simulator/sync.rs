@@ -2,7 +2,6 @@
 
 use sherd_core::{Message, Reply, Request};
 use sherd_primitives::Hash;
-use sherd_simulator::HostSpec;
 use sherd_simulator::liars::SyncLiar;
 
 use super::*;

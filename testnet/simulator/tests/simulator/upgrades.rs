@@ -2,7 +2,6 @@
 
 use sherd_core::Head;
 use sherd_primitives::RulesVersion;
-use sherd_simulator::HostSpec;
 
 use crate::*;
 
