@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sherd_consensus::{Block, Certified, Height, Phase};
-use sherd_directory::{FinalBlock, FullBlock, Genesis, Ledger, NewMember, Recovery, RecoveryError};
+use sherd_directory::{FullBlock, Genesis, Ledger, NewMember, Recovery, RecoveryError};
 use sherd_primitives::{Crypto, Millis, PeerId, RulesVersion};
 
 use super::Imported;
@@ -73,7 +73,7 @@ impl Survey {
     /// view or term is kept. Of those that rest on a member's word, this node's own goes first, and then the most held.
     pub fn conclude(&self, founders: Vec<NewMember>, now: Millis) -> Result<Recovery, RecoveryError> {
         let ledger = &self.ledger;
-        let valid = self.prepared.iter().filter(|(from, full)| self.is_backed(**from, &full.block, now));
+        let valid = self.prepared.iter().filter(|(from, full)| self.is_backed(**from, full, now));
         let valid = valid.filter_map(|(from, full)| {
             let Certified { block, certificate } = &*full.block;
             let after = ledger.replay(block, verify_microblocks(ledger, full.clone())?.merged).ok()?.ledger;
@@ -88,12 +88,8 @@ impl Survey {
     }
 
     /// Whether a quorum prepared the block, or a member says that it may have been decided without that (C8, O4).
-    fn is_backed(
-        &self,
-        from: Option<PeerId>,
-        Certified { block, certificate }: &Certified<FinalBlock>,
-        now: Millis,
-    ) -> bool {
+    fn is_backed(&self, from: Option<PeerId>, full: &FullBlock, now: Millis) -> bool {
+        let Certified { block, certificate } = &*full.block;
         let (ledger, directory) = (&self.ledger, &self.ledger.committees().directory);
         if !certificate.is_blank() {
             return certificate.verify(directory, ledger.height() + 1, Phase::Prepare, block.hash()).is_ok();
@@ -103,6 +99,8 @@ impl Survey {
                 && ledger.schedule().admits(directory, block.origin())
                 && ledger.check_signatures(block, |_| false).is_ok()
                 && block.header.timestamp <= now.saturating_add(CLOCK_TOLERANCE)
+                // F8: no quorum stands for the certificates that it carries.
+                && full.microblocks.iter().all(|microblock| ledger.verify_named(microblock.clone(), None).is_ok())
         };
         from.is_none_or(|peer| directory.peers().any(|member| member == peer))
             && (ledger.consensus().has_log() || could_be_decided())
