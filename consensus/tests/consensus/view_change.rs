@@ -23,9 +23,11 @@ fn a_block_that_one_member_saw_committed_is_committed_again() {
     assert_eq!(net.blocks.len(), 1);
 }
 
+/// With a fast path, the others' votes would keep the block (C8).
 #[test]
 fn a_member_that_alone_saw_a_block_prepared_is_not_locked_out() {
-    let mut net = Net::of(7);
+    let members = committee(&[1; 7]).members().to_vec();
+    let mut net = Net::new(Committee::new(GENESIS, RulesVersion::V1, ID, members, CRYPTO.clone()).into());
     let [leader, _, witness, other] = net.leaders();
     net.want_block();
     net.deliver(|envelope| !envelope.certifies(Phase::Prepare) || envelope.to == witness);

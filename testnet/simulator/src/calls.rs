@@ -73,7 +73,7 @@ pub enum Action {
     Create(&'static str),
     /// Stores what it sees of its block, and the hash of the one this far back.
     ReadBlock(u8),
-    /// Counts, with 100,000 bytes of padding, so that a few make a large microblock.
+    /// Counts, with 60,000 bytes of padding, so that a few make a large microblock.
     Padded,
 }
 
@@ -122,7 +122,7 @@ impl Action {
             Self::Send(gas) => (Vec::new(), 1, gas),
             Self::Store(key, value) => (input(1, &[key], value), 0, 100_000),
             Self::Count => (input(2, &[], 0), 0, 100_000),
-            Self::Padded => ([input(2, &[], 0), vec![0; 100_000]].concat(), 0, 1_200_000),
+            Self::Padded => ([input(2, &[], 0), vec![0; 60_000]].concat(), 0, 700_000),
             Self::PayOut(payee) => (input(3, &payee.0, 0), 1, 100_000),
             Self::Revert => (input(4, &[], 0), 1, 100_000),
             Self::Loop => (input(5, &[], 0), 1, 50_000),

@@ -80,7 +80,7 @@ pub(super) fn submit_some(world: &mut World, rng: &mut Rng) {
             world.pay(host, wallet, rng.random_range(32..=128));
         } else if CALLERS.contains(&wallet) && rng.random_bool(0.03) {
             // F8: mostly too large to travel with a final block.
-            world.call(host, wallet, FIRST_CONTRACT, &[Action::Padded; 6][..rng.random_range(2..=6)]);
+            world.call(host, wallet, FIRST_CONTRACT, &[Action::Padded; 10][..rng.random_range(4..=10)]);
         } else if CALLERS.contains(&wallet) && rng.random_bool(0.7) {
             call_some(world, rng, host, wallet);
         } else {

@@ -16,9 +16,9 @@ fn one_shard() -> (World, HostId) {
     (world, lookup)
 }
 
-/// Has the shard make a microblock of so many calls of 100,000 bytes for each of `sizes`, while the directory is frozen.
+/// Has the shard make a microblock of so many calls of 60,000 bytes for each of `sizes`, while the directory is frozen.
 fn certify_padded(world: &mut World, sizes: &[usize]) {
-    assert!((500_000..600_000).contains(&FinalBody::MAX_CARRIED_BYTES));
+    assert!((320_000..600_000).contains(&FinalBody::MAX_CARRIED_BYTES));
     members(world, Group::Directory).into_iter().for_each(|host| world.freeze(host, 50 * sizes.len() as Millis));
     for (at, &size) in sizes.iter().enumerate() {
         // It is the next leader, so all the calls meet in one microblock.
@@ -36,7 +36,7 @@ fn merged_and_carried(world: &World) -> Vec<(usize, usize)> {
 
 #[test]
 fn a_microblock_that_is_large_or_does_not_fit_is_gossiped_and_none_is_fetched() {
-    for (sizes, expected) in [(&[1][..], (1, 1)), (&[6], (1, 0)), (&[3, 3], (2, 1))] {
+    for (sizes, expected) in [(&[1][..], (1, 1)), (&[10], (1, 0)), (&[5, 5], (2, 1))] {
         let (mut world, _) = one_shard();
         let before = world.referee().paths().gossiped;
         let asked = record(&mut world, move |from, _, packet| match packet {
@@ -56,8 +56,8 @@ fn a_leader_that_carries_what_it_may_not_loses_its_view() {
     let cases = [
         (Miscarriage::ForgedCertificate, &[1][..]),
         (Miscarriage::Unmerged, &[1]),
-        (Miscarriage::Everything, &[6]),
-        (Miscarriage::Everything, &[3, 3]),
+        (Miscarriage::Everything, &[10]),
+        (Miscarriage::Everything, &[5, 5]),
     ];
     for (miscarriage, sizes) in cases {
         let (mut world, _) = one_shard();

@@ -75,8 +75,11 @@ fn early_messages_wait_for_their_turn_and_cost_no_view() {
         to % 2 == 0 && matches!(packet, Packet::Gossip(Gossip::Block(..)))
     });
     let holds = |world: &World| (0..12).any(|host| world.node(host).status().held_bytes > 0);
-    let held = (0..60).filter(|_| {
-        load(&mut world, 100);
+    let held = (0..600).filter(|turn| {
+        if turn % 10 == 0 {
+            world.pay(turn / 10 % 12, turn / 10 % 8, 2);
+        }
+        world.run_for(10);
         holds(&world)
     });
     assert!(held.count() > 0, "no message came early");

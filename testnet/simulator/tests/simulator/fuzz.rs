@@ -6,8 +6,9 @@ use std::mem::discriminant;
 use rand::{RngExt, SeedableRng};
 use sherd_core::Message;
 use sherd_directory::{Change, Setting};
+use sherd_simulator::calls::{Action, CALLERS, FIRST_CONTRACT};
 use sherd_simulator::liars::DoubleVoter;
-use sherd_simulator::{HostSpec, LinkFaults, Rng};
+use sherd_simulator::{LinkFaults, Rng};
 
 use super::*;
 
@@ -31,7 +32,7 @@ fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
 #[test]
 fn mutated_packets_decode_canonically_and_panic_no_node() {
     let (mut kinds, mut survivors) = (HashSet::new(), 0);
-    for seed in 0..4 {
+    for seed in 0..5 {
         let mut config = NetworkConfig { seed, ..two_shards() };
         config.hosts[0].permanent = true;
         let (mut world, mut rng) = (World::new(config), Rng::seed_from_u64(seed));
@@ -49,6 +50,12 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
         for turn in 0..2_500 {
             if turn % 20 == 0 {
                 world.pay(turn / 20 % 12, turn / 20 % 8, 2);
+            }
+            // These are vouched for, and those make a microblock that is gossiped.
+            if turn % 500 == 410 {
+                world.pay(3, 1, 40);
+            } else if turn == 610 {
+                world.call(3, CALLERS[0], FIRST_CONTRACT, &[Action::Padded; 10]);
             }
             // Joiners fetch snapshots, proven from a checkpoint or by every hand-over since genesis.
             if turn >= 1_800 && turn % 200 == 0 {
@@ -86,6 +93,6 @@ fn mutated_packets_decode_canonically_and_panic_no_node() {
         world.set_link_faults(LinkFaults::default());
         finish(&mut world);
     }
-    // Fourteen kinds of message besides replies, seven of reply and four of gossip.
-    assert!(kinds.len() == 25 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
+    // Seventeen kinds of message besides replies, seven of reply and four of gossip.
+    assert!(kinds.len() == 28 && survivors > 20_000, "{survivors} mutants of {kinds:?}");
 }

@@ -115,6 +115,14 @@ fn a_shuffled_burst_applies_in_order_and_far_nonces_displace_nothing() {
     assert_eq!(world.referee().refusals().len(), 40);
 }
 
+/// The real driver says so at every step, for as long as the backlog lasts.
+fn run_with_backlog(world: &mut World, entry: HostId, duration: Millis) {
+    for _ in 0..duration / 5 {
+        world.signal_backlog(entry);
+        world.run_for(5);
+    }
+}
+
 /// Pays from both shards every 20 ms for four seconds, and returns how many microblocks that took.
 fn microblocks_under_load(backlog: bool) -> usize {
     let mut world = seated(long_epoch(NetworkConfig { wallets: 32, ..two_shards() }));
@@ -127,7 +135,7 @@ fn microblocks_under_load(backlog: bool) -> usize {
             world.signal_backlog(entry);
         }
         (0..2).flat_map(|shard| wallets_of(shard).take(4)).for_each(|wallet| world.pay(entry, wallet, 1));
-        world.run_for(20);
+        if backlog { run_with_backlog(&mut world, entry, 20) } else { world.run_for(20) }
     }
     assert!(nonce(&world, wallets_of(0).next().unwrap()) > 50, "transfers become final meanwhile");
     finish(&mut world);
@@ -145,10 +153,7 @@ fn an_entry_node_with_a_backlog_sends_bursts_that_take_a_microblock_each() {
 fn pay_during_backlog(world: &mut World, transfers: usize, duration: Millis) {
     let entry = members(world, Group::Directory)[0];
     world.pay(entry, 0, transfers);
-    for _ in 0..duration / 20 {
-        world.signal_backlog(entry);
-        world.run_for(20);
-    }
+    run_with_backlog(world, entry, duration);
 }
 
 #[test]
