@@ -8,6 +8,7 @@ mod environment;
 mod leaves;
 mod machine;
 mod overlay;
+mod reasons;
 mod receipt;
 mod self_destruct;
 mod simulation;

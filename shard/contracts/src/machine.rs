@@ -16,7 +16,7 @@ use revm::{Context, ExecuteEvm, JournalEntry, MainBuilder, MainnetEvm};
 use sherd_primitives::{Account, Amount, Call, Hash};
 
 use crate::overlay::{Overlay, address, amount};
-use crate::{Environment, Leaves, Log, Move, Outcome, Receipt, State, Unreadable};
+use crate::{Environment, Leaves, Log, Move, Outcome, Receipt, State, Unreadable, reasons};
 
 pub(crate) type Evm<'a, I = ()> = MainnetEvm<MainnetContext<Overlay<'a>>, I>;
 
@@ -121,7 +121,7 @@ impl<'a, I> Machine<'a, I> {
             Err(EVMError::Database(error)) => return Err(error),
             Err(refusal) => {
                 self.sender(call)?.balance = debited.balance.saturating_add(call.value);
-                let outcome = Outcome::Failed(refusal.to_string());
+                let outcome = Outcome::Failed(reasons::of_refusal(refusal));
                 Receipt { outcome, gas_used: call.gas_limit, logs: Vec::new(), moves: Vec::new() }
             }
         };
@@ -170,7 +170,7 @@ fn receipt(result: ExecutionResult, moves: Vec<Move>) -> Receipt {
         ExecutionResult::Revert { output, .. } => {
             (Outcome::Reverted(output[..output.len().min(Outcome::MAX_DATA)].to_vec().into()), Vec::new())
         }
-        ExecutionResult::Halt { reason, .. } => (Outcome::Failed(reason.to_string()), Vec::new()),
+        ExecutionResult::Halt { reason, .. } => (Outcome::Failed(reasons::of_halt(reason)), Vec::new()),
     };
     let log = |log: revm::primitives::Log| Log {
         address: address(log.address),

@@ -11,7 +11,7 @@ use sherd_primitives::{Address, Amount, Call, Hash};
 
 use crate::machine::{FeesToPot, evm, transaction};
 use crate::overlay::{Overlay, address};
-use crate::{Environment, State, Unreadable, revert_reason};
+use crate::{Environment, State, Unreadable, reasons, revert_reason};
 
 /// What a `CALL` with value hands on, and what `SSTORE` needs left over, beyond the gas that they use.
 const STIPEND: u64 = 2_300;
@@ -149,35 +149,15 @@ fn output(result: ExecutionResult) -> Result<Bytes, CallError> {
     match result {
         ExecutionResult::Success { output, .. } => Ok(output.into_data().0),
         ExecutionResult::Revert { output, .. } => Err(CallError::Reverted(output.0)),
-        ExecutionResult::Halt { reason, .. } => Err(CallError::Failed(match reason {
-            HaltReason::OutOfGas(_) => "out of gas".into(),
-            HaltReason::InvalidFEOpcode => "invalid opcode: INVALID".into(),
-            HaltReason::OpcodeNotFound | HaltReason::NotActivated => "invalid opcode".into(),
-            HaltReason::CreateCollision => "contract address collision".into(),
-            HaltReason::CreateContractSizeLimit => "max code size exceeded".into(),
-            HaltReason::CreateContractStartingWithEF => "invalid code: must not begin with 0xef".into(),
-            other => other.to_string(),
-        })),
+        ExecutionResult::Halt { reason, .. } => Err(CallError::Failed(reasons::of_halt(reason))),
     }
 }
 
 impl From<EVMError<Unreadable>> for CallError {
     fn from(error: EVMError<Unreadable>) -> Self {
-        use InvalidTransaction::*;
-        Self::Failed(match error {
-            EVMError::Database(error) => return error.into(),
-            EVMError::Transaction(CallGasCostMoreThanGasLimit { initial_gas, gas_limit }) => {
-                format!("intrinsic gas too low: have {gas_limit}, want {initial_gas}")
-            }
-            EVMError::Transaction(GasFloorMoreThanGasLimit { gas_floor, gas_limit }) => {
-                format!("insufficient gas for floor data gas cost: have {gas_limit}, want {gas_floor}")
-            }
-            EVMError::Transaction(LackOfFundForMaxFee { fee, balance }) => {
-                format!("insufficient funds for gas * price + value: have {balance} want {fee}")
-            }
-            EVMError::Transaction(GasPriceLessThanBasefee) => "max fee per gas less than block base fee".into(),
-            EVMError::Transaction(CreateInitCodeSizeLimit) => "max initcode size exceeded".into(),
-            other => other.to_string(),
-        })
+        match error {
+            EVMError::Database(error) => error.into(),
+            refusal => Self::Failed(reasons::of_refusal(refusal)),
+        }
     }
 }

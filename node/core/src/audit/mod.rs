@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use sherd_consensus::Height;
-use sherd_contracts::Leaves;
-use sherd_directory::{Genesis, Ledger, Recovery, Transition};
+use sherd_contracts::{Leaves, Outcome};
+use sherd_directory::{BlockReceipt, Genesis, Ledger, Recovery, Transition};
 use sherd_primitives::{Account, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
@@ -199,9 +199,8 @@ impl<'a> Replay<'a> {
         }
         if self.ledger.header().calls.is_some() {
             require(archive.call_changes(height)? == Some(calls.changes), "the record of its calls' changes is wrong")?;
-            for page in Write::receipts(height, &calls.receipts) {
-                require(is_stored(archive, page)?, "its stored receipts are not the ones that its calls give")?;
-            }
+            let are_right = has_receipts(archive, height, calls.receipts)?;
+            require(are_right, "its stored receipts are not the ones that its calls give")?;
         }
         if self.head.base_chunks == 0 || height > self.head.base_height {
             let mut stored: Leaves = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
@@ -296,4 +295,24 @@ fn total(ledger: &Ledger, mut balances: impl Iterator<Item = Amount>) -> Option<
 fn is_stored(archive: Archive, write: Write) -> Result<bool, StoreError> {
     let Write::Put(table, key, value) = write else { return Ok(false) };
     Ok(archive.0.get(table, &key)? == Some(value))
+}
+
+/// Whether a block's stored receipts are `expected`. Another release may cut its pages, and word a failure, otherwise.
+fn has_receipts(archive: Archive, height: Height, expected: Vec<BlockReceipt>) -> Result<bool, StoreError> {
+    let (mut stored, mut keys_fit) = (Vec::new(), true);
+    archive.each(Table::Receipts, &key::chunk(height, 0), |key, page: Vec<BlockReceipt>| {
+        let is_of_block = key::leading_number(key) == Some(height);
+        if is_of_block {
+            keys_fit &= page.last().is_some_and(|last| key == key::chunk(height, last.position));
+            stored.extend(page);
+        }
+        is_of_block
+    })?;
+    let unworded = |mut call: BlockReceipt| {
+        if let Outcome::Failed(reason) = &mut call.receipt.outcome {
+            reason.clear();
+        }
+        call
+    };
+    Ok(keys_fit && stored.into_iter().map(unworded).eq(expected.into_iter().map(unworded)))
 }
