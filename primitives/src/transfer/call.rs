@@ -29,7 +29,7 @@ pub(super) fn intrinsic_gas(plain: u64, data: &[u8], creates: bool) -> u64 {
     (plain + GAS_PER_TOKEN * tokens + creation).max(Form::Ethereum.gas() + FLOOR_PER_TOKEN * tokens)
 }
 
-/// What a call with this much data and such an access list takes in a delta.
+/// What a call with this much data and such an access list takes in a delta. The formula is a rule, which limits blocks.
 pub(super) fn call_bytes(data: usize, keys: impl Iterator<Item = usize>) -> usize {
     112 + data + keys.map(|keys| 28 + 32 * keys).sum::<usize>()
 }

@@ -53,7 +53,7 @@ impl Leaves {
         self.len() == 0
     }
 
-    /// About the length of their encoding.
+    /// About the length of their encoding. The formula is a rule: it decides whether a block carries them (X5).
     pub fn bytes(&self) -> usize {
         let code: usize = self.contracts.iter().map(|(_, contract)| 36 + contract.code.bytes().len()).sum();
         44 * self.accounts.len() + 84 * self.slots.len() + code

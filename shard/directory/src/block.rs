@@ -81,7 +81,7 @@ impl FinalHeader {
 
     /// Whether these are the changes that go with this block: its calls', unless it has none or they are too large.
     pub fn carries(&self, changes: Option<&Leaves>) -> bool {
-        self.calls.filter(CallSummary::carries_changes).map(|calls| calls.changes) == changes.map(Leaves::hash)
+        self.calls.filter(|calls| calls.carries_changes).map(|calls| calls.changes) == changes.map(Leaves::hash)
     }
 
     /// The recovery that the next block is under.

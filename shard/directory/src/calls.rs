@@ -9,7 +9,7 @@ use sherd_contracts::{Changes, Environment, Leaves, Machine, Receipt, Slot};
 use sherd_primitives::{Address, Amount, BlsSignature, Call, Form, Hash, Millis, TransferRules};
 use sherd_shard::{Microblock, VerifiedMicroblock};
 
-use crate::{BlockError, FinalBody, StateTree};
+use crate::{BlockError, FinalBody, StateTree, Transition};
 
 /// What a header says of its block's calls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,15 +22,13 @@ pub struct CallSummary {
     pub receipts: Hash,
     /// The hash of their net changes.
     pub changes: Hash,
-    /// See [`Leaves::bytes`].
-    pub changed_bytes: u64,
+    /// Whether the changes travel with the block. If not, every node runs the calls.
+    pub carries_changes: bool,
 }
 
 impl CallSummary {
-    /// Whether the changes travel with the block. Larger ones would not fit in gossip, so every node runs those calls.
-    pub fn carries_changes(&self) -> bool {
-        self.changed_bytes <= 3 << 19
-    }
+    /// X5: the most changes that travel, by [`Leaves::bytes`]. More would not fit in gossip.
+    pub const MAX_CARRIED_BYTES: usize = 3 << 19;
 }
 
 /// A call's receipt, and its place in its block.
@@ -75,6 +73,13 @@ impl FinalBody {
     }
 }
 
+impl Transition {
+    /// The changes that travel with its block.
+    pub fn carried_changes(&self) -> Option<Arc<Leaves>> {
+        self.block.header.calls.filter(|calls| calls.carries_changes).map(|_| self.calls.changes.clone())
+    }
+}
+
 impl Calls {
     /// The calls of a block that merges `microblocks`, in its order, each with its place among all the transfers.
     pub fn of<'a>(microblocks: impl IntoIterator<Item = &'a Microblock>) -> impl Iterator<Item = (u32, &'a Call)> {
@@ -107,7 +112,7 @@ impl Calls {
             gas_used,
             receipts: Hash::of("sherd/receipts", &committed.collect::<Vec<_>>()),
             changes: after.hash(),
-            changed_bytes: after.bytes() as u64,
+            carries_changes: after.bytes() <= CallSummary::MAX_CARRIED_BYTES,
         };
         (Self { changes: Arc::new(after), overwritten: before, receipts }, summary)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use sherd_consensus::{Certified, Height, Record};
 use sherd_contracts::Leaves;
-use sherd_directory::{BlockReceipt, CallSummary, EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
+use sherd_directory::{BlockReceipt, EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
 use sherd_primitives::{CommitteeId, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
@@ -98,7 +98,7 @@ impl Archive<'_> {
         let Some(mut full) = self.full_block(height)? else { return Ok(None) };
         let header = &full.block.block.header;
         let has_room = header.transfers <= FullBlock::MAX_TRANSFERS_WITH_CHANGES;
-        if has_room && header.calls.as_ref().is_some_and(CallSummary::carries_changes) {
+        if has_room && header.calls.is_some_and(|calls| calls.carries_changes) {
             full.changes = self.call_changes(height)?;
         }
         Ok(Some(full))

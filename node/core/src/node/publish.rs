@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sherd_consensus::Certified;
-use sherd_directory::{CallSummary, FinalBlock, Transition};
+use sherd_directory::{FinalBlock, Transition};
 use sherd_shard::VerifiedMicroblock;
 
 use super::Node;
@@ -25,12 +25,12 @@ impl Node {
 
     /// The small microblocks that it has no room for are published before it.
     pub(super) fn publish_block(&mut self, transition: &Transition, block: &Arc<Certified<FinalBlock>>) {
-        let (FinalBlock { header, body }, merged) = (&block.block, &transition.microblocks);
+        let (body, merged) = (&block.block.body, &transition.microblocks);
         for left in merged.iter().filter(|it| body.certificate_of(&it.id()).is_none() && self.chain.ledger.is_small(it))
         {
             self.fx.act(Action::Publish(Gossip::Microblock(left.shared())));
         }
-        let changes = header.calls.filter(CallSummary::carries_changes).map(|_| transition.calls.changes.clone());
+        let changes = transition.carried_changes();
         self.fx.act(Action::Publish(Gossip::Block(block.clone(), body.carried_of(merged), changes)));
     }
 }

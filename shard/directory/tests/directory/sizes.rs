@@ -25,21 +25,10 @@ fn origin(members: u64) -> Origin {
     Origin { attendance: Some(certificate(members)), ..Origin::default() }
 }
 
-fn summary(changed_bytes: usize) -> CallSummary {
-    CallSummary {
-        count: 1,
-        gas_used: 1,
-        receipts: Hash::ZERO,
-        changes: Hash::ZERO,
-        changed_bytes: changed_bytes as u64,
-    }
-}
-
 /// The most changes that travel with a block.
 fn largest_changes() -> Option<Leaves> {
     let of = |count| Leaves { accounts: vec![(Address::ZERO, Account::default()); count], ..Leaves::default() };
-    let each = of(1).bytes();
-    (0..MEBIBYTE).take_while(|count| summary(count * each).carries_changes()).last().map(of)
+    Some(of(CallSummary::MAX_CARRIED_BYTES / of(1).bytes()))
 }
 
 fn largest_final_block() -> FinalBlock {
@@ -67,7 +56,8 @@ fn largest_final_block() -> FinalBlock {
         ..empty_body()
     };
     let header = Chain::new(genesis(Profile::Open)).ledger.header().clone();
-    let calls = Some(summary(0));
+    let calls =
+        Some(CallSummary { count: 1, gas_used: 1, receipts: Hash::ZERO, changes: Hash::ZERO, carries_changes: true });
     FinalBlock {
         header: FinalHeader { origin: origin(Genesis::MAX_DIRECTORY), recovery: Some(Hash::ZERO), calls, ..header },
         body,

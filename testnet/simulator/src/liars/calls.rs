@@ -20,7 +20,7 @@ pub enum ResultForger {
     Changes,
     /// The gas that they used.
     Gas,
-    /// The size of their changes, which decides whether those travel.
+    /// Whether their changes are small enough to travel.
     Size,
 }
 
@@ -38,7 +38,7 @@ impl Liar for ResultForger {
             Self::Receipts => calls.receipts = Hash::ZERO,
             Self::Changes => calls.changes = Hash::ZERO,
             Self::Gas => calls.gas_used = 0,
-            Self::Size => calls.changed_bytes = u64::MAX,
+            Self::Size => calls.carries_changes ^= true,
         }
         propose(ctx, *sender, proposal, block).map(|lie| ctx.send(to, Message::Directory(*sender, lie))).is_none()
     }

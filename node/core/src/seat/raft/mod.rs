@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sherd_consensus::raft::{self, Change, Position, Raft, Saved};
 use sherd_consensus::{Candidate, Certificate, Certified, Height, Ordering, Origin, View};
-use sherd_directory::{Approval, CallSummary, Claimant, FinalBody, Ledger, Transition};
+use sherd_directory::{Approval, Claimant, FinalBody, Ledger, Transition};
 use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, RulesVersion, Signer};
 use sherd_shard::pace::{GasPace, RoundPace};
 use sherd_shard::{Batch, BatchPool, CheckedBatch, Microblock, Parking, PoolSnapshot, ShardChain, VerifiedMicroblock};
@@ -138,8 +138,7 @@ fn build(
     let merged: Vec<_> = microblock.clone().map(VerifiedMicroblock::trusted).into_iter().collect();
     let body = FinalBody { microblocks: merged.iter().map(VerifiedMicroblock::id).collect(), ..body };
     let transition = ledger.extend(origin, timestamp, body, merged).map_err(|error| error.to_string())?;
-    let changes =
-        transition.block.header.calls.filter(CallSummary::carries_changes).map(|_| transition.calls.changes.clone());
+    let changes = transition.carried_changes();
     Ok((LoggedBlock { block: Arc::new(transition.block.clone()), microblock, changes, batches }, transition))
 }
 
