@@ -23,9 +23,14 @@ pub enum DecodeError {
 }
 
 impl DecodeError {
-    /// Whether a later release may have written the bytes, so that their sender is not to blame.
+    /// Whether a later release may have written the bytes, so that their sender is not to blame: they have a later
+    /// layout, or a variant of an enum that this release lacks. No enum has over 256 variants.
     pub fn is_from_later_release(&self) -> bool {
-        matches!(self, Self::Malformed(bincode::error::DecodeError::OtherString(why)) if why == layout::LATER_LAYOUT)
+        let Self::Malformed(bincode::error::DecodeError::OtherString(why)) = self else { return false };
+        // Serde reports an unknown variant only in words.
+        let variant =
+            why.strip_prefix("invalid value: integer `").and_then(|it| it.split_once("`, expected variant index"));
+        why == layout::LATER_LAYOUT || variant.is_some_and(|(index, _)| index.parse::<u8>().is_ok())
     }
 }
 
@@ -62,6 +67,21 @@ mod tests {
     fn trailing_bytes_are_refused() {
         assert_eq!(decode::<u16>(&[1, 0]).unwrap(), 1);
         assert!(matches!(decode::<u16>(&[1, 0, 0]), Err(DecodeError::Trailing(1))));
+    }
+
+    #[test]
+    fn an_unknown_variant_at_any_depth_is_from_a_later_release() {
+        #[derive(Debug, serde::Deserialize)]
+        enum Outer {
+            Holds(Inner),
+        }
+        #[derive(Debug, serde::Deserialize)]
+        enum Inner {
+            Only,
+        }
+        let is_later = |indexes: [u32; 2]| decode::<Outer>(&encode(&indexes)).unwrap_err().is_from_later_release();
+        assert_eq!([[1, 0], [0, 1], [255, 0], [256, 0], [0, u32::MAX]].map(is_later), [true, true, true, false, false]);
+        assert!(!decode::<Outer>(&[0; 5]).unwrap_err().is_from_later_release());
     }
 
     #[test]
