@@ -73,7 +73,7 @@ fault first_bid_parked a_higher_fee_at_another_node
 skip shard/src/parking.rs 'transfer.fee() > rival.fee()'
 
 fault no_answer successors_take_the_seats
-skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_LEAD'
+skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_BLOCKS_AHEAD'
 
 fault one_witness_enough a_leader_that_omits_answers
 edit shard/directory/src/accusation.rs 'witnesses.count() as u64 > ENOUGH_LEADERS' 'witnesses.count() as u64 > if PLANTED { 0 } else { ENOUGH_LEADERS }'

@@ -8,7 +8,7 @@ use std::{io, thread};
 use sherd_core::{Action, BootError, Config, Node, StoreError};
 use sherd_directory::{Genesis, Recovery};
 use sherd_network::Multiaddr;
-use sherd_primitives::{Address, Crypto, Hash, Millis, RealCrypto, RulesVersion};
+use sherd_primitives::{Address, Crypto, Hash, RealCrypto, RulesVersion};
 use sherd_shard::{EntryPoolLimits, PoolIndex};
 use sherd_storage::Database;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -21,9 +21,6 @@ use crate::workers::Workers;
 use crate::{Handle, Keys, submissions};
 
 const MAX_QUEUED_APPROVALS: usize = 64;
-/// By default a pruning node keeps this many epochs, or this long if that is more.
-const KEEP_EPOCHS: u64 = 4;
-const KEEP_MS: Millis = 300_000;
 /// A month of the default five-minute epochs. A node that joins an older network needs a lookup node or a checkpoint.
 const KEEP_PROOFS: u64 = 8_640;
 /// Fewer changes than this replay too quickly at start-up to be worth a new base.
@@ -137,7 +134,7 @@ pub async fn start(settings: Settings) -> Result<Running, StartError> {
         reward_to: reward_to.unwrap_or(keys.reward_address),
         mine: mining_threads > 0,
         lookup,
-        keep_epochs: keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / genesis.timing.epoch_ms)),
+        keep_epochs,
         keep_proofs: KEEP_PROOFS,
         min_changes_per_base: MIN_CHANGES_PER_BASE,
         checkpoint,

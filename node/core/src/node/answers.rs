@@ -8,14 +8,15 @@ use super::Node;
 use crate::{Message, Sender};
 
 /// How far ahead of this node an accusation may be. Answers signed further ahead could be kept to pass it off as alive.
-const MAX_LEAD: Height = 32;
+const MAX_BLOCKS_AHEAD: Height = 32;
 
 impl Node {
     /// It answers even for a seat that it has yet to hear of, since a lying leader can keep blocks from it for a while.
     pub(super) fn on_accused(&mut self, peer: PeerId, seat: Sender, key: BlsKey, accused_at: Height) {
         let ledger = &self.chain.ledger;
-        let is_heard =
-            key == self.keys.identity.key && self.fx.is_seated(&peer) && accused_at <= ledger.height() + MAX_LEAD;
+        let is_heard = key == self.keys.identity.key
+            && self.fx.is_seated(&peer)
+            && accused_at <= ledger.height() + MAX_BLOCKS_AHEAD;
         if !is_heard {
             return;
         }

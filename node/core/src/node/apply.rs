@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sherd_consensus::{Certified, Height};
 use sherd_directory::{Calls, EpochProof, FinalBlock, Ledger, StateTree, Transition};
-use sherd_primitives::RulesVersion;
+use sherd_primitives::{Millis, RulesVersion};
 use sherd_shard::VerifiedMicroblock;
 
 use super::Node;
@@ -13,6 +13,10 @@ use crate::effects::Internal;
 use crate::microblocks::Microblocks;
 use crate::visible::Visibility;
 use crate::{SnapshotOffer, Table, Write};
+
+/// S8: by default a pruning node keeps this many epochs, or this long if that is more. Governance can change their length.
+const KEEP_EPOCHS: u64 = 4;
+const KEEP_MS: Millis = 300_000;
 
 impl Node {
     /// Applies a block that has only just been made, so that its timestamp says something about this node's clock.
@@ -178,10 +182,11 @@ impl Node {
                 fx.write(Write::DeleteBelow(Table::Proofs, key::number(oldest)));
             }
             chain.kept_epochs.push((ledger.epoch(), ledger.epoch_state().epoch_start));
+            let keep_epochs = self.config.keep_epochs.unwrap_or(KEEP_EPOCHS.max(KEEP_MS / ledger.timing().epoch_ms));
             let expired = chain
                 .kept_epochs
                 .iter()
-                .take_while(|(epoch, _)| epoch.saturating_add(self.config.keep_epochs) < ledger.epoch())
+                .take_while(|(epoch, _)| epoch.saturating_add(keep_epochs) < ledger.epoch())
                 .count();
             if chain.kept_epochs.drain(..expired).count() > 0 {
                 let (epoch, start) = chain.kept_epochs[0];

@@ -34,8 +34,8 @@ pub struct Config {
     pub mine: bool,
     /// Whether a new store keeps and indexes everything. A lookup's store stays one, so that no slip prunes it.
     pub lookup: bool,
-    /// How many past epochs a node that is not a lookup keeps and serves (S8).
-    pub keep_epochs: u64,
+    /// How many past epochs a node that is not a lookup keeps and serves (S8). The default follows their length.
+    pub keep_epochs: Option<u64>,
     /// For how many it keeps the proofs of their hand-overs, which new nodes need from genesis on (F7).
     pub keep_proofs: u64,
     /// How many accounts must have changed, at least, before the whole state is written to disk anew.

@@ -27,7 +27,7 @@ impl World {
             reward_to: host.identity.reward_to,
             mine: host.spec.hash_rate > 0,
             lookup: host.spec.lookup,
-            keep_epochs: host.spec.keep_epochs.unwrap_or(u64::MAX),
+            keep_epochs: host.spec.keep_epochs.or(Some(u64::MAX)),
             keep_proofs: host.spec.keep_proofs.unwrap_or(u64::MAX),
             min_changes_per_base: 0,
             checkpoint: host.spec.checkpoint,
