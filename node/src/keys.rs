@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sherd_directory::{Claimant, Founder};
+use sherd_directory::{Claimant, Founder, format_version};
 use sherd_primitives::{AccountKey, Address, BlsSecret, Crypto, Hash, PeerId, RulesVersion, Signer};
 use zeroize::Zeroizing;
 
@@ -61,16 +61,13 @@ impl Keys {
         let path = data.join(Self::FILE);
         let text = read(&path)?;
         let problem = |problem| KeyError { path: path.clone(), problem };
-        let file: KeyFile = serde_json::from_str(&text).map_err(|error| {
+        let damaged = |error: serde_json::Error| {
             problem(format!("not a sherd key file (line {}); restore it from a backup", error.line()))
-        })?;
-        if file.version != FORMAT {
-            return Err(problem(format!(
-                "it has format {}, and this release reads {FORMAT}; upgrade sherd",
-                file.version
-            )));
+        };
+        match format_version(&text).map_err(damaged)? {
+            FORMAT => serde_json::from_str(&text).map_err(damaged),
+            other => Err(problem(format!("it has format {other}, and this release reads {FORMAT}; upgrade sherd"))),
         }
-        Ok(file)
     }
 
     /// Reads the keys in `data`, and makes none.
@@ -163,5 +160,13 @@ mod tests {
         let error = Keys::load_or_create(folder.path()).err().unwrap().to_string();
         assert!(error.contains("not a sherd key file") && !error.contains("c0ffee"), "{error}");
         assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
+    }
+
+    #[test]
+    fn a_later_format_asks_for_an_upgrade_whatever_its_fields() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(Keys::FILE), r#"{"version": 2, "novelty": 1}"#).unwrap();
+        let error = Keys::load_or_create(folder.path()).err().unwrap().to_string();
+        assert!(error.ends_with("it has format 2, and this release reads 1; upgrade sherd"), "{error}");
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
-use sherd_directory::{Founder, NewMember};
+use sherd_directory::{Founder, NewMember, format_version};
 use sherd_node::Keys;
 use sherd_primitives::{Address, BlsKey, BlsSignature, Identity, PeerId, PeerSignature, RealCrypto};
 
@@ -57,10 +57,12 @@ pub(crate) fn read_member(path: &Path) -> anyhow::Result<NewMember> {
 pub(crate) fn read(path: &Path) -> anyhow::Result<Founder> {
     let shown = path.display();
     ensure!(!path.is_dir(), "{shown} is a folder; give a file with the output of `sherd identity --data {shown}`");
+    let text = files::read(path)?;
+    if let Some(later) = format_version(&text).ok().filter(|version| *version > VERSION) {
+        bail!("{shown} has format {later}, and this release reads {VERSION}; upgrade sherd");
+    }
     // The parser's words are left out, since a slip may have named a file of secrets.
-    let Ok(PublicPart { version, peer_id, key, reward_to, possession, binding }) =
-        serde_json::from_str(&files::read(path)?)
-    else {
+    let Ok(PublicPart { version, peer_id, key, reward_to, possession, binding }) = serde_json::from_str(&text) else {
         bail!("{shown} is not what `sherd identity` prints; save that output unchanged");
     };
     ensure!(

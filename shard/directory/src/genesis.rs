@@ -8,7 +8,7 @@ use sherd_primitives::{
     Address, Amount, BlsSignature, Crypto, FastSet, Hash, Identity, Millis, PeerSignature, RulesVersion, TransferRules,
 };
 
-use crate::{EndorsementPolicy, Profile, Seating, Settings, Timing};
+use crate::{EndorsementPolicy, Profile, Seating, Settings, Timing, format_version};
 
 /// A member of the first directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,14 +125,9 @@ impl Genesis {
 
     /// Reads a genesis file's text and checks it.
     pub fn parse(text: &str, crypto: &dyn Crypto) -> Result<Self, GenesisError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
         let text = text.trim_start_matches('\u{feff}');
         let unreadable = |error: serde_json::Error| GenesisError(error.to_string());
-        // First on its own, because a later format would otherwise fail on some field that is beside the point.
-        let Versioned { version } = serde_json::from_str(text).map_err(unreadable)?;
+        let version = format_version(text).map_err(unreadable)?;
         require((1..=Self::VERSION).contains(&version), || {
             format!("it has format version {version}; this release reads 1 to {}", Self::VERSION)
         })?;
@@ -156,8 +151,8 @@ impl Genesis {
             transfers,
             timing,
             seating,
-            endorsement,
-            open_seats,
+            endorsement: _,
+            open_seats: _,
             epoch_reward,
             founders,
             accounts,
@@ -168,6 +163,8 @@ impl Genesis {
         if *version == 1 {
             Hash::of("sherd/genesis", &first)
         } else {
+            // A file that spells out a default names the same network.
+            let Settings { endorsement, open_seats, .. } = self.settings();
             Hash::of("sherd/genesis", &(first, endorsement, open_seats, contracts, consensus))
         }
     }
@@ -210,6 +207,9 @@ impl Genesis {
             self.version > 1 || (self.endorsement.is_none() && self.open_seats.is_none() && self.contracts.is_empty()),
             || "format 1 has no `endorsement`, `open_seats` or `contracts`".into(),
         )?;
+        require(self.version > 1 || self.founders.iter().all(|it| it.binding.is_none()), || {
+            "a founder in format 1 has no `binding`".into()
+        })?;
         self.validate_consensus()?;
         self.validate_coins()?;
         self.validate_contracts()?;

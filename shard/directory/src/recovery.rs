@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sherd_consensus::{Certified, Height};
 use sherd_primitives::{Crypto, FastSet, Hash, codec};
 
-use crate::{FinalBlock, FinalBody, FinalHeader, FullBlock, Genesis, NewMember};
+use crate::{FinalBlock, FinalBody, FinalHeader, FullBlock, Genesis, NewMember, format_version};
 
 /// One restart of the chain.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,15 +64,12 @@ impl Recovery {
     /// Reads a recovery file's text, and checks that it is for this network.
     pub fn parse(text: &str, genesis: Hash, crypto: &dyn Crypto) -> Result<Self, RecoveryError> {
         let unreadable = |why: &dyn ToString| RecoveryError::Unreadable(why.to_string());
-        let file: File =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
-        if file.version != Self::VERSION {
-            return Err(unreadable(&format!(
-                "it has format {}, and this release reads {}",
-                file.version,
-                Self::VERSION
-            )));
+        let text = text.trim_start_matches('\u{feff}');
+        let version = format_version(text).map_err(|error| unreadable(&error))?;
+        if version != Self::VERSION {
+            return Err(unreadable(&format!("it has format {version}, and this release reads {}", Self::VERSION)));
         }
+        let file: File = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
         if file.genesis != genesis {
             return Err(RecoveryError::OtherNetwork(file.genesis));
         }

@@ -223,10 +223,10 @@ impl NetworkConfig {
     }
 
     pub(crate) fn genesis(&self, crypto: &Arc<dyn Crypto>) -> Genesis {
-        let founder = |(host, spec): (HostId, &HostSpec)| Founder {
-            seats: spec.seats,
-            permanent: spec.permanent,
-            ..self.keys(host, crypto).2.founder()
+        let founder = |(host, spec): (HostId, &HostSpec)| {
+            let founder = self.keys(host, crypto).2.founder();
+            let binding = founder.binding.filter(|_| self.first_rules.binds_peer_ids());
+            Founder { seats: spec.seats, permanent: spec.permanent, binding, ..founder }
         };
         let idle = (0..self.idle_accounts as u64).map(|at| address(Hash::of("simulator/idle", &at).0));
         let funded = (0..self.wallets).map(wallets::address).chain(idle);
