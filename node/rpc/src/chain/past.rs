@@ -58,11 +58,16 @@ impl Chain<'_> {
     /// The record of the hand-over that ended an epoch, or `None` if it has not ended.
     pub(crate) fn hand_over(&self, epoch: u64) -> Result<Option<EpochRecord>, RpcError> {
         match self.epoch(epoch.saturating_add(1))? {
-            Some(record) if record.payouts.is_empty() && record.start < self.visible.first_height => {
+            Some(record) if self.lacks_payouts(&record) => {
                 Err(self.not_kept(format_args!("the payouts of epoch {epoch}")))
             }
             record => Ok(record),
         }
+    }
+
+    /// A snapshot brings an epoch's record without them.
+    pub(crate) fn lacks_payouts(&self, record: &EpochRecord) -> bool {
+        record.payouts.is_empty() && record.start < self.visible.first_height
     }
 
     /// Reads `what` from the history index, which takes every block in `needs`.

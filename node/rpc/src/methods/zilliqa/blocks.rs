@@ -96,7 +96,10 @@ fn total(amounts: impl Iterator<Item = Amount>) -> String {
 pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Result<Value, RpcError> {
     let header = &certified.block.header;
     let microblocks = chain.microblocks(&certified.block)?;
-    let payouts = if header.hands_over { chain.stored_epoch(header.next_epoch())?.payouts } else { Vec::new() };
+    let payouts = match header.hands_over.then(|| chain.stored_epoch(header.next_epoch())).transpose()? {
+        Some(record) => (!chain.lacks_payouts(&record)).then_some(record.payouts),
+        None => Some(Vec::new()),
+    };
     let deltas: Vec<_> = microblocks.iter().map(|microblock| microblock.header.delta).collect();
     let gas = |gas| gas_in(Form::Zilliqa, gas).to_string();
     let info = |header: &MicroHeader| {
@@ -120,7 +123,7 @@ pub(super) fn tx_block(chain: &Chain, certified: &Certified<FinalBlock>) -> Resu
             "GasLimit": gas(FinalBody::GAS_LIMIT),
             "GasUsed": gas(block_gas(header)),
             "TxnFees": chain.block_fees(header, &microblocks)?.map(|fees| fees.to_qa().to_string()),
-            "Rewards": total(payouts.iter().map(|payout| payout.amount)),
+            "Rewards": payouts.map(|payouts| total(payouts.iter().map(|payout| payout.amount))),
             "MbInfoHash": plain(header.body),
             "StateRootHash": plain(header.state_root),
             "StateDeltaHash": plain(Hash::of("sherd/rpc/deltas", &deltas)),
