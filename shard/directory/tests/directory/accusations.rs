@@ -164,7 +164,7 @@ fn a_microblock_of_an_old_term_is_void() {
 
 #[test]
 fn the_first_rules_accuse_nobody() {
-    let mut chain = Chain::sharded_from(Genesis { version: 1, ..slow_genesis(4) });
+    let mut chain = Chain::sharded_from(in_format(1, slow_genesis(4)));
     let shard = chain.ledger.committees().shards[0].id();
     chain.accuse(2_000, &[0]);
     assert_eq!((chain.ledger.accusation(shard), chain.ledger.may_accuse(0)), (None, false));

@@ -103,9 +103,7 @@ fn a_call_reads_the_last_256_hashes_and_no_other() {
 
 #[test]
 fn the_first_rules_merge_no_call() {
-    let mut genesis = Genesis { version: 1, contracts: Vec::new(), ..rich_genesis() };
-    genesis.founders.iter_mut().for_each(|founder| founder.binding = None);
-    let mut chain = Chain::sharded_from(genesis);
+    let mut chain = Chain::sharded_from(in_format(1, Genesis { contracts: Vec::new(), ..rich_genesis() }));
     let microblock = calling(&chain, 0, None, &[], 90_000, 1);
     assert_eq!(chain.merge(&[microblock]), Err(MergeError::NotNext.into()));
 }

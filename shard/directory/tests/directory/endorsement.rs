@@ -51,7 +51,7 @@ fn a_leader_leaves_out_what_a_forger_endorsed_and_merges_the_rest() {
 
 #[test]
 fn a_released_genesis_gets_endorsement_with_rules_2() {
-    let mut chain = Chain::new(Genesis { version: 1, ..genesis(Profile::Local) });
+    let mut chain = Chain::new(in_format(1, genesis(Profile::Local)));
     assert_eq!(chain.ledger.endorsement_policy(), EndorsementPolicy::Shard);
     chain.wait_for(EpochPhase::Announced);
     chain.add(2_000, empty_body(), &[]).unwrap();

@@ -9,8 +9,7 @@ use crate::harness::*;
 /// If this fails, a hashed format has changed. U3: released chains must keep every hash.
 #[test]
 fn a_chain_under_the_first_rules_keeps_its_hashes() {
-    let mut released = Genesis { version: 1, ..genesis(Profile::Local) };
-    released.founders.iter_mut().for_each(|founder| founder.binding = None);
+    let released = in_format(1, genesis(Profile::Local));
     let (first, later) = (Chain::new(released.clone()).ledger, Chain::sharded_from(released).ledger);
     let hashes = [first.genesis_hash(), first.hash(), first.header().state_root, later.hash()];
     assert_eq!(
@@ -36,6 +35,8 @@ fn a_file_reads_back_however_an_editor_saved_it() {
 fn a_later_format_or_a_misspelt_field_is_named() {
     let error = |text: &str| Genesis::parse(text, &**CRYPTO).unwrap_err().to_string();
     assert!(error(r#"{"version": 3, "novelty": 1}"#).contains("format version 3"));
+    let recovery = Recovery::parse(r#"{"version": 2, "novelty": 1}"#, Hash::ZERO, &**CRYPTO);
+    assert!(recovery.unwrap_err().to_string().contains("it has format 2"));
     assert!(error(&genesis(Profile::Open).to_json().replace("max_shards", "max_shard")).contains("`max_shard`"));
 }
 
@@ -61,6 +62,7 @@ fn the_hash_covers_everything_but_the_bootnodes() {
     ];
     assert_eq!(hashes.iter().collect::<FastSet<_>>().len(), hashes.len());
     assert_eq!(hash_after(|it| it.bootnodes.push("/ip4/127.0.0.1/tcp/1".into())), hashes[0]);
+    assert_eq!(hash_after(|it| (it.open_seats, it.endorsement) = (Some(4), Some(Default::default()))), hashes[0]);
 }
 
 #[test]
@@ -96,6 +98,7 @@ fn each_unworkable_setting_is_refused_by_name() {
     refused("open_seats", |it| it.open_seats = Some(3));
     refused("open_seats", |it| it.open_seats = Some(2_001));
     refused("format 1", |it| (it.version, it.open_seats) = (1, Some(4)));
+    refused("`binding`", |it| it.version = 1);
     refused("no seat", |it| it.founders[0].seats = 0);
     refused("listed twice", |it| it.founders.push(it.founders[0]));
     refused("possession", |it| it.founders[0].possession = it.founders[1].possession);

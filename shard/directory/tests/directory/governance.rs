@@ -215,7 +215,7 @@ fn a_motion_lapses_after_a_day_and_its_approvals_with_it() {
 
 #[test]
 fn the_first_rules_have_no_governance() {
-    let mut chain = Chain::new(Genesis { version: 1, ..genesis(Profile::Local) });
+    let mut chain = Chain::new(in_format(1, genesis(Profile::Local)));
     assert_eq!(approve(&mut chain, &RAISE, [0]), Err(GovernanceError::TooEarly.into()));
 }
 

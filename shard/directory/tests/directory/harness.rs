@@ -78,6 +78,12 @@ pub(crate) fn genesis(profile: Profile) -> Genesis {
     }
 }
 
+/// The same network in an earlier format.
+pub(crate) fn in_format(version: u32, mut genesis: Genesis) -> Genesis {
+    genesis.founders.iter_mut().for_each(|founder| founder.binding = founder.binding.filter(|_| version > 1));
+    Genesis { version, ..genesis }
+}
+
 /// The same with epochs of two minutes, and this many founders of one seat.
 pub(crate) fn slow_genesis(founders: u8) -> Genesis {
     let mut genesis = genesis(Profile::Local);

@@ -44,7 +44,7 @@ fn mining_and_drawing_outlast_f_leaders_up_to_a_cap() {
 
 #[test]
 fn under_the_first_rules_a_silent_shard_opens_mining_early_and_an_idle_one_does_not() {
-    let mut genesis = Genesis { version: 1, ..genesis(Profile::Open) };
+    let mut genesis = in_format(1, genesis(Profile::Open));
     genesis.timing.epoch_ms = 600_000;
     let silence = genesis.timing.shard_silence_ms();
     let mut chain = Chain::new(genesis);

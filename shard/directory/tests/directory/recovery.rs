@@ -63,7 +63,7 @@ fn anchor(chain: &Chain, recovery: &Recovery) -> TrustAnchor {
 #[test]
 fn a_restart_in_any_phase_and_under_any_rules_seats_its_founders_and_the_chain_goes_on() {
     for version in [1, 2] {
-        let mut old = halted(Genesis { version, ..genesis(Profile::Open) });
+        let mut old = halted(in_format(version, genesis(Profile::Open)));
         for phase in [EpochPhase::Settled, EpochPhase::Mining, EpochPhase::Drawing, EpochPhase::Announced] {
             old.wait_for(phase);
             let recovery = recover(&old, 50..54);

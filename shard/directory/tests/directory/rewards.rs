@@ -48,7 +48,7 @@ fn fees_join_the_reward_and_a_shard_that_made_nothing_gets_nothing() {
 }
 
 fn assert_working_committees_share_evenly(version: u32, finish_epoch: fn(&mut Chain)) {
-    let mut chain = Chain::sharded_from(Genesis { version, ..genesis(Profile::Local) });
+    let mut chain = Chain::sharded_from(in_format(version, genesis(Profile::Local)));
     let mut delta = payment(chain.funded_account(0), 0, chain.funded_account(1), 700);
     (delta.fees, delta.credits[0].amount) = (Amount(701), Amount::ZERO);
     let pot = chain.ledger.epoch_state().pot.0 + 701 + REWARD.0;

@@ -22,7 +22,7 @@ fn finish_epoch(chain: &mut Chain, signal: impl Fn(MemberIndex) -> RulesVersion)
 
 #[test]
 fn an_epoch_under_the_first_rules_ends_with_or_without_the_switch() {
-    let mut chain = Chain::new(Genesis { version: 1, ..genesis(Profile::Local) });
+    let mut chain = Chain::new(in_format(1, genesis(Profile::Local)));
     finish_epoch(&mut chain, |_| RulesVersion::V1);
     assert_eq!(chain.ledger.rules(), RulesVersion::V1);
     finish_epoch(&mut chain, |_| V3);
