@@ -59,6 +59,11 @@ impl MicroHeader {
     /// The most transfers, applied or not, in those batches. Members and lookup nodes must fetch them all.
     pub const MAX_NAMED: usize = 4 * Self::MAX_TRANSFERS;
 
+    /// How a final block names it.
+    pub fn id(&self) -> MicroblockId {
+        MicroblockId { shard: self.shard, height: self.height, hash: self.hash() }
+    }
+
     /// How many transfers it applies.
     pub fn transfers(&self) -> u32 {
         self.selections.iter().map(|selection| selection.applied.count() as u32).sum()
@@ -165,9 +170,8 @@ impl VerifiedMicroblock {
     /// For a microblock that this node executed itself, or verified before it stored it.
     pub fn trusted(microblock: Arc<Microblock>) -> Self {
         let header = &microblock.header;
-        let id = MicroblockId { shard: header.shard, height: header.height, hash: header.hash() };
         let (transfers, delta) = (header.transfers(), &microblock.delta);
-        Self { id, transfers, bytes: delta.bytes(transfers), gas: delta.gas(), microblock }
+        Self { id: header.id(), transfers, bytes: delta.bytes(transfers), gas: delta.gas(), microblock }
     }
 
     /// Its name.

@@ -3,7 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
-use sherd_consensus::{Block, Height};
+use sherd_consensus::Height;
 use sherd_directory::Ledger;
 use sherd_primitives::{CommitteeId, Hash, PeerId};
 use sherd_shard::{Microblock, MicroblockId, ShardChain, VerifiedMicroblock};
@@ -100,7 +100,7 @@ impl Microblocks {
         if header.term > committee.id().term || header.height >= next + WINDOW {
             return None;
         }
-        let id = MicroblockId { shard: header.shard, height: header.height, hash: header.hash() };
+        let id = header.id();
         if let Some(known) = self.get(&id) {
             return Some(if **known == **microblock { Verdict::Accept } else { Verdict::Ignore });
         }

@@ -96,7 +96,7 @@ impl State for RecentState<'_> {
 
     fn code(&self, address: &Address) -> Result<Option<Code>, Unreadable> {
         let height = self.latest.height() - self.later.len() as Height;
-        Ok(self.latest.state().contract(address).filter(|it| it.since <= height).map(|it| it.code.clone()))
+        Ok(self.latest.state().code_at(address, height).cloned())
     }
 
     fn slot(&self, slot: &Slot) -> Result<Hash, Unreadable> {

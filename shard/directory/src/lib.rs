@@ -39,7 +39,7 @@ pub use epoch::{EpochPhase, EpochState, KeySet, ShardTip};
 pub use format::format_version;
 pub use genesis::{Allocation, Deployment, Founder, Genesis, GenesisError};
 pub use governance::{Approval, Change, Electorate, Governance, GovernanceError, Motion, NewMember};
-pub use ledger::{BlockError, Hurry, Ledger, Transition};
+pub use ledger::{BlockError, Ledger, Transition};
 pub use merge::MergeError;
 pub use recovery::{Recovery, RecoveryError, Restart};
 pub use rewards::Payout;

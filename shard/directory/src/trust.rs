@@ -21,6 +21,13 @@ pub struct EpochProof {
     pub directory: Vec<Member>,
 }
 
+impl EpochProof {
+    /// The proof of a block, which `directory` follows.
+    pub fn new(Certified { block, certificate }: &Certified<FinalBlock>, directory: Vec<Member>) -> Self {
+        Self { header: Certified { block: block.header.clone(), certificate: certificate.clone() }, directory }
+    }
+}
+
 /// Why a header is not proven.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum TrustError {

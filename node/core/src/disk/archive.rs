@@ -249,9 +249,9 @@ impl Archive<'_> {
     /// The header with this hash and the directory after it, from which a node or light client can start (F7).
     pub fn checkpoint(&self, hash: &Hash) -> Read<EpochProof> {
         let Some(height) = self.height_of(hash)? else { return Ok(None) };
-        let Some(Certified { block, certificate }) = self.block(height)? else { return Ok(None) };
-        let directory = self.epoch(block.header.next_epoch())?.map(|record| record.roster.directory_members());
-        Ok(directory.map(|directory| EpochProof { header: Certified { block: block.header, certificate }, directory }))
+        let Some(block) = self.block(height)? else { return Ok(None) };
+        let next = self.epoch(block.block.header.next_epoch())?;
+        Ok(next.map(|record| EpochProof::new(&block, record.roster.directory_members())))
     }
 }
 

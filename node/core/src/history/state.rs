@@ -49,7 +49,7 @@ impl State for PastState<'_> {
     }
 
     fn code(&self, address: &Address) -> Result<Option<Code>, Unreadable> {
-        Ok(self.latest.state().contract(address).filter(|it| it.since <= self.height).map(|it| it.code.clone()))
+        Ok(self.latest.state().code_at(address, self.height).cloned())
     }
 
     fn slot(&self, slot: &Slot) -> Result<Hash, Unreadable> {

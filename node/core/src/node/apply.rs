@@ -169,10 +169,9 @@ impl Node {
     /// F3: what the old shards had not merged is void, and entry nodes send its transfers to the new ones.
     fn begin_epoch(&mut self) {
         let (fx, chain) = (&mut self.fx, &mut self.chain);
-        let (ledger, Certified { block, certificate }) = (&chain.ledger, &*chain.tip);
-        if block.header.hands_over {
-            let header = Certified { block: block.header.clone(), certificate: certificate.clone() };
-            fx.write(Write::proof(&EpochProof { header, directory: ledger.committees().directory.members().to_vec() }));
+        let ledger = &chain.ledger;
+        if ledger.header().hands_over {
+            fx.write(Write::proof(&EpochProof::new(&chain.tip, ledger.committees().directory.members().to_vec())));
         }
         fx.write_all(
             [Table::Votes, Table::RaftLog].map(|table| Write::DeleteBelow(table, key::number(ledger.epoch()))),

@@ -219,8 +219,7 @@ impl Backfilled {
             writes.extend(Write::receipts(header.height, &calls.receipts));
         }
         if header.hands_over {
-            let header = Certified { block: header.clone(), certificate: block.certificate.clone() };
-            let proof = EpochProof { header, directory: ledger.committees().directory.members().to_vec() };
+            let proof = EpochProof::new(block, ledger.committees().directory.members().to_vec());
             writes.extend([Write::proof(&proof), Write::epoch(&ledger, payouts)]);
         }
         let with_bodies = microblocks.iter().filter(|microblock| microblock.transfers() > 0);

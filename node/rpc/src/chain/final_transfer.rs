@@ -84,8 +84,7 @@ pub(crate) fn greatest_call_fee(transfer: &Transfer) -> Amount {
 impl Chain<'_> {
     /// The fee of a transfer that is not final: for a call, the most that it can come to.
     pub(crate) fn offered_fee(&self, transfer: &Transfer) -> Amount {
-        let ledger = self.latest();
-        match transfer.route(ledger.rules(), |address| ledger.state().contract(address).is_some()) {
+        match self.latest().route(transfer) {
             Ok(Route::Call) => greatest_call_fee(transfer),
             _ => transfer.fee(),
         }

@@ -16,19 +16,6 @@ use crate::{
     RecoveryError, Restart, Roster, rewards,
 };
 
-/// Why mining opens before its time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hurry {
-    /// The founders serve alone.
-    FirstEpoch,
-    /// F1, under the first rules.
-    SilentShard,
-    /// R4.
-    AbsentSeat,
-    /// R5.
-    Governance,
-}
-
 /// What a block changes of the committees and the rules.
 pub(super) struct Turnover {
     pub(super) next_rules: RulesVersion,
@@ -49,19 +36,21 @@ impl Ledger {
         Turnover { next_rules, payouts: self.hand_over(state, roster, next_rules), has_new_committees: true }
     }
 
-    /// Why an epoch in `state` should end early, if it should.
-    pub fn hurry(&self, state: &EpochState) -> Option<Hurry> {
+    /// Whether an epoch in `state` should end early.
+    pub fn ends_early(&self, state: &EpochState) -> bool {
         let is_silent = |shard: &crate::ShardTip| state.time - shard.merged_at >= self.timing().shard_silence_ms();
         if !self.consensus().has_mining() {
-            self.ready_change(state).map(|_| Hurry::Governance)
+            // R5.
+            self.ready_change(state).is_some()
         } else if state.epoch() == 0 {
-            Some(Hurry::FirstEpoch)
+            // The founders serve alone.
+            true
         } else if !self.rules().replaces_absent_seats() {
-            state.shards.iter().any(is_silent).then_some(Hurry::SilentShard)
-        } else if !state.absent_seats_stayed && state.absent_seats(&state.roster) > 0 {
-            Some(Hurry::AbsentSeat)
+            // F1, under the first rules.
+            state.shards.iter().any(is_silent)
         } else {
-            self.ready_change(state).map(|_| Hurry::Governance)
+            // R4, R5.
+            (!state.absent_seats_stayed && state.absent_seats(&state.roster) > 0) || self.ready_change(state).is_some()
         }
     }
 
@@ -72,7 +61,7 @@ impl Ledger {
         let honest_leader_had_a_turn =
             height - state.phase_height > self.committees.directory.tolerance().min(ENOUGH_LEADERS);
         state.phase = match state.phase {
-            EpochPhase::Settled if time_is_up || self.hurry(state).is_some() => {
+            EpochPhase::Settled if time_is_up || self.ends_early(state) => {
                 state.seed = state.beacon;
                 EpochPhase::Mining
             }

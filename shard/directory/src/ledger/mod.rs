@@ -15,7 +15,6 @@ use sherd_shard::{FinalState, ShardChain, VerifiedMicroblock};
 
 pub use self::extend::BlockError;
 pub(crate) use self::extend::require;
-pub use self::hand_over::Hurry;
 use crate::{
     Calls, Challenge, Committees, Deployment, EpochPhase, EpochState, FinalBlock, FinalBody, FinalHeader, Genesis,
     Payout, Recovery, RecoveryError, Settings, StateTree, Timing,
@@ -301,6 +300,6 @@ impl FinalState for Ledger {
     }
 
     fn had_code(&self, address: &Address, height: Height) -> bool {
-        self.state.contract(address).is_some_and(|contract| contract.since <= height)
+        self.state.code_at(address, height).is_some()
     }
 }

@@ -17,6 +17,7 @@ mod update;
 
 use std::fmt;
 
+use sherd_consensus::Height;
 use sherd_contracts::{Code, Contract, Leaves, Slot, State, Unreadable};
 use sherd_primitives::{Account, Address, Hash};
 
@@ -72,6 +73,11 @@ impl StateTree {
     /// A word of storage.
     pub fn slot(&self, slot: &Slot) -> Hash {
         self.slots.get(slot).map_or(Hash::ZERO, Slots::value)
+    }
+
+    /// The code that an address had after the block at `height`. Code never changes, so any later state knows it.
+    pub fn code_at(&self, address: &Address, height: Height) -> Option<&Code> {
+        self.contract(address).filter(|contract| contract.since <= height).map(|contract| &contract.code)
     }
 
     /// The code at an address.

@@ -1,11 +1,9 @@
 //! Directory members that endorse wrongly, or not at all.
 
 use rand::RngExt;
-use sherd_consensus::Block;
 use sherd_core::{Gossip, Message, Sender};
 use sherd_directory::Statement;
 use sherd_primitives::{Hash, PeerId};
-use sherd_shard::MicroblockId;
 
 use super::{Context, Liar};
 use crate::Packet;
@@ -42,8 +40,7 @@ impl Liar for LyingEndorser {
         };
         let directory = &ctx.ledger.committees().directory;
         let Some(member) = directory.index_of(&ctx.signer.key()) else { return true };
-        let statement =
-            Statement::Endorses(MicroblockId { shard: header.shard, height: header.height, hash: header.hash() });
+        let statement = Statement::Endorses(header.id());
         let signatures = [statement.sign(directory, &ctx.signer), ctx.signer.sign(&Hash::ZERO)];
         for peer in directory.peers() {
             let choice = if *self == Self::Blind { 0 } else { ctx.rng.random_range(0..3) };

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use sherd_consensus::Block;
 use sherd_directory::{Ledger, Shares};
 use sherd_primitives::{CommitteeId, FastMap, FastSet, Hash, MemberIndex, Millis, PeerId};
 use sherd_shard::pace::{BODIES_GRACE, RoundPace};
@@ -66,10 +65,6 @@ pub(super) struct Endorser {
     wasted: FastMap<MemberIndex, u32>,
 }
 
-fn id_of(header: &MicroHeader) -> MicroblockId {
-    MicroblockId { shard: header.shard, height: header.height, hash: header.hash() }
-}
-
 fn gathering(ask_at: Millis, first: Option<PeerId>) -> State {
     let mut fetch = Fetch::with_timeout(FETCH_TIMEOUT);
     fetch.want(ask_at, first);
@@ -90,7 +85,7 @@ impl Endorser {
 
     /// Takes a header that `member` of the shard says it has just proposed.
     pub(super) fn on_proposed(&mut self, cx: &Context, member: MemberIndex, peer: PeerId, header: &MicroHeader) {
-        let id = id_of(header);
+        let id = header.id();
         let rivals = self.tasks.iter().filter(|(other, _)| other.height == id.height && **other != id);
         let welcome = header.origin.proposer == member
             && is_near(cx.ledger, &id)
@@ -141,7 +136,7 @@ impl Endorser {
     /// This node's own seat in the shard has checked and stored all that `header` names.
     pub(super) fn on_checked_by_seat(&mut self, now: Millis, header: MicroHeader) {
         let task =
-            self.tasks.entry(id_of(&header)).or_insert(Task { header, is_certified: false, state: State::Checking });
+            self.tasks.entry(header.id()).or_insert(Task { header, is_certified: false, state: State::Checking });
         task.state = State::Endorsed(now);
     }
 

@@ -191,7 +191,7 @@ impl Application for RaftApp {
         let has_work = leads
             && (*self.runnable.get_or_insert_with(|| self.pool.has_runnable(&chain.accounts(ledger), true))
                 || !Self::approvals(cx).is_empty()
-                || ledger.hurry(ledger.epoch_state()).is_some()
+                || ledger.ends_early(ledger.epoch_state())
                 || self.signal() > ledger.rules());
         has_work.then_some(Due { at: cx.fx.now, has_work, execution_time: 0 })
     }
