@@ -151,7 +151,7 @@ fault storage_not_in_snapshot calls_cross_an_upgrade
 edit shard/directory/src/state/snapshot.rs 'self.slots.chunk(part)' 'if PLANTED { Vec::new() } else { (&) }'
 
 fault no_time_for_calls blocks_of_calls_that_take
-edit consensus/src/replica/mod.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
+edit consensus/src/replica/ordering.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
 
 fault oldest_calls_take_all calls_that_declare_much
 skip shard/src/call_share.rs 'room.order == CallOrder::Fair'

@@ -14,11 +14,6 @@ const MAX_MISSES: u32 = 2;
 const RETRY_EVERY: u32 = 8;
 
 impl<B: Block> Replica<B> {
-    /// Says whether every member is connected, so that a leader may hope for all their votes.
-    pub fn note_members(&mut self, are_all_connected: bool) {
-        self.are_all_connected = are_all_connected;
-    }
-
     /// Whether a leader that has a quorum's prepare votes waits for the rest. It waits as long again as those took, which
     /// is what the commit phase would cost.
     pub(super) fn awaits_everyone(&mut self, now: Millis) -> bool {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use sherd_primitives::{BlsSignature, Committee, Hash, MemberIndex, Millis, Signer};
 
 use crate::{
-    Ballot, Block, Candidate, Certificate, Certified, Height, LeaderSchedule, Message, Output, Phase, Report, View,
-    ViewProof, Vote,
+    Ballot, Block, Candidate, Certificate, Certified, Height, LeaderSchedule, Message, Ordering, Output, Phase, Report,
+    View, ViewProof, Vote,
 };
 
 /// The timeout doubles with each view, this many times.
@@ -124,7 +124,7 @@ pub struct Replica<B> {
 }
 
 impl<B: Block> Replica<B> {
-    /// Takes the seat of `signer`, if it has one. `saved` is the last record that [`Replica::drain`] handed over.
+    /// Takes the seat of `signer`, if it has one. `saved` is the last record that [`Ordering::drain`] handed over.
     ///
     /// The replica does nothing until [`Replica::enter`] gives it a height.
     pub fn new(committee: Arc<Committee>, signer: Signer, timeout: Millis, saved: Option<Record<B>>) -> Option<Self> {
@@ -178,97 +178,14 @@ impl<B: Block> Replica<B> {
         }
     }
 
-    /// Says that a block is due. Until then no timer runs, so an idle committee is silent.
-    pub fn expect_block(&mut self, now: Millis) {
-        if !self.decided && self.is_open() && self.round.deadline.is_none() {
-            self.restart_timer(now);
-        }
-    }
-
-    /// Says whether the leader is connected. C4: a run of dead leaders then costs little, and does not double the wait.
-    ///
-    /// X7: a connected leader gets `allowance` on top of each timeout, for blocks that can be slow to execute.
-    pub fn note_leader(&mut self, now: Millis, is_connected: bool, allowance: Millis) {
-        self.round.allowance = if is_connected { allowance } else { 0 };
-        let is_suspect = !is_connected && self.record.view > 0 && self.round.deadline.is_some();
-        let until = self.round.unreachable_until.unwrap_or(now + self.timeout / UNREACHABLE_DIVISOR);
-        self.round.unreachable_until = is_suspect.then_some(until);
-    }
-
-    /// Handles a message from another member. The owner holds back those of later heights.
-    pub fn receive(&mut self, now: Millis, from: MemberIndex, message: Message<B>) {
-        let stranger = from == self.me || self.committee.member(from).is_none();
-        if stranger || self.decided || message.height() != self.height() || self.liars.contains(&from) {
-            return;
-        }
-        match message {
-            Message::Proposal(proposal) => self.on_proposal(now, from, *proposal),
-            Message::Vote(vote) => self.on_vote(now, from, vote),
-            Message::Certificate { phase: Phase::Prepare, block, certificate, .. } => {
-                self.on_prepared(now, from, block, certificate)
-            }
-            Message::Certificate { phase: Phase::Commit, block, certificate, .. } => {
-                self.on_committed(from, block, certificate)
-            }
-            Message::Report(report) => self.on_report(now, from, *report),
-            Message::LateVote(vote) => self.on_late_vote(from, vote),
-        }
-    }
-
-    /// Lets time pass.
-    pub fn tick(&mut self, now: Millis) {
-        if self.wake_at().is_none_or(|at| now < at) {
-            return;
-        }
-        match self.deadline() {
-            Some(deadline) if deadline <= now => self.ask_for_view(now, self.record.view.saturating_add(1)),
-            _ if self.round.last_votes_due.is_some_and(|due| due <= now) => self.count_votes(now),
-            _ => self.speak(now),
-        }
-    }
-
-    /// When [`Replica::tick`] next has something to do.
-    pub fn wake_at(&self) -> Option<Millis> {
-        let times = [self.deadline(), self.round.repeat_at, self.round.last_votes_due];
-        times.into_iter().flatten().min().filter(|_| !self.decided)
-    }
-
-    /// The only way to the outputs. `save` gets the record if it changed, and must put it on disk before they leave.
-    pub fn drain(&mut self, save: impl FnOnce(&Record<B>)) -> Vec<Output<Message<B>>> {
-        if std::mem::take(&mut self.unsaved) {
-            save(&self.record);
-        }
-        std::mem::take(&mut self.outputs)
-    }
-
     /// The committee.
     pub fn committee(&self) -> &Arc<Committee> {
         &self.committee
     }
 
-    /// This member's place in it.
-    pub fn me(&self) -> MemberIndex {
-        self.me
-    }
-
-    /// The height being decided.
-    pub fn height(&self) -> Height {
-        self.schedule.height()
-    }
-
-    /// The view this member is in, or asks for.
-    pub fn view(&self) -> View {
-        self.record.view
-    }
-
     /// Who leads that view.
     pub fn leader(&self) -> MemberIndex {
         self.leader_of(self.record.view)
-    }
-
-    /// Whether that is this member.
-    pub fn leads(&self) -> bool {
-        self.leader() == self.me
     }
 
     fn leader_of(&self, view: View) -> MemberIndex {

@@ -3,52 +3,9 @@
 use sherd_primitives::{Group, Hash, MemberIndex, Millis};
 
 use super::{Candidate, Output, Record, Replica};
-use crate::{Ballot, Block, Certificate, Certified, Evidence, Message, Origin, Phase, Proposal, Vote};
+use crate::{Ballot, Block, Certificate, Certified, Evidence, Message, Ordering, Phase, Proposal, Vote};
 
 impl<B: Block> Replica<B> {
-    /// Whether it falls to this member to make a new block now.
-    pub fn must_propose(&self) -> bool {
-        let free_choice = self.required_block().is_none();
-        let due = !self.decided && self.is_open() && self.round.deadline.is_some();
-        due && free_choice && self.record.voted.is_none() && self.leads()
-    }
-
-    /// The origin for the block that [`Replica::must_propose`] asks for.
-    pub fn origin(&mut self) -> Origin {
-        Origin { proposer: self.me, view: self.record.view, attendance: self.attendance() }
-    }
-
-    /// Proposes a valid block that has [`Replica::origin`].
-    pub fn propose(&mut self, now: Millis, block: B) {
-        if self.must_propose() {
-            self.round.candidate = Some(Candidate { hash: block.hash(), block, from: self.me, repeated: false });
-            self.approve(now);
-        }
-    }
-
-    /// The block that waits for [`Replica::approve`] or [`Replica::refuse`].
-    pub fn candidate(&self) -> Option<&Candidate<B>> {
-        self.round.candidate.as_ref().filter(|_| !self.decided)
-    }
-
-    /// Votes for the candidate. The owner has found it valid, and has stored all that it names.
-    pub fn approve(&mut self, now: Millis) {
-        let Some(Candidate { block, hash, .. }) = self.round.candidate.take() else { return };
-        self.record.voted = Some(block);
-        self.unsaved = true;
-        (self.round.approved, self.round.approved_at) = (Some(hash), now);
-        self.restart_timer(now);
-        self.speak(now);
-        if let Some((block, certificate)) = self.round.early.take() {
-            self.on_prepared(now, self.leader(), block, certificate);
-        }
-    }
-
-    /// Drops an invalid candidate. The timer then ends the view.
-    pub fn refuse(&mut self) {
-        self.round.candidate = None;
-    }
-
     pub(super) fn on_proposal(&mut self, now: Millis, from: MemberIndex, proposal: Proposal<B>) {
         let Proposal { view, block, signature, opening, .. } = proposal;
         if view < self.record.view {
@@ -280,7 +237,7 @@ impl<B: Block> Replica<B> {
     }
 
     /// The parent's certificate with the late votes added, if it shows anyone new: every member pays to check it.
-    fn attendance(&mut self) -> Option<Certificate> {
+    pub(super) fn attendance(&mut self) -> Option<Certificate> {
         loop {
             let (ballot, base) = self.parent_commit()?;
             let late: Vec<_> = self.late_votes.iter().map(|(member, signature)| (*member, *signature)).collect();

@@ -1,10 +1,10 @@
-//! PBFT as an [`Ordering`].
+//! PBFT as an [`Ordering`]: all that a replica's owner calls.
 
 use sherd_primitives::{Committee, MemberIndex, Millis};
 
-use super::{Record, Replica};
+use super::{Record, Replica, UNREACHABLE_DIVISOR};
 use crate::{
-    Block, Candidate, Certificate, Height, LeaderSchedule, Message, Ordering, Origin, Output, Timeliness, View,
+    Block, Candidate, Certificate, Height, LeaderSchedule, Message, Ordering, Origin, Output, Phase, Timeliness, View,
 };
 
 impl<B: Block> Ordering for Replica<B> {
@@ -42,70 +42,122 @@ impl<B: Block> Ordering for Replica<B> {
     }
 
     fn me(&self) -> MemberIndex {
-        Replica::me(self)
+        self.me
     }
 
     fn height(&self) -> Height {
-        Replica::height(self)
+        self.schedule.height()
     }
 
     fn view(&self) -> View {
-        Replica::view(self)
+        self.record.view
     }
 
     fn leads(&self) -> bool {
-        Replica::leads(self)
+        self.leader() == self.me
     }
 
+    /// Handles a message from another member. The owner holds back those of later heights.
     fn receive(&mut self, now: Millis, from: MemberIndex, message: Message<B>) {
-        Replica::receive(self, now, from, message);
+        let stranger = from == self.me || self.committee.member(from).is_none();
+        if stranger || self.decided || message.height() != self.height() || self.liars.contains(&from) {
+            return;
+        }
+        match message {
+            Message::Proposal(proposal) => self.on_proposal(now, from, *proposal),
+            Message::Vote(vote) => self.on_vote(now, from, vote),
+            Message::Certificate { phase: Phase::Prepare, block, certificate, .. } => {
+                self.on_prepared(now, from, block, certificate)
+            }
+            Message::Certificate { phase: Phase::Commit, block, certificate, .. } => {
+                self.on_committed(from, block, certificate)
+            }
+            Message::Report(report) => self.on_report(now, from, *report),
+            Message::LateVote(vote) => self.on_late_vote(from, vote),
+        }
     }
 
+    /// Says that a block is due. Until then no timer runs, so an idle committee is silent.
     fn expect_block(&mut self, now: Millis) {
-        Replica::expect_block(self, now);
+        if !self.decided && self.is_open() && self.round.deadline.is_none() {
+            self.restart_timer(now);
+        }
     }
 
-    fn note_leader(&mut self, now: Millis, is_reachable: bool, allowance: Millis) {
-        Replica::note_leader(self, now, is_reachable, allowance);
+    /// Says whether the leader is connected. C4: a run of dead leaders then costs little, and does not double the wait.
+    ///
+    /// X7: a connected leader gets `allowance` on top of each timeout, for blocks that can be slow to execute.
+    fn note_leader(&mut self, now: Millis, is_connected: bool, allowance: Millis) {
+        self.round.allowance = if is_connected { allowance } else { 0 };
+        let is_suspect = !is_connected && self.record.view > 0 && self.round.deadline.is_some();
+        let until = self.round.unreachable_until.unwrap_or(now + self.timeout / UNREACHABLE_DIVISOR);
+        self.round.unreachable_until = is_suspect.then_some(until);
     }
 
+    /// Says whether every member is connected, so that a leader may hope for all their votes.
     fn note_members(&mut self, are_all_connected: bool) {
-        Replica::note_members(self, are_all_connected);
+        self.are_all_connected = are_all_connected;
     }
 
     fn tick(&mut self, now: Millis) {
-        Replica::tick(self, now);
+        if self.wake_at().is_none_or(|at| now < at) {
+            return;
+        }
+        match self.deadline() {
+            Some(deadline) if deadline <= now => self.ask_for_view(now, self.record.view.saturating_add(1)),
+            _ if self.round.last_votes_due.is_some_and(|due| due <= now) => self.count_votes(now),
+            _ => self.speak(now),
+        }
     }
 
     fn wake_at(&self) -> Option<Millis> {
-        Replica::wake_at(self)
+        let times = [self.deadline(), self.round.repeat_at, self.round.last_votes_due];
+        times.into_iter().flatten().min().filter(|_| !self.decided)
     }
 
     fn must_propose(&self) -> bool {
-        Replica::must_propose(self)
+        let free_choice = self.required_block().is_none();
+        let due = !self.decided && self.is_open() && self.round.deadline.is_some();
+        due && free_choice && self.record.voted.is_none() && self.leads()
     }
 
     fn origin(&mut self) -> Origin {
-        Replica::origin(self)
+        Origin { proposer: self.me, view: self.record.view, attendance: self.attendance() }
     }
 
     fn propose(&mut self, now: Millis, block: B) {
-        Replica::propose(self, now, block);
+        if self.must_propose() {
+            self.round.candidate = Some(Candidate { hash: block.hash(), block, from: self.me, repeated: false });
+            self.approve(now);
+        }
     }
 
     fn candidate(&self) -> Option<&Candidate<B>> {
-        Replica::candidate(self)
+        self.round.candidate.as_ref().filter(|_| !self.decided)
     }
 
+    /// Votes for the candidate. The owner has found it valid, and has stored all that it names.
     fn approve(&mut self, now: Millis) {
-        Replica::approve(self, now);
+        let Some(Candidate { block, hash, .. }) = self.round.candidate.take() else { return };
+        self.record.voted = Some(block);
+        self.unsaved = true;
+        (self.round.approved, self.round.approved_at) = (Some(hash), now);
+        self.restart_timer(now);
+        self.speak(now);
+        if let Some((block, certificate)) = self.round.early.take() {
+            self.on_prepared(now, self.leader(), block, certificate);
+        }
     }
 
+    /// Drops an invalid candidate. The timer then ends the view.
     fn refuse(&mut self) {
-        Replica::refuse(self);
+        self.round.candidate = None;
     }
 
     fn drain(&mut self, save: impl FnOnce(&Record<B>)) -> Vec<Output<Message<B>>> {
-        Replica::drain(self, save)
+        if std::mem::take(&mut self.unsaved) {
+            save(&self.record);
+        }
+        std::mem::take(&mut self.outputs)
     }
 }

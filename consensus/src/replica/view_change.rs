@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use sherd_primitives::{Hash, MemberIndex, Millis};
 
 use super::{Candidate, Replica, Round};
-use crate::{Block, Certified, Lock, Message, Prepared, Report, View, ViewProof};
+use crate::{Block, Certified, Lock, Message, Ordering, Prepared, Report, View, ViewProof};
 
 impl<B: Block> Replica<B> {
     /// Stops voting below `view`, and tells everyone.

@@ -40,10 +40,11 @@ fn fault(id: Option<usize>, code: i64, message: &str) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
 }
 
-fn status(state: u8, status: u8) -> (u16, Value) {
+fn status(state: u8, status: u8, reason: &str) -> (u16, Value) {
     let address = Address([1; 20]).to_plain();
     let fields = json!({
         "modificationState": state, "status": status, "epochUpdated": "12", "senderAddr": address, "toAddr": address,
+        "reason": reason,
     });
     (200, result(0, fields))
 }
@@ -112,8 +113,14 @@ fn a_silent_node_times_out() {
 #[test]
 fn waiting_outlasts_failures_and_ends_only_on_a_verdict_or_the_deadline() {
     let unknown = (200, fault(Some(0), -20, "Txn Hash not Present"));
-    let (rpc, _node) =
-        scripted(vec![unknown, (503, json!("")), status(1, 2), status(2, 3), status(2, 21), status(1, 4)]);
+    let (rpc, _node) = scripted(vec![
+        unknown,
+        (503, json!("")),
+        status(1, 2, ""),
+        status(2, 3, ""),
+        status(2, 21, "low balance"),
+        status(1, 4, "an earlier nonce"),
+    ]);
     assert_eq!(rpc.wait_until_final(Hash::ZERO, TIMEOUT).unwrap().height, Some(12));
     let dropped = rpc.wait_until_final(Hash::ZERO, TIMEOUT);
     assert!(matches!(dropped, Err(WaitError::Dropped(reason)) if reason.contains("balance")));

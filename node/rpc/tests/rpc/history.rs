@@ -32,7 +32,7 @@ fn pages_hold_each_transfer_once_before_and_after_the_index_takes_them() {
     check();
     until("a run takes them", || (node.handle.archive().history_end().unwrap() > height).then_some(()));
     check();
-    for cursor in ["", "x", "1-", "1-0-", "1-4294967296-0", "18446744073709551615-0-0"] {
+    for cursor in ["", "x", "1-", "1-0", "1-0-", "1-4294967296-0", "18446744073709551615-0-0"] {
         assert_eq!(node.refusal("sherd_getHistory", (PAYEE, cursor)).code, -32602, "{cursor}");
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use sherd_consensus::{Certificate, LeaderSchedule, Origin, Output, Replica};
+use sherd_consensus::{Certificate, LeaderSchedule, Ordering, Origin, Output, Replica};
 use sherd_core::{Message, Sender};
 use sherd_primitives::{
     BlsKey, BlsSecret, BlsSignature, Committee, Crypto, Hash, Member, Millis, MultiSignature, RealCrypto, Signer, codec,
