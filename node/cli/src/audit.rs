@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
@@ -43,7 +42,7 @@ pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
             reported_at = Instant::now();
         }
     };
-    match sherd_core::audit(Archive(&database), Arc::new(genesis), recovery, crypto, on_all_cores, progress) {
+    match sherd_core::audit(Archive(&database), Arc::new(genesis), recovery, crypto, progress) {
         Ok(audit) => format.report(&audit, summary(&audit)),
         Err(AuditError::Wrong { height, what }) => {
             if format.json {
@@ -53,11 +52,6 @@ pub(crate) fn run(Args { data, format }: Args) -> anyhow::Result<()> {
         }
         Err(other) => Err(other.into()),
     }
-}
-
-fn on_all_cores(work: &(dyn Fn() + Sync)) {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
 }
 
 fn summary(audit: &Audit) -> String {

@@ -50,7 +50,7 @@ struct Status {
     snapshot: Option<Snapshot>,
     lookup: bool,
     first_height: u64,
-    indexed_height: Option<u64>,
+    indexed_height: u64,
     seats: Vec<Seat>,
     miner: Miner,
     peers: u64,
@@ -152,15 +152,15 @@ impl Status {
     }
 
     fn sync(&self) -> String {
-        match (&self.snapshot, self.indexed_height) {
-            (Some(Snapshot { held, total }), _) => format!("downloading a snapshot: {held} of {total} chunks"),
+        match &self.snapshot {
+            Some(Snapshot { held, total }) => format!("downloading a snapshot: {held} of {total} chunks"),
             // A lone member needs none.
             _ if self.peers == 0 && !self.leads() => "no peer to follow; check the bootnodes".to_owned(),
             _ if self.syncing => "catching up".to_owned(),
             _ if self.problems.iter().any(|problem| problem.kind == "halted") => "halted".to_owned(),
             // A node that restarts into a halt knows only that its last block is old.
             _ if self.health == "stalled" => format!("stalled: no {} lately", self.consensus.sign_of_life()),
-            (_, Some(indexed)) if self.lookup => format!("following, as a lookup indexed to block {indexed}"),
+            _ if self.lookup => format!("following, as a lookup indexed to block {}", self.indexed_height),
             _ => format!("following, with blocks kept from {}", self.first_height),
         }
     }

@@ -83,7 +83,7 @@ struct Reply {
     modification_state: u8,
     status: u8,
     /// Not in Zilliqa's API, whose codes have no room for some causes.
-    reason: Option<String>,
+    reason: String,
     problem: Option<String>,
     #[serde(deserialize_with = "from_text")]
     epoch_updated: u64,
@@ -98,27 +98,6 @@ fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: 
     String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
 }
 
-fn meaning(status: u8) -> Option<&'static str> {
-    Some(match status {
-        1 => "it is on its way to its shard",
-        2 => "it is in a microblock that awaits a final block",
-        3 => "it is in a final block",
-        4 => "it waits for a transfer with an earlier nonce",
-        5 => "it waits for room in a microblock",
-        6 => "its shard is trying again to agree",
-        10 => "its amounts overflow",
-        13 => "its sender has no account",
-        19 => "its signature does not verify",
-        20 => "its gas limit is too low",
-        21 => "the sender's balance is too low",
-        23 => "it repeats another transfer",
-        24 => "a transfer with the same nonce offered a higher price",
-        25 => "its recipient is not allowed",
-        27 => "another transfer used its nonce",
-        _ => return None,
-    })
-}
-
 impl From<Reply> for TransferStatus {
     fn from(reply: Reply) -> Self {
         let stage = match (reply.modification_state, reply.status) {
@@ -126,10 +105,9 @@ impl From<Reply> for TransferStatus {
             (2, _) => Stage::Dropped,
             _ => Stage::Pending,
         };
-        let reason = reply.reason.as_deref().or(meaning(reply.status));
         Self {
             stage,
-            reason: reason.map_or_else(|| format!("the node reports status {}", reply.status), printable),
+            reason: printable(&reply.reason),
             is_delayed: reply.problem.is_some(),
             height: (stage == Stage::Final).then_some(reply.epoch_updated),
             sender: reply.sender_addr,

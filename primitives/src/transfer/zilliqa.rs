@@ -92,11 +92,6 @@ impl ZilliqaTransfer {
         id_of(&self.signed_bytes())
     }
 
-    /// Whether the signature verifies, whatever a chain would make of the rest.
-    pub fn is_signed(&self) -> bool {
-        self.verify(&self.signed_bytes()).is_ok()
-    }
-
     fn r_and_s(&self) -> ([u8; 32], [u8; 32]) {
         let (halves, _) = self.signature.as_chunks();
         (halves[0], halves[1])

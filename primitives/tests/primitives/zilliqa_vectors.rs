@@ -51,7 +51,6 @@ fn well_signed_requests_verify_and_are_admitted_or_refused_by_name() {
         let (name, request) = (text(&entry, "name"), request(&entry));
         assert_eq!(request.signed_bytes(), hex(&entry, "signed_bytes"), "{name}");
         assert_eq!(request.id().0[..], hex(&entry, "id"), "{name}");
-        assert!(request.is_signed(), "{name}");
 
         let checked = Transfer::from_zilliqa(&request, &RULES);
         assert_eq!(checked.clone().err(), refusal(name), "{name}");
@@ -71,7 +70,7 @@ fn well_signed_requests_verify_and_are_admitted_or_refused_by_name() {
 fn a_request_that_differs_from_what_was_signed_is_refused() {
     for entry in section(VECTORS, "mismatched_request") {
         assert_eq!(Transfer::from_zilliqa(&request(&entry), &RULES), Err(Refusal::BadSignature));
-        assert!(ZilliqaTransfer { nonce: 5, ..request(&entry) }.is_signed());
+        assert!(Transfer::from_zilliqa(&ZilliqaTransfer { nonce: 5, ..request(&entry) }, &RULES).is_ok());
     }
 }
 
@@ -99,7 +98,7 @@ fn we_write_the_request_that_zilliqa_js_writes() {
     let key: AccountKey = text(&section(VECTORS, "accounts")[0], "private_key").parse().unwrap();
     let sign = || key.sign_zilliqa(theirs.to, Amount::coins(1), 0, RULES.min_zilliqa_price, 909).unwrap();
     assert_eq!(sign().id(), theirs.id());
-    assert!(sign().is_signed());
+    assert!(Transfer::from_zilliqa(&sign(), &RULES).is_ok());
     assert_eq!(sign(), sign());
 }
 

@@ -5,7 +5,8 @@
 use std::str::FromStr;
 
 use aes::Aes128;
-use aes::cipher::BlockCipherDecrypt;
+use aes::cipher::BlockModeDecrypt;
+use aes::cipher::block_padding::Pkcs7;
 use alloy_primitives::keccak256;
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use hmac::{Hmac, KeyInit, Mac};
@@ -111,15 +112,9 @@ fn apply_cipher(derived: &[u8; 32], iv: [u8; 16], bytes: &mut [u8]) {
 /// Decrypts whole blocks, and strips their PKCS #7 padding.
 fn decrypt_cbc(derived: &[u8; 32], iv: [u8; 16], bytes: &mut Vec<u8>) -> Option<()> {
     let key: &[u8; 16] = derived.first_chunk()?;
-    let (cipher, mut previous) = (Aes128::new(key.into()), iv);
-    let (blocks, []) = bytes.as_chunks_mut::<16>() else { return None };
-    for block in blocks {
-        let mask = std::mem::replace(&mut previous, *block);
-        cipher.decrypt_block(block.into());
-        block.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
-    }
-    let padding = *bytes.last().filter(|padding| (1..=16).contains(*padding))?;
-    bytes.drain(bytes.len() - usize::from(padding)..).all(|byte| byte == padding).then_some(())
+    let plain = cbc::Decryptor::<Aes128>::new(key.into(), &iv.into()).decrypt_padded::<Pkcs7>(bytes).ok()?.len();
+    bytes.truncate(plain);
+    Some(())
 }
 
 fn zilliqa_mac(derived: &[u8; 32], ciphertext: &[u8], iv: &[u8; 16]) -> [u8; 32] {

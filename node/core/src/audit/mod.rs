@@ -5,9 +5,9 @@
 
 mod block;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use sherd_consensus::Height;
 use sherd_contracts::{Leaves, Outcome};
@@ -98,14 +98,12 @@ fn require(holds: bool, otherwise: &str) -> Result<(), Flaw> {
 
 /// Checks everything in a store that nothing is writing to.
 ///
-/// `spread` calls its argument once on each thread that may be used, and returns when all have. `progress` is told the
-/// height that has been checked, and the last one.
+/// `progress` is told the height that has been checked, and the last one.
 pub fn audit(
     archive: Archive,
     genesis: Arc<Genesis>,
     recovery: Recovery,
     crypto: Arc<dyn Crypto>,
-    spread: impl Fn(&(dyn Fn() + Sync)),
     mut progress: impl FnMut(Height, Height),
 ) -> Result<Audit, AuditError> {
     let head = archive.head()?.ok_or(AuditError::Empty)?;
@@ -124,15 +122,9 @@ pub fn audit(
     while replay.ledger.height() < head.height {
         let mut runs = Vec::new();
         let replayed = replay.fill(&mut runs);
-        let (next, outcomes) = (AtomicUsize::new(0), vec![OnceLock::new(); runs.len()]);
-        spread(&|| {
-            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for at in turns.take_while(|at| *at < runs.len()) {
-                outcomes[at].get_or_init(|| block::check_run(archive, &runs[at]));
-            }
-        });
+        let outcomes: Vec<_> = runs.par_iter().map(|run| block::check_run(archive, run)).collect();
         for outcome in outcomes {
-            tally += outcome.into_inner().expect("`spread` uses at least one thread")?;
+            tally += outcome?;
         }
         // The runs end with the block that did not replay, so what they found comes first.
         replayed?;

@@ -47,7 +47,7 @@ pub(crate) fn example(node: &Node, transfer: &Transfer, height: u64, param: &Val
         "slot" | "subscription" => json!("0x0"),
         "percentiles" => json!([50]),
         "approval" => json!(approval(node)),
-        "cursor" => json!("0-0"),
+        "cursor" => json!("0-0-0"),
         "whole" => json!(true),
         "kind" => json!("logs"),
         "options" => json!({ "allowHighFee": true }),

@@ -154,7 +154,7 @@ fn calls_are_in_the_past_before_and_after_the_index_takes_them() {
     node.stop();
     let audit = |store: &dyn Store| {
         let (genesis, crypto) = (visible.latest().genesis().clone(), Arc::new(RealCrypto::default()));
-        sherd_core::audit(Archive(store), genesis, Default::default(), crypto, |work| work(), |_, _| ())
+        sherd_core::audit(Archive(store), genesis, Default::default(), crypto, |_, _| ())
     };
     assert_eq!(audit(archive.0).unwrap().transfers, 7);
     for (table, height, what) in

@@ -13,7 +13,7 @@ use super::*;
 
 fn audit(world: &World, host: HostId) -> Result<Audit, AuditError> {
     let (genesis, crypto) = (world.ledger().genesis().clone(), world.ledger().crypto().clone());
-    sherd_core::audit(world.hosts()[host].archive(), genesis, Default::default(), crypto, |work| work(), |_, _| ())
+    sherd_core::audit(world.hosts()[host].archive(), genesis, Default::default(), crypto, |_, _| ())
 }
 
 fn first_gap(world: &World, host: HostId) -> Option<RangeInclusive<Height>> {

@@ -40,7 +40,7 @@ fn call_load(world: &mut World, duration: Millis) {
 fn audit(world: &World, host: HostId) -> Result<(), sherd_core::AuditError> {
     let (genesis, crypto) = (world.ledger().genesis().clone(), world.ledger().crypto().clone());
     let archive = world.hosts()[host].archive();
-    sherd_core::audit(archive, genesis, Default::default(), crypto, |work| work(), |_, _| ()).map(drop)
+    sherd_core::audit(archive, genesis, Default::default(), crypto, |_, _| ()).map(drop)
 }
 
 fn blocks_with_calls(world: &World) -> impl Iterator<Item = &sherd_directory::FinalBlock> {

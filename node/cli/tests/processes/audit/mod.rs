@@ -168,7 +168,7 @@ impl<'a> StoppedChain<'a> {
         let transfers = archive.transfers(&self.full.block.block, 0..1, &genesis.transfers).unwrap().unwrap();
         let crypto = Arc::new(RefusingCrypto(RealCrypto::default(), transfers[0].bytes().clone()));
         let what = format!("a transfer is forged: {}", Refusal::BadSignature);
-        let outcome = sherd_core::audit(archive, genesis, Default::default(), crypto, |work| work(), |_, _| {});
+        let outcome = sherd_core::audit(archive, genesis, Default::default(), crypto, |_, _| {});
         assert_eq!(outcome, Err(AuditError::Wrong { height: self.height, what }));
     }
 

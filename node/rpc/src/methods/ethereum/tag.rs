@@ -32,7 +32,7 @@ impl Tag {
             // EIP-1898.
             Value::Object(fields) => Self::read(fields.get("blockHash").or(fields.get("blockNumber"))?),
             Value::String(text) => match text.trim().to_ascii_lowercase().as_str() {
-                "latest" | "fast" | "safe" | "finalized" => Some(Self::Latest),
+                "latest" | "safe" | "finalized" => Some(Self::Latest),
                 "pending" => Some(Self::Pending),
                 "earliest" => Some(Self::Height(0)),
                 text => text.parse().ok().map(Self::Hash).or_else(|| Number::parse(text).map(Self::Height)),

@@ -46,7 +46,7 @@ fn history(chain: &Chain, params: &Params) -> Answer {
 
 fn parse_cursor(text: &str) -> Option<HistoryCursor> {
     let (height, rest) = text.split_once('-')?;
-    let (position, part) = rest.split_once('-').unwrap_or((rest, "0"));
+    let (position, part) = rest.split_once('-')?;
     Some(HistoryCursor { height: height.parse().ok()?, position: position.parse().ok()?, part: part.parse().ok()? })
 }
 
