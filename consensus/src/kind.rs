@@ -35,14 +35,6 @@ impl Consensus {
         if self.has_idle_blocks() { "final block" } else { "leader" }
     }
 
-    /// The share of a committee that decides, in words.
-    pub fn quorum_in_words(self) -> &'static str {
-        match self {
-            Self::Pbft => "more than two thirds",
-            Self::Raft => "more than half",
-        }
-    }
-
     /// Whether blocks are entries of a replicated log, with their microblocks inside them and uncertified (O3).
     pub fn has_log(self) -> bool {
         self == Self::Raft

@@ -24,3 +24,6 @@ pub use lock::{DataLock, Endpoints};
 pub use start::{Running, Settings, StartError, database_path, start};
 pub use submissions::Priority;
 pub use survey::{SurveyError, ask_peers};
+
+/// Where a node listens for peers unless it is told otherwise.
+pub const DEFAULT_PEER_PORT: u16 = 4301;

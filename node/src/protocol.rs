@@ -21,7 +21,7 @@ const BULK_PER_STEP: usize = 16;
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// How long a stopping leader waits for another member to take over.
-const HAND_OVER_LIMIT: Duration = Duration::from_secs(1);
+const LEAVE_LIMIT: Duration = Duration::from_secs(1);
 
 /// Reads both clocks.
 #[derive(Clone, Copy)]
@@ -57,15 +57,15 @@ pub(crate) struct Protocol {
 }
 
 impl Protocol {
-    /// Runs until it is told to stop and has handed over, or the disk thread has stopped.
+    /// Runs until it is told to stop and has transferred any leadership, or the disk thread has stopped.
     pub(crate) async fn run(mut self) {
         let mut leave_by = None;
-        while leave_by.is_none_or(|time| self.node.is_handing_over() && Instant::now() < time) {
+        while leave_by.is_none_or(|time| self.node.is_transferring_leadership() && Instant::now() < time) {
             let wake_at = self.stopwatch.0 + Duration::from_millis(self.node.wake_at());
             let first = tokio::select! {
                 biased;
                 _ = self.stop.changed(), if leave_by.is_none() => {
-                    leave_by = Some(Instant::now() + HAND_OVER_LIMIT);
+                    leave_by = Some(Instant::now() + LEAVE_LIMIT);
                     Some(Event::Leave)
                 }
                 Some(event) = self.inbox.urgent.recv() => self.decode(event),

@@ -27,9 +27,6 @@ pub use sherd_client::DEFAULT_RPC_PORT;
 pub use status::{ChainStatus, ProblemStatus, RosterMember, RosterStatus, ShardStatus};
 pub use testnet::Testnet;
 
-/// Where a node listens for peers unless it is told otherwise.
-pub const DEFAULT_PEER_PORT: u16 = 4301;
-
 fn now_ms() -> anyhow::Result<sherd_primitives::Millis> {
     Ok(std::time::UNIX_EPOCH.elapsed()?.as_millis().try_into()?)
 }

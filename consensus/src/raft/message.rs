@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Log, Logged, MAX_COUNT, Position, bare_entry};
 
-/// How the library marks the campaign of a member that the leader handed over to.
-const HANDED_OVER: &[u8] = b"CampaignTransfer";
+/// How the library marks the campaign of a member in a leadership transfer.
+const TRANSFER: &[u8] = b"CampaignTransfer";
 
 /// One message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub enum Body<B> {
         /// Whether it only asks if it would win, which raises nobody's term.
         is_pre_vote: bool,
         /// Whether the leader told it to.
-        is_handed_over: bool,
+        is_transfer: bool,
         /// The end of its log.
         last: Position,
     },
@@ -66,7 +66,7 @@ pub enum Body<B> {
         is_granted: bool,
     },
     /// From a leader that is stopping: "Campaign now."
-    HandOver,
+    TimeoutNow,
 }
 
 impl<B: Logged> Message<B> {
@@ -88,13 +88,13 @@ impl<B: Logged> Message<B> {
             MsgHeartbeatResponse => Body::Alive,
             MsgRequestVote | MsgRequestPreVote => Body::Campaign {
                 is_pre_vote: kind == MsgRequestPreVote,
-                is_handed_over: message.context == HANDED_OVER,
+                is_transfer: message.context == TRANSFER,
                 last: position,
             },
             MsgRequestVoteResponse | MsgRequestPreVoteResponse => {
                 Body::Vote { is_pre_vote: kind == MsgRequestPreVoteResponse, is_granted: !message.reject }
             }
-            MsgTimeoutNow => Body::HandOver,
+            MsgTimeoutNow => Body::TimeoutNow,
             _ => return None,
         };
         Some(Self { term: message.term, body })
@@ -146,10 +146,10 @@ impl<B: Logged> Message<B> {
                 MsgHeartbeat
             }
             Body::Alive => MsgHeartbeatResponse,
-            Body::Campaign { is_pre_vote, is_handed_over, last } => {
+            Body::Campaign { is_pre_vote, is_transfer, last } => {
                 (message.index, message.log_term) = (last.index, last.term);
-                if is_handed_over {
-                    message.context = HANDED_OVER.into();
+                if is_transfer {
+                    message.context = TRANSFER.into();
                 }
                 if is_pre_vote { MsgRequestPreVote } else { MsgRequestVote }
             }
@@ -157,7 +157,7 @@ impl<B: Logged> Message<B> {
                 message.reject = !is_granted;
                 if is_pre_vote { MsgRequestPreVoteResponse } else { MsgRequestVoteResponse }
             }
-            Body::HandOver => MsgTimeoutNow,
+            Body::TimeoutNow => MsgTimeoutNow,
         };
         message.set_msg_type(kind);
         (message, block)

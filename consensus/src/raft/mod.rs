@@ -126,7 +126,7 @@ impl<B: Logged> Raft<B> {
     /// Has the member that is furthest along, of those that are up, take over from this one if it leads.
     ///
     /// Says whether there is such a member. This one then proposes nothing for an election timeout.
-    pub fn hand_over(&mut self, is_up: impl Fn(MemberIndex) -> bool) -> bool {
+    pub fn transfer_leadership(&mut self, is_up: impl Fn(MemberIndex) -> bool) -> bool {
         let others = self.committee.indices().filter(|&member| self.leads() && member != self.me && is_up(member));
         let heir = others.max_by_key(|&member| self.node.raft.prs().get(id_of(member)).map(|it| it.matched));
         if let Some(heir) = heir {

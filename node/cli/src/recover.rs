@@ -128,7 +128,10 @@ impl Display for Report {
             "\nA later block that none of these nodes saw is lost, with its transfers.\n\
              Next, give this one file to every operator, and start each node with `sherd node --recovery {file}`.\n\
              The chain goes on once {} of the new founders run.",
-            self.consensus.quorum_in_words()
+            match self.consensus {
+                Consensus::Pbft => "more than two thirds",
+                Consensus::Raft => "more than half",
+            }
         )
     }
 }

@@ -37,7 +37,7 @@ pub enum Event {
     Backlog,
     /// The miner found a nonce for the latest [`Action::Mine`], or for one before.
     Solved(u64),
-    /// The operator is stopping the node. Keep stepping it, briefly, while it [hands over](crate::Node::is_handing_over).
+    /// The operator is stopping the node. Keep stepping it, briefly, while it [transfers its leadership](crate::Node::is_transferring_leadership).
     Leave,
     /// A [`Job`] finished.
     Done(Outcome),

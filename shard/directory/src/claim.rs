@@ -81,7 +81,7 @@ impl Claimant {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Challenge {
     /// The network, or its latest recovery.
-    pub genesis: Hash,
+    pub domain: Hash,
     /// The rules of the epoch.
     pub rules: RulesVersion,
     /// The epoch of the window.
@@ -95,7 +95,7 @@ pub struct Challenge {
 impl Challenge {
     /// One miner's puzzle.
     pub fn puzzle(&self, identity: &Identity) -> Puzzle {
-        Puzzle::new(self.genesis, self.epoch, self.seed, identity)
+        Puzzle::new(self.domain, self.epoch, self.seed, identity)
     }
 
     /// Signs for up to [`Claim::MAX_NONCES`] rising `nonces`.
@@ -133,7 +133,7 @@ impl Challenge {
     }
 
     fn digest(&self, identity: &Identity, nonces: &[u64], signal: RulesVersion) -> Hash {
-        let unsignalled = Hash::of("sherd/claim", &(self.genesis, self.epoch, self.seed, identity, nonces));
+        let unsignalled = Hash::of("sherd/claim", &(self.domain, self.epoch, self.seed, identity, nonces));
         if signal == RulesVersion::V1 { unsignalled } else { Hash::of("sherd/claim/signal", &(unsignalled, signal)) }
     }
 }

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use sherd_directory::{Genesis, Profile};
+use sherd_node::DEFAULT_PEER_PORT;
 use sherd_node::Keys;
 use sherd_primitives::FastSet;
 
-use crate::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT, refuse_mining_flags};
+use crate::{DEFAULT_RPC_PORT, refuse_mining_flags};
 
 const LOOKUP: &str = "sherd-lookup";
 const BOOTNODES: usize = 8;

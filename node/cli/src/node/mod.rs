@@ -17,8 +17,8 @@ use std::{io, thread};
 use anyhow::{Context, anyhow, ensure};
 use sherd_directory::Profile;
 use sherd_network::Multiaddr;
-use sherd_node::{DataLock, Endpoints, Keys, Settings};
-use sherd_testnet::{DEFAULT_PEER_PORT, DEFAULT_RPC_PORT, refuse_mining_flags};
+use sherd_node::{DEFAULT_PEER_PORT, DataLock, Endpoints, Keys, Settings};
+use sherd_testnet::{DEFAULT_RPC_PORT, refuse_mining_flags};
 use tokio::runtime::{Builder, Runtime};
 
 use self::join::Joined;

@@ -64,7 +64,7 @@ impl Archive<'_> {
 
     /// The epoch state at the head.
     pub fn epoch_state(&self) -> Result<EpochState, StoreError> {
-        self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("agenda"))
+        self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("epoch state"))
     }
 
     /// Loads the whole state at the head. Only for a store that nothing is writing to.

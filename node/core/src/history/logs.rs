@@ -19,7 +19,7 @@ const MAX_TOPICS: usize = 4;
 const MAX_POSTINGS_READ: usize = 1 << 26;
 const SEEK_COST: usize = 1_024;
 const RECORD_COST: usize = 32;
-/// How many heights of one term are read with one seek.
+/// How many heights of one criterion are read with one seek.
 const READ_AHEAD: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,20 +44,20 @@ impl Bucket {
 
 /// Something that a log can be found by.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Term {
+pub(super) struct Criterion {
     pub(super) bucket: Bucket,
     /// Tells it from nearly all others in its bucket.
     pub(super) fingerprint: u32,
 }
 
-/// A term that occurs in a block. A record is a list of these, in order.
+/// A criterion that occurs in a block. A record is a list of these, in order.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Posting {
     pub(super) height: Height,
     pub(super) fingerprint: u32,
 }
 
-impl Term {
+impl Criterion {
     const ANY_LOG: Self = Self { bucket: Bucket::AnyLog, fingerprint: 0 };
 
     fn contract(address: &Address) -> Self {
@@ -75,9 +75,9 @@ impl Term {
     }
 }
 
-/// The heights at which one term occurs, read as they are needed.
+/// The heights at which one criterion occurs, read as they are needed.
 struct Occurrences {
-    term: Term,
+    criterion: Criterion,
     ahead: VecDeque<Height>,
     is_read: bool,
 }
@@ -95,8 +95,8 @@ impl Search<'_> {
         of.ahead.drain(..of.ahead.partition_point(|height| *height < from));
         if of.ahead.is_empty() && !of.is_read {
             let (archive, range, mut cost) = (self.archive, from..self.end, SEEK_COST);
-            archive.each_posting_list(of.term.bucket, from, |postings| {
-                let found = postings.iter().filter(|it| it.fingerprint == of.term.fingerprint).map(|it| it.height);
+            archive.each_posting_list(of.criterion.bucket, from, |postings| {
+                let found = postings.iter().filter(|it| it.fingerprint == of.criterion.fingerprint).map(|it| it.height);
                 of.ahead.extend(found.filter(|height| range.contains(height)));
                 cost += RECORD_COST + postings.len();
                 let may_go_on = postings.last().is_some_and(|last| last.height < range.end);
@@ -108,10 +108,16 @@ impl Search<'_> {
         Ok(of.ahead.front().copied().unwrap_or(self.end))
     }
 
-    /// The first `limit` heights from `from` on at which some term of every group occurs.
-    fn run(&mut self, groups: Vec<Vec<Term>>, mut from: Height, limit: usize) -> Result<Vec<Height>, HistoryError> {
-        let unread = |term| Occurrences { term, ahead: VecDeque::new(), is_read: false };
-        let mut groups: Vec<Vec<_>> = groups.into_iter().map(|terms| terms.into_iter().map(unread).collect()).collect();
+    /// The first `limit` heights from `from` on at which some criterion of every group occurs.
+    fn run(
+        &mut self,
+        groups: Vec<Vec<Criterion>>,
+        mut from: Height,
+        limit: usize,
+    ) -> Result<Vec<Height>, HistoryError> {
+        let unread = |criterion| Occurrences { criterion, ahead: VecDeque::new(), is_read: false };
+        let mut groups: Vec<Vec<_>> =
+            groups.into_iter().map(|criteria| criteria.into_iter().map(unread).collect()).collect();
         let mut found = Vec::new();
         while from < self.end && found.len() < limit {
             let candidate = from;
@@ -157,11 +163,12 @@ impl Archive<'_> {
             return Ok(Vec::new());
         }
         let places = topics.iter().take(MAX_TOPICS).zip(0..);
-        let mut groups = vec![addresses.iter().map(Term::contract).collect::<Vec<_>>()];
-        groups.extend(places.map(|(any_of, place)| any_of.iter().map(|topic| Term::topic(place, topic)).collect()));
-        groups.retain(|terms| !terms.is_empty());
+        let mut groups = vec![addresses.iter().map(Criterion::contract).collect::<Vec<_>>()];
+        groups
+            .extend(places.map(|(any_of, place)| any_of.iter().map(|topic| Criterion::topic(place, topic)).collect()));
+        groups.retain(|criteria| !criteria.is_empty());
         if groups.is_empty() {
-            groups.push(vec![Term::ANY_LOG]);
+            groups.push(vec![Criterion::ANY_LOG]);
         }
         let (first, last) = heights.into_inner();
         let end = self.history_end()?.min(last.saturating_add(1));

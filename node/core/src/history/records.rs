@@ -7,7 +7,7 @@ use sherd_primitives::{Address, FastMap, Hash};
 
 use super::accounts::AccountVersion;
 use super::block::StoredBlock;
-use super::logs::{Bucket, Posting, Term};
+use super::logs::{Bucket, Criterion, Posting};
 use crate::disk::key;
 use crate::{Archive, StoreError, Table, Write};
 
@@ -46,11 +46,12 @@ impl Records {
             self.items += 1;
         }
         self.slots.extend(block.changes.slots.iter().map(|&(slot, word)| (slot, height, word)));
-        let mut terms: Vec<_> = receipts.iter().flat_map(|call| &call.receipt.logs).flat_map(Term::all_of).collect();
-        terms.sort_unstable();
-        terms.dedup();
-        self.items += block.changes.slots.len() + terms.len();
-        for Term { bucket, fingerprint } in terms {
+        let mut criteria: Vec<_> =
+            receipts.iter().flat_map(|call| &call.receipt.logs).flat_map(Criterion::all_of).collect();
+        criteria.sort_unstable();
+        criteria.dedup();
+        self.items += block.changes.slots.len() + criteria.len();
+        for Criterion { bucket, fingerprint } in criteria {
             self.logs.entry(bucket).or_default().push(Posting { height, fingerprint });
         }
         Ok(Some(block))

@@ -21,7 +21,7 @@ pub(super) struct LeaderWatch {
     pub(super) ask_at: Millis,
     /// When a leader last showed that this node's chain is the latest.
     pub(super) heard_at: Option<Millis>,
-    /// The term that this member is handing over, because it is about to stop.
+    /// The term whose leadership this member is transferring, because it is about to stop.
     leaving: Option<(u64, View)>,
 }
 
@@ -90,12 +90,14 @@ impl Node {
     }
 
     pub(super) fn leave(&mut self) {
-        let is_handing_over = self.seats.raft.as_mut().is_some_and(|seat| seat.hand_over(&self.fx));
-        self.watch.leaving = self.fx.leader.filter(|_| is_handing_over).map(|leader| (leader.epoch, leader.term));
+        let is_transferring_leadership =
+            self.seats.raft.as_mut().is_some_and(|seat| seat.transfer_leadership(&self.fx));
+        self.watch.leaving =
+            self.fx.leader.filter(|_| is_transferring_leadership).map(|leader| (leader.epoch, leader.term));
     }
 
     /// Whether, after [`Event::Leave`](crate::Event::Leave), another member has yet to take over from this one, and can.
-    pub fn is_handing_over(&self) -> bool {
+    pub fn is_transferring_leadership(&self) -> bool {
         self.fx.leader.is_some_and(|leader| self.watch.leaving == Some((leader.epoch, leader.term)))
             && self.seats.raft.as_ref().is_some_and(|seat| seat.reaches_quorum(&self.fx))
     }

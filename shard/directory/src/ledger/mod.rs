@@ -177,7 +177,7 @@ impl Ledger {
     pub fn challenge(&self) -> Option<Challenge> {
         let EpochState { phase, seed, difficulty, .. } = *self.epoch_state;
         (phase == EpochPhase::Mining).then(|| Challenge {
-            genesis: self.committees.directory.domain(),
+            domain: self.committees.directory.domain(),
             rules: self.rules(),
             epoch: self.epoch(),
             seed,

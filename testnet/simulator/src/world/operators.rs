@@ -27,7 +27,8 @@ impl World {
     pub fn stop_cleanly(&mut self, host: HostId) {
         self.enqueue(host, Event::Leave);
         self.run_for(5);
-        let _ = self.run_until(1_000, |world| world.hosts[host].node().is_none_or(|node| !node.is_handing_over()));
+        let _ = self
+            .run_until(1_000, |world| world.hosts[host].node().is_none_or(|node| !node.is_transferring_leadership()));
         self.kill(host);
     }
 

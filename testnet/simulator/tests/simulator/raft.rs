@@ -365,9 +365,9 @@ fn no_raft_message_panics_a_member() {
                 Body::Mismatch { index: a, hint: b, hint_term: a },
                 Body::Sync,
                 Body::Heartbeat(b),
-                Body::Campaign { is_pre_vote: a % 2 == 0, is_handed_over: b % 2 == 0, last: position },
+                Body::Campaign { is_pre_vote: a % 2 == 0, is_transfer: b % 2 == 0, last: position },
                 Body::Vote { is_pre_vote: a % 2 == 0, is_granted: b % 2 == 0 },
-                Body::HandOver,
+                Body::TimeoutNow,
             ];
             for (body, from) in bodies.into_iter().flat_map(|body| (0..3).map(move |from| (body.clone(), from))) {
                 let sender = Sender { committee: committee.id(), member: from };

@@ -309,8 +309,9 @@ impl Seat<RaftApp> {
     }
 
     /// Has another member take over if this one leads, and says whether one will.
-    pub(crate) fn hand_over(&mut self, fx: &Effects) -> bool {
+    pub(crate) fn transfer_leadership(&mut self, fx: &Effects) -> bool {
         let committee = &self.app.committee;
-        self.ordering.hand_over(|at| committee.member(at).is_some_and(|member| fx.reaches(&member.identity.peer_id)))
+        self.ordering
+            .transfer_leadership(|at| committee.member(at).is_some_and(|member| fx.reaches(&member.identity.peer_id)))
     }
 }
