@@ -308,3 +308,6 @@ fn has_receipts(archive: Archive, height: Height, expected: Vec<BlockReceipt>) -
     };
     Ok(keys_fit && stored.into_iter().map(unworded).eq(expected.into_iter().map(unworded)))
 }
+
+#[cfg(test)]
+mod tests;
