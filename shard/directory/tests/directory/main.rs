@@ -6,6 +6,7 @@ mod calls;
 mod claims;
 mod endorsement;
 mod fairness;
+mod formats;
 mod genesis;
 mod governance;
 mod harness;
