@@ -73,7 +73,7 @@ fault first_bid_parked a_higher_fee_at_another_node
 skip shard/src/parking.rs 'transfer.fee() > rival.fee()'
 
 fault no_answer successors_take_the_seats
-skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_LEAD'
+skip node/core/src/node/answers.rs 'accused_at <= ledger.height() + MAX_BLOCKS_AHEAD'
 
 fault one_witness_enough a_leader_that_omits_answers
 edit shard/directory/src/accusation.rs 'witnesses.count() as u64 > ENOUGH_LEADERS' 'witnesses.count() as u64 > if PLANTED { 0 } else { ENOUGH_LEADERS }'
@@ -151,7 +151,7 @@ fault storage_not_in_snapshot calls_cross_an_upgrade
 edit shard/directory/src/state/snapshot.rs 'self.slots.chunk(part)' 'if PLANTED { Vec::new() } else { (&) }'
 
 fault no_time_for_calls blocks_of_calls_that_take
-edit consensus/src/replica/mod.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
+edit consensus/src/replica/ordering.rs 'if is_connected { allowance }' 'if is_connected && !PLANTED { allowance }'
 
 fault oldest_calls_take_all calls_that_declare_much
 skip shard/src/call_share.rs 'room.order == CallOrder::Fair'

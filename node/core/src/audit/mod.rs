@@ -5,13 +5,13 @@
 
 mod block;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use sherd_consensus::Height;
-use sherd_contracts::Leaves;
-use sherd_directory::{Genesis, Ledger, Recovery, Transition};
+use sherd_contracts::{Leaves, Outcome};
+use sherd_directory::{BlockReceipt, Genesis, Ledger, Recovery, Transition};
 use sherd_primitives::{Account, Amount, Crypto, Hash};
 use sherd_shard::VerifiedMicroblock;
 
@@ -98,14 +98,12 @@ fn require(holds: bool, otherwise: &str) -> Result<(), Flaw> {
 
 /// Checks everything in a store that nothing is writing to.
 ///
-/// `spread` calls its argument once on each thread that may be used, and returns when all have. `progress` is told the
-/// height that has been checked, and the last one.
+/// `progress` is told the height that has been checked, and the last one.
 pub fn audit(
     archive: Archive,
     genesis: Arc<Genesis>,
     recovery: Recovery,
     crypto: Arc<dyn Crypto>,
-    spread: impl Fn(&(dyn Fn() + Sync)),
     mut progress: impl FnMut(Height, Height),
 ) -> Result<Audit, AuditError> {
     let head = archive.head()?.ok_or(AuditError::Empty)?;
@@ -124,15 +122,9 @@ pub fn audit(
     while replay.ledger.height() < head.height {
         let mut runs = Vec::new();
         let replayed = replay.fill(&mut runs);
-        let (next, outcomes) = (AtomicUsize::new(0), vec![OnceLock::new(); runs.len()]);
-        spread(&|| {
-            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for at in turns.take_while(|at| *at < runs.len()) {
-                outcomes[at].get_or_init(|| block::check_run(archive, &runs[at]));
-            }
-        });
+        let outcomes: Vec<_> = runs.par_iter().map(|run| block::check_run(archive, run)).collect();
         for outcome in outcomes {
-            tally += outcome.into_inner().expect("`spread` uses at least one thread")?;
+            tally += outcome?;
         }
         // The runs end with the block that did not replay, so what they found comes first.
         replayed?;
@@ -199,9 +191,8 @@ impl<'a> Replay<'a> {
         }
         if self.ledger.header().calls.is_some() {
             require(archive.call_changes(height)? == Some(calls.changes), "the record of its calls' changes is wrong")?;
-            for page in Write::receipts(height, &calls.receipts) {
-                require(is_stored(archive, page)?, "its stored receipts are not the ones that its calls give")?;
-            }
+            let are_right = has_receipts(archive, height, calls.receipts)?;
+            require(are_right, "its stored receipts are not the ones that its calls give")?;
         }
         if self.head.base_chunks == 0 || height > self.head.base_height {
             let mut stored: Leaves = archive.read(Table::Changes, &key::number(height))?.unwrap_or_default();
@@ -297,3 +288,26 @@ fn is_stored(archive: Archive, write: Write) -> Result<bool, StoreError> {
     let Write::Put(table, key, value) = write else { return Ok(false) };
     Ok(archive.0.get(table, &key)? == Some(value))
 }
+
+/// Whether a block's stored receipts are `expected`. Another release may cut its pages, and word a failure, otherwise.
+fn has_receipts(archive: Archive, height: Height, expected: Vec<BlockReceipt>) -> Result<bool, StoreError> {
+    let (mut stored, mut keys_fit) = (Vec::new(), true);
+    archive.each(Table::Receipts, &key::chunk(height, 0), |key, page: Vec<BlockReceipt>| {
+        let is_of_block = key::leading_number(key) == Some(height);
+        if is_of_block {
+            keys_fit &= page.last().is_some_and(|last| key == key::chunk(height, last.position));
+            stored.extend(page);
+        }
+        is_of_block
+    })?;
+    let unworded = |mut call: BlockReceipt| {
+        if let Outcome::Failed(reason) = &mut call.receipt.outcome {
+            reason.clear();
+        }
+        call
+    };
+    Ok(keys_fit && stored.into_iter().map(unworded).eq(expected.into_iter().map(unworded)))
+}
+
+#[cfg(test)]
+mod tests;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use sherd_consensus::{Certified, Height, Record};
 use sherd_contracts::Leaves;
-use sherd_directory::{BlockReceipt, CallSummary, EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
+use sherd_directory::{BlockReceipt, EpochProof, EpochState, FinalBlock, FullBlock, StateTree};
 use sherd_primitives::{CommitteeId, Hash, Transfer, TransferRules, codec};
 use sherd_shard::{Batch, MicroHeader, Microblock, MicroblockId, Selection};
 
@@ -64,7 +64,7 @@ impl Archive<'_> {
 
     /// The epoch state at the head.
     pub fn epoch_state(&self) -> Result<EpochState, StoreError> {
-        self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("agenda"))
+        self.read(Table::Meta, key::EPOCH_STATE)?.ok_or_else(|| damaged("epoch state"))
     }
 
     /// Loads the whole state at the head. Only for a store that nothing is writing to.
@@ -98,7 +98,7 @@ impl Archive<'_> {
         let Some(mut full) = self.full_block(height)? else { return Ok(None) };
         let header = &full.block.block.header;
         let has_room = header.transfers <= FullBlock::MAX_TRANSFERS_WITH_CHANGES;
-        if has_room && header.calls.as_ref().is_some_and(CallSummary::carries_changes) {
+        if has_room && header.calls.is_some_and(|calls| calls.carries_changes) {
             full.changes = self.call_changes(height)?;
         }
         Ok(Some(full))
@@ -249,9 +249,9 @@ impl Archive<'_> {
     /// The header with this hash and the directory after it, from which a node or light client can start (F7).
     pub fn checkpoint(&self, hash: &Hash) -> Read<EpochProof> {
         let Some(height) = self.height_of(hash)? else { return Ok(None) };
-        let Some(Certified { block, certificate }) = self.block(height)? else { return Ok(None) };
-        let directory = self.epoch(block.header.next_epoch())?.map(|record| record.roster.directory_members());
-        Ok(directory.map(|directory| EpochProof { header: Certified { block: block.header, certificate }, directory }))
+        let Some(block) = self.block(height)? else { return Ok(None) };
+        let next = self.epoch(block.block.header.next_epoch())?;
+        Ok(next.map(|record| EpochProof::new(&block, record.roster.directory_members())))
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sherd_consensus::raft::{self, Change, Position, Raft, Saved};
 use sherd_consensus::{Candidate, Certificate, Certified, Height, Ordering, Origin, View};
-use sherd_directory::{Approval, CallSummary, Claimant, FinalBody, Ledger, Transition};
+use sherd_directory::{Approval, Claimant, FinalBody, Ledger, Transition};
 use sherd_primitives::{Committee, Hash, MemberIndex, Millis, PeerId, RulesVersion, Signer};
 use sherd_shard::pace::{GasPace, RoundPace};
 use sherd_shard::{Batch, BatchPool, CheckedBatch, Microblock, Parking, PoolSnapshot, ShardChain, VerifiedMicroblock};
@@ -138,8 +138,7 @@ fn build(
     let merged: Vec<_> = microblock.clone().map(VerifiedMicroblock::trusted).into_iter().collect();
     let body = FinalBody { microblocks: merged.iter().map(VerifiedMicroblock::id).collect(), ..body };
     let transition = ledger.extend(origin, timestamp, body, merged).map_err(|error| error.to_string())?;
-    let changes =
-        transition.block.header.calls.filter(CallSummary::carries_changes).map(|_| transition.calls.changes.clone());
+    let changes = transition.carried_changes();
     Ok((LoggedBlock { block: Arc::new(transition.block.clone()), microblock, changes, batches }, transition))
 }
 
@@ -192,7 +191,7 @@ impl Application for RaftApp {
         let has_work = leads
             && (*self.runnable.get_or_insert_with(|| self.pool.has_runnable(&chain.accounts(ledger), true))
                 || !Self::approvals(cx).is_empty()
-                || ledger.hurry(ledger.epoch_state()).is_some()
+                || ledger.ends_early(ledger.epoch_state())
                 || self.signal() > ledger.rules());
         has_work.then_some(Due { at: cx.fx.now, has_work, execution_time: 0 })
     }
@@ -310,8 +309,9 @@ impl Seat<RaftApp> {
     }
 
     /// Has another member take over if this one leads, and says whether one will.
-    pub(crate) fn hand_over(&mut self, fx: &Effects) -> bool {
+    pub(crate) fn transfer_leadership(&mut self, fx: &Effects) -> bool {
         let committee = &self.app.committee;
-        self.ordering.hand_over(|at| committee.member(at).is_some_and(|member| fx.reaches(&member.identity.peer_id)))
+        self.ordering
+            .transfer_leadership(|at| committee.member(at).is_some_and(|member| fx.reaches(&member.identity.peer_id)))
     }
 }
