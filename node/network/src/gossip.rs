@@ -1,9 +1,12 @@
 //! Gossipsub, tuned so that a message reaches each node about once, and relayed only after a verdict.
 //!
-//! A publisher sends to as many of its peers as it can afford. Each receiver tells its mesh not to send the message
-//! (IDONTWANT), and relays it to those that did not say the same.
+//! A publisher sends to as many of its peers as it can afford. Each receiver of a large message tells its mesh not to
+//! send it (IDONTWANT), and relays it to those that did not say the same. For a small message that talk would cost
+//! several times the message itself, so it lists the publisher's recipients, and is relayed to the rest of the mesh.
+//! Whoever is listed but lacks it asks when a peer offers its id (IHAVE).
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
@@ -12,20 +15,21 @@ use std::time::Duration;
 use bytes::Bytes;
 use libp2p::core::Endpoint;
 use libp2p::core::transport::PortUse;
-use libp2p::gossipsub::{self, MessageAcceptance, PublishError, TopicHash};
+use libp2p::gossipsub::{self, MessageAcceptance, PublishError, RawMessage, TopicHash};
 use libp2p::swarm::{
     ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, THandler, THandlerInEvent, THandlerOutEvent, ToSwarm,
 };
 use libp2p::{Multiaddr, PeerId};
 use rand::seq::SliceRandom;
-use sherd_primitives::FastMap;
+use sherd_primitives::{FastMap, FastSet};
 use tokio::time::Instant;
 
 use crate::budget::{Account, Budget, Charge};
 use crate::config::ENOUGH_PEERS;
-use crate::gossip_config::{self, Gossipsub, HEARTBEAT, HISTORY};
-use crate::message::{Event, GossipId, MAX_GOSSIP_BYTES, Topic, Verdict};
+use crate::gossip_config::{self, Content, Gossipsub, HEARTBEAT, HISTORY, MAX_SMALL_BYTES};
+use crate::message::{Event, GossipId, Topic, Verdict};
 use crate::rate::Bucket;
+use crate::recipients::Recipients;
 use crate::stats::Counters;
 use crate::verdicts::{Received, Verdicts};
 
@@ -33,7 +37,7 @@ use crate::verdicts::{Received, Verdicts};
 /// Its copies share its uplink and so arrive together, which would take seconds for a committee of hundreds.
 pub const PUBLISH_BYTES: usize = 12 << 20;
 
-/// On a small network the publisher usually reaches everyone itself, so relaying waits to hear who still needs it.
+/// On a small network the publisher usually reaches everyone itself, so a large message waits to hear who needs it.
 const RELAY_PAUSE: Duration = Duration::from_millis(150);
 /// Messages, control messages and subscriptions a second from one stranger: those it is sure of, and the most.
 /// Gossipsub remembers each for a while, so all strangers share a limit on what lies between.
@@ -103,15 +107,36 @@ impl Gossip {
         chosen.shuffle(&mut rand::rng());
         chosen.sort_by_key(|(_, is_preferred)| !is_preferred);
         chosen.truncate(PUBLISH_BYTES / size.max(1));
-        self.on_sending(size);
-        // Gossipsub publishes to its mesh or to everyone, and always to its explicit peers. These are so for one call.
-        chosen.iter().for_each(|(peer, _)| self.gossipsub.add_explicit_peer(peer));
-        match self.gossipsub.publish(TopicHash::from_raw(topic.name()), bytes) {
+        let chosen: Vec<_> = chosen.into_iter().map(|(peer, _)| peer).collect();
+        let (name, data) = if size <= MAX_SMALL_BYTES {
+            let name = TopicHash::from_raw(topic.small_name());
+            let data = self.recipients(&name, &chosen).prepend_to(&bytes);
+            (name, data)
+        } else {
+            (TopicHash::from_raw(topic.name()), bytes.into())
+        };
+        self.on_sending(data.len());
+        match self.sending_to(&chosen, |gossipsub| gossipsub.publish(name, data)) {
             Ok(_) | Err(PublishError::Duplicate) => {}
             Err(PublishError::NoPeersSubscribedToTopic) => self.counters.drop_sends(1),
             Err(error) => self.counters.refuse_send(size, &error.to_string()),
         }
-        chosen.iter().for_each(|(peer, _)| self.gossipsub.remove_explicit_peer(peer));
+    }
+
+    /// Those of the chosen peers that a message leaves for at once. One with a busy stream may get a relayed copy sooner.
+    fn recipients(&self, name: &TopicHash, chosen: &[PeerId]) -> Recipients {
+        let subscribed: FastSet<_> =
+            self.gossipsub.all_peers().filter(|(_, topics)| topics.contains(&name)).map(|(peer, _)| peer).collect();
+        let is_ready = |peer: &&PeerId| subscribed.contains(peer) && self.peers.get(peer).is_some_and(Peer::is_drained);
+        Recipients::new(chosen.iter().filter(is_ready))
+    }
+
+    /// Gossipsub sends to its mesh or to everyone, and always to its explicit peers. These are so for one call.
+    fn sending_to<T>(&mut self, peers: &[PeerId], send: impl FnOnce(&mut Gossipsub) -> T) -> T {
+        peers.iter().for_each(|peer| self.gossipsub.add_explicit_peer(peer));
+        let outcome = send(&mut self.gossipsub);
+        peers.iter().for_each(|peer| self.gossipsub.remove_explicit_peer(peer));
+        outcome
     }
 
     /// Applies a verdict, and names the peer that the message came from.
@@ -119,6 +144,7 @@ impl Gossip {
         let received = self.verdicts.take(id)?;
         let (from, peers) = (received.from, self.peers.len());
         match verdict {
+            Verdict::Accept if received.recipients.is_some() => self.relay(&received),
             // A node looks for more peers until it has enough, so with fewer it is connected to about everyone.
             Verdict::Accept if peers < ENOUGH_PEERS && peers * received.size <= PUBLISH_BYTES => {
                 self.verdicts.relay_at(Instant::now() + RELAY_PAUSE, received);
@@ -157,7 +183,12 @@ impl Gossip {
 
     fn relay(&mut self, received: &Received) {
         self.on_sending(received.size);
-        self.gossipsub.report_message_validation_result(&received.message, &received.from, MessageAcceptance::Accept);
+        let name = TopicHash::from_raw(received.topic.name());
+        let is_unlisted = |peer: &PeerId| received.recipients.as_ref().is_some_and(|listed| !listed.contains(peer));
+        let unlisted: Vec<_> = self.gossipsub.mesh_peers(&name).copied().filter(is_unlisted).collect();
+        self.sending_to(&unlisted, |gossipsub| {
+            gossipsub.report_message_validation_result(&received.message, &received.from, MessageAcceptance::Accept)
+        });
     }
 
     /// Whoever is still being sent an earlier message may have this one queued.
@@ -172,14 +203,12 @@ impl Gossip {
         let Incoming::Message { rpc, invalid_messages } = incoming else { return true };
         let Some(peer) = self.peers.get_mut(&from) else { return false };
         invalid_messages.clear();
-        rpc.messages.retain(|message| Topic::named(&message.topic).is_some() && message.data.len() <= MAX_GOSSIP_BYTES);
-        // Gossipsub would relay this field unchecked. Padded with it, a valid message ends an honest peer's stream.
-        rpc.messages.iter_mut().for_each(|message| message.key = None);
+        let is_preferred = peer.account.is_preferred();
+        rpc.messages.retain_mut(|message| screen_message(message, is_preferred));
 
         // The decoder adds one control message of its own to all that it reads.
         let items = (rpc.messages.len() + rpc.control_msgs.len() + rpc.subscriptions.len()).saturating_sub(1).max(1);
         let now = Instant::now();
-        let is_preferred = peer.account.is_preferred();
         let is_in_quota = is_preferred
             || peer.sure_items.try_take(items, now)
             || (peer.most_items.try_take(items, now) && self.shared_items.try_take(items, now));
@@ -197,11 +226,12 @@ impl Gossip {
     fn on_event(&mut self, event: gossipsub::Event) -> Option<GossipEvent> {
         match event {
             gossipsub::Event::Message { propagation_source: source, message_id, message } => {
-                let (from, topic) = (source.try_into().ok()?, Topic::named(&message.topic)?);
-                let (is_preferred, size) = (self.budget.is_preferred(&source), message.data.len());
-                let received = Received { message: message_id, from: source, is_preferred, size };
-                let id = self.verdicts.admit(received, Instant::now());
-                Some(GossipEvent::Received(Event::Gossip { id, from, topic, bytes: message.data.into() }))
+                let Content { topic, recipients, payload } = Content::parse(&message.topic, &message.data)?;
+                let (from, is_preferred) = (source.try_into().ok()?, self.budget.is_preferred(&source));
+                let (size, start) = (message.data.len(), message.data.len() - payload.len());
+                let received = Received { message: message_id, from: source, is_preferred, size, topic, recipients };
+                let (id, bytes) = (self.verdicts.admit(received, Instant::now()), Bytes::from(message.data));
+                Some(GossipEvent::Received(Event::Gossip { id, from, topic, bytes: bytes.slice(start..) }))
             }
             gossipsub::Event::Subscribed { peer_id, .. } => Some(GossipEvent::Subscribed(peer_id)),
             gossipsub::Event::SlowPeer { failed_messages, .. } => {
@@ -213,11 +243,27 @@ impl Gossip {
     }
 }
 
+/// Says whether a message is well formed, and removes what must not be relayed.
+fn screen_message(message: &mut RawMessage, is_preferred: bool) -> bool {
+    let Some(content) = Content::parse(&message.topic, &message.data) else { return false };
+    // A false list would hold a message up, so a stranger's is not believed.
+    if content.recipients.is_some() && !is_preferred {
+        message.data = Recipients::default().prepend_to(content.payload);
+    }
+    // Gossipsub would relay this field unchecked. Padded with it, a valid message ends an honest peer's stream.
+    message.key = None;
+    true
+}
+
 /// The most bytes that a control message asks for. Gossipsub does not export its type, so only its text can tell.
 fn most_asked_for(control: &impl std::fmt::Debug, cached: &VecDeque<(Instant, usize)>) -> usize {
-    let Some(ids) = format!("{control:?}").strip_prefix("IWant").map(|ids| ids.matches("MessageId(").count()) else {
+    // Formatting stops once this is full, which spares the ids of every other kind.
+    let mut kind = [0; 5];
+    write!(&mut kind[..], "{control:?}").ok();
+    if kind != *b"IWant" {
         return 0;
-    };
+    }
+    let ids = format!("{control:?}").matches("MessageId(").count();
     let sizes = cached.iter().map(|(_, size)| *size);
     sizes.clone().sum::<usize>().min(ids * sizes.max().unwrap_or(0))
 }

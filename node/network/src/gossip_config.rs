@@ -5,9 +5,13 @@ use std::time::Duration;
 use libp2p::gossipsub::{self, IdentityTransform, Message, MessageId, TopicHash, WhitelistSubscriptionFilter};
 
 use crate::message::{MAX_GOSSIP_BYTES, Topic};
+use crate::recipients::Recipients;
 
 /// The peers that a node relays to, give or take two.
 pub const MESH_PEERS: usize = 4;
+
+/// Up to this size, a spare copy of a message costs about as much as the control message that would prevent it.
+pub(crate) const MAX_SMALL_BYTES: usize = 16 << 10;
 
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Gossipsub keeps a message for this many heartbeats, which must outlast the wait for its verdict.
@@ -32,19 +36,55 @@ impl Topic {
         }
     }
 
-    pub(crate) fn named(name: &TopicHash) -> Option<Self> {
-        Self::ALL.into_iter().find(|topic| topic.name() == name.as_str())
+    /// Where its small messages travel. Gossipsub keeps no mesh there, so it neither relays them unasked nor sends
+    /// IDONTWANT for them, and it offers their ids to any peer.
+    pub(crate) fn small_name(self) -> &'static str {
+        match self {
+            Self::Blocks => "blocks/small",
+            Self::Microblocks => "microblocks/small",
+            Self::Claims => "claims/small",
+        }
+    }
+}
+
+/// What a gossipsub message holds.
+pub(crate) struct Content<'a> {
+    pub(crate) topic: Topic,
+    /// Only a small message has them.
+    pub(crate) recipients: Option<Recipients>,
+    pub(crate) payload: &'a [u8],
+}
+
+impl<'a> Content<'a> {
+    /// Refuses an unknown topic, a broken list and a payload above the limit.
+    pub(crate) fn parse(name: &TopicHash, data: &'a [u8]) -> Option<Self> {
+        let name = name.as_str();
+        let topic = Topic::ALL.into_iter().find(|topic| name == topic.name() || name == topic.small_name())?;
+        if name == topic.name() {
+            return (data.len() <= MAX_GOSSIP_BYTES).then_some(Self { topic, recipients: None, payload: data });
+        }
+        let (recipients, payload) = Recipients::split(data)?;
+        (payload.len() <= MAX_SMALL_BYTES).then_some(Self { topic, recipients: Some(recipients), payload })
     }
 }
 
 /// The id covers the topic, or a copy sent first on the wrong one would make the real message a duplicate.
 fn content_id(message: &Message) -> MessageId {
-    let topic = blake3::hash(message.topic.as_str().as_bytes());
-    MessageId::new(blake3::keyed_hash(topic.as_bytes(), &message.data).as_bytes())
+    let (topic, payload) = Content::parse(&message.topic, &message.data)
+        .map_or((message.topic.as_str(), &message.data[..]), |content| (content.topic.name(), content.payload));
+    MessageId::new(blake3::keyed_hash(blake3::hash(topic.as_bytes()).as_bytes(), payload).as_bytes())
 }
 
 pub(crate) fn gossipsub() -> Gossipsub {
-    let config = gossipsub::ConfigBuilder::default()
+    let mut config = gossipsub::ConfigBuilder::default();
+    for small in Topic::ALL.map(|topic| TopicHash::from_raw(topic.small_name())) {
+        config
+            .mesh_outbound_min_for_topic(0, small.clone())
+            .mesh_n_low_for_topic(0, small.clone())
+            .mesh_n_for_topic(0, small.clone())
+            .mesh_n_high_for_topic(0, small);
+    }
+    let config = config
         // Payloads carry their own certificates.
         .validation_mode(gossipsub::ValidationMode::Anonymous)
         .validate_messages()
@@ -69,12 +109,13 @@ pub(crate) fn gossipsub() -> Gossipsub {
         .connection_handler_queue_len(128)
         .build()
         .expect("the settings are constant and consistent");
-    let topics = WhitelistSubscriptionFilter(Topic::ALL.map(|topic| TopicHash::from_raw(topic.name())).into());
+    let names = Topic::ALL.into_iter().flat_map(|topic| [topic.name(), topic.small_name()]);
+    let topics = WhitelistSubscriptionFilter(names.clone().map(TopicHash::from_raw).collect());
     let mut gossipsub =
         Gossipsub::new_with_subscription_filter(gossipsub::MessageAuthenticity::Anonymous, config, topics)
             .expect("anonymous messages suit anonymous validation");
-    for topic in Topic::ALL {
-        gossipsub.subscribe(&gossipsub::IdentTopic::new(topic.name())).expect("the filter lists every topic");
+    for name in names {
+        gossipsub.subscribe(&gossipsub::IdentTopic::new(name)).expect("the filter lists every topic");
     }
     gossipsub
 }

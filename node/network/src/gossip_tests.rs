@@ -72,6 +72,42 @@ async fn a_peer_is_charged_for_the_messages_that_it_asks_for() {
 }
 
 #[tokio::test]
+async fn only_a_preferred_peer_is_believed_about_who_has_a_message() {
+    let listed = PeerId::random();
+    let data = Recipients::new([listed].iter()).prepend_to(b"valid");
+    let rpc = field(2, &[field(2, &data), field(4, b"claims/small")].concat());
+    for is_preferred in [false, true] {
+        let (mut gossip, peer) = with_stranger();
+        gossip.budget.set_preferred(is_preferred.then_some(peer).into_iter().collect());
+        let mut incoming = decode(&rpc).await;
+        assert!(gossip.screen(peer, &mut incoming));
+        let Incoming::Message { rpc, .. } = incoming else { panic!("no message came") };
+        let (recipients, payload) = Recipients::split(&rpc.messages[0].data).unwrap();
+        assert_eq!((recipients.contains(&listed), payload), (is_preferred, &b"valid"[..]));
+    }
+}
+
+#[tokio::test]
+async fn a_message_is_taken_once_whatever_its_list_and_only_if_well_formed() {
+    let (mut gossip, peer) = with_stranger();
+    gossip.budget.set_preferred([peer].into_iter().collect());
+    let listing = |count, payload| Recipients::new(vec![peer; count].iter()).prepend_to(payload);
+    let oversized = listing(0, &[0; MAX_SMALL_BYTES + 1]);
+    let small = [vec![], vec![1], oversized, listing(1, b"valid"), listing(2, b"valid")]
+        .map(|data| field(2, &[field(2, &data), field(4, b"claims/small")].concat()));
+    for rpc in small.iter().chain([&claim(b"valid", b"")]) {
+        gossip.on_connection_handler_event(peer, ConnectionId::new_unchecked(0), decode(rpc).await);
+    }
+    let mut taken = Vec::new();
+    while let Poll::Ready(event) = gossip.poll(&mut Context::from_waker(std::task::Waker::noop())) {
+        if let ToSwarm::GenerateEvent(GossipEvent::Received(Event::Gossip { bytes, .. })) = event {
+            taken.push(bytes);
+        }
+    }
+    assert_eq!(taken, ["valid"]);
+}
+
+#[tokio::test]
 async fn padding_is_not_relayed() {
     let ((mut gossip, peer), mut incoming) = (with_stranger(), decode(&claim(b"valid", &[0; 60_000])).await);
     assert!(gossip.screen(peer, &mut incoming));
@@ -82,8 +118,14 @@ async fn padding_is_not_relayed() {
 async fn a_message_dropped_for_one_peers_excess_is_still_taken_from_another() {
     let ((mut gossip, flooder), honest) = (with_stranger(), PeerId::from(sherd_primitives::PeerId([1; 32])));
     gossip.peers.insert(honest, Peer::new(gossip.budget.account(honest)));
-    let junk =
-        Received { message: gossipsub::MessageId::new(b"id"), from: flooder, is_preferred: false, size: 8 << 20 };
+    let junk = Received {
+        message: gossipsub::MessageId::new(b"id"),
+        from: flooder,
+        is_preferred: false,
+        size: 8 << 20,
+        topic: Topic::Claims,
+        recipients: None,
+    };
     gossip.verdicts.admit(junk, Instant::now());
     for peer in [flooder, honest] {
         gossip.on_connection_handler_event(peer, ConnectionId::new_unchecked(0), decode(&claim(b"valid", b"")).await);

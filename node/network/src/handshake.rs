@@ -96,7 +96,10 @@ pub(crate) struct Handshake {
 }
 
 impl Handshake {
-    async fn admit<T: AsyncRead + AsyncWrite + Unpin>(self, mut socket: T, mode: yamux::Mode) -> io::Result<Muxer<T>> {
+    async fn admit<T>(self, mut socket: T, mode: yamux::Mode) -> io::Result<Muxer<T>>
+    where
+        T: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    {
         self.check_id()?;
         let (local, peer) = (&*self.local, self.peer);
         let process = self.greet(&mut socket).await?;

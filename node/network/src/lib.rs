@@ -24,6 +24,7 @@ mod origin;
 mod penalties;
 mod pending;
 mod rate;
+mod recipients;
 mod relay_server;
 mod relays;
 mod routing;

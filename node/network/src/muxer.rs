@@ -1,16 +1,20 @@
 //! Yamux for libp2p. Unlike libp2p's own adapter, it charges the peer for its streams, and it always closes.
+//!
+//! A task of its own moves the frames. libp2p's task for the connection polls every protocol's handler whenever it
+//! wakes, which would cost more than all else that a direct message needs.
 
-use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt};
 use libp2p::core::muxing::{StreamMuxer, StreamMuxerEvent};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep};
 
 use crate::budget::Account;
@@ -30,15 +34,63 @@ const WINDOW_GROWTH_BYTES: usize = 16 << 20;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Muxer<T> {
-    connection: yamux::Connection<Socket<T>>,
+    /// The driver's task holds it weakly, so the socket closes as soon as this is dropped.
+    driver: Arc<Mutex<Driver<T>>>,
+    task: JoinHandle<io::Error>,
     account: Arc<Account>,
-    unread: Arc<Mutex<Unread>>,
-    waiting: VecDeque<Stream>,
+    waiting: mpsc::Receiver<Stream>,
     orders: mpsc::UnboundedReceiver<Order>,
     close_deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<T: AsyncRead + AsyncWrite + Unpin> Muxer<T> {
+/// Moves frames between the socket and the streams.
+struct Driver<T> {
+    connection: yamux::Connection<Socket<T>>,
+    account: Arc<Account>,
+    unread: Arc<Mutex<Unread>>,
+    waiting: mpsc::Sender<Stream>,
+    waker: Waker,
+    /// Yamux wakes only the task that polled it last, so the driver leaves it to the one that closes it.
+    is_closing: bool,
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Driver<T> {
+    /// Returns why the connection ended.
+    async fn run(driver: Weak<Mutex<Self>>) -> io::Error {
+        poll_fn(|cx| driver.upgrade().map_or(Poll::Pending, |driver| driver.lock().poll(cx))).await
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
+        if self.is_closing {
+            return Poll::Pending;
+        }
+        self.waker.clone_from(cx.waker());
+        while !self.account.is_closed() {
+            match ready!(self.connection.poll_next_inbound(cx)).unwrap_or(Err(yamux::ConnectionError::Closed)) {
+                Ok(opened) => drop(self.waiting.try_send(self.stream(opened, false))),
+                Err(error) => return Poll::Ready(io::Error::other(error)),
+            }
+        }
+        Poll::Ready(evicted())
+    }
+
+    fn poll_outbound(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        let stream = ready!(self.connection.poll_new_outbound(cx)).map_err(io::Error::other)?;
+        // Yamux starts to watch a new stream only when it is next polled.
+        self.waker.wake_by_ref();
+        Poll::Ready(Ok(self.stream(stream, true)))
+    }
+
+    fn stream(&self, stream: yamux::Stream, is_ours: bool) -> Stream {
+        Stream::new(stream, is_ours, self.unread.clone(), self.account.clone())
+    }
+}
+
+fn evicted() -> io::Error {
+    io::Error::other("the peer was evicted")
+}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Muxer<T> {
     pub(crate) fn new(socket: Socket<T>, mode: yamux::Mode, orders: mpsc::UnboundedReceiver<Order>) -> Self {
         let mut config = yamux::Config::default();
         config
@@ -47,11 +99,23 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Muxer<T> {
             .set_split_send_size(FRAME_BYTES);
         let (account, unread) = (socket.account.clone(), socket.unread.clone());
         let connection = yamux::Connection::new(socket, config, mode);
-        Self { connection, account, unread, waiting: VecDeque::new(), orders, close_deadline: None }
+        let (opened, waiting) = mpsc::channel(MAX_WAITING_STREAMS);
+        let driver = Arc::new(Mutex::new(Driver {
+            connection,
+            account: account.clone(),
+            unread,
+            waiting: opened,
+            waker: Waker::noop().clone(),
+            is_closing: false,
+        }));
+        let task = tokio::spawn(Driver::run(Arc::downgrade(&driver)));
+        Self { driver, task, account, waiting, orders, close_deadline: None }
     }
+}
 
-    fn stream(&self, stream: yamux::Stream, is_ours: bool) -> Stream {
-        Stream::new(stream, is_ours, self.unread.clone(), self.account.clone())
+impl<T> Drop for Muxer<T> {
+    fn drop(&mut self) {
+        self.task.abort();
     }
 }
 
@@ -71,14 +135,12 @@ impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
     type Substream = Stream;
     type Error = io::Error;
 
-    /// It needs no waker, since the same task calls [`Self::poll`] just before.
-    fn poll_inbound(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<Stream>> {
-        self.waiting.pop_front().map_or(Poll::Pending, |stream| Poll::Ready(Ok(stream)))
+    fn poll_inbound(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        self.waiting.poll_recv(cx).map(|stream| stream.ok_or_else(|| io::ErrorKind::BrokenPipe.into()))
     }
 
-    fn poll_outbound(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
-        let stream = ready!(self.connection.poll_new_outbound(cx)).map_err(io::Error::other)?;
-        Poll::Ready(Ok(self.stream(stream, true)))
+    fn poll_outbound(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<Stream>> {
+        self.driver.lock().poll_outbound(cx)
     }
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<StreamMuxerEvent>> {
@@ -90,14 +152,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
                 tokio::spawn(probe(stream, answer));
             }
         }
-        while !self.account.is_closed() {
-            let opened = ready!(self.connection.poll_next_inbound(cx)).unwrap_or(Err(yamux::ConnectionError::Closed));
-            let stream = self.stream(opened.map_err(io::Error::other)?, false);
-            if self.waiting.len() < MAX_WAITING_STREAMS {
-                self.waiting.push_back(stream);
-            }
+        if self.account.is_closed() {
+            return Poll::Ready(Err(evicted()));
         }
-        Poll::Ready(Err(io::Error::other("the peer was evicted")))
+        self.task.poll_unpin(cx).map(|ended| Err(ended.unwrap_or_else(io::Error::other)))
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -105,7 +163,12 @@ impl<T: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<T> {
         if self.account.is_closed() || matches!(self.orders.poll_recv(cx), Poll::Ready(Some(_))) {
             return Poll::Ready(Ok(()));
         }
-        match self.connection.poll_close(cx) {
+        let closed = {
+            let mut driver = self.driver.lock();
+            driver.is_closing = true;
+            driver.connection.poll_close(cx)
+        };
+        match closed {
             Poll::Pending => {
                 self.close_deadline.get_or_insert_with(|| Box::pin(sleep(CLOSE_TIMEOUT))).poll_unpin(cx).map(Ok)
             }

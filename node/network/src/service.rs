@@ -155,6 +155,13 @@ impl Service {
         let mut timer = std::pin::pin!(sleep_until(self.next_tick));
         let mut room = std::pin::pin!(inbox.reserve());
         loop {
+            // Waiting for room that is there would cost a turn, and each turn polls every behaviour.
+            while !self.backlog.is_empty()
+                && let Ok(permit) = inbox.try_reserve()
+                && let Some(event) = self.backlog.pop_front()
+            {
+                permit.send(event);
+            }
             let due = self.swarm.behaviour().gossip.next_due().map_or(self.next_tick, |due| due.min(self.next_tick));
             if due != timer.deadline() {
                 timer.as_mut().reset(due);

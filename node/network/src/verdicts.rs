@@ -8,7 +8,8 @@ use libp2p::gossipsub::MessageId;
 use sherd_primitives::FastMap;
 use tokio::time::Instant;
 
-use crate::message::GossipId;
+use crate::message::{GossipId, Topic};
+use crate::recipients::Recipients;
 
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The room for unjudged messages from one peer and from all of its class, strangers first.
@@ -21,6 +22,9 @@ pub(crate) struct Received {
     pub(crate) from: PeerId,
     pub(crate) is_preferred: bool,
     pub(crate) size: usize,
+    pub(crate) topic: Topic,
+    /// Only a small message has them.
+    pub(crate) recipients: Option<Recipients>,
 }
 
 /// Each message is kept with the time when it counts as ignored or, once accepted, when it is relayed.
@@ -89,7 +93,14 @@ mod tests {
     fn neither_one_peer_nor_all_strangers_can_use_up_the_room_for_unjudged_messages() {
         let (mut verdicts, now, flooder) = (Verdicts::default(), Instant::now(), PeerId::random());
         let mut admit = |from, is_preferred| {
-            let received = Received { message: MessageId::new(b"id"), from, is_preferred, size: MAX_GOSSIP_BYTES };
+            let received = Received {
+                message: MessageId::new(b"id"),
+                from,
+                is_preferred,
+                size: MAX_GOSSIP_BYTES,
+                topic: Topic::Blocks,
+                recipients: None,
+            };
             verdicts.has_room(&from, is_preferred, [received.size].into_iter()).then(|| verdicts.admit(received, now))
         };
         assert_eq!((0..100).filter_map(|_| admit(PeerId::random(), false)).count(), 7);

@@ -33,6 +33,35 @@ async fn the_largest_message_is_relayed_and_a_larger_one_is_counted_as_dropped()
 }
 
 #[tokio::test]
+async fn a_small_message_is_relayed_to_whom_its_publisher_did_not_list() {
+    let [first, mut middle, mut last] = row().await;
+    middle.network.prefer(vec![first.id]);
+    for size in [0, 16 << 10, (16 << 10) + 1] {
+        first.network.publish(Topic::Blocks, pattern(size));
+        let (id, ..) = middle.gossip().await;
+        middle.network.judge(id, Verdict::Accept);
+        let (_, from, topic, bytes) = last.gossip().await;
+        assert_eq!((from, topic, bytes), (middle.id, Topic::Blocks, pattern(size)));
+    }
+}
+
+#[tokio::test]
+async fn a_listed_peer_that_lost_the_publishers_copy_gets_another() {
+    let [publisher, mut other, mut listed] = connected().await;
+    other.network.prefer(vec![publisher.id]);
+    // Left unjudged, these fill the room that a stranger has.
+    for index in 0..4 {
+        publisher.network.publish(Topic::Microblocks, pattern(MAX_GOSSIP_BYTES - 4096 - index));
+        other.gossip().await;
+        listed.gossip().await;
+    }
+    publisher.network.publish(Topic::Blocks, "small".into());
+    let (id, ..) = other.gossip().await;
+    other.network.judge(id, Verdict::Accept);
+    assert_eq!(listed.gossip().await.3, "small");
+}
+
+#[tokio::test]
 async fn only_accepted_messages_are_relayed() {
     let [first, mut middle, mut last] = row().await;
     let verdicts = [None, Some(Verdict::Reject), Some(Verdict::Ignore), Some(Verdict::Accept)];
