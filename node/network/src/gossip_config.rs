@@ -75,6 +75,19 @@ fn content_id(message: &Message) -> MessageId {
     MessageId::new(blake3::keyed_hash(blake3::hash(topic.as_bytes()).as_bytes(), payload).as_bytes())
 }
 
+/// Only while it keeps scores does gossipsub give up on an unanswered request. Otherwise it remembers the id for ever,
+/// and asks no one else for it. Every score stays zero, since honest peers may be slow or share an address.
+fn zero_scores() -> gossipsub::PeerScoreParams {
+    gossipsub::PeerScoreParams {
+        ip_colocation_factor_weight: 0.0,
+        behaviour_penalty_weight: 0.0,
+        slow_peer_weight: 0.0,
+        retain_score: Duration::ZERO,
+        decay_interval: Duration::from_secs(10),
+        ..Default::default()
+    }
+}
+
 pub(crate) fn gossipsub() -> Gossipsub {
     let mut config = gossipsub::ConfigBuilder::default();
     for small in Topic::ALL.map(|topic| TopicHash::from_raw(topic.small_name())) {
@@ -105,6 +118,9 @@ pub(crate) fn gossipsub() -> Gossipsub {
         .heartbeat_initial_delay(HEARTBEAT)
         .heartbeat_interval(HEARTBEAT)
         .history_length(HISTORY)
+        // An id is offered for long enough to ask for it twice.
+        .history_gossip(HISTORY - 1)
+        .iwant_followup_time(HEARTBEAT)
         .prune_backoff(Duration::from_secs(10))
         .connection_handler_queue_len(128)
         .build()
@@ -114,6 +130,7 @@ pub(crate) fn gossipsub() -> Gossipsub {
     let mut gossipsub =
         Gossipsub::new_with_subscription_filter(gossipsub::MessageAuthenticity::Anonymous, config, topics)
             .expect("anonymous messages suit anonymous validation");
+    gossipsub.with_peer_score(zero_scores(), Default::default()).expect("the settings are constant and consistent");
     for name in names {
         gossipsub.subscribe(&gossipsub::IdentTopic::new(name)).expect("the filter lists every topic");
     }

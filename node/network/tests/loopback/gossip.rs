@@ -58,6 +58,7 @@ async fn a_listed_peer_that_lost_the_publishers_copy_gets_another() {
     publisher.network.publish(Topic::Blocks, "small".into());
     let (id, ..) = other.gossip().await;
     other.network.judge(id, Verdict::Accept);
+    drop(publisher);
     assert_eq!(listed.gossip().await.3, "small");
 }
 
