@@ -49,9 +49,9 @@ async fn a_small_message_is_relayed_to_whom_its_publisher_did_not_list() {
 async fn a_listed_peer_that_lost_the_publishers_copy_gets_another() {
     let [publisher, mut other, mut listed] = connected().await;
     other.network.prefer(vec![publisher.id]);
-    // Left unjudged, these fill the room that a stranger has.
+    // Left unjudged, these fill the 8 MiB that a stranger has, at 4 KiB more each than their size.
     for index in 0..4 {
-        publisher.network.publish(Topic::Microblocks, pattern(MAX_GOSSIP_BYTES - 4096 - index));
+        publisher.network.publish(Topic::Microblocks, pattern((2 << 20) - 4096 - index));
         other.gossip().await;
         listed.gossip().await;
     }
