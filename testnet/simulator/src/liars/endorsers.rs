@@ -1,7 +1,6 @@
 //! Directory members that endorse wrongly, or not at all.
 
 use rand::RngExt;
-use sherd_consensus::Block;
 use sherd_core::{Message, Sender};
 use sherd_directory::Statement;
 use sherd_primitives::{Hash, PeerId};
