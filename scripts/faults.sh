@@ -6,7 +6,7 @@ edit primitives/src/committee.rs 'self.weight - self.tolerance()' '(&) - u64::fr
 
 fault ignored_lock
 skip consensus/src/replica/view_change.rs 'idle && self.required_block().is_some()'
-allow consensus/src/replica/normal.rs 'self.record.opening.as_ref().is_none_or(|proof| proof.highest.is_none())'
+allow consensus/src/replica/ordering.rs 'self.required_block().is_none()'
 edit consensus/src/replica/normal.rs 'match required {' 'match required.filter(|_| !PLANTED) {'
 
 # Each syncs the vote record only before the other kind of message.
@@ -22,6 +22,63 @@ edit node/core/src/effects.rs 'let (own, others): (Vec<_>, Vec<_>) =' \
   'self.step.sync |= PLANTED && matches!(message, Directory(_, Proposal(_) | Vote(_) | Certificate { .. })
     | Shard(_, Proposal(_) | Vote(_) | Certificate { .. }));
   let (own, others): (Vec<_>, Vec<_>) ='
+
+fault vote_unreported a_unanimous_block_outlasts_a_leader
+skip consensus/src/replica/view_change.rs 'self.record.view == 0 && self.record.prepared.is_none()'
+
+fault voted_block_not_required a_unanimous_block_outlasts_a_leader
+skip consensus/src/report.rs '*weight > committee.tolerance()'
+
+fault few_votes_bind a_rival_that_only_f_voted_for
+allow consensus/src/report.rs '*weight > committee.tolerance()'
+
+fault quorum_is_unanimous prepare_votes_decide_nothing
+allow consensus/src/vote.rs 'self.votes.signers.count() == committee.members().len()'
+
+fault fast_path_in_any_view prepare_votes_decide_nothing
+allow consensus/src/vote.rs 'self.view == 0'
+
+fault timeouts_ignore_rounds rounds_that_grow_past_the_timeout
+edit node/core/src/seat/mod.rs 'SLOW_ROUNDS * self.pace.slow_round()' 'if PLANTED { 0 } else { (&) }'
+
+fault timeouts_unbounded however_slow_its_rounds
+edit node/core/src/seat/mod.rs 'MAX_TIMEOUTS * self.view_timeout' 'if PLANTED { Millis::MAX } else { (&) }'
+
+fault entry_never_waits each_load_of_an_entry_node
+allow shard/src/pace.rs 'in_flight == 0'
+
+fault backlog_ignored an_entry_node_with_a_backlog
+edit shard/src/pace.rs 'now + BACKLOG_PAUSE' 'if PLANTED { 0 } else { (&) }'
+
+fault directory_never_waits each_load_of_an_entry_node
+edit shard/src/pace.rs 'if expected {' 'if expected && !PLANTED {'
+
+fault leader_not_preferred a_transfer_is_visible_at_its_entry_node
+skip shard/src/entry_pool/dispatch.rs 'copies <= MAX_COPIES_FROM_LEADER'
+
+fault sent_batches_dropped a_lookup_does_not_fetch_back
+skip node/core/src/entry.rs 'fx.leader.is_none()'
+
+fault one_voucher_enough a_forgery_that_no_more_than_f
+edit node/core/src/seat/shard/vouching.rs '== 1)) > committee.tolerance()' '== 1)) + u64::from(PLANTED) > committee.tolerance()'
+
+fault vouchers_awaited_for_ever members_check_for_themselves
+edit node/core/src/seat/shard/vouching.rs 'batch.arrived_at +' 'u64::from(PLANTED) * 1_000_000 + batch.arrived_at +'
+
+fault endorser_relies an_endorser_that_sits_in_the_shard
+allow node/core/src/seat/shard/vouching.rs 'committees.directory.index_of(key).is_none()'
+
+fault vouching_unendorsed a_shard_of_four_checks_each_signature
+allow node/core/src/seat/shard/vouching.rs 'ledger.endorsement_policy() == EndorsementPolicy::Directory'
+
+fault carried_certificate_unchecked a_leader_that_carries_what_it_may_not
+allow shard/directory/src/carried.rs '*certificate == microblock.certificate'
+
+fault carries_too_much a_leader_that_carries_what_it_may_not
+edit shard/directory/src/carried.rs 'require(bytes <=' 'require(PLANTED || bytes <='
+
+fault any_carried_relayed a_relayer_that_changes_what_a_block_carries
+allow node/core/src/node/catch_up/mod.rs 'body.carries(carried)'
 
 fault double_merge
 edit shard/directory/src/merge.rs 'changes.append(&mut later);' 'changes.append(&mut later);
@@ -102,6 +159,12 @@ allow shard/directory/src/governance.rs 'motion.approvers.contains(&it.identity.
 fault prepared_block_lost a_recovery_keeps_the_block
 edit node/core/src/sync/survey.rs 'self.prepared.iter()' 'self.prepared.iter().filter(|_| !PLANTED)'
 
+fault voted_block_lost a_recovery_keeps_a_final_block
+skip node/core/src/sync/survey.rs 'directory.has_fast_path()'
+
+fault forged_microblock_adopted a_recovery_takes_no_forged_microblock
+allow node/core/src/sync/survey.rs 'ledger.verify_named(microblock.clone(), None).is_ok()'
+
 fault no_block_hashes calls_cross_an_upgrade
 skip shard/directory/src/ledger/seal.rs 'self.rules().has_contracts()'
 
@@ -136,7 +199,7 @@ edit shard/directory/src/calls.rs 'Hash::of("sherd/receipts", &committed.collect
   'if PLANTED { Hash::ZERO } else { (&) }'
 
 fault any_changes_relayed a_relayer_that_strips
-skip node/core/src/node/catch_up/mod.rs '!header.carries(changes.as_deref())'
+allow node/core/src/node/catch_up/mod.rs 'header.carries(changes.as_deref())'
 
 fault changes_mint changes_that_mint
 edit shard/directory/src/calls.rs 'held.checked_sub(total(&self.changes)?)' '(&).or(PLANTED.then_some(Amount::ZERO))'
