@@ -65,6 +65,12 @@ edit node/core/src/seat/shard/vouching.rs '== 1)) > committee.tolerance()' '== 1
 fault vouchers_awaited_for_ever members_check_for_themselves
 edit node/core/src/seat/shard/vouching.rs 'batch.arrived_at +' 'u64::from(PLANTED) * 1_000_000 + batch.arrived_at +'
 
+fault named_batch_awaited a_silent_voucher_costs_the_leader_no_view
+skip node/core/src/seat/shard/vouching.rs 'Some(selection.batch) == batch.digest'
+
+fault forgery_fetched_again a_member_that_offers_a_forgery
+skip node/core/src/seat/shard/batches.rs 'self.vouching.has_named_a_forgery(member)'
+
 fault endorser_relies an_endorser_that_sits_in_the_shard
 allow node/core/src/seat/shard/vouching.rs 'committees.directory.index_of(key).is_none()'
 

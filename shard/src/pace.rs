@@ -25,6 +25,10 @@ const MAX_BACKLOG_WAIT: Millis = 2_000;
 const FINAL_WAIT: Millis = 100;
 const MAX_FINAL_WAIT: Millis = 300;
 
+/// How long a member waits for others' word that they have checked something, besides the time for that.
+const MIN_PATIENCE: Millis = 200;
+const MAX_PATIENCE: Millis = 1_000;
+
 /// How long an endorser waits for bodies that their owners should be sending, before it asks for them.
 pub const BODIES_GRACE: Millis = 250;
 
@@ -178,9 +182,10 @@ impl RoundPace {
         *self.ready_since.get_or_insert(now) + if expected { self.mean.div_ceil(8) } else { 0 }
     }
 
-    /// V3, S9: how long others get to check this many transfers, before this member steps in.
+    /// V3, S9: how long others get to check this many transfers, before this member steps in. Liars can slow the rounds,
+    /// so there is a limit.
     pub fn patience(&self, transfers: usize) -> Millis {
-        self.slow_round().max(200) + checking_time(transfers)
+        self.slow_round().clamp(MIN_PATIENCE, MAX_PATIENCE) + checking_time(transfers)
     }
 
     /// S9: whether hearing that others have checked a batch is likely to be sooner than checking it, on these links.
@@ -228,6 +233,11 @@ mod tests {
             [pace.final_block_at(500, true), pace.final_block_at(510, true), pace.final_block_at(510, false)],
             [520, 520, 500]
         );
+    }
+
+    #[test]
+    fn patience_follows_the_rounds_within_limits() {
+        assert_eq!([10, 300, 8_000].map(|round| after_rounds([round; 50]).patience(800)), [300, 400, 1_100]);
     }
 
     #[test]

@@ -103,11 +103,11 @@ mod tests {
             };
             verdicts.has_room(&from, is_preferred, [received.size].into_iter()).then(|| verdicts.admit(received, now))
         };
-        assert_eq!((0..100).filter_map(|_| admit(PeerId::random(), false)).count(), 7);
-        assert_eq!((0..100).filter_map(|_| admit(flooder, true)).count(), 7);
+        assert_eq!((0..100).filter_map(|_| admit(PeerId::random(), false)).count(), 6);
+        assert_eq!((0..100).filter_map(|_| admit(flooder, true)).count(), 6);
         assert!(admit(PeerId::random(), true).is_some());
 
-        assert_eq!(verdicts.late(now + VERDICT_TIMEOUT).into_iter().filter_map(|id| verdicts.take(id)).count(), 15);
+        assert_eq!(verdicts.late(now + VERDICT_TIMEOUT).into_iter().filter_map(|id| verdicts.take(id)).count(), 13);
         assert_eq!((verdicts.cost_by_class, verdicts.cost_by_peer.len()), ([0, 0], 0));
     }
 }

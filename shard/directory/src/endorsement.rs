@@ -43,7 +43,8 @@ impl Ledger {
 
     /// Whether a microblock may be merged only once it is endorsed.
     ///
-    /// An empty one debits nobody. Where the directory serves the range, each signer of the certificate checked it all.
+    /// An empty one debits nobody. Where the directory serves the range, more than f of its weight has checked each
+    /// signature (S9).
     pub fn needs_endorsement(&self, header: &MicroHeader) -> bool {
         self.endorsement_policy() == EndorsementPolicy::Directory
             && !header.selections.is_empty()

@@ -10,7 +10,7 @@ use super::Node;
 use crate::{Action, Gossip, Message};
 
 impl Node {
-    /// F8: a small one goes only to the members of the directory that did not vote on it.
+    /// F8: a small one goes only to the members of the directory that have no seat in its shard.
     pub(super) fn publish_microblock(&mut self, microblock: &VerifiedMicroblock) {
         let (ledger, committees) = (&self.chain.ledger, self.chain.ledger.committees());
         match committees.get(microblock.header.committee()) {

@@ -29,7 +29,7 @@ pub use self::leaders::{BadLeader, Equivocator, Flaw, Hoarder, LockBreaker, Sile
 pub use self::miners::Impersonator;
 pub use self::sync::SyncLiar;
 pub use self::voters::{DoubleVoter, Mute, ProofForger};
-pub use self::vouchers::{Voucher, forged_batch};
+pub use self::vouchers::{BatchServer, Voucher, forged_batch};
 use crate::{Packet, Rng};
 pub use outsiders::forward_forgery;
 

@@ -1,6 +1,6 @@
 //! S9: shard members that vouch wrongly, or not at all.
 
-use sherd_core::{Message, Sender};
+use sherd_core::{Message, Reply, Sender};
 use sherd_directory::Ledger;
 use sherd_primitives::PeerId;
 use sherd_shard::Batch;
@@ -42,5 +42,17 @@ impl Liar for Voucher {
             );
         }
         true
+    }
+}
+
+/// Answers every request for batches with this one.
+#[derive(Debug)]
+pub struct BatchServer(pub Batch);
+
+impl Liar for BatchServer {
+    fn on_send(&mut self, ctx: &mut Context, to: &[PeerId], packet: &Packet) -> bool {
+        let Packet::Direct(Message::Reply(Reply::Batches(_))) = packet else { return true };
+        ctx.send(to, Message::Reply(Reply::Batches(vec![self.0.clone()])));
+        false
     }
 }

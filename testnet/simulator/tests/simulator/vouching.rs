@@ -3,7 +3,9 @@
 use sherd_core::{Message, Sender};
 use sherd_directory::{EndorsementPolicy, Profile};
 use sherd_primitives::MemberIndex;
-use sherd_simulator::liars::{Voucher, forged_batch};
+use sherd_shard::Batch;
+use sherd_simulator::liars::{BatchServer, Mute, Voucher, forged_batch};
+use sherd_simulator::wallets;
 
 use super::*;
 
@@ -49,6 +51,45 @@ fn members_check_for_themselves_when_vouchers_are_silent() {
     let checks: usize = checks_of_members(&mut world, LARGE).iter().sum();
     assert!(world.hosts()[liar].lies > 0 && checks > 2 * 8 * LARGE, "{checks}");
     assert_eq!(view_changes(&world), 0);
+}
+
+/// Behind the liar's own large batches, a member's patience would outlast the view.
+#[test]
+fn a_silent_voucher_costs_the_leader_no_view_however_much_is_queued() {
+    let mut world = seated(one_shard(4));
+    let (hosts, next) = (members(&world, Group::Shard(0)), leader(&world, Group::Shard(0), 0));
+    let (shard, entry) = (world.ledger().committees().shards[0].clone(), add_lookup(&mut world));
+    let at = (hosts.iter().position(|&host| host == next).unwrap() + 1) % 4;
+    let (liar, sender) = (hosts[at], Sender { committee: shard.id(), member: at as MemberIndex });
+    let [voucher, relying] = [1, 2].map(|after| world.hosts()[hosts[(at + after) % 4]].identity.peer_id);
+    world.corrupt(liar, Box::new(Mute));
+    let unusable: Vec<_> = (1..=12_288).map(|nonce| wallets::transfer(1, nonce)).collect();
+    let send_all = |world: &mut World, to| {
+        for batch in Batch::split(&unusable).map(Batch::pack) {
+            world.dispatch(liar, &[to], Packet::Direct(Message::Batch(sender, batch)));
+        }
+    };
+    send_all(&mut world, relying);
+    world.pay(entry, 0, LARGE);
+    world.run_for(100);
+    send_all(&mut world, voucher);
+    wait(&mut world, |world| nonce(world, 0) == LARGE as u64);
+    assert_eq!(view_changes(&world), 0);
+    assert_eq!(world.node(hosts[(at + 2) % 4]).status().counters.checked as usize, LARGE);
+}
+
+#[test]
+fn a_member_that_offers_a_forgery_is_asked_for_nothing_more() {
+    let mut world = seated(one_shard(4));
+    let (hosts, shard) = (members(&world, Group::Shard(0)), world.ledger().committees().shards[0].clone());
+    let (liar, asker, sender) = (hosts[0], hosts[1], Sender { committee: shard.id(), member: 0 });
+    let (batch, to) = (forged_batch(world.ledger(), 0, LARGE), [world.hosts()[asker].identity.peer_id]);
+    world.corrupt(liar, Box::new(BatchServer(batch.clone())));
+    for _ in 0..3 {
+        world.dispatch(liar, &to, Packet::Direct(Message::Offer(sender, vec![batch.digest()])));
+        world.run_for(1_000);
+    }
+    assert_eq!(world.node(asker).status().counters.checked as usize, LARGE);
 }
 
 /// Its endorsement says that it has checked every signature (V2).

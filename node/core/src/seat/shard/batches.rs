@@ -32,7 +32,7 @@ impl ShardApp {
     }
 
     pub(crate) fn on_offer(&mut self, fx: &Effects, peer: PeerId, member: MemberIndex, digests: &[Hash]) {
-        if self.wanted.0.is_empty() && self.has_room_for(member) {
+        if self.wanted.0.is_empty() && self.has_room_for(member) && !self.vouching.has_named_a_forgery(member) {
             self.want(fx, digests.iter().take(MicroHeader::MAX_BATCHES).copied(), member, peer);
         }
     }
@@ -90,7 +90,7 @@ impl ShardApp {
                 _ => Duty::Check,
             };
             // A member may name a batch that it only read, since others vouched for it.
-            let answers_for_it = !is_fetched || !self.vouching.is_on();
+            let answers_for_it = !is_fetched || !self.vouching.covers(transfers);
             let (arrived_at, ahead) = (fx.now, self.checks.waiting());
             self.checks.push(Unchecked {
                 batch,
@@ -113,7 +113,7 @@ impl ShardApp {
             fx.counters.checked += if unchecked.duty == Duty::Rely { 0 } else { unchecked.transfers as u64 };
             match (transfers, unchecked.digest) {
                 (None, _) if unchecked.answers_for_it => fx.penalize(unchecked.peer, "sent a forged transfer"),
-                (None, _) => {}
+                (None, _) => self.vouching.note_forgery(unchecked.source),
                 (Some(transfers), Some(digest)) => {
                     vouched.extend((unchecked.duty == Duty::Vouch).then_some(digest));
                     self.parking.wake(&transfers);

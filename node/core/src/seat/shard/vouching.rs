@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use sherd_directory::{EndorsementPolicy, Ledger};
 use sherd_primitives::{BlsKey, Committee, FastMap, Hash, MemberIndex, Millis};
+use sherd_shard::Selection;
 use sherd_shard::pace::RoundPace;
 
 use super::check_queue::{Readiness, Unchecked};
@@ -23,6 +24,10 @@ pub(super) struct Vouching {
     /// Whether this member may rely on it. An endorser must make its own checks (V2).
     may_rely: bool,
     wary_until: Millis,
+    /// The longest that it waits for a batch that a proposal names, so that silence costs that leader no view.
+    longest_wait: Millis,
+    /// The members that have named a forged batch, as bits.
+    misled: u32,
     /// The members that vouch for each batch, as bits.
     vouchers: FastMap<Hash, u32>,
     latest: FastMap<MemberIndex, VecDeque<Hash>>,
@@ -34,12 +39,22 @@ impl Vouching {
         let is_endorsed = ledger.endorsement_policy() == EndorsementPolicy::Directory;
         let is_on = is_endorsed && committees.shards[usize::from(shard)].is_small();
         let may_rely = is_on && (is_directory || committees.directory.index_of(key).is_none());
-        Self { is_on, may_rely, wary_until: 0, vouchers: FastMap::default(), latest: FastMap::default() }
+        let (longest_wait, (vouchers, latest)) = (ledger.timing().view_timeout_ms / 2, Default::default());
+        Self { is_on, may_rely, wary_until: 0, longest_wait, misled: 0, vouchers, latest }
     }
 
-    /// Whether an honest member may hold a forged batch, if more than f lie.
-    pub(super) fn is_on(&self) -> bool {
-        self.is_on
+    /// Whether an honest member may hold a forged batch of this size, if more than f lie.
+    pub(super) fn covers(&self, transfers: usize) -> bool {
+        self.is_on && transfers >= MIN_TRANSFERS
+    }
+
+    /// Notes that `member` named such a batch. It may be honest, but what it offers is no longer worth fetching.
+    pub(super) fn note_forgery(&mut self, member: MemberIndex) {
+        self.misled |= 1 << member;
+    }
+
+    pub(super) fn has_named_a_forgery(&self, member: MemberIndex) -> bool {
+        self.is_on && self.misled >> member & 1 == 1
     }
 
     /// The part of member `me` in checking a batch of `transfers` that `owner` sealed.
@@ -53,7 +68,7 @@ impl Vouching {
     ) -> Duty {
         let (size, is_up) = (committee.indices().end, fx.is_up(committee));
         let before_me = (owner..owner + size).map(|at| at % size).take_while(|&member| member != me);
-        if !self.is_on || transfers < MIN_TRANSFERS {
+        if !self.covers(transfers) {
             Duty::Check
         } else if committee.weigh(before_me.filter(|&member| member == owner || is_up(member))) <= committee.tolerance()
         {
@@ -87,6 +102,7 @@ impl Vouching {
         now: Millis,
         committee: &Committee,
         pace: &RoundPace,
+        awaited: &[Selection],
         batch: &Unchecked,
     ) -> Readiness {
         let vouchers = batch.digest.and_then(|digest| self.vouchers.get(&digest)).unwrap_or(&0) | (1 << batch.source);
@@ -97,10 +113,12 @@ impl Vouching {
         if step_in_at <= now {
             self.wary_until = now + WARY_FOR;
         }
-        if now < self.wary_until || !pace.is_worth_a_message(batch.transfers) {
+        let is_named = awaited.iter().any(|selection| Some(selection.batch) == batch.digest);
+        let until = if is_named { step_in_at.min(batch.arrived_at + self.longest_wait) } else { step_in_at };
+        if until <= now || now < self.wary_until || !pace.is_worth_a_message(batch.transfers) {
             return Readiness::Check;
         }
-        Readiness::Wait(step_in_at)
+        Readiness::Wait(until)
     }
 }
 
