@@ -6,6 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use sherd_primitives::{
     AccountKey, Address, Amount, BlsSecret, Crypto, EthereumPrice, Form, Hash, RealCrypto, Transfer, TransferRules,
+    Unchecked,
 };
 
 const RULES: TransferRules = TransferRules::new(909);
@@ -39,6 +40,12 @@ fn single_checks(keys: &[AccountKey]) {
     report_each("Ethereum: sign", keys, sign);
     let signed: Vec<_> = keys.iter().map(sign).collect();
     report_each("Ethereum: entry check", &signed, |raw| Transfer::from_ethereum(raw, &RULES).unwrap());
+    let unchecked: Vec<_> = signed.into_iter().map(Unchecked::Ethereum).collect();
+    for size in [2, 8, keys.len()] {
+        report(&format!("Ethereum: entry check among {size}"), size, || {
+            Transfer::check_each(&unchecked[..size], &RULES)
+        });
+    }
 }
 
 fn batch_checks(form: Form, keys: &[AccountKey]) {

@@ -15,8 +15,9 @@ use secp256k1::ecdsa::RecoverableSignature;
 use super::batch::Equation;
 use super::call::{access_list_gas, call_bytes, intrinsic_gas};
 use super::point::{Point, scalar_in_range, scalar_of_digest};
+use super::recovery::Recovery;
 use super::rules::{Offer, Shape, Terms};
-use super::{Hinted, Transfer};
+use super::{Finish, Hinted, Transfer};
 use crate::{Address, Amount, Call, Form, Hash, Refusal, TransferRules};
 
 /// How a transfer that we sign prices a unit of gas.
@@ -87,16 +88,18 @@ fn seal(secret: &SecretKey, transaction: &(impl SignableTransaction<Signature> +
     raw
 }
 
-/// The entry node's check.
-pub(super) fn check(raw: &[u8], rules: &TransferRules) -> Result<Transfer, Refusal> {
+/// The entry node's check, before and after the recovery of the sender's key.
+pub(super) fn check<'a>(raw: &'a [u8], rules: &TransferRules) -> Result<(Recovery, Finish<'a>), Refusal> {
     Hinted::check_size(Hinted::HEADER_BYTES + raw.len())?;
     let body = Body::decode(raw)?;
-    let terms = body.terms(rules)?;
+    let (terms, id) = (body.terms(rules)?, body.id());
     let (r, s) = body.scalars()?;
-    let (r, odd) = (r.to_bytes().into(), body.signature.v());
-    let key = Point::recover(r, odd, s.to_bytes().into(), body.transaction.signature_hash().0)?;
-    let hinted = Hinted { form: Form::Ethereum, key, nonce_y: Point::with_x(r, odd)?.y, body: raw };
-    Ok(Transfer::new(hinted.encode(), body.id(), key.address(Form::Ethereum), terms))
+    let finish = move |(nonce_point, key): (Point, Point)| {
+        let hinted = Hinted { form: Form::Ethereum, key, nonce_y: nonce_point.y, body: raw };
+        Ok(Transfer::new(hinted.encode(), id, key.address(Form::Ethereum), terms))
+    };
+    let z = scalar_of_digest(body.transaction.signature_hash().0);
+    Ok((Recovery { r, odd: body.signature.v(), s, z }, Box::new(finish)))
 }
 
 /// A decoded raw transaction.

@@ -1,18 +1,20 @@
 //! Signed transfers. A [`Transfer`] exists only once its signature and the chain's rules have been checked.
 //!
-//! The entry node checks one at a time, which yields two curve points: the sender's key and the signature's nonce
+//! The entry node checks each by itself, which yields two curve points: the sender's key and the signature's nonce
 //! point. They travel with the transfer as *hints*, and let everyone else check thousands at once for a fraction of
 //! the work. Both checks accept exactly the same transfers (S5).
 
-mod affine;
 mod batch;
 mod call;
 mod details;
 pub(crate) mod ethereum;
 mod multiply;
 mod point;
+mod recovery;
 mod request;
 mod rules;
+#[cfg(target_arch = "x86_64")]
+mod simd;
 pub(crate) mod zilliqa;
 
 use std::sync::Arc;
@@ -25,9 +27,22 @@ pub use call::{Call, NoRoute, Route, access_list_gas};
 pub use details::{Details, EthereumTransfer, Gas, Signed};
 pub use ethereum::EthereumPrice;
 pub(crate) use point::Point;
+use recovery::Recovery;
 use rules::Terms;
 pub use rules::{Form, Refusal, TransferRules};
 pub use zilliqa::ZilliqaTransfer;
+
+/// A transfer as its sender wrote it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unchecked {
+    /// The parameter of `CreateTransaction`.
+    Zilliqa(Box<ZilliqaTransfer>),
+    /// A raw transaction.
+    Ethereum(Vec<u8>),
+}
+
+/// The rest of an entry node's check, given the points of its [`Recovery`].
+type Finish<'a> = Box<dyn FnOnce((Point, Point)) -> Result<Transfer, Refusal> + 'a>;
 
 /// A checked transfer of either form. Clones share one copy.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,12 +68,28 @@ impl Transfer {
 
     /// The entry node's check of Zilliqa's form.
     pub fn from_zilliqa(transfer: &ZilliqaTransfer, rules: &TransferRules) -> Result<Self, Refusal> {
-        zilliqa::check(transfer, rules)
+        Self::check_each([&Unchecked::Zilliqa(transfer.clone().into())], rules).remove(0)
     }
 
     /// The entry node's check of a raw Ethereum transaction.
     pub fn from_ethereum(raw: &[u8], rules: &TransferRules) -> Result<Self, Refusal> {
-        ethereum::check(raw, rules)
+        Self::check_each([&Unchecked::Ethereum(raw.into())], rules).remove(0)
+    }
+
+    /// The entry node's check of several, which is faster than one at a time. Each gets its own verdict.
+    pub fn check_each<'a>(
+        transfers: impl IntoIterator<Item = &'a Unchecked>,
+        rules: &TransferRules,
+    ) -> Vec<Result<Self, Refusal>> {
+        let begin = |transfer: &'a Unchecked| match transfer {
+            Unchecked::Zilliqa(transfer) => zilliqa::check(transfer, rules),
+            Unchecked::Ethereum(raw) => ethereum::check(raw, rules),
+        };
+        let begun: Vec<_> = transfers.into_iter().map(begin).collect();
+        let recoveries: Vec<_> = begun.iter().flatten().map(|(recovery, _)| *recovery).collect();
+        let mut points = Recovery::run_all(&recoveries).into_iter();
+        let mut finish = |(_, finish): (_, Finish)| finish(points.next().expect("each recovery has an outcome")?);
+        begun.into_iter().map(|begun| begun.and_then(&mut finish)).collect()
     }
 
     /// Checks hinted transfers together. A refusal condemns the list, and does not say which of them is at fault.

@@ -1,19 +1,15 @@
-//! Sums of many multiples of points, by Pippenger's bucket method.
+//! Sums of many multiples of points: in [lanes](super::simd), or else by Pippenger's bucket method over `k256`'s additions.
 //!
 //! Timing depends on the scalars, so none of them may be a lasting secret.
 
 use k256::elliptic_curve::ops::LinearCombination;
 use k256::{AffinePoint, ProjectivePoint, Scalar};
 
-use super::affine::{Affine, sum_by_key};
-
 /// Below this many terms, `k256`'s own interleaved method is faster than buckets.
-const FEW_TERMS: usize = 20;
-/// Windows are summed together until they hold this many points, which share divisions and still fit the cache.
-const POINTS_AT_ONCE: usize = 4_096;
+const FEW_TERMS: usize = 36;
 
 /// A sum in the making. Scalars are cut into halves, so that a short one costs half as much.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sum {
     short: Vec<(AffinePoint, u128)>,
     long: Vec<(AffinePoint, Scalar)>,
@@ -29,58 +25,68 @@ impl Sum {
     }
 
     pub(super) fn total(self) -> ProjectivePoint {
-        let Self { short, long } = self;
-        if short.len() + long.len() < FEW_TERMS {
-            let terms = short.into_iter().map(|(point, scalar)| (point, scalar.into())).chain(long);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = super::simd::Simd::try_new() {
+            return self.total_in_lanes(simd);
+        }
+        self.total_by_buckets()
+    }
+
+    /// Infinity has no coordinates to put in a lane, and adds nothing.
+    #[cfg(target_arch = "x86_64")]
+    fn total_in_lanes(self, simd: super::simd::Simd) -> ProjectivePoint {
+        let terms = self.short.into_iter().map(|(point, scalar)| (point, scalar.into())).chain(self.long);
+        let terms = terms.filter(|(point, _)| *point != AffinePoint::IDENTITY);
+        let terms: Vec<(super::Point, Scalar)> = terms.map(|(point, scalar)| ((&point).into(), scalar)).collect();
+        let fill = |row: &[(_, _)]| std::array::from_fn(|lane| *row.get(lane).unwrap_or(&(row[0].0, Scalar::ZERO)));
+        let sums = simd.sums(terms.chunks(super::simd::LANES).map(fill)).into_iter().flatten();
+        sums.map(|sum| ProjectivePoint::from(sum.on_curve().expect("sums of points are points"))).sum()
+    }
+
+    fn total_by_buckets(self) -> ProjectivePoint {
+        let Self { short: mut low, long } = self;
+        if low.len() + long.len() < FEW_TERMS {
+            let terms = low.into_iter().map(|(point, scalar)| (point, scalar.into())).chain(long);
             let terms: Vec<(ProjectivePoint, Scalar)> = terms.map(|(point, scalar)| (point.into(), scalar)).collect();
             return ProjectivePoint::lincomb_vartime(terms.as_slice());
         }
-        let mut low: Vec<_> = short.iter().map(|(point, scalar)| (Affine::of(point), *scalar)).collect();
         let mut high = Vec::with_capacity(long.len());
         for (point, scalar) in long {
-            let (point, bytes) = (Affine::of(&point), scalar.to_bytes());
+            let bytes = scalar.to_bytes();
             let (halves, _) = bytes.as_chunks();
             high.push((point, u128::from_be_bytes(halves[0])));
             low.push((point, u128::from_be_bytes(halves[1])));
         }
-        let mut by_bit = bit_sums(&low);
-        by_bit.extend(bit_sums(&high).into_iter().map(|(bit, point)| (bit + 128, point)));
-        by_bit.sort_by_key(|(bit, _)| *bit);
-        let mut total = ProjectivePoint::IDENTITY;
-        for bit in (0..=256).rev() {
-            total.double_in_place();
-            while let Some((_, point)) = by_bit.pop_if(|(at, _)| *at == bit) {
-                total += point.to_point();
-            }
-        }
-        total
+        shift_and_add(shift_and_add(ProjectivePoint::IDENTITY, &high), &low)
     }
 }
 
-/// Points, each with the power of 2 that it is to be multiplied by, which add up to the sum of `terms`.
-fn bit_sums(terms: &[(Affine, u128)]) -> Vec<(usize, Affine)> {
-    let (windows, mut sums) = (window_count(terms.len()), Vec::new());
-    let (start_of, buckets) = (|window| 128 * window / windows, (1 << 128_usize.div_ceil(windows)) + 1);
-    let at_once = windows.min(POINTS_AT_ONCE.div_ceil(terms.len().max(1)));
-    for first in (0..windows).step_by(at_once) {
-        // Each term goes into one bucket of each window, by its digit there.
-        let digits = (first..windows.min(first + at_once)).flat_map(|window| {
-            let (start, end) = (start_of(window), start_of(window + 1));
-            terms.iter().filter_map(move |&(point, scalar)| {
-                let digit = signed_digit(scalar, start, end);
-                let bucket = (window - first) * buckets + digit.unsigned_abs();
-                (digit != 0).then(|| (bucket, if digit < 0 { point.negated() } else { point }))
-            })
-        });
-        let filled = sum_by_key(at_once * buckets, digits);
-        // Each bucket then goes into a sum for each bit of its digit.
-        let bits = filled.iter().flat_map(|&(bucket, point)| {
-            let (start, digit) = (start_of(first + bucket / buckets), bucket % buckets);
-            (0..=digit.ilog2() as usize).filter(move |bit| digit >> bit & 1 == 1).map(move |bit| (start + bit, point))
-        });
-        sums.extend(sum_by_key(129, bits));
+/// Gives 2^128·`total` plus the sum of `terms`, one window of bits at a time from the top.
+fn shift_and_add(mut total: ProjectivePoint, terms: &[(AffinePoint, u128)]) -> ProjectivePoint {
+    let windows = window_count(terms.len());
+    let mut buckets = Vec::new();
+    for window in (0..windows).rev() {
+        let (start, end) = (128 * window / windows, 128 * (window + 1) / windows);
+        (start..end).for_each(|_| total.double_in_place());
+        buckets.clear();
+        buckets.resize(1 << (end - start), None::<ProjectivePoint>);
+        for (point, scalar) in terms {
+            let digit = signed_digit(*scalar, start, end);
+            let Some(index) = digit.unsigned_abs().checked_sub(1) else { continue };
+            let point = if digit < 0 { &-*point } else { point };
+            match &mut buckets[index] {
+                Some(bucket) => *bucket += point,
+                empty => *empty = Some(point.into()),
+            }
+        }
+        // Bucket i is in the running sum for i + 1 steps, which multiplies it by its digit.
+        let mut running = ProjectivePoint::IDENTITY;
+        for bucket in buckets.iter().rev().skip_while(|bucket| bucket.is_none()) {
+            bucket.iter().for_each(|bucket| running += bucket);
+            total += &running;
+        }
     }
-    sums
+    total
 }
 
 /// Booth's recoding of bits `start..end`. A digit in the upper half of its range goes negative and the window above
@@ -93,12 +99,12 @@ fn signed_digit(scalar: u128, start: usize, end: usize) -> isize {
     digit + carried - borrowed
 }
 
-/// The number of windows that takes the fewest additions. Each costs one per term, and for each bucket one per bit
-/// that is set in its digit, less one because its first point is only copied.
+/// The number of windows that takes the fewest additions. Each costs one per term, and one more per bucket: two to
+/// weigh the bucket, less one because its first point is only copied.
 fn window_count(terms: usize) -> usize {
     let additions = |windows: &usize| {
-        let bits = 128.0 / *windows as f64 - 1.0;
-        (*windows as f64 * terms as f64 + (*windows + 1) as f64 * 2_f64.powf(bits) * (bits / 2.0 - 1.0).max(0.5)) as u64
+        let buckets = 2_f64.powf(128.0 / *windows as f64 - 1.0);
+        (*windows as f64 * terms as f64 + (*windows + 1) as f64 * 1.3 * buckets) as u64
     };
     (8..=64).min_by_key(additions).expect("the range is not empty")
 }
@@ -125,7 +131,8 @@ mod tests {
                 sum.add(points[second], &long);
                 expected += logs[first] * Scalar::from(short) + logs[second] * long;
             }
-            assert_eq!(sum.total(), ProjectivePoint::mul_by_generator(&expected), "{size} pairs of terms");
+            let expected = [ProjectivePoint::mul_by_generator(&expected); 2];
+            assert_eq!([sum.clone().total(), sum.total_by_buckets()], expected, "{size} pairs of terms");
         }
     }
 }

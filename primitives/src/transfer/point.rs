@@ -5,8 +5,7 @@ use k256::elliptic_curve::PrimeField;
 use k256::elliptic_curve::ops::Reduce;
 use k256::elliptic_curve::point::AffineCoordinates;
 use k256::{AffinePoint, FieldBytes, Scalar};
-use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
-use secp256k1::{Message, PublicKey};
+use secp256k1::PublicKey;
 use sha2::{Digest, Sha256};
 
 use crate::{Address, Form, Refusal};
@@ -23,14 +22,6 @@ impl Point {
     pub(super) fn with_x(x: [u8; 32], odd: bool) -> Result<Self, Refusal> {
         let point = PublicKey::from_byte_array_compressed(compress(&x, odd));
         point.map(Self::from).map_err(|_| Refusal::BadSignature)
-    }
-
-    /// ECDSA's recovery: (s·R − z·G) / r, where R has `r` for its x and an `odd` or even y.
-    pub(super) fn recover(r: [u8; 32], odd: bool, s: [u8; 32], z: [u8; 32]) -> Result<Self, Refusal> {
-        RecoverableSignature::from_compact([r, s].as_flattened(), RecoveryId::from_u8_masked(odd.into()))
-            .and_then(|signature| signature.recover_ecdsa(Message::from_digest(z)))
-            .map(Self::from)
-            .map_err(|_| Refusal::BadSignature)
     }
 
     /// Refuses coordinates that are unreduced or off the curve. Infinity has none.

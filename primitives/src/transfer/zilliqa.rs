@@ -11,8 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::batch::Equation;
 use super::point::{Point, scalar_in_range, scalar_of_digest};
+use super::recovery::Recovery;
 use super::rules::{Offer, Shape, Terms};
-use super::{Hinted, Transfer};
+use super::{Finish, Hinted, Transfer};
 use crate::{Address, Amount, Form, Hash, Refusal, TransferRules};
 
 const BODY_BYTES: usize = 32 + 32 + 4 + 8 + 20 + 16 + 16 + 8;
@@ -97,21 +98,6 @@ impl ZilliqaTransfer {
         (halves[0], halves[1])
     }
 
-    /// Gives the key and the nonce point of a good signature.
-    fn verify(&self, message: &[u8]) -> Result<(Point, Point), Refusal> {
-        let [prefix @ (2 | 3), x @ ..] = self.public_key else { return Err(Refusal::BadSignature) };
-        let key = Point::with_x(x, prefix == 3)?;
-        let (r, s) = self.r_and_s();
-        let (r, s, x) = (scalar_in_range(r)?, scalar_in_range(s)?, scalar_in_range(x)?);
-        // ECDSA's recovery is the only fast double multiplication that libsecp256k1 exposes. With the key in the
-        // place of its R, it gives (r·x·P + s·x·G) / x, which is Q.
-        let nonce_point = Point::recover(key.x, key.is_odd(), (r * x).to_bytes().into(), (-s * x).to_bytes().into())?;
-        if challenge(&nonce_point, &self.public_key, message) != r {
-            return Err(Refusal::BadSignature);
-        }
-        Ok((key, nonce_point))
-    }
-
     fn terms(&self, rules: &TransferRules) -> Result<Terms, Refusal> {
         let (chain_id, format) = ((self.version >> 16) as u16, self.version as u16);
         if chain_id != rules.chain_id {
@@ -169,11 +155,30 @@ fn join(r: Scalar, s: [u8; 32]) -> [u8; 64] {
     [r.to_bytes().into(), s].as_flattened().try_into().expect("two scalars make a signature")
 }
 
-/// The entry node's check.
-pub(super) fn check(transfer: &ZilliqaTransfer, rules: &TransferRules) -> Result<Transfer, Refusal> {
+/// The entry node's check, before and after the recovery of the nonce point.
+pub(super) fn check<'a>(
+    transfer: &'a ZilliqaTransfer,
+    rules: &TransferRules,
+) -> Result<(Recovery, Finish<'a>), Refusal> {
     let terms = transfer.terms(rules)?;
-    let message = transfer.signed_bytes();
-    let (key, nonce_point) = transfer.verify(&message)?;
+    let [prefix @ (2 | 3), x @ ..] = transfer.public_key else { return Err(Refusal::BadSignature) };
+    let (r, s) = transfer.r_and_s();
+    let (r, s, x) = (scalar_in_range(r)?, scalar_in_range(s)?, scalar_in_range(x)?);
+    let finish = move |(key, nonce_point): (Point, Point)| {
+        let message = transfer.signed_bytes();
+        if challenge(&nonce_point, &transfer.public_key, &message) != r {
+            return Err(Refusal::BadSignature);
+        }
+        let hinted =
+            Hinted { form: Form::Zilliqa, key, nonce_y: nonce_point.y, body: &body_of(transfer, &nonce_point) };
+        Ok(Transfer::new(hinted.encode(), id_of(&message), key.address(Form::Zilliqa), terms))
+    };
+    // ECDSA's recovery is the only fast double multiplication that libsecp256k1 exposes. With the key in the place of its
+    // R, it gives (r·x·P + s·x·G) / x, which is Q.
+    Ok((Recovery { r: x, odd: prefix == 3, s: r * x, z: -s * x }, Box::new(finish)))
+}
+
+fn body_of(transfer: &ZilliqaTransfer, nonce_point: &Point) -> Vec<u8> {
     let mut body = Vec::with_capacity(BODY_BYTES);
     body.put_slice(&nonce_point.x);
     body.put_slice(&transfer.r_and_s().1);
@@ -183,8 +188,7 @@ pub(super) fn check(transfer: &ZilliqaTransfer, rules: &TransferRules) -> Result
     body.put_u128(transfer.amount_qa);
     body.put_u128(transfer.gas_price_qa);
     body.put_u64(transfer.gas_limit);
-    let hinted = Hinted { form: Form::Zilliqa, key, nonce_y: nonce_point.y, body: &body };
-    Ok(Transfer::new(hinted.encode(), id_of(&message), key.address(Form::Zilliqa), terms))
+    body
 }
 
 /// A decoded body.

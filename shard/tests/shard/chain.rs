@@ -35,7 +35,8 @@ impl Shard {
     }
 
     fn certify(&self, (header, delta): (MicroHeader, Delta), phase: Phase) -> Microblock {
-        let ballot = Ballot { height: header.height, view: 0, phase, block: header.hash() };
+        // In view 0, the only member's prepare vote would decide the block (C8).
+        let ballot = Ballot { height: header.height, view: 1, phase, block: header.hash() };
         let votes = [(0, ballot.sign(&self.committee, &self.signer).signature)];
         Microblock { header, certificate: Certificate::assemble(&self.committee, ballot, None, &votes).unwrap(), delta }
     }

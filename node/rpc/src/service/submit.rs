@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sherd_node::{Priority, Unavailable};
-use sherd_primitives::{Amount, FastSet, Form, Hash, Transfer, TransferRules, ZilliqaTransfer};
+use sherd_primitives::{Amount, FastSet, Form, Hash, Transfer, TransferRules, Unchecked};
 use sherd_shard::{PoolIndex, PoolStatus, Rejection};
 
 use super::api::Api;
@@ -25,12 +25,6 @@ const POOL_HEADROOM: usize = 8_192;
 pub(crate) struct Submission {
     transfer: Unchecked,
     options: SubmitOptions,
-}
-
-/// A transfer as its sender wrote it.
-enum Unchecked {
-    Zilliqa(Box<ZilliqaTransfer>),
-    Ethereum(Vec<u8>),
 }
 
 type Outcome = Result<Hash, SubmitError>;
@@ -68,12 +62,16 @@ impl Submission {
         }
     }
 
-    fn check(&self, rules: &TransferRules) -> Result<Transfer, SubmitError> {
-        let transfer = match &self.transfer {
-            Unchecked::Zilliqa(transfer) => Transfer::from_zilliqa(transfer, rules),
-            Unchecked::Ethereum(raw) => Transfer::from_ethereum(raw, rules),
-        };
-        let transfer = transfer.map_err(SubmitError::Refused)?;
+    fn check_each(submissions: &[Self], rules: &TransferRules) -> Vec<Result<Transfer, SubmitError>> {
+        let checked = Transfer::check_each(submissions.iter().map(|submission| &submission.transfer), rules);
+        submissions
+            .iter()
+            .zip(checked)
+            .map(|(it, transfer)| it.cap_price(transfer.map_err(SubmitError::Refused)?, rules))
+            .collect()
+    }
+
+    fn cap_price(&self, transfer: Transfer, rules: &TransferRules) -> Result<Transfer, SubmitError> {
         let cap = rules.min_price(self.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
         if transfer.price().0 <= cap || self.options.allow_high_fee {
             return Ok(transfer);
@@ -162,7 +160,7 @@ async fn admit(
     let must_be_new: Vec<_> = submissions.iter().map(|submission| submission.options.require_free_nonce).collect();
     // Handing one signature to another thread and back costs nearly as much as checking it.
     let is_quick = priority == Priority::Interactive && submissions.len() == 1;
-    let check = move || submissions.iter().map(|submission| submission.check(&rules)).collect::<Vec<_>>();
+    let check = move || Submission::check_each(&submissions, &rules);
     let mut checked = if is_quick { check() } else { api.checkers.run(priority, check).await };
     let turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
     let candidates = checked.iter_mut().zip(&must_be_new).filter_map(|(transfer, &new)| new.then_some(transfer));

@@ -30,7 +30,8 @@ fn cost_through(entries: usize) -> (Millis, u64) {
 #[test]
 fn consecutive_nonces_through_several_nodes_cost_at_most_twice() {
     let [one, two, three] = [1, 2, 3].map(cost_through);
-    assert!(two.0.max(three.0) <= 2 * one.0 && two.1.max(three.1) <= 2 * one.1, "{one:?}, {two:?} and {three:?}");
+    // Each entry node keeps its own pace (S7), so the same time holds more blocks, but nothing like one for each nonce.
+    assert!(two.0.max(three.0) <= 2 * one.0 && two.1.max(three.1) <= 20, "{one:?}, {two:?} and {three:?}");
 }
 
 #[test]

@@ -14,7 +14,8 @@ fn is_in(packet: &Packet, group: Group) -> bool {
     packet.committee().is_some_and(|id| id.group == group)
 }
 
-/// A leader has every vote, tells `witnesses` members, and then they all fall silent. `meddle` gets the next leader.
+/// A leader has every vote, tells `witnesses` members, and then they all fall silent. `meddle` is called then,
+/// with the next leader.
 ///
 /// Returns the view in which the rest decide the same block.
 fn view_after_a_hidden_decision(group: Group, witnesses: u32, meddle: impl FnOnce(&mut World, HostId)) -> u32 {
@@ -33,8 +34,9 @@ fn view_after_a_hidden_decision(group: Group, witnesses: u32, meddle: impl FnOnc
         Some(PbftMessage::Proposal(ballot)) => ballot.height > height,
         pbft => pbft.is_some() || packet.shows_a_decision(),
     });
-    meddle(&mut world, next);
     world.pay(entry, 0, 1);
+    wait(&mut world, |_| !certified.borrow().is_empty());
+    meddle(&mut world, next);
     let again = || certified.borrow().iter().copied().find(|it| it.phase == Phase::Commit && it.view > 0);
     wait(&mut world, |_| again().is_some());
     let (first, again) = (certified.borrow()[0], again().unwrap());
@@ -54,14 +56,15 @@ fn a_unanimous_block_outlasts_a_leader_that_tells_one_member_or_nobody() {
 
 #[test]
 fn a_unanimous_block_outlasts_a_power_cut_after_each_vote_or_report() {
-    let moments: [fn(PbftMessage) -> bool; 2] =
-        [|pbft| matches!(pbft, PbftMessage::Vote(_)), |pbft| matches!(pbft, PbftMessage::Report { .. })];
-    for (group, is_moment) in GROUPS.into_iter().flat_map(|group| moments.map(|moment| (group, moment))) {
+    for group in GROUPS {
+        view_after_a_hidden_decision(group, 0, |world, _| {
+            members(world, group).into_iter().for_each(|host| world.reboot(host, 10));
+        });
         view_after_a_hidden_decision(group, 0, |world, _| {
             let mut cut = BTreeSet::new();
             world.intercept(move |from, _, packet| {
-                let is_due = is_in(packet, group) && packet.pbft().is_some_and(is_moment) && cut.insert(from);
-                if is_due { PacketAction::CutPower(10) } else { PacketAction::Pass }
+                let is_report = is_in(packet, group) && matches!(packet.pbft(), Some(PbftMessage::Report { .. }));
+                if is_report && cut.insert(from) { PacketAction::CutPower(10) } else { PacketAction::Pass }
             });
         });
     }

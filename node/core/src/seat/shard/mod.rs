@@ -280,7 +280,8 @@ impl Application for ShardApp {
             self.awaited.clear();
         }
         let (now, committee) = (cx.fx.now, &self.committee);
-        let step_in_at = self.checks.review(|standby| self.vouching.judge(now, committee, round.pace, &self.awaited, standby));
+        let step_in_at =
+            self.checks.review(|standby| self.vouching.judge(now, committee, round.pace, &self.awaited, standby));
         self.checks.start_jobs(cx.fx, cx.ledger, committee.id(), &self.awaited);
         earliest([step_in_at, self.fetch_batches(cx), self.remind(cx, &round)])
     }
