@@ -1,7 +1,7 @@
 //! How the rest of the process talks to a running node.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -35,7 +35,7 @@ pub(crate) struct Shared {
     pub(crate) status: Mutex<(Arc<Status>, Instant)>,
     /// When the disk thread last finished a step.
     pub(crate) saved_at: Mutex<Instant>,
-    pub(crate) backlog: Arc<AtomicBool>,
+    pub(crate) backlog: Arc<AtomicUsize>,
     pub(crate) nonces_tried: Arc<AtomicU64>,
     pub(crate) hash_rate: AtomicU64,
 }
@@ -102,8 +102,8 @@ impl Handle {
         self.approvals.try_send(Box::new(approval)).is_ok()
     }
 
-    /// A flag for the caller of [`Handle::submit`] to hold up while transfers queue for it. See [`sherd_core::Event::Backlog`].
-    pub fn backlog(&self) -> Arc<AtomicBool> {
+    /// Where the caller of [`Handle::submit`] says how many transfers queue for it. See [`sherd_core::Event::Backlog`].
+    pub fn backlog(&self) -> Arc<AtomicUsize> {
         self.shared.backlog.clone()
     }
 

@@ -94,7 +94,7 @@ impl Protocol {
         events.extend(std::iter::from_fn(|| self.results.try_recv().ok()));
         events.extend(self.take_submissions());
         events.extend(self.approvals.try_recv().ok().map(Event::Approve));
-        events.extend(self.shared.backlog.load(Ordering::Relaxed).then_some(Event::Backlog));
+        events.extend(Some(self.shared.backlog.load(Ordering::Relaxed)).filter(|&depth| depth > 0).map(Event::Backlog));
         events
     }
 

@@ -17,13 +17,13 @@ pub const CALL_WINDOW: u64 = 4 * Delta::MAX_GAS;
 pub const BACKLOG_PER_CHECKER: usize = 64;
 /// A backlog counts as lasting through a pause this long, in which its clients send their next requests.
 const BACKLOG_PAUSE: Millis = 10;
-/// The longest that transfers wait for a backlog to end: for each of them, and in all.
-const BACKLOG_WAIT_EACH: Millis = 64;
+/// The longest that transfers wait for a backlog to end: for each of them or of the backlog if that is fewer, and in all.
+const BACKLOG_WAIT_EACH: Millis = 32;
 const MAX_BACKLOG_WAIT: Millis = 2_000;
-/// How long they wait for earlier ones to be final, besides the time to check those. A longer wait is due to distance
+/// How long they wait for earlier ones to be final, besides half the time to check those. A longer wait is due to distance
 /// or to a fault, and then nothing is saved by waiting.
 const FINAL_WAIT: Millis = 100;
-const MAX_FINAL_WAIT: Millis = 300;
+const MAX_FINAL_WAIT: Millis = 1_000;
 
 /// How long a member waits for others' word that they have checked something, besides the time for that.
 const MIN_PATIENCE: Millis = 200;
@@ -90,19 +90,21 @@ impl GasPace {
 pub struct SendPace {
     sent_at: Millis,
     backlog_until: Millis,
+    /// The most transfers in a backlog since the last were sent.
+    backlog: usize,
     /// When the oldest of the transfers that could be sent became ready.
     ready_since: Option<Millis>,
 }
 
 impl SendPace {
-    /// Notes that users' transfers are queuing for their first check.
-    pub fn note_backlog(&mut self, now: Millis) {
-        self.backlog_until = now + BACKLOG_PAUSE;
+    /// Notes that `depth` of users' transfers are queuing for their first check.
+    pub fn note_backlog(&mut self, now: Millis, depth: usize) {
+        (self.backlog_until, self.backlog) = (now + BACKLOG_PAUSE, self.backlog.max(depth));
     }
 
     /// Notes that all that was ready has been sent.
     pub fn note_sent(&mut self, now: Millis) {
-        (self.sent_at, self.ready_since) = (now, None);
+        (self.sent_at, self.ready_since, self.backlog) = (now, None, 0);
     }
 
     /// When to send, if anything is `ready`: the most transfers that wait for any one shard.
@@ -113,8 +115,8 @@ impl SendPace {
             return Some(0);
         }
         // What is still unmerged at a hand-over starts again, so a wait must leave most of an epoch.
-        let backlog_wait = MAX_BACKLOG_WAIT.min(epoch / 4).min(BACKLOG_WAIT_EACH * ready as Millis);
-        let final_wait = if in_flight == 0 { 0 } else { MAX_FINAL_WAIT.min(FINAL_WAIT + checking_time(in_flight)) };
+        let backlog_wait = MAX_BACKLOG_WAIT.min(epoch / 4).min(BACKLOG_WAIT_EACH * ready.min(self.backlog) as Millis);
+        let final_wait = if in_flight == 0 { 0 } else { MAX_FINAL_WAIT.min(FINAL_WAIT + checking_time(in_flight / 2)) };
         Some(self.backlog_until.min(since + backlog_wait).max(self.sent_at + final_wait))
     }
 }
@@ -213,9 +215,13 @@ mod tests {
         pace.note_sent(1_000);
         let mut send_at = |ready, in_flight| pace.send_at(1_000, ready, in_flight, 60_000);
         assert_eq!([send_at(None, 0), send_at(Some(10), 0), send_at(Some(10), 1)], [None, Some(1_000), Some(1_100)]);
-        assert_eq!([send_at(Some(10), ENTRY_WINDOW), send_at(Some(AMPLE), 1)], [Some(1_300), Some(0)]);
-        pace.note_backlog(1_000);
+        assert_eq!([send_at(Some(10), ENTRY_WINDOW), send_at(Some(AMPLE), 1)], [Some(2_000), Some(0)]);
+        pace.note_backlog(1_000, 2);
         assert_eq!(pace.send_at(1_000, Some(10), 0, 60_000), Some(1_000 + BACKLOG_PAUSE));
+        for (depth, limit) in [(2, 2 * BACKLOG_WAIT_EACH), (500, 10 * BACKLOG_WAIT_EACH)] {
+            pace.note_backlog(5_000, depth);
+            assert_eq!(pace.send_at(5_000, Some(10), 0, 60_000), Some(1_000 + limit));
+        }
     }
 
     #[test]

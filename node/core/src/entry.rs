@@ -141,8 +141,8 @@ impl Entry {
         self.answers.push((ticket, answers));
     }
 
-    pub(crate) fn on_backlog(&mut self, now: Millis) {
-        self.pace.note_backlog(now);
+    pub(crate) fn on_backlog(&mut self, now: Millis, depth: usize) {
+        self.pace.note_backlog(now, depth);
     }
 
     /// Settles the transfers whose nonces `merged` spent, and returns them. The bodies will show which did it.

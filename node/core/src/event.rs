@@ -33,8 +33,8 @@ pub enum Event {
     Submit(u64, Vec<Transfer>),
     /// A member's approval of a change, from a user.
     Approve(Box<Approval>),
-    /// Users' transfers are queuing for their first check, so this machine is at its limit. Repeat it while that lasts.
-    Backlog,
+    /// This many of users' transfers are queuing for their first check, and more will follow. Repeat it while that lasts.
+    Backlog(usize),
     /// The miner found a nonce for the latest [`Action::Mine`], or for one before.
     Solved(u64),
     /// The operator is stopping the node. Keep stepping it, briefly, while it [transfers its leadership](crate::Node::is_transferring_leadership).

@@ -125,6 +125,10 @@ impl Budget {
         self.accounts.lock().preferred.contains(peer)
     }
 
+    pub(crate) fn preferred_count(&self) -> usize {
+        self.accounts.lock().preferred.len()
+    }
+
     pub(crate) fn set_preferred(&self, peers: FastSet<PeerId>) {
         let mut accounts = self.accounts.lock();
         for (peer, account) in &accounts.open {

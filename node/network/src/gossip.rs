@@ -145,8 +145,7 @@ impl Gossip {
         let (from, peers) = (received.from, self.peers.len());
         match verdict {
             Verdict::Accept if received.recipients.is_some() => self.relay(&received),
-            // A node looks for more peers until it has enough, so with fewer it is connected to about everyone.
-            Verdict::Accept if peers < ENOUGH_PEERS && peers * received.size <= PUBLISH_BYTES => {
+            Verdict::Accept if peers * received.size <= PUBLISH_BYTES && self.reaches_about_everyone() => {
                 self.verdicts.relay_at(Instant::now() + RELAY_PAUSE, received);
             }
             Verdict::Accept => self.relay(&received),
@@ -155,6 +154,12 @@ impl Gossip {
             }
         }
         Some(from)
+    }
+
+    /// A node looks for more peers until it has enough, so with fewer there are no more. With more, seat holders tell.
+    fn reaches_about_everyone(&self) -> bool {
+        let preferred = self.peers.values().filter(|peer| peer.account.is_preferred()).count();
+        self.peers.len() < ENOUGH_PEERS || 8 * preferred > 7 * self.budget.preferred_count()
     }
 
     /// Relays what has paused long enough, and ignores what was not judged in time. Returns the last id of the latter.

@@ -125,7 +125,7 @@ impl Node {
                 self.entry.submit(&mut self.fx, &self.chain.ledger, syncing, ticket, &transfers);
             }
             Event::Approve(approval) => self.approve(&approval),
-            Event::Backlog => self.entry.on_backlog(self.fx.now),
+            Event::Backlog(depth) => self.entry.on_backlog(self.fx.now, depth),
             Event::Solved(nonce) => self.mining.on_solved(nonce),
             Event::Leave => self.leave(),
             Event::Done(outcome) => match *outcome.0 {

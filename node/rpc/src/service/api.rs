@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, Semaphore, watch};
 
 use super::priority::Priorities;
 use super::queue::SubmitQueue;
+use super::shared_check::SharedCheck;
 use super::thread_pool::{Background, ThreadPool};
 use crate::chain::{Accepted, Chain, Filters};
 use crate::jsonrpc::{Answer, RpcError, code};
@@ -32,6 +33,7 @@ pub(crate) struct Api {
     pub(crate) background: Background,
     /// Check signatures.
     pub(crate) checkers: ThreadPool,
+    pub(crate) shared_check: SharedCheck,
     readers: ThreadPool,
     /// Run slow queries.
     workers: ThreadPool,
@@ -56,6 +58,7 @@ impl Api {
             priorities: Priorities::new(Instant::now()),
             background: Background::new("rpc-bulk", cores.div_ceil(2), NICENESS),
             checkers: ThreadPool::new("rpc-checker", cores, NICENESS),
+            shared_check: SharedCheck::default(),
             readers: ThreadPool::new("rpc-reader", READERS, NICENESS),
             workers: ThreadPool::new("rpc-worker", (cores / 2).max(2), WORKER_NICENESS),
             slow_queries: Semaphore::new(MAX_SLOW_QUERIES),

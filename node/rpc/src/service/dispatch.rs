@@ -48,7 +48,8 @@ pub(crate) async fn answer(
         Ok(request) => {
             let priority = api.priorities.assign(request.calls.len(), &mut connection.usage.lock());
             connection.set_background(is_long || priority == Priority::Bulk).await;
-            run(api, priority, request, subscriptions).await
+            let is_busy = connection.usage.lock().is_busy();
+            run(api, priority, is_busy, request, subscriptions).await
         }
         Err(error) => error_reply(&error).into(),
     };
@@ -63,14 +64,14 @@ pub(crate) async fn answer(
 async fn run(
     api: &Arc<Api>,
     priority: Priority,
+    is_busy: bool,
     request: Request<'_>,
     mut subscriptions: Option<&mut Subscriptions>,
 ) -> Bytes {
     let find = |call: &Call| call.method.as_ref().map_err(RpcError::clone).and_then(|name| api.methods.find(name));
     let methods: Vec<_> = request.calls.iter().map(find).collect();
-    let permit = api
-        .submit_queue
-        .try_acquire(methods.iter().flatten().filter(|method| matches!(method.run, Run::Submit(_))).count());
+    let transfers = methods.iter().flatten().filter(|method| matches!(method.run, Run::Submit(_))).count();
+    let permit = api.submit_queue.try_acquire(transfers, is_busy);
     let (mut plans, mut submissions) = (Vec::with_capacity(methods.len()), Vec::new());
     for (call, method) in request.calls.iter().zip(methods) {
         plans.push(method.and_then(|method| match method.run {

@@ -6,5 +6,6 @@ pub(crate) mod dispatch;
 mod priority;
 mod queue;
 mod receipt_wait;
+mod shared_check;
 mod submit;
 mod thread_pool;

@@ -4,8 +4,8 @@
 //! shuts a wallet out.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 use sherd_shard::pace::BACKLOG_PER_CHECKER;
@@ -15,8 +15,8 @@ use crate::limits::{MAX_QUEUED_TRANSFERS, SMALL_REQUEST_TRANSFERS};
 pub(crate) struct SubmitQueue {
     backlog_from: usize,
     queued: Mutex<usize>,
-    /// Raised when a request joins a backlog, and lowered when the queue is short again. The node reads it (S7).
-    backlog: Arc<AtomicBool>,
+    /// How long the queue was when a request joined a backlog, or zero once it is short again. The node reads it (S7).
+    backlog: Arc<AtomicUsize>,
     /// Whether the pool was full a moment ago. It only saves work: the node decides what fits.
     pub(crate) is_pool_full: AtomicBool,
 }
@@ -30,7 +30,7 @@ pub(crate) struct QueuePermit<'a> {
 }
 
 impl SubmitQueue {
-    pub(crate) fn new(checkers: usize, backlog: Arc<AtomicBool>) -> Self {
+    pub(crate) fn new(checkers: usize, backlog: Arc<AtomicUsize>) -> Self {
         Self {
             backlog_from: BACKLOG_PER_CHECKER * checkers,
             queued: Mutex::new(0),
@@ -40,14 +40,18 @@ impl SubmitQueue {
     }
 
     /// Queues a request's transfers, all or none, so that no sender is left with a gap in its nonces.
-    pub(crate) fn try_acquire(&self, transfers: usize) -> Option<QueuePermit<'_>> {
+    ///
+    /// A busy connection has more waiting in its client, so behind others it makes a backlog even in a short queue.
+    pub(crate) fn try_acquire(&self, transfers: usize, is_busy: bool) -> Option<QueuePermit<'_>> {
         let mut queued = self.queued.lock();
         let ahead = *queued;
         if transfers > SMALL_REQUEST_TRANSFERS && ahead + transfers > MAX_QUEUED_TRANSFERS {
             return None;
         }
         *queued += transfers;
-        self.backlog.fetch_or(transfers > 0 && ahead >= self.backlog_from, Relaxed);
+        if transfers > 0 && (is_busy || ahead >= self.backlog_from) {
+            self.backlog.fetch_max(ahead, Relaxed);
+        }
         Some(QueuePermit { queue: self, transfers, ahead })
     }
 }
@@ -61,8 +65,11 @@ impl QueuePermit<'_> {
     /// Gives back all but room for `transfers`.
     pub(crate) fn shrink_to(&mut self, transfers: usize) {
         let mut queued = self.queue.queued.lock();
-        *queued -= std::mem::replace(&mut self.transfers, transfers) - transfers;
-        self.queue.backlog.fetch_and(*queued >= self.queue.backlog_from, Relaxed);
+        let freed = std::mem::replace(&mut self.transfers, transfers) - transfers;
+        *queued -= freed;
+        if freed > 0 && *queued < self.queue.backlog_from {
+            self.queue.backlog.store(0, Relaxed);
+        }
     }
 }
 
@@ -80,23 +87,25 @@ mod tests {
     fn a_full_queue_takes_only_small_requests_until_a_permit_is_dropped() {
         let queue = SubmitQueue::new(2, Arc::default());
         let (first, _rest) =
-            (queue.try_acquire(1_000).unwrap(), queue.try_acquire(MAX_QUEUED_TRANSFERS - 1_000).unwrap());
-        assert!(queue.try_acquire(SMALL_REQUEST_TRANSFERS + 1).is_none());
-        assert!(queue.try_acquire(SMALL_REQUEST_TRANSFERS).is_some());
+            (queue.try_acquire(1_000, false).unwrap(), queue.try_acquire(MAX_QUEUED_TRANSFERS - 1_000, false).unwrap());
+        assert!(queue.try_acquire(SMALL_REQUEST_TRANSFERS + 1, false).is_none());
+        assert!(queue.try_acquire(SMALL_REQUEST_TRANSFERS, false).is_some());
         drop(first);
-        assert!(queue.try_acquire(1_001).is_none());
-        assert!(queue.try_acquire(1_000).is_some());
+        assert!(queue.try_acquire(1_001, false).is_none());
+        assert!(queue.try_acquire(1_000, false).is_some());
     }
 
     #[test]
     fn a_backlog_lasts_from_the_first_long_wait_until_the_queue_is_short() {
-        let backlog = Arc::<AtomicBool>::default();
+        let backlog = Arc::<AtomicUsize>::default();
         let queue = SubmitQueue::new(2, backlog.clone());
-        let (mut batch, _query) = (queue.try_acquire(2_000).unwrap(), queue.try_acquire(0));
-        assert!(!backlog.load(Relaxed), "no transfer waits behind another request");
-        let single = queue.try_acquire(1).unwrap();
-        assert_eq!((backlog.load(Relaxed), single.ahead()), (true, 2_000));
+        let (mut batch, _query) = (queue.try_acquire(2_000, false).unwrap(), queue.try_acquire(0, false));
+        assert_eq!(backlog.load(Relaxed), 0, "no transfer waits behind another request");
+        let single = queue.try_acquire(1, false).unwrap();
+        assert_eq!((backlog.load(Relaxed), single.ahead()), (2_000, 2_000));
         batch.shrink_to(3);
-        assert_eq!((backlog.load(Relaxed), single.ahead()), (false, 3));
+        assert_eq!((backlog.load(Relaxed), single.ahead()), (0, 3));
+        let _busy = queue.try_acquire(1, true).unwrap();
+        assert_eq!(backlog.load(Relaxed), 4);
     }
 }

@@ -61,23 +61,27 @@ impl Submission {
                 .is_ok_and(|Amount(fee)| fee > lowest.0.saturating_mul(Form::Ethereum.gas().into())),
         }
     }
+}
 
-    fn check_each(submissions: &[Self], rules: &TransferRules) -> Vec<Result<Transfer, SubmitError>> {
-        let checked = Transfer::check_each(submissions.iter().map(|submission| &submission.transfer), rules);
-        submissions
-            .iter()
-            .zip(checked)
-            .map(|(it, transfer)| it.cap_price(transfer.map_err(SubmitError::Refused)?, rules))
-            .collect()
+fn cap_price(transfer: Transfer, options: SubmitOptions, rules: &TransferRules) -> Result<Transfer, SubmitError> {
+    let cap = rules.min_price(transfer.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
+    if transfer.price().0 <= cap || options.allow_high_fee {
+        return Ok(transfer);
     }
+    Err(SubmitError::HighFee(if transfer.is_always_call() { greatest_call_fee(&transfer) } else { transfer.fee() }))
+}
 
-    fn cap_price(&self, transfer: Transfer, rules: &TransferRules) -> Result<Transfer, SubmitError> {
-        let cap = rules.min_price(self.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
-        if transfer.price().0 <= cap || self.options.allow_high_fee {
-            return Ok(transfer);
-        }
-        Err(SubmitError::HighFee(if transfer.is_always_call() { greatest_call_fee(&transfer) } else { transfer.fee() }))
-    }
+async fn check(api: &Api, priority: Priority, submissions: Vec<Submission>) -> Vec<Result<Transfer, SubmitError>> {
+    let rules = api.node.genesis().transfers;
+    let (mut unchecked, options): (Vec<_>, Vec<_>) =
+        submissions.into_iter().map(|it| (it.transfer, it.options)).unzip();
+    let verdicts = if priority == Priority::Interactive && unchecked.len() == 1 {
+        vec![api.shared_check.check(unchecked.remove(0), &rules).await]
+    } else {
+        api.checkers.run(priority, move || Transfer::check_each(&unchecked, &rules)).await
+    };
+    let verdicts = verdicts.into_iter().zip(options);
+    verdicts.map(|(verdict, options)| cap_price(verdict.map_err(SubmitError::Refused)?, options, &rules)).collect()
 }
 
 pub(crate) fn answer(form: Form, outcome: Outcome) -> Answer {
@@ -158,10 +162,7 @@ async fn admit(
 ) -> Result<Vec<Outcome>, Unavailable> {
     let rules = api.node.genesis().transfers;
     let must_be_new: Vec<_> = submissions.iter().map(|submission| submission.options.require_free_nonce).collect();
-    // Handing one signature to another thread and back costs nearly as much as checking it.
-    let is_quick = priority == Priority::Interactive && submissions.len() == 1;
-    let check = move || Submission::check_each(&submissions, &rules);
-    let mut checked = if is_quick { check() } else { api.checkers.run(priority, check).await };
+    let mut checked = check(api, priority, submissions).await;
     let turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
     let candidates = checked.iter_mut().zip(&must_be_new).filter_map(|(transfer, &new)| new.then_some(transfer));
     reject_taken_nonces(api, candidates);

@@ -22,7 +22,7 @@ impl World {
     /// Tells a host that users are queuing at its RPC server.
     pub fn signal_backlog(&mut self, host: HostId) {
         if self.hosts[host].process.is_some() {
-            self.enqueue(host, Event::Backlog);
+            self.enqueue(host, Event::Backlog(sherd_shard::pace::AMPLE));
         }
     }
 
