@@ -41,6 +41,9 @@ allow consensus/src/vote.rs 'self.view == 0'
 fault timeouts_ignore_rounds rounds_that_grow_past_the_timeout
 edit node/core/src/seat/mod.rs 'SLOW_ROUNDS * self.pace.slow_round()' 'if PLANTED { 0 } else { (&) }'
 
+fault timeouts_ignore_load a_sudden_load
+edit node/core/src/seat/mod.rs 'pace::checking_time(self.progress.transfers)' 'if PLANTED { 0 } else { (&) }'
+
 fault timeouts_unbounded however_slow_its_rounds
 edit node/core/src/seat/mod.rs 'MAX_TIMEOUTS * self.view_timeout' 'if PLANTED { Millis::MAX } else { (&) }'
 

@@ -33,7 +33,7 @@ const MAX_PATIENCE: Millis = 1_000;
 pub const BODIES_GRACE: Millis = 250;
 
 /// How long checking the signatures of this many transfers can take, on a machine at its limit.
-fn checking_time(transfers: usize) -> Millis {
+pub fn checking_time(transfers: usize) -> Millis {
     transfers as Millis / 8
 }
 

@@ -116,6 +116,11 @@ impl Rpc {
         Self { url, agent, timeout: DEFAULT_TIMEOUT, advice: DEFAULT_ADVICE }
     }
 
+    /// The same settings, with no connection in common. Each request searches its pool, so a large one is slow.
+    pub fn with_own_connections(&self) -> Self {
+        Self { timeout: self.timeout, advice: self.advice, ..Self::new(self.url.clone()) }
+    }
+
     /// The same connection, with another limit than 30 s on each request.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }

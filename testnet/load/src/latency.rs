@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use sherd_client::Rpc;
 
 use crate::finality::Watcher;
 use crate::submit::{Submitter, pause_if_refused, sleep_until};
@@ -24,10 +25,10 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
 
     // Threads take time to start, which is no fault of the network's.
     let start = Instant::now() + Duration::from_millis(50);
-    let send = |request: &Request| {
+    let send = |rpc: &Rpc, request: &Request| {
         sleep_until(start + due[request.indices.start / options.batch]);
         sent.fetch_max(request.indices.end, Relaxed);
-        let taken = submitter.submit(request, pause_if_refused)?;
+        let taken = submitter.submit(rpc, request, pause_if_refused)?;
         answered[taken / options.batch].get_or_init(|| start.elapsed());
         Ok(())
     };

@@ -39,7 +39,7 @@ pub(crate) fn beside<T>(
             if let Some(earlier) = sent.checked_sub(WINDOW) {
                 wait_until_final(&submitter, &signed.requests[earlier])?;
             }
-            submitter.submit(&signed.requests[sent], pause_if_refused)?;
+            submitter.submit(&submitter.endpoint.rpc, &signed.requests[sent], pause_if_refused)?;
             sent += 1;
         }
         let unfinished = &signed.requests[sent.saturating_sub(WINDOW)..sent];

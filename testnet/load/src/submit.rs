@@ -13,7 +13,7 @@ use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use sherd_client::{Batch, Call, Fault};
+use sherd_client::{Batch, Call, Fault, Rpc};
 use sherd_primitives::Hash;
 
 use crate::endpoint::{Endpoint, is_busy, is_overloaded};
@@ -81,10 +81,12 @@ impl<'a> Submitter<'a> {
         self.refusals.load(Relaxed)
     }
 
-    /// Passes requests to `send` in order, until none is left or the run has failed. Threads may share the work.
-    pub(crate) fn take_requests(&self, mut send: impl FnMut(&Request) -> anyhow::Result<()>) {
+    /// Passes requests to `send` in order, until none is left or the run has failed. Threads may share the work, each
+    /// on a connection of its own.
+    pub(crate) fn take_requests(&self, mut send: impl FnMut(&Rpc, &Request) -> anyhow::Result<()>) {
+        let rpc = self.endpoint.rpc.with_own_connections();
         while let Some(request) = self.signed.requests.get(self.next_request.fetch_add(1, Relaxed)) {
-            if let Err(error) = self.check().and_then(|()| send(request)) {
+            if let Err(error) = self.check().and_then(|()| send(&rpc, request)) {
                 return self.fail(error);
             }
         }
@@ -106,7 +108,7 @@ impl<'a> Submitter<'a> {
     /// After a wait the earliest transfers go, whichever thread waited, as a wallet sends a refused transfer again
     /// before its next. So a request may be finished by another thread, and this one may finish that thread's.
     /// Gives the index of a transfer in the request that it finished.
-    pub(crate) fn submit(&self, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<usize> {
+    pub(crate) fn submit(&self, rpc: &Rpc, request: &Request, wait: impl Fn(usize, bool)) -> anyhow::Result<usize> {
         let mut unsent = Unsent::new(request.indices.clone().zip(self.signed.calls(request)));
         for attempt in 0.. {
             let size = unsent.calls.len();
@@ -114,7 +116,7 @@ impl<'a> Submitter<'a> {
             wait(size, attempt > 0);
             (_, unsent) = self.waiting.lock().pop_first().expect("each thread takes as many as it leaves");
 
-            let refusals = self.offer(&unsent.batch)?;
+            let refusals = self.offer(rpc, &unsent.batch)?;
             let busy: Vec<_> = refusals.iter().map(|refusal| refusal.as_ref().filter(|fault| is_busy(fault))).collect();
             let others = unsent.indices.iter().zip(&refusals).zip(&busy).filter(|(_, busy)| busy.is_none());
             self.check_repeats(others.filter_map(|((index, refusal), _)| Some((*index, refusal.clone()?))).collect())?;
@@ -133,11 +135,11 @@ impl<'a> Submitter<'a> {
     }
 
     /// Sends `batch` once, and gives each call's refusal.
-    fn offer(&self, batch: &Batch) -> anyhow::Result<Vec<Option<Fault>>> {
+    fn offer(&self, rpc: &Rpc, batch: &Batch) -> anyhow::Result<Vec<Option<Fault>>> {
         let Some(mut record) = self.record.as_ref() else {
-            return Ok(self.post::<IgnoredAny>(batch)?.into_iter().map(Result::err).collect());
+            return Ok(self.post::<IgnoredAny>(rpc, batch)?.into_iter().map(Result::err).collect());
         };
-        let outcomes = self.post(batch)?;
+        let outcomes = self.post(rpc, batch)?;
         let line = |(Receipt::Ethereum(id) | Receipt::Zilliqa { id }): &Receipt| format!("{id}\n");
         // One write appends all the lines, so threads do not mix theirs.
         let lines: String = outcomes.iter().flatten().map(line).collect();
@@ -145,9 +147,9 @@ impl<'a> Submitter<'a> {
         Ok(outcomes.into_iter().map(Result::err).collect())
     }
 
-    fn post<T: serde::de::DeserializeOwned>(&self, batch: &Batch) -> anyhow::Result<Vec<Result<T, Fault>>> {
+    fn post<T: serde::de::DeserializeOwned>(&self, rpc: &Rpc, batch: &Batch) -> anyhow::Result<Vec<Result<T, Fault>>> {
         let count = batch.len() as u64;
-        Ok(self.endpoint.with_retries(|rpc| {
+        Ok(self.endpoint.with_retries(|_| {
             self.offered.fetch_add(count, Relaxed);
             rpc.batch(batch).inspect_err(|error| {
                 self.refusals.fetch_add(if is_overloaded(error) { count } else { 0 }, Relaxed);

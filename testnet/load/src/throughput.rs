@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use parking_lot::Mutex;
+use sherd_client::Rpc;
 
 use crate::endpoint::{Endpoint, Quantity};
 use crate::submit::{Submitter, pause_if_refused, sleep_until};
@@ -27,7 +28,7 @@ pub(crate) fn measure(submitter: &Submitter, options: &Options, progress: Progre
     let run = Run { submitter, options, start, finals: 0.into(), next_offer: Mutex::new(start) };
     let (history, sending) = thread::scope(|scope| {
         let connection = || {
-            submitter.take_requests(|request| run.send(request));
+            submitter.take_requests(|rpc, request| run.send(rpc, request));
             start.elapsed()
         };
         let connections: Vec<_> = (0..options.connections).map(|_| scope.spawn(connection)).collect();
@@ -56,7 +57,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn send(&self, request: &Request) -> anyhow::Result<()> {
+    fn send(&self, rpc: &Rpc, request: &Request) -> anyhow::Result<()> {
         while request.indices.start
             >= self.finals.load(Relaxed).saturating_add(self.options.window.unwrap_or(usize::MAX))
         {
@@ -64,8 +65,8 @@ impl Run<'_> {
             thread::sleep(POLL_EVERY / 2);
         }
         match self.options.rate {
-            Some(rate) => self.submitter.submit(request, |count, _| self.keep_pace(rate, count)),
-            None => self.submitter.submit(request, pause_if_refused),
+            Some(rate) => self.submitter.submit(rpc, request, |count, _| self.keep_pace(rate, count)),
+            None => self.submitter.submit(rpc, request, pause_if_refused),
         }
         .map(drop)
     }

@@ -50,7 +50,9 @@ pub(crate) struct Due {
     pub(crate) at: Millis,
     /// Whether there is anything for which another member might expect it sooner.
     pub(crate) has_work: bool,
-    /// How long building and judging it could take, beyond what a view timeout allows for.
+    /// How many transfers wait for it.
+    pub(crate) transfers: usize,
+    /// How long running its calls could take.
     pub(crate) execution_time: Millis,
 }
 

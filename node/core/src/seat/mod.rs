@@ -9,7 +9,7 @@ mod shard;
 
 use sherd_consensus::{Block, Candidate, Certificate, Height, Ordering, Output, Timeliness, View};
 use sherd_primitives::{Committee, CommitteeId, Hash, MemberIndex, Millis, PeerId, Signer};
-use sherd_shard::pace::RoundPace;
+use sherd_shard::pace::{self, RoundPace};
 
 pub(crate) use self::application::{Application, Context};
 use self::application::{Judgement, Round, SeatMessage, Work};
@@ -69,6 +69,8 @@ struct Progress<A: Application> {
     /// When other members could first have started their view timers.
     work_since: Option<Millis>,
     execution_time: Millis,
+    /// See [`application::Due::transfers`].
+    transfers: usize,
 }
 
 impl<A: Application> Progress<A> {
@@ -81,6 +83,7 @@ impl<A: Application> Progress<A> {
             decision: None,
             work_since: None,
             execution_time: 0,
+            transfers: 0,
         }
     }
 
@@ -228,18 +231,18 @@ impl<A: Application> Seat<A> {
     /// Whatever the pace, a leader leaves half of a view timeout for its round.
     fn due_at(&mut self, cx: &mut Context) -> Option<Millis> {
         let due = self.app.due(cx, &mut self.pace, self.ordering.leads())?;
-        self.progress.execution_time = due.execution_time;
+        (self.progress.execution_time, self.progress.transfers) = (due.execution_time, due.transfers);
         self.progress.work_since = due.has_work.then(|| self.progress.work_since.unwrap_or(cx.fx.now));
         let latest =
             self.progress.work_since.filter(|_| self.ordering.leads()).map(|since| since + self.view_timeout / 2);
         earliest([Some(due.at), latest])
     }
 
-    /// C4: a connected leader gets longer where rounds are slow. Liars can slow them too, so there is a limit.
+    /// C4: a connected leader gets longer for slow rounds and large blocks. Liars can cause both, so there is a limit.
     fn note_leader(&mut self, fx: &Effects) {
         let is_reachable = self.leader().is_some_and(|leader| fx.reaches(&leader));
-        let slowness =
-            (SLOW_ROUNDS * self.pace.slow_round()).clamp(self.view_timeout, MAX_TIMEOUTS * self.view_timeout);
+        let for_its_size = self.view_timeout + pace::checking_time(self.progress.transfers);
+        let slowness = (SLOW_ROUNDS * self.pace.slow_round()).max(for_its_size).min(MAX_TIMEOUTS * self.view_timeout);
         let allowance = self.progress.execution_time + slowness - self.view_timeout;
         self.ordering.note_leader(fx.now, is_reachable, allowance);
         if self.ordering.leads() {

@@ -123,6 +123,20 @@ fn rounds_that_grow_past_the_timeout_cost_no_view() {
 }
 
 #[test]
+fn a_sudden_load_after_quick_rounds_costs_no_view() {
+    let (mut world, entry) = with_entry(NetworkConfig::local(4, 1, 4));
+    let reports =
+        record(&mut world, |_, _, packet| matches!(packet.pbft(), Some(PbftMessage::Report { .. })).then_some(()));
+    (0..8).for_each(|wallet| world.pay(entry, wallet, 1_000));
+    wait(&mut world, |world| world.referee().paths().gossiped > 0);
+    // The leader builds the block, and then the others judge it.
+    let (directory, timeout) = (members(&world, Group::Directory), world.ledger().timing().view_timeout_ms);
+    directory.iter().for_each(|&host| world.spec_mut(host).costs.execute = timeout * 700);
+    wait(&mut world, |world| nonce(world, 0) > 0);
+    assert_eq!(reports.borrow().len(), 0);
+}
+
+#[test]
 fn however_slow_its_rounds_a_leader_gets_four_timeouts_at_most() {
     let (mut world, reports) = slowed_down();
     let is_vote = |packet: &Packet| matches!(packet.pbft(), Some(PbftMessage::Vote(_)));

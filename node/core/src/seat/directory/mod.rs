@@ -177,10 +177,12 @@ impl Application for DirectoryApp {
     }
 
     fn due(&mut self, cx: &mut Context, pace: &mut RoundPace, leads: bool) -> Option<Due> {
-        let (mut is_ready, mut is_expected, mut gas, mut has_work) = (false, false, 0, false);
+        let (mut is_ready, mut is_expected, mut has_work) = (false, false, false);
+        let (mut transfers, mut gas) = (0, 0);
         for ((shard, waiting), expected) in (0..).zip(&self.waiting).zip(&self.expected) {
             // Other members may hold endorsements that this one lacks.
             has_work |= cx.microblocks.chain(cx.ledger, shard).next().is_some();
+            transfers += cx.microblocks.chain(cx.ledger, shard).map(|it| it.transfers() as usize).sum::<usize>();
             gas += self.endorsed(cx, shard).map(VerifiedMicroblock::gas).sum::<u64>();
             match self.endorsed(cx, shard).next() {
                 Some(next) => is_ready |= *waiting != Some((next.id().hash, MAX_PASSES)),
@@ -192,7 +194,7 @@ impl Application for DirectoryApp {
         let idle = idle_time(cx.ledger, self.accuser.is_urgent(leads));
         let idle_at = pace.entered_at() + idle;
         let at = if is_ready { pace.final_block_at(cx.fx.now, is_expected).min(idle_at) } else { idle_at };
-        Some(Due { at, has_work, execution_time })
+        Some(Due { at, has_work, transfers, execution_time })
     }
 
     fn build(&mut self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {

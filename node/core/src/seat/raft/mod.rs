@@ -193,7 +193,7 @@ impl Application for RaftApp {
                 || !Self::approvals(cx).is_empty()
                 || ledger.ends_early(ledger.epoch_state())
                 || self.signal() > ledger.rules());
-        has_work.then_some(Due { at: cx.fx.now, has_work, execution_time: 0 })
+        has_work.then_some(Due { at: cx.fx.now, has_work, transfers: 0, execution_time: 0 })
     }
 
     fn build(&mut self, cx: &mut Context, position: impl FnOnce() -> Position) -> Option<Work<Self>> {

@@ -237,7 +237,8 @@ impl Application for ShardApp {
         let has_work = self.is_runnable(now, ledger, leads);
         let work_at = has_work.then(|| pace.microblock_at(now, self.pool.pending(), self.checks.waiting()));
         let at = work_at.map_or(idle_at, |at| at.min(idle_at));
-        self.chain.has_room().then_some(Due { at, has_work, execution_time: 0 })
+        let transfers = if has_work { self.pool.pending() + self.checks.waiting() } else { 0 };
+        self.chain.has_room().then_some(Due { at, has_work, transfers, execution_time: 0 })
     }
 
     fn build(&mut self, cx: &mut Context, origin: impl FnOnce() -> Origin) -> Option<Work<Self>> {
