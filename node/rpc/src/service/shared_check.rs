@@ -4,12 +4,14 @@ use parking_lot::Mutex;
 use sherd_primitives::{Refusal, Transfer, TransferRules, Unchecked};
 use tokio::sync::oneshot;
 
+type Verdict = Result<Transfer, Refusal>;
+
 #[derive(Default)]
-pub(crate) struct SharedCheck(Mutex<Vec<(Unchecked, oneshot::Sender<Result<Transfer, Refusal>>)>>);
+pub(crate) struct SharedCheck(Mutex<Vec<(Unchecked, oneshot::Sender<Verdict>)>>);
 
 impl SharedCheck {
     /// Runs on the caller's thread, since handing a signature to another and back costs nearly as much as checking it.
-    pub(crate) async fn check(&self, transfer: Unchecked, rules: &TransferRules) -> Result<Transfer, Refusal> {
+    pub(crate) async fn check(&self, transfer: Unchecked, rules: &TransferRules) -> Verdict {
         let (reply, verdict) = oneshot::channel();
         self.0.lock().push((transfer, reply));
         // Every request that has arrived gets this far first. Whichever goes on first then checks for all.
