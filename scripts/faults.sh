@@ -65,7 +65,7 @@ skip node/core/src/entry.rs 'fx.leader.is_none()'
 fault one_voucher_enough a_forgery_that_no_more_than_f
 edit node/core/src/seat/shard/vouching.rs '== 1)) > committee.tolerance()' '== 1)) + u64::from(PLANTED) > committee.tolerance()'
 
-fault vouchers_awaited_for_ever members_check_for_themselves
+fault vouchers_awaited_for_ever a_member_checks_a_batch_that_nobody
 edit node/core/src/seat/shard/vouching.rs 'batch.arrived_at +' 'u64::from(PLANTED) * 1_000_000 + batch.arrived_at +'
 
 fault named_batch_awaited a_silent_voucher_costs_the_leader_no_view

@@ -95,7 +95,7 @@ pub(crate) fn render_metrics(chain: &Chain, status: Option<&Status>) -> String {
             named_members(&mut out, &all[0], status);
             vec![("", directory)]
         };
-        out.histograms("round_seconds", "Time from a proposal to the next height, in this node's seats.", rounds);
+        out.histograms("round_seconds", "Time from a proposal to the next height, where this node votes.", rounds);
         protocol(&mut out, status, if has_mining { "shard" } else { "leader" });
     }
     out.0

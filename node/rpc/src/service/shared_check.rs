@@ -13,12 +13,16 @@ impl SharedCheck {
     /// Runs on the caller's thread, since handing a signature to another and back costs nearly as much as checking it.
     pub(crate) async fn check(&self, transfer: Unchecked, rules: &TransferRules) -> Verdict {
         let (reply, verdict) = oneshot::channel();
-        self.0.lock().push((transfer, reply));
+        {
+            let mut waiting = self.0.lock();
+            // Those whose clients hung up would otherwise pile up.
+            waiting.retain(|(_, reply)| !reply.is_closed());
+            waiting.push((transfer, reply));
+        }
         // Every request that has arrived gets this far first. Whichever goes on first then checks for all.
         tokio::task::yield_now().await;
         let (transfers, replies): (Vec<_>, Vec<_>) = std::mem::take(&mut *self.0.lock()).into_iter().unzip();
         for (reply, verdict) in replies.into_iter().zip(Transfer::check_each(&transfers, rules)) {
-            // Its client may have gone.
             reply.send(verdict).ok();
         }
         verdict.await.expect("whoever takes a transfer answers before it can be cancelled")
@@ -28,10 +32,21 @@ impl SharedCheck {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use std::task::{Context, Waker};
 
     use sherd_primitives::{AccountKey, Address, Amount, EthereumPrice};
 
     use super::*;
+
+    #[tokio::test]
+    async fn cancelled_requests_do_not_pile_up() {
+        let (rules, shared) = (TransferRules::new(1), SharedCheck::default());
+        for _ in 0..3 {
+            let request = std::pin::pin!(shared.check(Unchecked::Ethereum(Vec::new()), &rules));
+            assert!(request.poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        }
+        assert_eq!(shared.0.lock().len(), 1);
+    }
 
     #[tokio::test]
     async fn each_of_several_requests_gets_its_own_verdict() {

@@ -27,6 +27,7 @@ pub(crate) struct Submission {
     options: SubmitOptions,
 }
 
+type Checked = Result<Transfer, SubmitError>;
 type Outcome = Result<Hash, SubmitError>;
 
 impl Submission {
@@ -63,7 +64,7 @@ impl Submission {
     }
 }
 
-fn cap_price(transfer: Transfer, options: SubmitOptions, rules: &TransferRules) -> Result<Transfer, SubmitError> {
+fn cap_price(transfer: Transfer, options: SubmitOptions, rules: &TransferRules) -> Checked {
     let cap = rules.min_price(transfer.form()).0.saturating_mul(MAX_PRICE_MULTIPLE.into());
     if transfer.price().0 <= cap || options.allow_high_fee {
         return Ok(transfer);
@@ -71,7 +72,7 @@ fn cap_price(transfer: Transfer, options: SubmitOptions, rules: &TransferRules) 
     Err(SubmitError::HighFee(if transfer.is_always_call() { greatest_call_fee(&transfer) } else { transfer.fee() }))
 }
 
-async fn check(api: &Api, priority: Priority, submissions: Vec<Submission>) -> Vec<Result<Transfer, SubmitError>> {
+async fn check(api: &Api, priority: Priority, submissions: Vec<Submission>) -> Vec<Checked> {
     let rules = api.node.genesis().transfers;
     let (mut unchecked, options): (Vec<_>, Vec<_>) =
         submissions.into_iter().map(|it| (it.transfer, it.options)).unzip();
@@ -162,13 +163,14 @@ async fn admit(
 ) -> Result<Vec<Outcome>, Unavailable> {
     let rules = api.node.genesis().transfers;
     let must_be_new: Vec<_> = submissions.iter().map(|submission| submission.options.require_free_nonce).collect();
-    let mut checked = check(api, priority, submissions).await;
-    let turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
-    let candidates = checked.iter_mut().zip(&must_be_new).filter_map(|(transfer, &new)| new.then_some(transfer));
-    reject_taken_nonces(api, candidates);
-    let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
-    let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers, priority).await? };
-    drop((turn, permit));
+    let offered = offer(api.clone(), priority, check(api, priority, submissions).await, must_be_new.clone());
+    // A client that hangs up must not end its turn while its transfer is still on the way to the pool.
+    let (checked, verdicts) = if must_be_new.contains(&true) {
+        tokio::spawn(offered).await.map_err(|_| Unavailable)?
+    } else {
+        offered.await
+    }?;
+    drop(permit);
     if verdicts.contains(&Err(Rejection::PoolFull)) {
         api.submit_queue.is_pool_full.store(true, Relaxed);
     }
@@ -194,8 +196,23 @@ async fn admit(
     Ok(outcomes)
 }
 
+/// Hands the node those that pass, and gives its verdict on each of them.
+async fn offer(
+    api: Arc<Api>,
+    priority: Priority,
+    mut checked: Vec<Checked>,
+    must_be_new: Vec<bool>,
+) -> Result<(Vec<Checked>, Vec<Result<(), Rejection>>), Unavailable> {
+    let _turn = if must_be_new.contains(&true) { Some(api.free_nonce_turn.lock().await) } else { None };
+    let candidates = checked.iter_mut().zip(must_be_new).filter_map(|(transfer, new)| new.then_some(transfer));
+    reject_taken_nonces(&api, candidates);
+    let transfers: Vec<_> = checked.iter().flatten().cloned().collect();
+    let verdicts = if transfers.is_empty() { Vec::new() } else { api.node.submit(transfers, priority).await? };
+    Ok((checked, verdicts))
+}
+
 /// Rejects each transfer whose nonce a final or pending one has, or an earlier one of these.
-fn reject_taken_nonces<'a>(api: &Api, checked: impl Iterator<Item = &'a mut Result<Transfer, SubmitError>>) {
+fn reject_taken_nonces<'a>(api: &Api, checked: impl Iterator<Item = &'a mut Checked>) {
     let mut claimed = FastSet::default();
     for outcome in checked {
         let Ok(transfer) = outcome else { continue };

@@ -127,8 +127,9 @@ fn a_sudden_load_after_quick_rounds_costs_no_view() {
     let (mut world, entry) = with_entry(NetworkConfig::local(4, 1, 4));
     let reports =
         record(&mut world, |_, _, packet| matches!(packet.pbft(), Some(PbftMessage::Report { .. })).then_some(()));
+    wait_for_block(&mut world);
+    world.run_for(50);
     (0..8).for_each(|wallet| world.pay(entry, wallet, 1_000));
-    wait(&mut world, |world| world.referee().paths().gossiped > 0);
     // The leader builds the block, and then the others judge it.
     let (directory, timeout) = (members(&world, Group::Directory), world.ledger().timing().view_timeout_ms);
     directory.iter().for_each(|&host| world.spec_mut(host).costs.execute = timeout * 700);

@@ -53,6 +53,20 @@ fn members_check_for_themselves_when_vouchers_are_silent() {
     assert_eq!(view_changes(&world), 0);
 }
 
+#[test]
+fn a_member_checks_a_batch_that_nobody_vouches_for_or_proposes() {
+    let mut world = seated(one_shard(4));
+    let (hosts, shard) = (members(&world, Group::Shard(0)), world.ledger().committees().shards[0].id());
+    let batch = Batch::pack(&(1..=LARGE as u64).map(|nonce| wallets::transfer(0, nonce)).collect::<Vec<_>>());
+    let (relying, sender) = (world.hosts()[hosts[2]].identity.peer_id, Sender { committee: shard, member: 0 });
+    world.dispatch(hosts[0], &[relying], Packet::Direct(Message::Batch(sender, batch)));
+    let checked = [100, 400].map(|pause| {
+        world.run_for(pause);
+        world.node(hosts[2]).status().counters.checked as usize
+    });
+    assert_eq!(checked, [0, LARGE]);
+}
+
 /// Behind the liar's own large batches, a member's patience would outlast the view.
 #[test]
 fn a_silent_voucher_costs_the_leader_no_view_however_much_is_queued() {
