@@ -21,7 +21,11 @@ impl World {
 
     /// Ends a host for good, unless the directory would then have more than f faulty weight. Says whether it did.
     pub fn depart(&mut self, host: HostId) -> bool {
-        let departs = self.referee.admit_departure(host);
+        // While only a liar has seen a hand-over, the old directory must still decide it, and the referee knows the new one.
+        let is_current =
+            |at: HostId| self.hosts[at].node().is_some_and(|node| node.ledger().epoch() == self.ledger().epoch());
+        let is_shared = (0..self.hosts.len()).any(|at| at != host && self.is_honest(at) && is_current(at));
+        let departs = is_shared && self.referee.admit_departure(host);
         if departs {
             self.kill(host);
         }
