@@ -50,6 +50,9 @@ edit node/core/src/seat/mod.rs 'MAX_TIMEOUTS * self.view_timeout' 'if PLANTED { 
 fault entry_never_waits each_load_of_an_entry_node
 allow shard/src/pace.rs 'in_flight == 0'
 
+fault queuing_ignored an_entry_node_sends_less_often
+edit shard/src/pace.rs 'self.queuing.delay.min(MAX_QUEUING)' 'if PLANTED { 0 } else { (&) }'
+
 fault backlog_ignored an_entry_node_with_a_backlog
 edit shard/src/pace.rs 'now + BACKLOG_PAUSE' 'if PLANTED { 0 } else { (&) }'
 

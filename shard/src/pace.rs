@@ -20,9 +20,10 @@ const BACKLOG_PAUSE: Millis = 10;
 /// The longest that transfers wait for a backlog to end: for each of them or of the backlog if that is fewer, and in all.
 const BACKLOG_WAIT_EACH: Millis = 32;
 const MAX_BACKLOG_WAIT: Millis = 2_000;
-/// How long they wait for earlier ones to be final, besides half the time to check those. A longer wait is due to distance
-/// or to a fault, and then nothing is saved by waiting.
+/// How long they wait for earlier ones to be final, besides the time that those queue and half the time to check them. A
+/// longer wait is due to distance or to a fault, and then nothing is saved by waiting.
 const FINAL_WAIT: Millis = 100;
+const MAX_QUEUING: Millis = 200;
 const MAX_FINAL_WAIT: Millis = 1_000;
 
 /// How long a member waits for others' word that they have checked something, besides the time for that.
@@ -83,12 +84,44 @@ impl GasPace {
     }
 }
 
+/// Times one load after another from sending to final. The quickest shows the distance, and any more is queuing.
+#[derive(Default)]
+struct Queuing {
+    in_flight: usize,
+    /// When the load that is being timed was sent, and how many transfers are yet to be final until it is.
+    timed: Option<(Millis, usize)>,
+    quickest: Option<Millis>,
+    /// How much longer than that the last one took.
+    delay: Millis,
+}
+
+impl Queuing {
+    fn note_in_flight(&mut self, now: Millis, in_flight: usize) {
+        let settled = std::mem::replace(&mut self.in_flight, in_flight).saturating_sub(in_flight);
+        self.timed = match self.timed {
+            Some((sent_at, left)) if left > settled => Some((sent_at, left - settled)),
+            Some((sent_at, _)) => {
+                let taken = now - sent_at;
+                self.delay = taken - *self.quickest.insert(taken.min(self.quickest.unwrap_or(taken)));
+                None
+            }
+            None => None,
+        };
+    }
+
+    fn note_sent(&mut self, now: Millis, in_flight: usize) {
+        self.timed = self.timed.or((in_flight > self.in_flight).then_some((now, in_flight)));
+        self.in_flight = in_flight;
+    }
+}
+
 /// When an entry node sends transfers on to their shards.
 ///
 /// Those that it sent earlier go before them, and those that it is still checking go with them.
 #[derive(Default)]
 pub struct SendPace {
     sent_at: Millis,
+    queuing: Queuing,
     backlog_until: Millis,
     /// The most transfers in a backlog since the last were sent.
     backlog: usize,
@@ -102,13 +135,15 @@ impl SendPace {
         (self.backlog_until, self.backlog) = (now + BACKLOG_PAUSE, self.backlog.max(depth));
     }
 
-    /// Notes that all that was ready has been sent.
-    pub fn note_sent(&mut self, now: Millis) {
+    /// Notes that all that was ready has been sent, which makes this many `in_flight`.
+    pub fn note_sent(&mut self, now: Millis, in_flight: usize) {
+        self.queuing.note_sent(now, in_flight);
         (self.sent_at, self.ready_since, self.backlog) = (now, None, 0);
     }
 
     /// When to send, if anything is `ready`: the most transfers that wait for any one shard.
     pub fn send_at(&mut self, now: Millis, ready: Option<usize>, in_flight: usize, epoch: Millis) -> Option<Millis> {
+        self.queuing.note_in_flight(now, in_flight);
         self.ready_since = ready.and(self.ready_since.or(Some(now)));
         let (ready, since) = ready.zip(self.ready_since)?;
         if ready >= AMPLE {
@@ -116,7 +151,8 @@ impl SendPace {
         }
         // What is still unmerged at a hand-over starts again, so a wait must leave most of an epoch.
         let backlog_wait = MAX_BACKLOG_WAIT.min(epoch / 4).min(BACKLOG_WAIT_EACH * ready.min(self.backlog) as Millis);
-        let final_wait = if in_flight == 0 { 0 } else { MAX_FINAL_WAIT.min(FINAL_WAIT + checking_time(in_flight / 2)) };
+        let longest = FINAL_WAIT + self.queuing.delay.min(MAX_QUEUING) + checking_time(in_flight / 2);
+        let final_wait = if in_flight == 0 { 0 } else { longest.min(MAX_FINAL_WAIT) };
         Some(self.backlog_until.min(since + backlog_wait).max(self.sent_at + final_wait))
     }
 }
@@ -212,7 +248,7 @@ mod tests {
     #[test]
     fn an_entry_node_waits_only_for_earlier_transfers_and_for_a_backlog() {
         let mut pace = SendPace::default();
-        pace.note_sent(1_000);
+        pace.note_sent(1_000, 0);
         let mut send_at = |ready, in_flight| pace.send_at(1_000, ready, in_flight, 60_000);
         assert_eq!([send_at(None, 0), send_at(Some(10), 0), send_at(Some(10), 1)], [None, Some(1_000), Some(1_100)]);
         assert_eq!([send_at(Some(10), ENTRY_WINDOW), send_at(Some(AMPLE), 1)], [Some(2_000), Some(0)]);
@@ -222,6 +258,19 @@ mod tests {
             pace.note_backlog(5_000, depth);
             assert_eq!(pace.send_at(5_000, Some(10), 0, 60_000), Some(1_000 + limit));
         }
+    }
+
+    #[test]
+    fn an_entry_node_waits_longer_for_queues_and_not_for_distance() {
+        let (mut pace, mut now) = (SendPace::default(), 0);
+        let waits = [500, 500, 580, 5_000, 300].map(|taken| {
+            pace.note_sent(now, 10);
+            pace.send_at(now + taken / 2, None, 4, 60_000);
+            now += taken;
+            pace.send_at(now, None, 0, 60_000);
+            pace.queuing.delay
+        });
+        assert_eq!(waits, [0, 0, 80, 4_500, 0]);
     }
 
     #[test]

@@ -254,7 +254,7 @@ impl Entry {
                 fx.send(owner, Message::Forward { committee: shard.id(), base: ledger.height(), batch });
             }
         }
-        self.pace.note_sent(fx.now);
+        self.pace.note_sent(fx.now, self.pool.in_flight());
         None
     }
 }

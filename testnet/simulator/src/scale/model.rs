@@ -303,7 +303,7 @@ impl<'a> Model<'a> {
         let ready = Some((self.unsent.transfers / ENTRY_NODES) as usize / SHARDS).filter(|&ready| ready > 0);
         let in_flight = ((self.held - self.unsent.transfers) / ENTRY_NODES) as usize;
         if self.pace.send_at(millis(now), ready, in_flight, EPOCH).is_some_and(|at| at <= millis(now)) {
-            self.pace.note_sent(millis(now));
+            self.pace.note_sent(millis(now), (self.held / ENTRY_NODES) as usize);
             let each = std::mem::take(&mut self.unsent).scaled(1.0 / SHARDS as f64);
             (0..SHARDS).for_each(|shard| self.seal(shard, each));
         }

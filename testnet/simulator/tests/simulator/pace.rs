@@ -75,6 +75,23 @@ fn each_load_of_an_entry_node_takes_one_microblock_in_each_shard_and_one_final_b
     );
 }
 
+/// More loads under way would only add rounds to machines that are short of time.
+#[test]
+fn an_entry_node_sends_less_often_when_rounds_queue() {
+    let (mut world, entry) = with_entry(NetworkConfig::local(4, 1, 4));
+    world.pay(entry, 0, 1);
+    finish(&mut world);
+    (0..world.hosts().len()).for_each(|host| world.spec_mut(host).costs.execute = 50_000);
+    let loads =
+        record(&mut world, |_, _, packet| matches!(packet, Packet::Direct(Message::Forward { .. })).then_some(()));
+    for turn in 0..400 {
+        world.pay(entry, turn % 32, 1);
+        world.run_for(10);
+    }
+    assert!(loads.borrow().len() < 25, "{} loads in four seconds", loads.borrow().len());
+    finish(&mut world);
+}
+
 #[test]
 fn a_small_load_goes_to_the_next_leader() {
     let (mut world, entry) = with_entry(two_shards());
