@@ -18,6 +18,8 @@ use crate::{Archive, JobKind, Request, SnapshotOffer, StoreError, Table, Write};
 
 const MAX_UNDER_WAY: usize = 8;
 const TIMEOUT: Millis = 5_000;
+/// The chunks of a small state: one each for accounts, storage and code.
+const FROM_OFFERER: u32 = 3;
 
 /// A job that checks one chunk: the one that a peer sent, or else the one on disk.
 pub(crate) struct CheckChunk {
@@ -144,7 +146,8 @@ impl Download {
                 self.unhelpful.insert(liar);
             }
             // The one peer known to answer goes first, or every new download could wait out the same silent one.
-            let first = Some(self.offerer).filter(|offerer| job.index == 0 && !self.unhelpful.contains(offerer));
+            let first =
+                Some(self.offerer).filter(|offerer| job.index < FROM_OFFERER && !self.unhelpful.contains(offerer));
             self.wanted.entry(job.index).or_insert(Fetch::with_timeout(TIMEOUT)).want(fx.now, first);
             return None;
         };
