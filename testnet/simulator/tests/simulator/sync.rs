@@ -78,13 +78,17 @@ fn an_interrupted_snapshot_resumes_where_it_stopped() {
 fn forged_chunks_cost_a_snapshot_only_time() {
     let mut world = large_chain();
     world.corrupt(1, Box::new(SyncLiar::Forger));
-    // The liar is heard only once the download has begun.
-    intercept_if(&mut world, PacketAction::Drop, |_, to, packet| {
-        to == 1 && matches!(packet, Packet::Direct(Message::Request(request)) if !matches!(request, Request::Chunk(..)))
-    });
+    // The liar is heard only once the download has begun, and then at first nobody else is.
+    intercept_if(
+        &mut world,
+        PacketAction::Drop,
+        |_, to, packet| matches!(packet, Packet::Direct(Message::Request(request)) if (to == 1) != matches!(request, Request::Chunk(..))),
+    );
     let joiner = world.add_host(HostSpec::default());
+    wait(&mut world, |world| world.hosts()[1].penalties > 0);
+    world.heal();
     finish(&mut world);
-    assert!(used_a_snapshot(&world, joiner) && world.hosts()[1].penalties > 0);
+    assert!(used_a_snapshot(&world, joiner));
 }
 
 #[test]
