@@ -74,21 +74,23 @@ fn an_interrupted_snapshot_resumes_where_it_stopped() {
     assert!(used_a_snapshot(&world, joiner) && *asked.borrow() == [2, 3, 4, 5]);
 }
 
+/// Which peers are asked for chunks depends on their order, so each lies in turn.
 #[test]
 fn forged_chunks_cost_a_snapshot_only_time() {
-    let mut world = large_chain();
-    world.corrupt(1, Box::new(SyncLiar::Forger));
-    // The liar is heard only once the download has begun, and then at first nobody else is.
-    intercept_if(
-        &mut world,
-        PacketAction::Drop,
-        |_, to, packet| matches!(packet, Packet::Direct(Message::Request(request)) if (to == 1) != matches!(request, Request::Chunk(..))),
-    );
-    let joiner = world.add_host(HostSpec::default());
-    wait(&mut world, |world| world.hosts()[1].penalties > 0);
-    world.heal();
-    finish(&mut world);
-    assert!(used_a_snapshot(&world, joiner));
+    let penalties = [0, 1, 2, 3].map(|liar| {
+        let mut world = large_chain();
+        world.corrupt(liar, Box::new(SyncLiar::Forger));
+        // The liar is heard only once the download has begun.
+        intercept_if(&mut world, PacketAction::Drop, move |_, to, packet| {
+            let Packet::Direct(Message::Request(request)) = packet else { return false };
+            to == liar && !matches!(request, Request::Chunk(..))
+        });
+        let joiner = world.add_host(HostSpec::default());
+        finish(&mut world);
+        assert!(used_a_snapshot(&world, joiner));
+        world.hosts()[liar].penalties
+    });
+    assert!(penalties.iter().any(|&count| count > 0), "no liar was asked for a chunk");
 }
 
 #[test]
